@@ -1,0 +1,61 @@
+"""The dtypes and layouts that arrays come in."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import invalid
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+FLOATS = ("float32", "float64", "float16", "bfloat16")
+NARROW_INTEGERS = ("int32", "int8", "uint8")
+DTYPES = (*FLOATS, *NARROW_INTEGERS, "int64", "bool")
+LAYOUTS = ("BCW", "BWC", "BCHW", "BHWC", "BWHC", "BCDHW", "BDHWC")
+
+_FLOAT_TYPES = (np.float32, np.float64, np.float16, ml_dtypes.bfloat16)
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    # bfloat16's kind is not "f".
+    return dtype.type in _FLOAT_TYPES
+
+
+def lowest(dtype: np.dtype[Any]) -> float:
+    """The maximum of no cells."""
+    return -np.inf if is_float(dtype) else int(np.iinfo(dtype).min)
+
+
+@cache
+def spatial_axes(layout: str) -> Shape:
+    """Where D, H and W stand in the layout, in that order."""
+    return tuple(layout.index(letter) for letter in "DHW" if letter in layout)
+
+
+def spatial_size(shape: Sequence[int], layout: str) -> Shape:
+    """The (D, H, W) part of a shape."""
+    if len(shape) != len(layout):
+        raise invalid("shape", tuple(shape), f"layout {layout} needs {len(layout)} axes")
+    return tuple([shape[axis] for axis in spatial_axes(layout)])
+
+
+def with_sizes(shape: Sequence[int], axes: Sequence[int], sizes: Sequence[int]) -> Shape:
+    resized = list(shape)
+    for axis, size in zip(axes, sizes, strict=True):
+        resized[axis] = size
+    return tuple(resized)
+
+
+def require_shape(argument: str, array: Array, shape: Shape) -> None:
+    if array.shape != shape:
+        raise invalid(f"{argument}.shape", array.shape, f"must be {shape}")
+
+
+def require_float(argument: str, array: Array) -> None:
+    if not is_float(array.dtype):
+        raise invalid(f"{argument}.dtype", str(array.dtype), f"must be one of {', '.join(FLOATS)}")

@@ -1,0 +1,93 @@
+"""Where the windows lie along one axis."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Array
+from .errors import invalid
+from .profiles import Profile
+
+# What a tap holds in place of a cell's position.
+PADDING = -1
+OVERHANG = -2
+
+
+class Axis(NamedTuple):
+    """Tap j of window o is at o * stride - before + j * dilation, in the uncropped input."""
+
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    outputs: int
+
+    @property
+    def start(self) -> int:
+        """The first real cell. A negative pad crops."""
+        return max(-self.before, 0)
+
+    @property
+    def stop(self) -> int:
+        """One past the last real cell."""
+        return self.size + min(self.after, 0)
+
+    @property
+    def padded_stop(self) -> int:
+        """Taps from here on are overhang."""
+        return self.size + self.after
+
+    def taps(self) -> Array:
+        """For each window and tap: the position of a real cell, PADDING or OVERHANG."""
+        first = np.arange(self.outputs) * self.stride - self.before
+        position = first[:, None] + np.arange(self.kernel) * self.dilation
+        taps = np.where((position >= self.start) & (position < self.stop), position, PADDING)
+        taps[position >= self.padded_stop] = OVERHANG
+        return taps
+
+
+def span(kernel: int, dilation: int) -> int:
+    return (kernel - 1) * dilation + 1
+
+
+def slide(
+    size: int,
+    kernel: int,
+    stride: int,
+    dilation: int,
+    pads: tuple[int, int],
+    profile: Profile,
+    *,
+    ceil_mode: bool = False,
+    any_axis_padded: bool = False,
+) -> Axis:
+    """Count the windows that fit along an axis."""
+    before, after = pads
+    cells = size + min(before, 0) + min(after, 0)
+    if cells < 1:
+        raise invalid("pads", pads, f"must leave at least one cell of an axis of size {size}")
+
+    room = size + before + after - span(kernel, dilation)
+    if profile.short_input == "one_window":
+        room = max(room, 0)
+    outputs = (-(-room // stride) if ceil_mode else room // stride) + 1
+
+    drops = profile.last_window == "drop" or (
+        profile.last_window == "drop_if_padded" and any_axis_padded
+    )
+    if ceil_mode and drops and (outputs - 1) * stride >= cells + max(before, 0):
+        outputs -= 1
+    if outputs < 1:
+        rule = f"spans {span(kernel, dilation)} cells and must fit size {size} with pads {pads}"
+        raise invalid("kernel", kernel, rule)
+    return Axis(size, kernel, stride, dilation, before, after, outputs)
+
+
+def same_pads(size: int, kernel: int, stride: int, dilation: int, rule: str) -> tuple[int, int]:
+    """The pads that give ceil(size / stride) outputs."""
+    outputs = -(-size // stride)
+    total = max((outputs - 1) * stride + span(kernel, dilation) - size, 0)
+    less, more = total // 2, total - total // 2
+    return (less, more) if rule == "same_upper" else (more, less)

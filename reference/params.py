@@ -1,0 +1,36 @@
+"""What all parameter classes share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .arrays import Shape
+from .errors import integer, integers, invalid
+from .profiles import Profile
+
+Ints = int | Sequence[int]
+
+
+@dataclass(frozen=True, init=False)
+class Params:
+    """Frozen and hashable. A constructor takes short forms and stores them spelled out."""
+
+    profile: Profile
+
+    def _store(self, **fields: object) -> None:
+        self.__dict__.update(fields)
+
+    def output_shape(self, shape: Any) -> Shape:
+        """The whole shape of the forward op's result, for an input of this shape."""
+        raise NotImplementedError
+
+
+def per_axis(argument: str, value: Ints, layout: str) -> Shape:
+    """One positive integer for each spatial axis of the layout."""
+    rank = len(layout) - 2
+    if not hasattr(value, "__len__"):
+        return (integer(argument, value, minimum=1),) * rank
+    numbers = integers(argument, value, minimum=1)
+    if len(numbers) != rank:
+        raise invalid(argument, value, f"layout {layout} needs one entry per spatial axis ({rank})")
+    return numbers

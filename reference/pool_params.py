@@ -1,0 +1,110 @@
+"""Parameters of the ops that work on windows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, Self
+
+from .arrays import LAYOUTS, Shape, spatial_axes, spatial_size, with_sizes
+from .errors import flag, integer, integers, invalid, one_of
+from .geometry import Axis, same_pads, slide
+from .params import Ints, Params, per_axis
+from .profiles import Profile, as_profile
+
+Pads = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True, init=False)
+class Pool(Params):
+    """A sliding window. Tuples are in (D, H, W) order whatever the layout.
+
+    `pads` takes one integer, or for each axis an integer or a (before, after) pair.
+    """
+
+    kernel: Shape
+    stride: Shape
+    pads: Pads
+    dilation: Shape
+    ceil_mode: bool
+    count_include_pad: bool
+    auto_pad: str | None
+    norm: float
+    layout: str
+    # A field, so that dataclasses.replace works on what resolve() returns.
+    _resolved: bool = field(repr=False, compare=False)
+
+    def __init__(
+        self,
+        kernel: Ints,
+        stride: Ints | None = None,
+        pads: int | Sequence[Ints] = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        auto_pad: str | None = None,
+        norm: float = 2,
+        layout: str = "BCHW",
+        profile: str | Profile = "canonical",
+        *,
+        _resolved: bool = False,
+    ) -> None:
+        one_of("layout", layout, LAYOUTS)
+        if not isinstance(norm, int | float | Real) or not 1 <= norm < math.inf:
+            raise invalid("norm", norm, "must be finite and at least 1")
+        self._store(
+            kernel=per_axis("kernel", kernel, layout),
+            stride=per_axis("stride", kernel if stride is None else stride, layout),
+            pads=_pad_pairs(pads, layout),
+            dilation=per_axis("dilation", dilation, layout),
+            ceil_mode=flag("ceil_mode", ceil_mode),
+            count_include_pad=flag("count_include_pad", count_include_pad),
+            auto_pad=auto_pad,
+            norm=int(norm) if norm == int(norm) else float(norm),
+            layout=layout,
+            profile=as_profile(profile),
+            _resolved=_resolved,
+        )
+        if auto_pad is not None:
+            one_of("auto_pad", auto_pad, ("same_upper", "same_lower"))
+            if ceil_mode:
+                raise invalid("auto_pad", auto_pad, "cannot be combined with ceil_mode")
+            if not _resolved and any(map(any, self.pads)):
+                raise invalid("auto_pad", auto_pad, f"cannot be combined with pads={pads}")
+
+    def resolve(self, shape: Sequence[int]) -> Self:
+        """These parameters with the pads that `auto_pad` gives for an input of this shape."""
+        if self.auto_pad is None:
+            return self
+        size = spatial_size(shape, self.layout)
+        axes = zip(size, self.kernel, self.stride, self.dilation, strict=True)
+        return replace(
+            self, pads=tuple(same_pads(*axis, self.auto_pad) for axis in axes), _resolved=True
+        )
+
+    def axes(self, shape: Sequence[int]) -> tuple[Axis, ...]:
+        """The geometry of each spatial axis, in (D, H, W) order."""
+        pads = self.pads if self._resolved else self.resolve(shape).pads
+        padded = max(map(max, pads)) > 0
+        size = spatial_size(shape, self.layout)
+        return tuple(
+            slide(*axis, self.profile, ceil_mode=self.ceil_mode, any_axis_padded=padded)
+            for axis in zip(size, self.kernel, self.stride, self.dilation, pads, strict=True)
+        )
+
+    def output_shape(self, shape: Sequence[int]) -> Shape:
+        outputs = [axis.outputs for axis in self.axes(shape)]
+        return with_sizes(shape, spatial_axes(self.layout), outputs)
+
+
+def _pad_pairs(pads: Any, layout: str) -> Pads:
+    rank = len(layout) - 2
+    pairs = []
+    for pad in pads if hasattr(pads, "__len__") else [pads] * rank:
+        pair = integers("pads", pad) if hasattr(pad, "__len__") else (integer("pads", pad),) * 2
+        if len(pair) != 2:
+            raise invalid("pads", pads, "each entry must be an integer or a (before, after) pair")
+        pairs.append((pair[0], pair[1]))
+    if len(pairs) != rank:
+        raise invalid("pads", pads, f"layout {layout} needs one entry per spatial axis ({rank})")
+    return tuple(pairs)

@@ -1,0 +1,104 @@
+"""How far a correct kernel may be from the exact result, by standard rounding analysis.
+
+A unit is the largest relative error of one rounding. docs/judging.md derives each formula.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from .arrays import Array
+from .expected import FREE
+from .profiles import Profile
+
+# A GPU's division is good to 5 units. A reciprocal and a product on each of three axes take 6.
+DIVISION_UNITS = 6
+# A result may be stored, scaled by a stored reciprocal, and stored again.
+STORE_UNITS = 3
+# pow as exp2(y * log2(x)), as GPUs and vector libraries compute it: a fixed part, and a part for
+# each binary order of magnitude of the result.
+POWER_UNITS = 16
+POWER_UNITS_PER_OCTAVE = 4
+# The reference computes in float64, so its own error is inside every bound.
+_ORACLE_UNIT = 2.0**-53
+
+
+@dataclass(frozen=True)
+class Format:
+    """A floating-point type, under a profile."""
+
+    unit: float
+    largest: float
+    smallest_normal: float
+    underflow: float  # the absolute error of a result below smallest_normal
+
+
+@dataclass(frozen=True)
+class Precision:
+    stored: Format
+    summed: Format  # the narrowest accumulator that the profile allows
+    computed: Format  # what pow works in: at least float32
+    flushes: bool
+
+    def summation(self, total: Array, magnitude: Array, terms: Array) -> Array:
+        """The error of adding, in any order, `terms` nonzero terms.
+
+        `magnitude` is the sum of their absolute values.
+        """
+        growth = np.maximum(terms - 1, 0) * self.summed.unit
+        # No partial sum passes the sum of the positive terms, or that of the negative ones.
+        one_sign = (magnitude + np.abs(total)) / 2
+        error: Array = growth * np.minimum(magnitude, one_sign * (1 + growth))
+        return error
+
+    def is_exact(self, terms: Array, magnitude: Array) -> Array:
+        """Whether the terms along the last axis are integers that add without rounding."""
+        exact: Array = (terms == np.rint(terms)).all(-1) & (magnitude * self.summed.unit <= 1)
+        return exact
+
+    def power(self, result: Array) -> Array:
+        """The relative error of a power that comes to `result`."""
+        octaves = np.abs(np.frexp(result)[1])
+        units = POWER_UNITS + POWER_UNITS_PER_OCTAVE * octaves
+        error: Array = units * self.computed.unit + self.summed.unit
+        return error
+
+    def flushable(self, values: Array) -> Array:
+        """Marks the stored values that may be read or written as zero."""
+        small: Array = np.abs(values) < (self.stored.smallest_normal if self.flushes else 0)
+        return small
+
+    def bound(self, value: Array, error: Array, terms: Array, peak: Array) -> Array:
+        """The bound on a stored result, given its `error` in the accumulator.
+
+        `peak` is the largest intermediate. Where it or the result overflows, nothing is promised.
+        """
+        reach = np.abs(value) + error
+        underflow = terms * self.summed.underflow + (terms > 0) * self.stored.underflow
+        bound = error + STORE_UNITS * self.stored.unit * reach + underflow
+        overflows = (peak > self.summed.largest) | (reach > self.stored.largest)
+        return np.where(np.isfinite(value), np.where(overflows, FREE, bound), 0)
+
+
+def precision(dtype: np.dtype[Any], profile: Profile) -> Precision:
+    return _precision(dtype, profile.half_sums == "native", profile.subnormals == "flush")
+
+
+@cache
+def _precision(dtype: np.dtype[Any], native: bool, flushes: bool) -> Precision:
+    stored = _format(dtype, flushes)
+    computed = _format(np.dtype(np.float32), flushes) if dtype.itemsize == 2 else stored
+    return Precision(stored, stored if native else computed, computed, flushes)
+
+
+def _format(dtype: np.dtype[Any], flushes: bool) -> Format:
+    info = ml_dtypes.finfo(dtype)
+    return Format(
+        unit=float(info.eps) / 2 + _ORACLE_UNIT,
+        largest=float(info.max),
+        smallest_normal=float(info.smallest_normal),
+        underflow=float(info.smallest_normal if flushes else info.smallest_subnormal),
+    )

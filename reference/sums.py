@@ -1,0 +1,141 @@
+"""Sums and averages over windows, and the gradient that every pooling op's terms add up to."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from .arrays import Array, require_float
+from .expected import FREE, Expected
+from .geometry import OVERHANG
+from .pool_params import Pool
+from .profiles import Profile
+from .rounding import DIVISION_UNITS, STORE_UNITS, Precision, precision
+from .windows import Arrays, Block, Windows, pool_windows
+
+
+def avg_pool(x: Array, p: Pool) -> Array:
+    """The sum of each window's real cells, over its divisor."""
+    return expect_avg_pool(x, p).answer()
+
+
+def avg_pool_backward(x: Array, dy: Array, p: Pool) -> Array:
+    """Each window gives dy / divisor to each of its real cells."""
+    return expect_avg_pool_backward(x, dy, p).answer()
+
+
+def expect_avg_pool(x: Array, p: Pool) -> Expected:
+    windows = pool_windows(x.shape, p)
+    return expect_sum(x, windows, divisors(windows, p), p.profile)
+
+
+def expect_avg_pool_backward(x: Array, dy: Array, p: Pool) -> Expected:
+    windows = pool_windows(x.shape, p)
+    return expect_sum_backward(x, dy, windows, divisors(windows, p), p.profile)
+
+
+def divisors(windows: Windows, p: Pool) -> Array:
+    """For each window, the number of taps that count."""
+    if not p.count_include_pad:
+        return count_taps([taps >= 0 for taps in windows.taps])
+    counts_overhang = p.profile.overhang == "count"
+    return count_taps([(taps != OVERHANG) | counts_overhang for taps in windows.taps])
+
+
+def count_taps(counted: list[Array]) -> Array:
+    """A divisor for each window, from a (window, tap) mask for each axis."""
+    counts = reduce(np.multiply.outer, [mask.sum(axis=1) for mask in counted]).ravel()
+    # Where no tap counts, the sum is 0, and so is the average.
+    divisor: Array = np.maximum(counts, 1)
+    return divisor
+
+
+def expect_sum(x: Array, windows: Windows, divisor: Array, profile: Profile) -> Expected:
+    require_float("x", x)
+    rounding = precision(x.dtype, profile)
+
+    def average(block: Block) -> Arrays:
+        cells, count = block.values, divisor[block.rows]
+        total = cells.sum(-1)
+
+        sizes = np.abs(cells)
+        magnitude, terms = sizes.sum(-1), (cells != 0).sum(-1)
+        # A kernel may scale each cell before it adds them, which is exact for a power of two only.
+        exact = rounding.is_exact(cells, magnitude) & (count & (count - 1) == 0)
+        error = np.where(exact, 0, rounding.summation(total, magnitude, terms))
+        error += (count > 1) * DIVISION_UNITS * rounding.summed.unit * magnitude
+        if rounding.flushes:
+            error += sizes.sum(-1, where=rounding.flushable(cells))
+        value = total / count
+        bound = rounding.bound(value, error / count, terms, peak=np.maximum(magnitude, count))
+        return value, free_if_empty(bound, block, profile)
+
+    return expect_windows(x, windows, average)
+
+
+def expect_sum_backward(
+    x: Array, dy: Array, windows: Windows, divisor: Array, profile: Profile
+) -> Expected:
+    def shares(block: Block, dy: Array, rounding: Precision) -> Arrays:
+        count = divisor[block.rows, None]
+        share = dy / count * block.real
+        return share, division_error(share, count, rounding)
+
+    return expect_gradient(x, dy, windows, shares, profile)
+
+
+def expect_windows(x: Array, windows: Windows, op: Callable[[Block], Arrays]) -> Expected:
+    """The result of an `op` that gives each window's value and bound."""
+    with np.errstate(all="ignore"):
+        value, bound = windows.reduce(x, op)
+    return Expected(value, x.dtype, bound)
+
+
+def expect_gradient(
+    x: Array,
+    dy: Array,
+    windows: Windows,
+    shares: Callable[[Block, Array, Precision], Arrays],
+    profile: Profile,
+) -> Expected:
+    """The sum at each cell of what `shares` gives each tap: a term, and that term's own error."""
+    require_float("x", x)
+    rounding = precision(x.dtype, profile)
+
+    def terms(block: Block, dy: Array) -> Arrays:
+        term, error = shares(block, dy, rounding)
+        size = np.abs(term)
+        if rounding.flushes:
+            error = error + size * (rounding.flushable(dy) | rounding.flushable(term))
+        return term, size, term != 0, error
+
+    def finish(total: Array, magnitude: Array, count: Array, error: Array) -> Arrays:
+        return total, sum_bound(total, magnitude, count, error, rounding)
+
+    with np.errstate(all="ignore"):
+        value, bound = windows.spread(x, dy, terms, finish)
+    return Expected(value, x.dtype, bound)
+
+
+def sum_bound(
+    total: Array, magnitude: Array, terms: Array, term_error: Array, rounding: Precision
+) -> Array:
+    """The bound on a sum of terms that have errors of their own. One exact term is a move."""
+    error = term_error + rounding.summation(total, magnitude + term_error, terms)
+    bound = rounding.bound(total, error, terms, peak=magnitude)
+    return np.where((terms <= 1) & (term_error == 0), 0, bound)
+
+
+def division_error(share: Array, count: Array, rounding: Precision) -> Array:
+    """The error of dy / count, which a kernel may store before it adds the shares."""
+    relative = DIVISION_UNITS * rounding.summed.unit + STORE_UNITS * rounding.stored.unit
+    error = relative * np.abs(share) + rounding.stored.underflow
+    # A 16-bit accumulator cannot hold the reciprocal of every count.
+    error = np.where(count * rounding.summed.smallest_normal > 1, FREE, error)
+    return np.where((count > 1) & (share != 0), error, 0)
+
+
+def free_if_empty(bound: Array, block: Block, profile: Profile) -> Array:
+    if profile.empty_window == "identity":
+        return bound
+    return np.where(block.real.any(-1), bound, FREE)
