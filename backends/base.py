@@ -1,0 +1,57 @@
+"""The class that every backend derives from."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..reference import Profile
+from ..reference.arrays import Array, Shape
+from . import hooks
+
+
+class Unavailable(Exception):
+    """The backend cannot run here. The reason names the missing device or package."""
+
+
+class Unsupported(Exception):
+    """The backend refuses this case. A refusal is never a pass."""
+
+
+class Backend:
+    """Implements the ops whose methods it defines. docs/backends.md describes each attribute."""
+
+    name: ClassVar[str] = "backend"
+    dtypes: ClassVar[Sequence[str]] = ("float32",)
+    layouts: ClassVar[Sequence[str]] = ("BCHW",)
+    profiles: ClassVar[Sequence[str | Profile]] = ("canonical",)
+    strided: ClassVar[bool] = False
+    sources: ClassVar[Sequence[str] | None] = None
+    max_cases: ClassVar[int | None] = None
+    exclusive: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" not in vars(cls):
+            cls.name = cls.__name__.lower()
+
+    def __init__(self, **options: Any) -> None:
+        if options:
+            raise TypeError(f"{self.name} has no option {next(iter(options))!r}")
+
+    @classmethod
+    def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
+        """Whether a case is in scope. `shapes` are those of the forward op's arrays."""
+        return True
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
+        """An output buffer. Under test it is poisoned, and lies between guards."""
+        return hooks.allocate(shape, np.dtype(dtype))
+
+    def environment(self) -> dict[str, str]:
+        """The versions and the device, for the certificate."""
+        return {}
+
+    def close(self) -> None:
+        """Release what `__init__` acquired."""

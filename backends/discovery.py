@@ -1,0 +1,172 @@
+"""From what a user types to a Backend class."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+import traceback
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..reference.errors import nearest
+from .base import Backend, Unavailable
+
+# Each with the extra that installs what it imports.
+BUILT_IN = {
+    "numpy": ("numpy_backend:NumpyBackend", None),
+    "numba": ("numba_backend:NumbaBackend", "numba"),
+    "gl": ("gl_backend:GLBackend", "gl"),
+}
+
+
+class LoadError(Exception):
+    """The spec names no usable backend."""
+
+
+def load(spec: str | Path | type[Backend], **options: Any) -> Backend:
+    """An instance of a registered name, `file.py`, `file.py:Class` or `module:Class`."""
+    return find(spec)(**options)
+
+
+def registered() -> list[str]:
+    return [*BUILT_IN, *sorted(entry_points(group="poolcert.backends").names - set(BUILT_IN))]
+
+
+def find(spec: str | Path | type[Backend]) -> type[Backend]:
+    if isinstance(spec, type):
+        return _checked(spec, spec.__name__)
+    spec = str(spec)
+    if spec in BUILT_IN:
+        return _built_in(spec)
+    location, class_name = split_spec(spec)
+    if not class_name and not location.endswith(".py"):
+        location, class_name = split_spec(_entry_point(spec))
+    try:
+        module = _import_file(Path(location)) if location.endswith(".py") else _import(location)
+    except (Unavailable, LoadError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise LoadError(f"{location} failed on import: {describe_error(error)}") from error
+    return _class_in(module, class_name, location)
+
+
+def split_spec(spec: str) -> tuple[str, str]:
+    """A file or module, and the class that the spec names, if it does."""
+    location, _, class_name = spec.rpartition(":")
+    return (location, class_name) if location and class_name.isidentifier() else (spec, "")
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception on one line, with the last place in the user's code that it passed."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)[1:]
+        if not frame.filename.startswith("<") and frame.filename not in _PLUMBING
+    ]
+    own = [
+        frame for frame in frames if Path(frame.filename).parent == Path(frames[0].filename).parent
+    ]
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {str(error).strip()}{place}"
+
+
+_PLUMBING = (__file__, importlib.__file__)
+
+
+def _built_in(name: str) -> type[Backend]:
+    target, extra = BUILT_IN[name]
+    module, class_name = split_spec(target)
+    try:
+        return _class_in(importlib.import_module(f".{module}", __package__), class_name, name)
+    except ModuleNotFoundError as error:
+        fix = f'in poolcert\'s checkout, run: pip install ".[{extra}]"'
+        raise Unavailable(f"{error.name} is not installed; {fix}") from error
+
+
+def _entry_point(name: str) -> str:
+    for entry in entry_points(group="poolcert.backends", name=name):
+        return entry.value
+    files = [str(path) for path in Path(name).parent.glob("*.py")]
+    raise LoadError(
+        f"unknown backend {name!r}; did you mean {nearest(name, [*registered(), *files])!r}? "
+        "A backend is a registered name, file.py, file.py:Class or module:Class."
+    )
+
+
+def _import(module: str) -> ModuleType:
+    # A console script does not have the working directory on its path, as `python -m` has.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    return importlib.import_module(module)
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        similar = nearest(path.name, [other.name for other in path.parent.glob("*.py")], 0.5)
+        hint = f"; did you mean {str(path.with_name(similar))!r}?" if similar else ""
+        raise LoadError(f"no such file: {path}{hint}")
+    path = path.resolve()
+    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
+    while (root / "__init__.py").is_file():
+        root, parts = root.parent, [root.name, *parts]
+    for folder in {str(root), str(path.parent)} - set(sys.path):
+        sys.path.insert(0, folder)
+    if root != path.parent:
+        return importlib.import_module(".".join(parts))
+
+    # An adapter called select.py or random.py must not replace that module.
+    name = path.stem.replace(".", "_")
+    while name in sys.stdlib_module_names or name in sys.modules:
+        if getattr(sys.modules.get(name), "__file__", None) == str(path):
+            return sys.modules[name]
+        name += "_"
+    # The finders come first, so that an import hook sees the adapter as it sees any module.
+    found = importlib.util.find_spec(name)
+    if found is None or found.origin != str(path):
+        found = importlib.util.spec_from_file_location(name, path)
+    assert found is not None
+    assert found.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(found)
+    try:
+        found.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _class_in(module: ModuleType, class_name: str, location: str) -> type[Backend]:
+    classes = {
+        name: member
+        for name, member in inspect.getmembers(module, inspect.isclass)
+        if issubclass(member, Backend) and member is not Backend
+    }
+    if class_name:
+        if hasattr(module, class_name):
+            return _checked(getattr(module, class_name), class_name)
+        hint = f"; did you mean {nearest(class_name, classes)!r}?" if classes else ""
+        raise LoadError(f"{location} has no class {class_name!r}{hint}")
+
+    own = {member for member in classes.values() if member.__module__ == module.__name__}
+    candidates = own or set(classes.values())
+    # A class that another one extends is a helper.
+    leaves = [
+        one for one in candidates if not any(one in other.__mro__[1:] for other in candidates)
+    ]
+    if not leaves:
+        raise LoadError(f"{location} defines no subclass of poolcert.backends.Backend")
+    if len(leaves) > 1:
+        names = sorted(leaf.__name__ for leaf in leaves)
+        raise LoadError(
+            f"{location} has several backends ({', '.join(names)}); "
+            f"name one, as in {location}:{names[0]}"
+        )
+    return leaves[0]
+
+
+def _checked(candidate: object, name: str) -> type[Backend]:
+    if not (isinstance(candidate, type) and issubclass(candidate, Backend)):
+        raise LoadError(f"{name} is not a subclass of poolcert.backends.Backend")
+    return candidate

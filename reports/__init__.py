@@ -1,0 +1,1 @@
+"""What is shown: the result record and its writers."""

@@ -1,0 +1,163 @@
+"""The result of certifying one backend: all that result.json holds, and all that the pages show.
+
+Stored results must open in every later version, so a new field needs a default.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+FORMAT = 1
+
+Verdict = Literal["certified", "failed", "incomplete"]
+Kind = Literal["value", "shape", "dtype", "error", "crash", "timeout", "memory", "state"]
+
+
+@dataclass
+class Counts:
+    passed: int = 0
+    failed: int = 0
+    unsupported: int = 0
+    known: int = 0
+
+    @property
+    def judged(self) -> int:
+        return self.passed + self.failed + self.known
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.passed + other.passed,
+            self.failed + other.failed,
+            self.unsupported + other.unsupported,
+            self.known + other.known,
+        )
+
+
+@dataclass
+class Branch:
+    count: int
+    label: str = ""  # such as "`width == 53` is true"
+    case_id: str | None = None  # a case that took it
+
+
+@dataclass
+class Line:
+    """A line that can run."""
+
+    line: int
+    count: int
+    branches: list[Branch] = field(default_factory=list)
+    excluded: bool = False
+
+
+@dataclass
+class SourceFile:
+    path: str  # relative to the adapter's folder, with forward slashes
+    lines: list[Line] = field(default_factory=list)
+    language: str = "python"  # a Pygments alias: python, glsl, c, cpp, fortran
+    text: str = ""
+    sha256: str = ""
+    location: str = ""  # relative to where the run started, if it is below there; else absolute
+    unmeasured: str | None = None  # why there are no counts
+
+
+@dataclass
+class Shown:
+    """An array of a finding. Values are text, because JSON has no NaN."""
+
+    name: str  # an argument's name, "expected" or "got"
+    shape: list[int]
+    values: list[str]  # row-major; empty if the array is too large to show
+    wrong: list[int] = field(default_factory=list)  # row-major positions
+
+
+@dataclass
+class Tile:
+    """One square in the drawing of a window."""
+
+    text: str
+    kind: Literal["cell", "padding", "overhang", "cropped"]
+    in_window: bool
+
+
+@dataclass
+class Drawing:
+    """The plane behind the first wrong element."""
+
+    caption: str
+    rows: list[list[Tile]]
+
+
+@dataclass
+class Finding:
+    """One cause of failures, described by its shrunk case."""
+
+    op: str
+    kind: Kind
+    case_id: str
+    shapes: list[list[int]]
+    params: dict[str, Any]
+    traits: list[str]
+    explanation: str = ""  # empty unless one fits every failing case that was examined
+    reproducer: str = ""  # where `script` is written, relative to result.json
+    dtype: str = ""
+    message: str = ""  # what went wrong, in a sentence
+    call: str = ""  # the parameters, as Python
+    conditions: str = ""  # when it happens
+    failing: int = 1  # how many cases it stands for
+    arrays: list[Shown] = field(default_factory=list)
+    drawing: Drawing | None = None
+    history: list[str] = field(default_factory=list)  # the cases that must run first
+    layers: list[str] = field(default_factory=list)  # the layers of a model that it affects
+    replay: str = ""  # a command
+    script: str = ""
+    known_entry: str = ""  # the TOML that would list it as a known deviation
+
+
+@dataclass
+class OpResult:
+    op: str
+    counts: Counts = field(default_factory=Counts)
+    traits: list[str] = field(default_factory=list)
+    # For each field of Counts that is not 0, a symmetric matrix over `traits`: the number of cases
+    # that had both. The diagonal counts single traits.
+    pairs: dict[str, list[list[int]]] = field(default_factory=dict)
+    out_of_scope: list[str] = field(default_factory=list)  # traits that `supports` rules out
+    refusals: dict[str, int] = field(default_factory=dict)  # by the reason given to Unsupported
+
+
+@dataclass
+class Deviation:
+    """An entry of a known-deviations file, and what it covered."""
+
+    op: str
+    reason: str
+    conditions: str
+    witness: str
+    cases: int = 0
+    stale: bool = False
+
+
+@dataclass
+class Result:
+    backend: str
+    verdict: Verdict
+    format: int = FORMAT
+    counts: Counts = field(default_factory=Counts)
+    reasons: list[str] = field(default_factory=list)  # for a verdict other than "certified"
+    findings: list[Finding] = field(default_factory=list)
+    coverage: list[SourceFile] = field(default_factory=list)
+    # Why `coverage` describes only a wrapper around code that was not measured, if it does.
+    adapter_only: str | None = None
+    ops: list[OpResult] = field(default_factory=list)
+    deviations: list[Deviation] = field(default_factory=list)
+    spec: str = ""  # what names this backend on the command line
+    level: str = "standard"
+    seed: int = 0
+    filters: dict[str, list[str]] = field(default_factory=dict)  # by flag, such as "op"
+    max_cases: int | None = None  # from --max-cases, or the backend's own limit
+    options: dict[str, str] = field(default_factory=dict)  # from --set
+    dtypes: list[str] = field(default_factory=list)
+    layouts: list[str] = field(default_factory=list)
+    profiles: dict[str, dict[str, str]] = field(default_factory=dict)  # how each is not canonical
+    environment: dict[str, str] = field(default_factory=dict)  # versions and the device
+    seconds: float = 0.0
