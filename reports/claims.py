@@ -1,0 +1,63 @@
+"""What a result may claim, in the words that the terminal, the pages and the badge share."""
+
+import shlex
+
+from .record import OpResult, Result
+from .text import percent, plural
+from .totals import Totals, branch_totals
+
+
+def scope(result: Result) -> list[str]:
+    """The level, then all that made the run or its claim narrower than that level."""
+    parts = [result.level]
+    parts += [f"{flag}: {', '.join(values)}" for flag, values in result.filters.items() if values]
+    if result.max_cases is not None:
+        parts.append(f"max cases: {result.max_cases:,}")
+    if result.deviations:
+        parts.append(plural(len(result.deviations), "known deviation"))
+    return parts
+
+
+def case_summary(result: Result) -> str:
+    counts = result.counts
+    others = {"failed": counts.failed, "known": counts.known, "refused": counts.unsupported}
+    parts = [f"{count:,} {word}" for word, count in others.items() if count]
+    return ", ".join([f"{plural(counts.passed, 'case')} passed", *parts])
+
+
+def coverage_claim(result: Result) -> str:
+    """Such as "100% of branches, adapter only": a figure never stands without its limits."""
+    totals = branch_totals(result)
+    if not totals.measured:
+        return "not measured"
+    parts = [branch_share(totals)]
+    if totals.taken == totals.total and totals.lines_run < totals.lines:
+        parts.append(f"{plural(totals.lines - totals.lines_run, 'line')} not run")
+    if result.adapter_only is not None:
+        parts.append("adapter only")
+    if missing := sum(source.unmeasured is not None for source in result.coverage):
+        parts.append(f"{plural(missing, 'file')} not measured")
+    if totals.excluded:
+        parts.append(f"{plural(totals.excluded, 'line')} excluded")
+    return ", ".join(parts)
+
+
+def branch_share(totals: Totals) -> str:
+    return f"{percent(totals.taken, totals.total)} of branches" if totals.total else "no branches"
+
+
+def op_verdict(result: Result, op: OpResult) -> str:
+    """One of passed, known, failed and incomplete. Only a whole backend is "certified"."""
+    stale = any(entry.stale and entry.op == op.op for entry in result.deviations)
+    if op.counts.failed or stale or any(finding.op == op.op for finding in result.findings):
+        return "failed"
+    if not op.counts.judged or op.counts.unsupported > op.counts.judged:
+        return "incomplete"
+    return "known" if op.counts.known else "passed"
+
+
+def replay_command(result: Result, case_id: str) -> str:
+    options = [
+        word for key, value in result.options.items() for word in ("--set", f"{key}={value}")
+    ]
+    return shlex.join(["poolcert", "replay", result.spec or result.backend, case_id, *options])

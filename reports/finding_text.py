@@ -1,0 +1,108 @@
+"""A finding as plain text: for the terminal, JUnit and a failed test."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from .planes import planes, why_not_shown
+from .record import Drawing, Finding, Shown, Tile
+from .text import one_line, plural, visible
+
+_LABEL_WIDTH = 12
+_LEGEND = {"padding": ". padding", "overhang": "~ overhang", "cropped": "( ) cropped"}
+
+
+def finding_text(finding: Finding, folder: str | Path | None = None) -> str:
+    """The whole diagnosis. `folder` is that of result.json, to which the script is relative."""
+    script = finding.reproducer
+    if script and folder is not None:
+        script = str(Path(folder, script))
+    paragraphs = [
+        _labelled(
+            ("case", finding.case_id),
+            ("run after", "\n".join(finding.history)),
+            ("parameters", parameters(finding)),
+            ("dtype", finding.dtype),
+            ("shapes", "" if finding.arrays else shapes(finding)),
+        ),
+        _labelled(*((array.name, _array_text(array)) for array in finding.arrays)),
+        _labelled(("window", _drawing_text(finding.drawing) if finding.drawing else "")),
+        _labelled(
+            ("when", finding.conditions),
+            ("why", finding.explanation),
+            ("seen in", plural(finding.failing, "case") if finding.failing > 1 else ""),
+            ("layers", ", ".join(finding.layers)),
+        ),
+        _labelled(("replay", finding.replay), ("script", script)),
+        _known_entry(finding),
+    ]
+    return visible("\n\n".join([_headline(finding), *filter(None, paragraphs)]))
+
+
+def finding_line(finding: Finding) -> str:
+    return one_line(_headline(finding).splitlines()[0])
+
+
+def parameters(finding: Finding) -> str:
+    return finding.call or ", ".join(f"{name}={value!r}" for name, value in finding.params.items())
+
+
+def shapes(finding: Finding) -> str:
+    return ", ".join(str(tuple(shape)) for shape in finding.shapes)
+
+
+def _headline(finding: Finding) -> str:
+    title = f"{finding.op} ({finding.kind})"
+    return f"{title}: {finding.message.strip()}" if finding.message else title
+
+
+def _labelled(*parts: tuple[str, str]) -> str:
+    lines = []
+    for label, text in parts:
+        for number, line in enumerate(text.splitlines()):
+            lines.append(f"  {'' if number else label:{_LABEL_WIDTH - 1}} {line}".rstrip())
+    return "\n".join(lines)
+
+
+def _array_text(array: Shown) -> str:
+    heading = f"shape {tuple(array.shape)}"
+    if not (parts := planes(array)):
+        return f"{heading}, {why_not_shown(array)}"
+    lines = [f"{heading}, * marks a difference" if array.wrong else heading]
+    width = max(map(len, array.values))
+    for plane in parts:
+        if plane.label:
+            lines.append(plane.label)
+        for row in plane.rows:
+            lines.append(
+                " ".join(f" {text:>{width}}{'*' if wrong else ' '}" for text, wrong in row)
+            )
+    return "\n".join(lines)
+
+
+def _drawing_text(drawing: Drawing) -> str:
+    tiles = [tile for row in drawing.rows for tile in row]
+    if not tiles:
+        return drawing.caption
+    kinds = {tile.kind for tile in tiles}
+    legend = ["[ ] in the window", *(text for kind, text in _LEGEND.items() if kind in kinds)]
+    width = max(len(_tile_text(tile)) for tile in tiles)
+    rows = ["".join(_framed(row, width)) for row in drawing.rows]
+    return "\n".join(filter(None, [drawing.caption, *rows, "   ".join(legend)]))
+
+
+def _framed(row: list[Tile], width: int) -> Iterator[str]:
+    for tile in row:
+        text = _tile_text(tile).rjust(width)
+        yield f"[{text}] " if tile.in_window else f" {text}  "
+
+
+def _tile_text(tile: Tile) -> str:
+    symbols = {"padding": ".", "overhang": "~", "cropped": f"({tile.text})"}
+    return symbols.get(tile.kind, tile.text)
+
+
+def _known_entry(finding: Finding) -> str:
+    if not finding.known_entry:
+        return ""
+    entry = [f"    {line}".rstrip() for line in finding.known_entry.strip().split("\n")]
+    return "\n".join(["  If this is intended, add it to a file given to --known:", *entry])

@@ -1,0 +1,116 @@
+"""A folder that poolcert shares with its user. A manifest says which files are poolcert's."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path, PureWindowsPath
+
+import msgspec
+
+from .errors import ReportError
+from .layout import MANIFEST
+
+
+class _Manifest(msgspec.Struct):
+    written_by_poolcert: list[str]
+
+
+def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Make `files` all that poolcert has in `folder`, and touch nothing else there."""
+    check_names(folder, files)
+    with _explained(folder):
+        earlier = _owned(folder)
+        # Claim the names first, so that the next run can clean up after an interrupted one.
+        _write_manifest(folder, earlier | files.keys())
+        for name, content in files.items():
+            _write_atomically(folder / name, content)
+        for name in earlier - files.keys():
+            _remove(folder, name)
+        _write_manifest(folder, files)
+
+
+def check_names(folder: Path, names: Iterable[str]) -> None:
+    """Raise unless each of `names` can be written without harm to a file of the user's."""
+    with _explained(folder):
+        owned = _owned(folder)
+        for name in names:
+            path = folder / name
+            if not is_inside(folder, name):
+                raise ReportError(f"cannot write {name!r}: it is not a file inside {folder}")
+            if os.path.lexists(path) and (name not in owned or path.is_dir()):
+                raise _in_the_way(path)
+        for parent in {(folder / name).parent for name in names}:
+            _check_writable(parent)
+
+
+def is_inside(folder: Path, name: str) -> bool:
+    """Whether `name` is a plain relative path that no link leads out of the folder."""
+    if "\\" in name or "\0" in name or PureWindowsPath(name).drive or name == MANIFEST:
+        return False
+    if {"", ".", ".."} & set(name.split("/")):
+        return False
+    return Path(os.path.realpath((folder / name).parent)).is_relative_to(os.path.realpath(folder))
+
+
+def _check_writable(folder: Path) -> None:
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise ReportError(f"cannot write a report to {folder}: {existing} is not a folder")
+    # Only trying tells: os.access knows nothing of quotas, and says yes to root.
+    probe = _temporary(existing)
+    probe.touch(exist_ok=False)
+    probe.unlink()
+
+
+def _owned(folder: Path) -> set[str]:
+    path = folder / MANIFEST
+    if not os.path.lexists(path):
+        return set()
+    try:
+        manifest = msgspec.json.decode(path.read_bytes(), type=_Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise _in_the_way(path) from None
+    return {name for name in manifest.written_by_poolcert if is_inside(folder, name)}
+
+
+def _write_manifest(folder: Path, names: Iterable[str]) -> None:
+    content = msgspec.json.encode(_Manifest(sorted(names)))
+    _write_atomically(folder / MANIFEST, msgspec.json.format(content) + b"\n")
+
+
+def _write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = _temporary(path.parent)
+    try:
+        temporary.write_bytes(content)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _temporary(folder: Path) -> Path:
+    # tempfile's files are private to their owner, and a report is meant to be served.
+    return folder / f".poolcert-{os.urandom(8).hex()}.tmp"
+
+
+def _remove(folder: Path, name: str) -> None:
+    path = folder / name
+    if path.is_file():
+        path.unlink()
+    if path.parent != folder:
+        with suppress(OSError):  # other files are still in it
+            path.parent.rmdir()
+
+
+def _in_the_way(path: Path) -> ReportError:
+    return ReportError(
+        f"{path} is in the way, and poolcert did not write it: move it, or choose another --out"
+    )
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ReportError(f"cannot write a report to {folder}: {error.strerror}") from error

@@ -1,0 +1,43 @@
+"""Where each file of a report goes."""
+
+import hashlib
+import re
+from pathlib import Path
+
+INDEX = "index.html"
+MANIFEST = "poolcert-files.json"  # not a dotfile, which CI artifacts and GitHub Pages would drop
+RESULT = "result.json"
+HEAT_MAPS = "traits.html"
+BADGE = "badge.svg"
+JUNIT = "junit.xml"
+LCOV = "lcov.info"
+COBERTURA = "cobertura.xml"
+COVERAGE_DATA = "python.coverage"
+
+FIXED_NAMES = (INDEX, RESULT, HEAT_MAPS, BADGE, JUNIT, LCOV, COBERTURA, COVERAGE_DATA)
+VARYING_NAMES = re.compile(r"findings/\d+\.py|source/[^/]+\.html")
+
+_PLAIN = re.compile(r"\w([\w.+-]{0,58}[\w+-])?")
+_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # on Windows
+
+
+def backend_folder(out_dir: str | Path, backend: str) -> Path:
+    return Path(out_dir) / folder_name(backend)
+
+
+def folder_name(backend: str) -> str:
+    """The backend's own name, if every file system can hold it."""
+    reserved = backend.lower() in (INDEX, MANIFEST) or _DEVICES.fullmatch(backend)
+    return backend if _PLAIN.fullmatch(backend) and not reserved else _slug(backend)
+
+
+def source_page(path: str) -> str:
+    """The page of a source file, relative to its backend's folder."""
+    return f"source/{_slug(path)}.html"
+
+
+def _slug(text: str) -> str:
+    """A readable name. The digest keeps apart texts that differ only in what was dropped."""
+    digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:8]
+    words = re.sub(r"[^A-Za-z0-9]+", "_", text)[-50:].strip("_")
+    return f"{words or 'unnamed'}-{digest}"

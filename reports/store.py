@@ -1,0 +1,100 @@
+"""Writing and reading result.json."""
+
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from . import layout
+from .errors import ReportError
+from .folder import check_names, replace_files
+from .record import FORMAT, Result
+
+__all__ = ["ReportError", "check_out_dir", "read_results", "record_files", "write_result"]
+
+
+class _Header(msgspec.Struct):
+    format: int = FORMAT
+
+
+def check_out_dir(out_dir: str | Path, names: Iterable[str]) -> None:
+    """Raise now, not after a long run, if these backends' reports cannot go in `out_dir`."""
+    check_names(Path(out_dir), [layout.INDEX])
+    taken = set()
+    for name in names:
+        folder = layout.backend_folder(out_dir, name)
+        if folder.name.casefold() in taken:  # macOS and Windows ignore case
+            raise ReportError(f"two backends would share {folder}: give one another `name`")
+        taken.add(folder.name.casefold())
+        present = (path.relative_to(folder).as_posix() for path in folder.glob("*/*"))
+        check_names(folder, [*layout.FIXED_NAMES, *filter(layout.VARYING_NAMES.fullmatch, present)])
+
+
+def write_result(result: Result, out_dir: str | Path) -> Path:
+    """Write result.json and the scripts, in place of all that the backend's last run wrote."""
+    folder = layout.backend_folder(out_dir, result.backend)
+    replace_files(folder, record_files(result))
+    return folder / layout.RESULT
+
+
+def record_files(result: Result) -> dict[str, bytes]:
+    """The findings' scripts, then result.json: it never points at a script yet to be written."""
+    scripts = {
+        finding.reproducer: finding.script.encode(errors="backslashreplace")
+        for finding in result.findings
+        if finding.reproducer and finding.script
+    }
+    return scripts | {layout.RESULT: _encode(result)}
+
+
+def read_results(path: str | Path) -> list[Result]:
+    """The results in a report folder, a backend's folder or a result.json."""
+    path = Path(path)
+    if not path.is_dir():
+        return [_read(path)]
+    files = sorted(path.glob(layout.RESULT)) or sorted(path.glob(f"*/{layout.RESULT}"))
+    if not files:
+        raise ReportError(f"{path} holds no {layout.RESULT}: is it the --out of a run?")
+    return [_read(file) for file in files]
+
+
+def _read(path: Path) -> Result:
+    try:
+        content = path.read_bytes()
+        # The format alone comes first, since a newer one may change the type of any other key.
+        stored = msgspec.json.decode(content, type=_Header).format
+        if stored > FORMAT:
+            raise ReportError(
+                f"{path} has format {stored}, and this version reads up to {FORMAT}: "
+                "upgrade poolcert"
+            )
+        return msgspec.json.decode(content, type=Result)
+    except OSError as error:
+        raise ReportError(f"cannot read {path}: {error.strerror}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ReportError(f"{path} is not a poolcert result: {error}") from error
+
+
+def _encode(result: Result) -> bytes:
+    findings = [replace(finding, params=_finite(finding.params)) for finding in result.findings]
+    plain = msgspec.to_builtins(replace(result, findings=findings), enc_hook=_from_numpy)
+    try:
+        return msgspec.json.encode(plain) + b"\n"
+    except UnicodeEncodeError:  # a lone surrogate, from a file name or an error that is not UTF-8
+        return json.dumps(plain, ensure_ascii=False).encode(errors="replace") + b"\n"
+
+
+def _finite(params: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no infinity, and would hold `norm=inf` as null."""
+    return {
+        name: str(value) if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in params.items()
+    }
+
+
+def _from_numpy(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)

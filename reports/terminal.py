@@ -1,0 +1,99 @@
+"""A result in the terminal."""
+
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from . import claims
+from .finding_text import finding_line, finding_text
+from .layout import backend_folder
+from .record import Result
+from .text import one_line, visible
+from .totals import branch_totals
+
+FINDINGS_IN_FULL = 3
+
+_COLOURS = {
+    "certified": "green",
+    "passed": "green",
+    "known": "cyan",
+    "failed": "red",
+    "incomplete": "yellow",
+}
+
+
+def print_result(result: Result, console: Console, out_dir: str | Path | None = None) -> None:
+    """Print the verdict and what led to it. `out_dir` is where the report was written."""
+    _print(console, _verdict_line(result))
+    if result.ops:
+        console.print(_op_table(result))
+    for line in [*_coverage_lines(result), *result.reasons]:
+        _print(console, Text("  " + visible(line).replace("\n", "\n    ")))
+    _print_findings(result, console, out_dir)
+    console.print()
+
+
+def _print(console: Console, text: Text) -> None:
+    # Text is never read as markup, and soft wrapping keeps a command whole for copying.
+    console.print(text, soft_wrap=True)
+
+
+def _verdict_line(result: Result) -> Text:
+    return Text.assemble(
+        (f"{one_line(result.backend)}: ", "bold"),
+        (result.verdict, f"bold {_COLOURS[result.verdict]}"),
+        one_line(f" ({'; '.join(claims.scope(result))}), {claims.case_summary(result)}"),
+        f" in {result.seconds:.1f} s" if result.seconds else "",
+    )
+
+
+def _op_table(result: Result) -> Table:
+    columns = {
+        "passed": [op.counts.passed for op in result.ops],
+        "failed": [op.counts.failed for op in result.ops],
+        "known": [op.counts.known for op in result.ops],
+        "refused": [op.counts.unsupported for op in result.ops],
+    }
+    columns = {name: counts for name, counts in columns.items() if name == "passed" or any(counts)}
+    table = Table(box=None, padding=(0, 0, 0, 2), header_style="dim")
+    table.add_column("op", overflow="fold")
+    for name in columns:
+        table.add_column(name, justify="right", overflow="fold")
+    table.add_column(overflow="fold")
+    for op, *counts in zip(result.ops, *columns.values(), strict=True):
+        verdict = claims.op_verdict(result, op)
+        word = Text("ok" if verdict == "passed" else verdict, _COLOURS[verdict])
+        table.add_row(Text(one_line(op.op)), *(f"{count:,}" for count in counts), word)
+    return table
+
+
+def _coverage_lines(result: Result) -> list[str]:
+    totals = branch_totals(result)
+    line = f"coverage: {claims.coverage_claim(result)}"
+    if totals.measured:
+        line += (
+            f" ({totals.taken:,}/{totals.total:,} branches,"
+            f" {totals.lines_run:,}/{totals.lines:,} lines)"
+        )
+    limits = [f"  adapter only: {result.adapter_only}"] if result.adapter_only else []
+    limits += [
+        f"  {source.path} is not measured: {source.unmeasured}"
+        for source in result.coverage
+        if source.unmeasured
+    ]
+    return [line, *limits]
+
+
+def _print_findings(result: Result, console: Console, out_dir: str | Path | None) -> None:
+    folder = None if out_dir is None else backend_folder(out_dir, result.backend)
+    for number, finding in enumerate(result.findings, 1):
+        if number <= FINDINGS_IN_FULL + 1:
+            console.print()
+        if number <= FINDINGS_IN_FULL:
+            text = finding_text(finding, folder)
+        else:
+            text = f"{finding_line(finding)}  {one_line(finding.case_id)}"
+        label = f"Finding {number} of {len(result.findings)}: "
+        _print(console, Text.assemble((label, "bold red"), text))

@@ -1,0 +1,26 @@
+"""Small pieces of text that every writer needs."""
+
+import re
+
+# What would drive a terminal, break an XML parser or reorder the text around it.
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def visible(text: str) -> str:
+    """The text with its control characters, but for tabs and line ends, spelled as escapes."""
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(visible(text).split("\n"))
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def percent(part: int, whole: int) -> str:
+    """Rounded down, so that only all of it is 100%."""
+    return f"{1000 * part // whole / 10:g}%"
