@@ -1,0 +1,66 @@
+"""Windows along one axis, as a table with a record for each.
+
+Kernels know the geometry only through tables, so any rule that places windows can use them.
+"""
+
+import numpy as np
+
+from ...reference import Pool
+from ...reference.arrays import Array
+from ...reference.geometry import Axis, span
+from .jit import compiled
+
+# A window's real cells are at first + tap * step, for each tap below count.
+WINDOW = np.dtype([(field, np.int64) for field in ("first", "count", "step", "divisor")])
+
+# Stands in for an axis that the array does not have.
+ONE_CELL = np.array([(0, 1, 1, 1)], WINDOW)
+
+Tables = tuple[Array, ...]
+
+
+def sliding_table(axis: Axis, counted: tuple[int, int] = (0, 0)) -> Array:
+    """Taps in the range `counted` make up the divisor. With none, it is 1."""
+    table = np.empty(axis.outputs, WINDOW)
+    real = (axis.start, axis.stop)
+    _slide(table, axis.kernel, axis.stride, axis.dilation, axis.before, real, counted)
+    return table
+
+
+def averaging_table(axis: Axis, p: Pool) -> Array:
+    if not p.count_include_pad:
+        return sliding_table(axis, (axis.start, axis.stop))
+    if p.profile.overhang == "count":
+        past_every_tap = axis.outputs * axis.stride + span(axis.kernel, axis.dilation)
+        return sliding_table(axis, (-axis.before, past_every_tap - axis.before))
+    return sliding_table(axis, (-axis.before, axis.padded_stop))
+
+
+@compiled
+def _slide(
+    table: Array,
+    kernel: int,
+    stride: int,
+    dilation: int,
+    before: int,
+    real: tuple[int, int],
+    counted: tuple[int, int],
+) -> None:
+    for output, window in enumerate(table):
+        origin = output * stride - before
+        skipped, count = _taps_within(real, origin, kernel, dilation)
+        window["first"] = origin + skipped * dilation
+        window["count"] = count
+        window["step"] = dilation
+        window["divisor"] = max(_taps_within(counted, origin, kernel, dilation)[1], 1)
+
+
+@compiled
+def _taps_within(
+    bounds: tuple[int, int], origin: int, kernel: int, dilation: int
+) -> tuple[int, int]:
+    """How many of a window's taps lie before a range of positions, and how many inside it."""
+    start, stop = bounds
+    before_start = min(max(-((origin - start) // dilation), 0), kernel)
+    before_stop = min(max(-((origin - stop) // dilation), 0), kernel)
+    return before_start, before_stop - before_start

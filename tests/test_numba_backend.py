@@ -1,0 +1,68 @@
+"""What is particular to the numba backend. The suite itself certifies its answers."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from poolcert import reference
+from poolcert.reference import InvalidParameter, Pool
+
+pytest.importorskip("numba")
+
+from poolcert.backends.numba_backend import NumbaBackend, reductions
+from poolcert.backends.numba_backend.frame import Frame
+from poolcert.backends.numba_backend.tables import WINDOW
+
+BACKEND = NumbaBackend()
+POOLS = ["avg_pool", "max_pool", "l2_pool", "lp_pool"]
+
+
+def test_views_layouts_and_narrow_floats_compile_nothing_new():
+    x = np.arange(48, dtype=np.float32).reshape(2, 2, 3, 4)
+    BACKEND.avg_pool(x, Pool(1))
+    signatures = reductions.reduce_windows.signatures
+
+    views = [x[..., ::-1], x.T, np.broadcast_to(x, x.shape), x[:1, :1, :1, :1], x[:0]]
+    for cells in [*views, x.astype(np.float16), x.astype(ml_dtypes.bfloat16)]:
+        for layout in ("BCHW", "BHWC", "BWHC"):
+            p = Pool(2, pads=1, layout=layout)
+            assert np.array_equal(BACKEND.max_pool(cells, p), reference.max_pool(cells, p))
+    assert reductions.reduce_windows.signatures == signatures
+
+
+def test_inputs_stay_writable():
+    x = np.ones((1, 1, 2, 2), np.float32)
+    BACKEND.avg_pool(x, Pool(2))
+    assert x.flags.writeable
+
+
+@pytest.mark.parametrize("op", POOLS)
+def test_a_dy_of_the_wrong_shape_is_refused(op):
+    x, dy = np.ones((1, 1, 4, 6), np.float32), np.ones((1, 1, 3, 2), np.float32)
+    with pytest.raises(InvalidParameter, match=r"dy\.shape"):
+        getattr(BACKEND, f"{op}_backward")(x, dy, Pool(2))
+
+
+def test_an_average_of_integers_is_refused():
+    with pytest.raises(InvalidParameter, match=r"x\.dtype"):
+        BACKEND.avg_pool(np.ones((1, 1, 2, 2), np.int32), Pool(2))
+
+
+@pytest.mark.parametrize("layout", ["BCHW", "BHWC", "BWHC"])
+def test_a_tie_goes_to_the_first_row_although_columns_are_searched_last(layout):
+    plane = np.array([[[[0, 1], [1, 0]]]], np.float32)
+    x = plane.transpose(["BCHW".index(letter) for letter in layout])
+    assert BACKEND.max_pool_indices(x, Pool(2, layout=layout)).item() == 1
+
+
+def test_kernels_take_uneven_windows_along_any_axis():
+    x = np.arange(10, dtype=np.float32).reshape(1, 5, 2)
+    frame = Frame(x.shape, (1,), [np.array([(0, 2, 1, 2), (1, 3, 1, 3), (3, 2, 1, 2)], WINDOW)])
+    y = np.empty(frame.output_shape, np.float32)
+    cells = frame.read(x, np.float32)
+    frame.fill(y, np.float32, reductions.reduce_windows, cells, frame.tables, False)
+    assert y.tolist() == [[[1, 2], [4, 5], [7, 8]]]
+
+
+def test_the_environment_names_the_compiler_and_the_processor():
+    assert {"numba", "llvmlite", "device"} <= BACKEND.environment().keys()
