@@ -1,8 +1,9 @@
 """What a result may claim, in the words that the terminal, the pages and the badge share."""
 
 import shlex
+from dataclasses import replace
 
-from .record import OpResult, Result
+from .record import OpResult, Result, SourceFile
 from .text import percent, plural
 from .totals import Totals, branch_totals
 
@@ -30,7 +31,7 @@ def coverage_claim(result: Result) -> str:
     totals = branch_totals(result)
     if not totals.measured:
         return "not measured"
-    parts = [branch_share(totals)]
+    parts = [_branch_share(totals)]
     if totals.taken == totals.total and totals.lines_run < totals.lines:
         parts.append(f"{plural(totals.lines - totals.lines_run, 'line')} not run")
     if result.adapter_only is not None:
@@ -42,7 +43,11 @@ def coverage_claim(result: Result) -> str:
     return ", ".join(parts)
 
 
-def branch_share(totals: Totals) -> str:
+def file_claim(result: Result, source: SourceFile) -> str:
+    return coverage_claim(replace(result, coverage=[source]))
+
+
+def _branch_share(totals: Totals) -> str:
     return f"{percent(totals.taken, totals.total)} of branches" if totals.total else "no branches"
 
 
@@ -54,6 +59,24 @@ def op_verdict(result: Result, op: OpResult) -> str:
     if not op.counts.judged or op.counts.unsupported > op.counts.judged:
         return "incomplete"
     return "known" if op.counts.known else "passed"
+
+
+def out_of_scope(result: Result) -> dict[tuple[str, ...], list[str]]:
+    """The ops, by the traits that `supports` rules out for them. Most ops share theirs."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for op in result.ops:
+        if op.out_of_scope:
+            groups.setdefault(tuple(op.out_of_scope), []).append(op.op)
+    return groups
+
+
+def refusals(result: Result) -> dict[str, dict[str, int]]:
+    """The number of refused cases, by reason and then by op."""
+    groups: dict[str, dict[str, int]] = {}
+    for op in result.ops:
+        for reason, count in op.refusals.items():
+            groups.setdefault(reason, {})[op.op] = count
+    return groups
 
 
 def replay_command(result: Result, case_id: str) -> str:

@@ -36,6 +36,10 @@ def source_page(path: str) -> str:
     return f"source/{_slug(path)}.html"
 
 
+def op_anchor(op: str) -> str:
+    return "op-" + re.sub(r"[^A-Za-z0-9]", "_", op)
+
+
 def _slug(text: str) -> str:
     """A readable name. The digest keeps apart texts that differ only in what was dropped."""
     digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:8]

@@ -1,17 +1,71 @@
-"""The static site."""
+"""The static site: an index, and for each backend a certificate, heat maps and source pages."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 from . import layout
+from .badge import badge
+from .coverage_formats import cobertura, coverage_data, lcov
 from .folder import replace_files
-from .record import Result
-from .store import write_result
+from .junit import junit
+from .listing import listing
+from .record import OpResult, Result
+from .rendering import render
+from .store import check_out_dir, record_files
+from .text import visible
+from .totals import branch_totals
 
 
 def write_site(results: Iterable[Result], out_dir: str | Path) -> Path:
     """Write the whole report, result.json included, and return the path of its index."""
+    results = list(results)
+    check_out_dir(out_dir, [result.backend for result in results])
     for result in results:
-        write_result(result, out_dir)
-    replace_files(Path(out_dir), {layout.INDEX: b"<!doctype html><title>poolcert</title>"})
+        replace_files(layout.backend_folder(out_dir, result.backend), _backend_files(result))
+    replace_files(Path(out_dir), {layout.INDEX: _index(results)})
     return Path(out_dir) / layout.INDEX
+
+
+def _backend_files(result: Result) -> dict[str, bytes]:
+    files = record_files(result) | _exports(result) | _source_pages(result)
+    files[layout.BADGE] = badge(result).encode()
+    if any(op.traits for op in result.ops):
+        files[layout.HEAT_MAPS] = render("traits.html", result=result, heat_map=_heat_map)
+    files[layout.INDEX] = render("certificate.html", result=result, written=set(files))
+    return files
+
+
+def _exports(result: Result) -> dict[str, bytes]:
+    files = {layout.JUNIT: junit(result)}
+    # With nothing measured, other tools would read an empty file as full coverage.
+    if branch_totals(result).lines:
+        files |= {layout.LCOV: lcov(result), layout.COBERTURA: cobertura(result)}
+    if data := coverage_data(result):
+        files[layout.COVERAGE_DATA] = data
+    return files
+
+
+def _source_pages(result: Result) -> dict[str, bytes]:
+    return {
+        layout.source_page(source.path): render(
+            "source.html", result=result, source=source, rows=listing(source)
+        )
+        for source in result.coverage
+    }
+
+
+def _heat_map(op: OpResult) -> dict[str, object]:
+    """What heat_map.js draws from. The matrices are symmetric, so half of each is enough."""
+    pairs = {
+        outcome: [row[: number + 1] for number, row in enumerate(matrix)]
+        for outcome, matrix in op.pairs.items()
+    }
+    return {"traits": [visible(trait) for trait in op.traits], "pairs": pairs}
+
+
+def _index(results: list[Result]) -> bytes:
+    table: dict[str, dict[str, OpResult]] = {}
+    for result in results:
+        for op in result.ops:
+            table.setdefault(op.op, {})[result.backend] = op
+    return render("index.html", results=results, table=table)

@@ -1,0 +1,104 @@
+"""The counts in other tools' formats: LCOV, Cobertura and coverage.py's data file."""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from xml.etree.ElementTree import Element
+
+from .record import Line, Result, SourceFile
+from .text import one_line
+from .totals import Totals, branch_totals, branches_taken, counted_lines, file_totals
+from .xml_tree import add, document
+
+
+def lcov(result: Result) -> bytes:
+    records = (record for source in _measured(result) for record in _lcov_records(source))
+    return "".join(f"{record}\n" for record in records).encode()
+
+
+def cobertura(result: Result) -> bytes:
+    totals = branch_totals(result)
+    summary = {
+        "lines-covered": str(totals.lines_run),
+        "lines-valid": str(totals.lines),
+        "branches-covered": str(totals.taken),
+        "branches-valid": str(totals.total),
+        "version": "poolcert",
+        "timestamp": str(int(time.time() * 1000)),
+    }
+    root = Element("coverage", _rates(totals) | summary)
+    add(add(root, "sources"), "source", text=".")
+    package = add(add(root, "packages"), "package", {"name": result.backend} | _rates(totals))
+    classes = add(package, "classes")
+    for source in _measured(result):
+        _add_class(classes, source)
+    return document(root)
+
+
+def coverage_data(result: Result) -> bytes | None:
+    """The lines of Python that ran, if any Python was measured. The format holds no counts."""
+    ran = {
+        # coverage.py looks files up by their real, absolute path.
+        os.path.realpath(_location(source)): [line.line for line in source.lines if line.count]
+        for source in _measured(result)
+        if source.language == "python"
+    }
+    if not ran:
+        return None
+    from coverage import CoverageData  # slow to import, and of no use to a shader's report
+
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "data")
+        data = CoverageData(path)
+        data.add_lines(ran)
+        return path.read_bytes()
+
+
+def _measured(result: Result) -> list[SourceFile]:
+    return [source for source in result.coverage if counted_lines(source)]
+
+
+def _location(source: SourceFile) -> str:
+    return one_line(source.location or source.path)
+
+
+def _lcov_records(source: SourceFile) -> Iterator[str]:
+    lines, totals = counted_lines(source), file_totals(source)
+    yield from ("TN:", f"SF:{_location(source)}")
+    for line in lines:
+        for number, branch in enumerate(line.branches):
+            # A dash is LCOV's mark for a branch whose condition never ran.
+            yield f"BRDA:{line.line},0,{number},{branch.count or (0 if line.count else '-')}"
+    yield from (f"BRF:{totals.total}", f"BRH:{totals.taken}")
+    yield from (f"DA:{line.line},{line.count}" for line in lines)
+    yield from (f"LF:{totals.lines}", f"LH:{totals.lines_run}", "end_of_record")
+
+
+def _add_class(classes: Element, source: SourceFile) -> None:
+    names = {"name": source.path, "filename": _location(source)}
+    element = add(classes, "class", names | _rates(file_totals(source)))
+    add(element, "methods")
+    lines = add(element, "lines")
+    for line in counted_lines(source):
+        add(lines, "line", {"number": str(line.line), "hits": str(line.count)} | _conditions(line))
+
+
+def _conditions(line: Line) -> dict[str, str]:
+    taken, total = branches_taken(line), len(line.branches)
+    if not total:
+        return {"branch": "false"}
+    return {"branch": "true", "condition-coverage": f"{100 * taken // total}% ({taken}/{total})"}
+
+
+def _rates(totals: Totals) -> dict[str, str]:
+    return {
+        "line-rate": _rate(totals.lines_run, totals.lines),
+        "branch-rate": _rate(totals.taken, totals.total),
+        "complexity": "0",
+    }
+
+
+def _rate(part: int, whole: int) -> str:
+    return f"{10_000 * part // whole / 10_000:g}" if whole else "1"

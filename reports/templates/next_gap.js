@@ -1,0 +1,16 @@
+"use strict";
+const gaps = [...document.querySelectorAll("tr.gap")];
+const lineOf = (id) => Number(id.replace(/\D/g, ""));
+
+function goToNextGap(event) {
+  event.preventDefault();
+  const gap = gaps.find((row) => lineOf(row.id) > lineOf(location.hash)) ?? gaps[0];
+  gap.querySelector("details")?.setAttribute("open", "");
+  location.hash = gap.id;
+  gap.scrollIntoView(); // With a single gap the hash stays the same, and the page would not move.
+}
+
+document.getElementById("next-gap").addEventListener("click", goToNextGap);
+document.addEventListener("keydown", (event) => {
+  if (event.key === "n" && !event.ctrlKey && !event.metaKey && !event.altKey) goToNextGap(event);
+});
