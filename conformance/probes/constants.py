@@ -1,0 +1,65 @@
+"""The integers that a piece of source mentions: a search's best guesses for sizes."""
+
+import ast
+import operator
+from collections.abc import Callable, Iterator
+
+_OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.LShift: operator.lshift,
+    ast.Pow: operator.pow,
+}
+
+
+class Constants:
+    def __init__(self, module: ast.Module) -> None:
+        self._named: dict[str, tuple[int, ...]] = {}
+        self._define(module.body)
+
+    def within(self, node: ast.AST) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(self._mentioned(node)))
+
+    def _define(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            match statement:
+                case ast.ClassDef(body=body):
+                    self._define(body)
+                case ast.Assign(
+                    targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=values)
+                ) if len(targets) == len(values):
+                    for one, its_value in zip(targets, values, strict=True):
+                        self._named[ast.unparse(one)] = self.within(its_value)
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    self._named[name] = self.within(value)
+                case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value):
+                    self._named[name] = self.within(value)
+
+    def _mentioned(self, node: ast.AST) -> Iterator[int]:
+        if (value := self._value(node)) is not None:
+            yield value
+        elif isinstance(node, ast.Name | ast.Attribute):
+            yield from self._named.get(node.id if isinstance(node, ast.Name) else node.attr, ())
+        elif isinstance(node, ast.Subscript):
+            yield from self._mentioned(node.value)  # the 3 of `shape[3]` is no size
+        else:
+            for child in ast.iter_child_nodes(node):
+                yield from self._mentioned(child)
+
+    def _value(self, node: ast.AST) -> int | None:
+        match node:
+            case ast.Constant(value=int(value)) if not isinstance(value, bool):
+                return value
+            case ast.Name(id=name) if len(self._named.get(name, ())) == 1:
+                return self._named[name][0]
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                inner = self._value(operand)
+                return None if inner is None else -inner
+            case ast.BinOp(op=op) if type(op) in _OPERATORS:
+                left, right = self._value(node.left), self._value(node.right)
+                limit = 64 if isinstance(op, ast.Pow | ast.LShift) else 2**64
+                if left is not None and right is not None and 0 < right <= limit:
+                    return _OPERATORS[type(op)](left, right)
+        return None

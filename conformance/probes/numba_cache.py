@@ -1,0 +1,76 @@
+"""A cache for instrumented machine code, apart from the one that the shipped code uses.
+
+numba's own has an index that two workers can overwrite, which pairs a signature with another's
+code. Here each entry is one file, named after its key and written in one step.
+"""
+
+import hashlib
+import os
+import pickle
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numba
+import platformdirs
+from numba.core import serialize
+
+_KEPT_SECONDS = 14 * 24 * 3600
+
+
+class Folder:
+    """The entries for one version of the sources."""
+
+    def __init__(self, fingerprint: str) -> None:
+        self.path = platformdirs.user_cache_path("poolcert") / "numba" / fingerprint
+        self.writable = True
+        with suppress(OSError):  # a run without a cache is only slower
+            self.path.mkdir(parents=True, exist_ok=True)
+            os.utime(self.path)
+            _remove_unused(self.path.parent)
+
+    def entries(self, cache_path: str, filename_base: str, source_stamp: object) -> "Entries":
+        return Entries(self, repr((numba.__version__, cache_path, filename_base, source_stamp)))
+
+
+@dataclass
+class Entries:
+    """One function's entries, with the methods of numba's IndexDataCacheFile."""
+
+    folder: Folder
+    function: str
+
+    def load(self, key: object) -> object:
+        try:
+            stored_key, data = pickle.loads(self._file(key).read_bytes())
+        except Exception:  # missing or damaged: compile again
+            return None
+        return data if stored_key == key else None
+
+    def save(self, key: object, data: object) -> None:
+        if self.folder.writable:
+            file = self._file(key)
+            partial = file.with_suffix(f".{os.getpid()}")
+            with suppress(OSError):
+                partial.write_bytes(serialize.dumps((key, data)))
+                partial.replace(file)
+
+    def flush(self) -> None:
+        for file in self.folder.path.glob(f"{_digest(self.function)}-*.nbc"):
+            file.unlink(missing_ok=True)
+
+    def _file(self, key: object) -> Path:
+        return self.folder.path / f"{_digest(self.function)}-{_digest(repr(key))}.nbc"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def _remove_unused(parent: Path) -> None:
+    """Each edit of a source starts a new folder."""
+    for folder in parent.iterdir():
+        if folder.stat().st_mtime < time.time() - _KEPT_SECONDS:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,108 @@
+"""The functions of `counters`, as machine code for numba.
+
+They reach the arrays through named symbols: an address would be stale in the next process.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from llvmlite import binding, ir
+from numba.core import imputils, types
+from numba.extending import lower_builtin, type_callable
+
+from . import counters
+
+_INT64 = ir.IntType(64)
+_ARRAYS = {"counts": counters.counts, "tracing": counters.tracing, "operands": counters.operands}
+
+
+def link() -> None:
+    for name, array in _ARRAYS.items():
+        binding.add_symbol(f"poolcert_{name}", array.ctypes.data)
+
+
+def _item(builder: Any, array: str, index: Any) -> Any:
+    name = f"poolcert_{array}"
+    symbol = builder.module.globals.get(name)
+    if symbol is None:
+        symbol = ir.GlobalVariable(builder.module, ir.ArrayType(_INT64, _ARRAYS[array].size), name)
+    return builder.gep(symbol, [_INT64(0), index])
+
+
+def _cell(builder: Any, row: Any, column: int) -> Any:
+    start = builder.mul(row, _INT64(len(counters.COLUMNS)))
+    return _item(builder, "operands", builder.add(start, _INT64(column)))
+
+
+def _add(builder: Any, counter: Any, amount: int) -> None:
+    # Any function may be called from a `prange`.
+    builder.atomic_rmw("add", _item(builder, "counts", counter), _INT64(amount), "monotonic")
+
+
+def _while_tracing(builder: Any) -> Any:
+    enabled = builder.trunc(builder.load(_item(builder, "tracing", _INT64(0))), ir.IntType(1))
+    return builder.if_then(enabled, likely=False)
+
+
+def _exhaust(builder: Any, counter: Any, _: Any) -> None:
+    # A compiled comprehension runs out unless it raises, so its end is counted in advance.
+    _add(builder, counter, 1)
+
+
+def _left(builder: Any, row: Any, number: Any) -> None:
+    if number is not None:
+        with _while_tracing(builder):
+            builder.store(_INT64(1), _cell(builder, row, counters.PENDING))
+            builder.store(number, _cell(builder, row, counters.HELD))
+
+
+def _right(builder: Any, row: Any, number: Any) -> None:
+    if number is None:
+        return
+    cell = partial(_cell, builder, row)
+    with _while_tracing(builder):
+        held, pending = builder.load(cell(counters.HELD)), builder.load(cell(counters.PENDING))
+        builder.store(_INT64(0), cell(counters.PENDING))
+        below = builder.icmp_signed("<", held, number)
+        distance = builder.select(below, builder.sub(number, held), builder.sub(held, number))
+        closeness = builder.mul(builder.sub(_INT64(counters.FAR), distance), pending)
+        # Threads may race here. That can only misguide the search, never change a count.
+        best = builder.load(cell(counters.CLOSENESS))
+        with builder.if_then(builder.icmp_signed(">", closeness, best)):
+            builder.store(closeness, cell(counters.CLOSENESS))
+            builder.store(held, cell(counters.LEFT))
+            builder.store(number, cell(counters.RIGHT))
+
+
+def _define_counter(function: Callable[..., object], amount: int) -> None:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        _add(builder, context.cast(builder, arguments[0], signature.args[0], types.int64), amount)
+        return context.get_constant(types.boolean, False)
+
+    type_callable(function)(lambda context: lambda counter: types.boolean)
+    lower_builtin(function, types.Integer)(lower)
+
+
+def _define_identity(function: Callable[..., object], effect: Callable[..., None]) -> None:
+    """`function(index, value)` returns `value`. `effect` sees it only if it is an integer."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        index, number = (
+            context.cast(builder, value, kind, types.int64)
+            if isinstance(kind, types.Integer)
+            else None
+            for value, kind in zip(arguments, signature.args, strict=True)
+        )
+        effect(builder, index, number)
+        return imputils.impl_ret_borrowed(context, builder, signature.return_type, arguments[1])
+
+    type_callable(function)(lambda context: lambda index, value: value)
+    lower_builtin(function, types.Integer, types.Any)(lower)
+
+
+_define_counter(counters.hit, 1)
+_define_counter(counters.unhit, -1)
+_define_identity(counters.exhaust, _exhaust)
+_define_identity(counters.left, _left)
+_define_identity(counters.right, _right)

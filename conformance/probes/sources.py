@@ -1,0 +1,138 @@
+"""Which files make up a backend."""
+
+import hashlib
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.util import decode_source
+from pathlib import Path
+
+from ...backends import Backend
+from .wrappers import module_file, why_wrapper
+
+_BACKENDS = Path(sys.modules[Backend.__module__].__file__ or "").resolve().parent
+_POOLCERT = [
+    _BACKENDS.with_name(name) for name in ("backends", "conformance", "reference", "reports")
+]
+_SUFFIXES = {
+    "python": ".py",
+    "glsl": ".glsl .comp .cs",
+    "c": ".c .h",
+    "cpp": ".cc .cpp .cxx .hpp",
+    "fortran": ".f .f90 .f95 .f03 .f08",
+}
+_LANGUAGES = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file as it was read once, so that an edit during the run cannot shift the counts."""
+
+    path: str  # relative to the adapter's folder
+    file: Path | None = None
+    language: str = "python"
+    text: str = ""
+    sha256: str = ""
+    unmeasured: str | None = None
+
+
+@dataclass(frozen=True)
+class Sources:
+    root: Path  # the adapter's folder
+    files: tuple[Source, ...]
+    adapter_only: str | None = None  # why these files are only a wrapper, if they are
+
+    @property
+    def measurable(self) -> list[Source]:
+        return [source for source in self.files if not source.unmeasured]
+
+    def union(self, other: "Sources") -> "Sources":
+        """Workers that ran different cases may have imported different modules."""
+        files = {source.path: source for source in (*other.files, *self.files)}
+        reasons = filter(None, (self.adapter_only, other.adapter_only))
+        return Sources(
+            self.root, tuple(files[path] for path in sorted(files)), min(reasons, default=None)
+        )
+
+
+def find_sources(cls: type[Backend]) -> Sources:
+    """The files to measure. Call it after some cases have run, so that lazy imports are seen."""
+    adapter = _file_of(cls)
+    if adapter is None:
+        reason = (
+            f"{cls.__name__} is defined in a script, a notebook or a function; "
+            "to measure it, move it to the top level of a module"
+        )
+        return Sources(Path.cwd(), (Source(cls.__name__, unmeasured=reason),))
+    files = _listed(cls, adapter) if cls.sources is not None else {adapter, *_loaded(adapter)}
+    found = sorted((_read(file, adapter.parent) for file in files), key=lambda one: one.path)
+    texts = {one.file: one.text for one in found if one.file and not one.unmeasured}
+    return Sources(adapter.parent, tuple(found), why_wrapper(texts))
+
+
+def _file_of(cls: type) -> Path | None:
+    if cls.__module__ in ("__main__", "__mp_main__") or "<locals>" in cls.__qualname__:
+        return None
+    return module_file(sys.modules.get(cls.__module__))
+
+
+def _listed(cls: type[Backend], adapter: Path) -> set[Path]:
+    # An inherited list is relative to the file that wrote it.
+    owner = next(base for base in cls.__mro__ if "sources" in vars(base))
+    folder = (_file_of(owner) or adapter).parent
+    names = [cls.sources] if isinstance(cls.sources, str) else cls.sources or ()
+    return {(folder / name).resolve() for name in names}
+
+
+def _loaded(adapter: Path) -> Iterator[Path]:
+    home = _home(adapter)
+    built_in = adapter.is_relative_to(_BACKENDS)
+    for name, module in list(sys.modules.items()):
+        file = module_file(module)
+        if file is None or file.suffix != ".py" or name in ("__main__", "__mp_main__"):
+            continue
+        if file.is_relative_to(home) and (built_in or not _is_foreign(file, home)):
+            yield file
+
+
+def _home(adapter: Path) -> Path:
+    """The adapter's package or folder, or just its file if the folder is everybody's."""
+    home = adapter.parent
+    if home == _BACKENDS or _holds_installed_code(home):
+        return adapter
+    while home.parent != _BACKENDS and all(
+        (folder / "__init__.py").is_file() for folder in (home, home.parent)
+    ):
+        home = home.parent
+    return home
+
+
+def _is_foreign(file: Path, home: Path) -> bool:
+    between = [folder for folder in file.parents if home in folder.parents]
+    return any(map(file.is_relative_to, _POOLCERT)) or any(
+        _holds_installed_code(folder) or (folder / "pyvenv.cfg").is_file() for folder in between
+    )
+
+
+def _holds_installed_code(folder: Path) -> bool:
+    standard_library = Path(sysconfig.get_path("stdlib")).resolve()
+    return folder.name in ("site-packages", "dist-packages") or folder == standard_library
+
+
+def _read(file: Path, root: Path) -> Source:
+    path = Path(os.path.relpath(file, root)).as_posix()
+    language = _LANGUAGES.get(file.suffix.lower(), "text")
+    try:
+        data = file.read_bytes()
+        text = decode_source(data) if language == "python" else data.decode(errors="replace")
+    except OSError as error:
+        return Source(path, file, language, unmeasured=f"cannot be read: {error.strerror}")
+    except (SyntaxError, UnicodeError) as error:
+        return Source(path, file, language, unmeasured=f"cannot be decoded: {error}")
+    reason = (
+        None if language == "python" else f"there is no probe for {file.suffix or 'such'} files"
+    )
+    shown = "" if "\0" in text else text
+    return Source(path, file, language, shown, hashlib.sha256(data).hexdigest(), reason)

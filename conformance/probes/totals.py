@@ -1,0 +1,105 @@
+"""The parent's side: the sum of all workers' tallies, laid over the source files."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...reports.record import Branch, Line, SourceFile
+from .instrument import UNINSTRUMENTABLE, instrument, why_not
+from .model import Gap, Outline, Site, Tally
+from .sources import Source, Sources
+
+
+class Coverage:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._counts: Counter[Site] = Counter()
+        self._setup: Counter[Site] = Counter()
+        self._imports: dict[str, Counter[Site]] = {}
+        self._witnesses: dict[Site, str] = {}
+        self._outlines: dict[str, Outline] = {}
+        self._unmeasured = {one.path: one.unmeasured for one in sources.files if one.unmeasured}
+        for source in sources.measurable:
+            try:
+                self._outlines[source.path] = instrument(source).outline
+            except UNINSTRUMENTABLE as error:
+                self._unmeasured[source.path] = why_not(error)
+
+    def add(self, tally: Tally) -> None:
+        """Add what some cases did. A branch keeps its first witness."""
+        self._counts.update(tally.counts)
+        for site, case_id in tally.witnesses.items():
+            self._witnesses.setdefault(site, case_id)
+        self._add_once(tally)
+
+    def add_setup(self, tally: Tally) -> None:
+        """Add what loading the backend did. Every worker does that, and it counts once."""
+        self._setup |= Counter(tally.counts)
+        self._add_once(tally)
+
+    def files(self) -> list[SourceFile]:
+        counts = self._total()
+        return [self._file(source, counts) for source in self._sources.files]
+
+    def gaps(self) -> list[Gap]:
+        counts = self._total()
+        measured = [path for path in self._outlines if path not in self._unmeasured]
+        return [gap for path in measured for gap in self._gaps(self._outlines[path], counts)]
+
+    def _add_once(self, tally: Tally) -> None:
+        for path, counts in tally.imports.items():
+            self._imports[path] = self._imports.get(path, Counter()) | Counter(counts)
+        self._unmeasured = tally.unmeasured | self._unmeasured
+
+    def _total(self) -> Counter[Site]:
+        return sum(self._imports.values(), self._counts + self._setup)
+
+    def _file(self, source: Source, counts: Counter[Site]) -> SourceFile:
+        reason = self._unmeasured.get(source.path)
+        return SourceFile(
+            path=source.path,
+            lines=[] if reason else self._lines(self._outlines[source.path], counts),
+            language=source.language,
+            text=source.text,
+            sha256=source.sha256,
+            location=_location(source.file),
+            unmeasured=reason,
+        )
+
+    def _lines(self, outline: Outline, counts: Counter[Site]) -> list[Line]:
+        lines = {number: Line(number, counts[site]) for number, site in outline.lines.items()}
+        for decision in outline.decisions:
+            # A decision in the middle of a statement may have a line to itself.
+            reached = sum(counts[site] for site in decision.branches)
+            for site in decision.branches:
+                _, number, _, label = site
+                line = lines.setdefault(number, Line(number, reached))
+                if site not in outline.waived:
+                    line.branches.append(Branch(counts[site], label, self._witnesses.get(site)))
+        for line in lines.values():
+            line.excluded = line.line in outline.excluded
+        return [lines[number] for number in sorted(lines)]
+
+    def _gaps(self, outline: Outline, counts: Counter[Site]) -> Iterator[Gap]:
+        for decision in outline.decisions:
+            if not any(counts[site] for site in decision.branches):
+                continue
+            witness = next(filter(None, map(self._witnesses.get, decision.branches)), None)
+            for site in decision.branches:
+                path, line, _, _ = site
+                if not (counts[site] or line in outline.excluded or site in outline.waived):
+                    yield Gap(
+                        key=site,
+                        path=path,
+                        lines=decision.lines,
+                        constants=decision.constants,
+                        witness=witness,
+                        comparisons=decision.comparisons,
+                    )
+
+
+def _location(file: Path | None) -> str:
+    if file is None:
+        return ""
+    here = Path.cwd().resolve()
+    return (file.relative_to(here) if file.is_relative_to(here) else file).as_posix()

@@ -1,0 +1,129 @@
+"""Whether measured code does the work itself.
+
+Any import may do the work unless it is measured too, or is known to offer only building blocks.
+So a library that nobody thought of makes a certificate claim too little, never too much.
+"""
+
+import ast
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+
+from ...backends import Backend
+from .syntax import dotted, is_planning, truth
+
+_POOLCERT = Backend.__module__.partition(".")[0]
+_BUILDING_BLOCKS = {
+    *sys.stdlib_module_names,
+    *("numpy", "numba", "llvmlite", "ml_dtypes", "typing_extensions", "attr", "attrs"),
+    *("pytest", "hypothesis", "rich", "tqdm"),
+}
+# The parts of those that run code elsewhere.
+_DOORS = (
+    *("ctypes", "subprocess", "multiprocessing", "socket", "http", "urllib.request", "xmlrpc"),
+    *("os.system", "os.popen", "concurrent.futures.ProcessPoolExecutor"),
+    *("numpy.ctypeslib", "numpy.f2py", "numba.cuda"),
+)
+
+
+def why_wrapper(texts: Mapping[Path, str]) -> str | None:
+    """`texts` holds the source of each measured file."""
+    modules = {module_file(module): module for module in list(sys.modules.values())}
+    helpers = {
+        _unmeasured_helper(name, texts)
+        for file, text in texts.items()
+        if file in modules
+        for name in _imported_names(text, modules[file].__package__ or "")
+    }
+    names = ", ".join(sorted(filter(None, helpers)))
+    return f"it hands work to code that is not measured: {names}" if names else None
+
+
+def module_file(module: object) -> Path | None:
+    if not issubclass(type(module), ModuleType):
+        return None
+    # Plain attribute access would wake a lazy module.
+    file = object.__getattribute__(module, "__dict__").get("__file__")
+    return Path(file).resolve() if isinstance(file, str) and Path(file).is_file() else None
+
+
+def _imported_names(text: str, package: str) -> set[str]:
+    """The full name of each imported thing that the code uses, such as `torch.nn.AvgPool2d`."""
+    try:
+        nodes = list(_running_nodes(ast.parse(text)))
+    except (SyntaxError, ValueError, RecursionError):
+        return set()
+    bindings = [binding for node in nodes for binding in _bindings(node, package)]
+    names = {target for alias, target in bindings if alias == "*"}
+    for chain in set(map(dotted, nodes)):
+        head, dot, rest = chain.partition(".")
+        names |= {target + dot + rest for alias, target in bindings if alias == head}
+    return names
+
+
+def _running_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    if isinstance(node, ast.If) and truth(node.test) is False:
+        children: list[ast.AST] = [*node.orelse]
+    else:
+        children = [] if dotted(node) else list(ast.iter_child_nodes(node))
+    for child in children:
+        if not (isinstance(node, ast.ClassDef) and is_planning(child)):
+            yield from _running_nodes(child)
+
+
+def _bindings(node: ast.AST, package: str) -> Iterator[tuple[str, str]]:
+    """Each local name that `node` imports, or "*" if that is unknown, and what it stands for."""
+    match node:
+        case ast.Import(names=names):
+            for alias in names:
+                top = alias.name.partition(".")[0]
+                yield (alias.asname, alias.name) if alias.asname else (top, top)
+        case ast.ImportFrom(module=module, names=names, level=level):
+            base = package.rsplit(".", level - 1)[0] if level else ""
+            for alias in names:
+                parts = (base, module, alias.name.strip("*"))
+                yield alias.asname or alias.name, ".".join(filter(None, parts))
+        case ast.Call(func=function, args=[ast.Constant(value=str(name)), *_]):
+            if dotted(function).endswith(("import_module", "__import__")):
+                yield "*", name
+
+
+def _unmeasured_helper(name: str, measured: Mapping[Path, str]) -> str | None:
+    module_name, module, member = _resolve(name)
+    top = name.partition(".")[0]
+    if module is None or module_file(module) in measured:
+        return None
+    if top == _POOLCERT:
+        return name if _computes(module_name, member) else None
+    if top in _BUILDING_BLOCKS:
+        return next((door for door in _DOORS if f"{name}.".startswith(f"{door}.")), None)
+    own_package = module_file(sys.modules.get(top)) in measured
+    return module_name if own_package else top
+
+
+def _resolve(name: str) -> tuple[str, ModuleType | None, object]:
+    """The innermost loaded module on the way to `name`, and the member that comes next."""
+    module_name, member = name, ""
+    while module_name and sys.modules.get(module_name) is None:
+        module_name, _, member = module_name.rpartition(".")
+    module = sys.modules.get(module_name)
+    return module_name, module, vars(module).get(member) if module and member else module
+
+
+def _computes(module_name: str, member: object) -> bool:
+    """Whether a part of poolcert gives answers, as opposed to parameters and geometry."""
+    if isinstance(member, type) and issubclass(member, Backend):
+        return member is not Backend
+    if module_name.startswith(f"{_POOLCERT}.backends"):
+        runs_kernels = getattr(member, "__name__", "") in ("load", "Shader", "Library")
+        return runs_kernels or "_backend" in module_name
+    if not module_name.startswith(f"{_POOLCERT}.reference"):
+        return False
+    if inspect.isfunction(member):
+        parameters = list(inspect.signature(member).parameters)
+        return parameters[:1] in (["x"], ["xs"]) and "p" in parameters
+    # The whole module and the table of ops serve to look an op up by name.
+    return isinstance(member, ModuleType) or (isinstance(member, Mapping) and "avg_pool" in member)
