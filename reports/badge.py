@@ -7,7 +7,7 @@ from .record import Result
 from .text import one_line
 
 _COLOURS = {"certified": "#1f7a4d", "failed": "#b8322c", "incomplete": "#8a6100"}
-_LETTER_WIDTH = 6.3
+_LETTER_WIDTH = 6.0
 _MARGIN = 7
 _LONGEST_PART = 36
 

@@ -19,7 +19,7 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
     """Make `files` all that poolcert has in `folder`, and touch nothing else there."""
     check_names(folder, files)
     with _explained(folder):
-        earlier = _owned(folder)
+        earlier = owned_files(folder)
         # Claim the names first, so that the next run can clean up after an interrupted one.
         _write_manifest(folder, earlier | files.keys())
         for name, content in files.items():
@@ -32,7 +32,7 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
 def check_names(folder: Path, names: Iterable[str]) -> None:
     """Raise unless each of `names` can be written without harm to a file of the user's."""
     with _explained(folder):
-        owned = _owned(folder)
+        owned = owned_files(folder)
         for name in names:
             path = folder / name
             if not is_inside(folder, name):
@@ -62,7 +62,7 @@ def _check_writable(folder: Path) -> None:
     probe.unlink()
 
 
-def _owned(folder: Path) -> set[str]:
+def owned_files(folder: Path) -> set[str]:
     path = folder / MANIFEST
     if not os.path.lexists(path):
         return set()

@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from . import claims, finding_text, layout, planes, text, totals
@@ -24,7 +24,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        optimized=False,  # most templates are used once, so optimizing costs more than it saves
+        bytecode_cache=_bytecode_cache(),
     )
     environment.globals.update(
         asset=_asset,
@@ -37,6 +37,14 @@ def _environment() -> Environment:
     environment.filters.update(number="{:,}".format, plural=text.plural)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
+
+
+def _bytecode_cache() -> FileSystemBytecodeCache | None:
+    """Compiling the templates takes several times as long as filling them in."""
+    try:
+        return FileSystemBytecodeCache(pattern="poolcert-%s.cache")
+    except (OSError, RuntimeError):  # there is no temporary folder that only this user can write
+        return None
 
 
 @cache

@@ -11,7 +11,7 @@ import msgspec
 
 from . import layout
 from .errors import ReportError
-from .folder import check_names, replace_files
+from .folder import check_names, owned_files, replace_files
 from .record import FORMAT, Result
 
 __all__ = ["ReportError", "check_out_dir", "read_results", "record_files", "write_result"]
@@ -24,6 +24,8 @@ class _Header(msgspec.Struct):
 def check_out_dir(out_dir: str | Path, names: Iterable[str]) -> None:
     """Raise now, not after a long run, if these backends' reports cannot go in `out_dir`."""
     check_names(Path(out_dir), [layout.INDEX])
+    if layout.RESULT in owned_files(Path(out_dir)):
+        raise ReportError(f"{out_dir} is one backend's folder in a report: choose another --out")
     taken = set()
     for name in names:
         folder = layout.backend_folder(out_dir, name)
@@ -56,7 +58,7 @@ def read_results(path: str | Path) -> list[Result]:
     path = Path(path)
     if not path.is_dir():
         return [_read(path)]
-    files = sorted(path.glob(layout.RESULT)) or sorted(path.glob(f"*/{layout.RESULT}"))
+    files = sorted(path.glob(f"*/{layout.RESULT}")) or sorted(path.glob(layout.RESULT))
     if not files:
         raise ReportError(f"{path} holds no {layout.RESULT}: is it the --out of a run?")
     return [_read(file) for file in files]
