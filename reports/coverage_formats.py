@@ -1,5 +1,6 @@
 """The counts in other tools' formats: LCOV, Cobertura and coverage.py's data file."""
 
+import ast
 import os
 import time
 from collections.abc import Iterator
@@ -41,9 +42,10 @@ def coverage_data(result: Result) -> bytes | None:
     """The lines of Python that ran, if any Python was measured. The format holds no counts."""
     ran = {
         # coverage.py looks files up by their real, absolute path.
-        os.path.realpath(_location(source)): [line.line for line in source.lines if line.count]
+        os.path.realpath(_location(source)): _python_lines_run(source)
         for source in _measured(result)
-        if source.language == "python"
+        # Code from a notebook has no file, and `coverage report` would stop at it.
+        if source.language == "python" and source.location
     }
     if not ran:
         return None
@@ -54,6 +56,18 @@ def coverage_data(result: Result) -> bytes | None:
         data = CoverageData(path)
         data.add_lines(ran)
         return path.read_bytes()
+
+
+def _python_lines_run(source: SourceFile) -> set[int]:
+    """coverage.py takes a decorator for a statement; the record counts it with its definition."""
+    ran = {line.line for line in source.lines if line.count}
+    try:
+        nodes = ast.walk(ast.parse(source.text)) if "@" in source.text else ()
+    except (SyntaxError, ValueError):  # the result comes from a newer Python
+        return ran
+    kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+    definitions = (node for node in nodes if isinstance(node, kinds) and node.lineno in ran)
+    return ran | {decorator.lineno for node in definitions for decorator in node.decorator_list}
 
 
 def _measured(result: Result) -> list[SourceFile]:

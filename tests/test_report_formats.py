@@ -4,12 +4,13 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+from coverage import CoverageData
 from sample_results import KERNEL, certified_result, failed_result, hostile_result
 
 from poolcert.reports.badge import badge
 from poolcert.reports.junit import junit
 from poolcert.reports.pages import write_site
-from poolcert.reports.record import Result, SourceFile
+from poolcert.reports.record import Line, Result, SourceFile
 
 
 @pytest.fixture
@@ -44,6 +45,18 @@ def test_coverage_py_reads_the_data_file(report):
     assert "71%" in output_of(*command, "report", data)
     files = json.loads(output_of(*command, "json", data, "-q", "-o", "-"))["files"]
     assert files["src/kernel.py"]["missing_lines"] == [6, 14]
+
+
+def test_the_data_file_counts_decorators_and_skips_code_without_a_file(tmp_path):
+    text, location = "@compiled\ndef kernel():\n    pass\n", str(tmp_path.resolve() / "a.py")
+    sources = [
+        SourceFile("a.py", [Line(2, 1), Line(3, 0)], text=text, location=location),
+        SourceFile("<cell>", [Line(1, 1)]),
+    ]
+    write_site([certified_result(coverage=sources)], tmp_path)
+    data = CoverageData(tmp_path / "good/python.coverage")
+    data.read()
+    assert {file: sorted(data.lines(file)) for file in data.measured_files()} == {location: [1, 2]}
 
 
 def test_cobertura_holds_the_counts(report):
