@@ -103,10 +103,10 @@ class _Norm:
         x, count, exponent = block.values, self.divisor[block.rows, None], self.norm - 1
         y, y_bound = (array[..., None] for array in self._of_windows(block, rounding))
         contributes = (x != 0) & (y != 0)
-        share = np.where(contributes, dy * np.sign(x) * (np.abs(x) / y) ** exponent / count, 0)
+        of_x, of_y = np.abs(x) ** exponent, y**-exponent
+        share = np.where(contributes, dy * np.sign(x) * (of_x * of_y) / count, 0)
 
         # A kernel may use any y that the forward op allows, and form these factors in any order.
-        of_x, of_y = np.abs(x) ** exponent, y**-exponent
         relative = (y / np.maximum(y - y_bound, 0)) ** exponent - 1
         relative = relative + rounding.power(of_x) + rounding.power(of_y)
         relative += (DIVISION_UNITS + np.abs(np.frexp(of_y)[1])) * rounding.summed.unit

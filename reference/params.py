@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from .arrays import Shape
 from .errors import integer, integers, invalid
@@ -19,6 +19,10 @@ class Params:
 
     def _store(self, **fields: object) -> None:
         self.__dict__.update(fields)
+
+    def resolve(self, shape: Sequence[int]) -> Self:
+        """These parameters, with whatever depends on the input's shape filled in."""
+        return self
 
     def output_shape(self, shape: Any) -> Shape:
         """The whole shape of the forward op's result, for an input of this shape."""

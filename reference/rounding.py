@@ -79,8 +79,8 @@ class Precision:
         reach = np.abs(value) + error
         underflow = terms * self.summed.underflow + (terms > 0) * self.stored.underflow
         bound = error + STORE_UNITS * self.stored.unit * reach + underflow
-        overflows = (peak > self.summed.largest) | (reach > self.stored.largest)
-        return np.where(np.isfinite(value), np.where(overflows, FREE, bound), 0)
+        fits = (peak <= self.summed.largest) & (reach <= self.stored.largest)
+        return np.where(np.isfinite(value), np.where(fits, bound, FREE), 0)
 
 
 def precision(dtype: np.dtype[Any], profile: Profile) -> Precision:

@@ -1,0 +1,1 @@
+"""One case generator for each family of ops."""

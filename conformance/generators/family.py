@@ -1,0 +1,133 @@
+"""What a case generator provides.
+
+A generator describes a case as knobs: named settings that can be turned independently. Sampling,
+the size ladder, the search and shrinking all work by turning knobs, and so know no op.
+"""
+
+import math
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from ...reference.arrays import Array, Shape
+from ...reference.params import Params
+from ...reference.windows import Windows
+
+T = TypeVar("T")
+P = TypeVar("P", bound=Params)
+
+# Besides a family's own knobs, there are dtype, profile, pattern, seed, view and maybe layout.
+Knobs = dict[str, Any]
+Shapes = tuple[Shape, ...]
+# From the knobs of a case in scope: versions with some property, the most wanted first.
+Variation = Callable[[Knobs], Iterable[Knobs]]
+
+
+class Operand(NamedTuple):
+    name: str
+    shape: Shape
+    dtype: str
+
+
+class Dice:
+    """Seeded choices. Generators put the simplest option first, which Hypothesis shrinks to."""
+
+    def __init__(self, *seed: object) -> None:
+        # random() is the one method whose sequence Python promises to keep.
+        self._random = random.Random("/".join(map(str, seed))).random
+
+    def between(self, low: int, high: int) -> int:
+        return low + int(self._random() * (high - low + 1))
+
+    def pick(self, options: Sequence[T]) -> T:
+        return options[self.between(0, len(options) - 1)]
+
+    def chance(self, probability: float) -> bool:
+        return self.between(0, 999) >= 1000 * (1 - probability)
+
+    def shuffled(self, items: Iterable[T]) -> list[T]:
+        return sorted(items, key=lambda _: self.between(0, 1 << 30))
+
+
+class Family(ABC, Generic[P]):
+    params: type[P]
+    # Each trait of the parameters and shapes, with its meaning.
+    traits: ClassVar[Mapping[str, str]]
+    # For a knob that is an integer or a tuple of them: the simplest integer.
+    floors: ClassVar[Mapping[str, int]]
+    # For any other knob: its values, the simplest first.
+    options: Mapping[str, Sequence[Any]] = {}
+    has_layout: ClassVar[bool] = False
+    # This family's share of a budget that several ops divide.
+    weight: ClassVar[int] = 1
+
+    @abstractmethod
+    def draw(self, dice: Dice, layout: str) -> Knobs:
+        """The knobs of a small random case. They may be invalid now and then."""
+
+    @abstractmethod
+    def build(self, knobs: Knobs) -> tuple[P, Shapes]:
+        """Parameters and the shapes of the forward arrays. May raise InvalidParameter."""
+
+    @abstractmethod
+    def knobs(self, p: P, shapes: Shapes) -> Knobs:
+        """The inverse of `build`."""
+
+    @abstractmethod
+    def traits_of(self, p: P, shapes: Shapes) -> Mapping[str, object]:
+        """For each of `traits`, whether the case has it."""
+
+    @abstractmethod
+    def rungs(self, size: int) -> Iterable[Variation]:
+        """For each dimension, a variation that has `size` there and is otherwise cheap."""
+
+    def enumerated(self, deep: bool) -> Iterable[Variation]:
+        """Variations that are not left to chance."""
+        return ()
+
+    def output_shape(self, p: P, shapes: Shapes) -> Shape:
+        return p.output_shape(shapes[0])
+
+    def terms(self, p: P, shapes: Shapes) -> int:
+        """The most terms that one sum has, forward or backward."""
+        return 1
+
+    def work(self, p: P, shapes: Shapes) -> int:
+        """About how many elements a plain implementation touches."""
+        return max(sum(map(math.prod, shapes)), math.prod(self.output_shape(p, shapes)))
+
+    def operands(self, p: P, shapes: Shapes, dtype: str, backward: bool) -> list[Operand]:
+        """The method's arrays, up to `dy`."""
+        return [Operand("x", shapes[0], dtype)]
+
+    def settle(self, arrays: list[Array], p: P) -> list[Array]:
+        """Make arrays that depend on each other agree. Those that agree already are kept."""
+        return arrays
+
+    def array_traits(self, arrays: list[Array], p: P) -> Mapping[str, object]:
+        """Those of `traits` that only the values show."""
+        return {}
+
+    def arguments(self, arrays: Sequence[T], backward: bool) -> list[Any]:
+        """The method's arguments, up to `p`."""
+        return list(arrays)
+
+    def windows(self, p: P, shapes: Shapes) -> Windows | None:
+        """What to draw behind a wrong element."""
+        return None
+
+
+def fitted(values: Sequence[T], length: int, filler: T) -> tuple[T, ...]:
+    """The last `length` values, with `filler` in front of too few."""
+    return ((filler,) * length + tuple(values))[len(values) :]
+
+
+def replaced(values: Sequence[T], index: int, value: T) -> tuple[T, ...]:
+    changed = list(values)
+    changed[index] = value
+    return tuple(changed)
+
+
+def setting(**changes: Any) -> Variation:
+    return lambda knobs: [{**knobs, **changes}]

@@ -1,0 +1,104 @@
+"""What the families with a batch, channels and spatial axes share."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from ...reference.arrays import Shape, spatial_axes, spatial_size, with_sizes
+from .family import Dice, Knobs, Variation, fitted, replaced
+
+TRAITS = {
+    "batched": "more than one batch item",
+    "large_batch": "more than 4 batch items",
+    "multichannel": "more than one channel",
+    "channel_tail": "more than 4 channels, and no multiple of 4",
+    "many_channels": "more than 16 channels",
+    "non_square": "spatial sizes that differ",
+    "long_axis": "a spatial size above 32",
+}
+FLOORS = {"batch": 1, "channels": 1, "size": 1}
+
+
+def rank_of(knobs: Knobs) -> int:
+    return len(knobs["layout"]) - 2
+
+
+def draw_channels(dice: Dice) -> int:
+    if dice.chance(0.2):
+        return dice.between(6, 20) if dice.chance(0.6) else dice.pick(_TILE_EDGES)
+    return dice.pick((1, 1, 2, 2, 3, 3, 4, 5))
+
+
+_TILE_EDGES = (8, 16, 24, 31, 32, 33, 40, 48, 63, 64, 65, 72, 96, 100, 128)
+
+
+def draw_planes(dice: Dice, work_per_plane: int) -> Knobs:
+    """A batch and channels, fewer of them where each plane is much work."""
+    batch = dice.between(4, 9) if dice.chance(0.04) else dice.pick((1, 1, 2, 2, 3))
+    channels = draw_channels(dice)
+    allowed = 30_000 if dice.chance(0.05) else 3_000
+    if batch * channels * work_per_plane > allowed:
+        batch = 1
+    if channels * work_per_plane > allowed:
+        channels = max(min(allowed // work_per_plane, 4), 1)
+    return {"batch": batch, "channels": channels}
+
+
+def shape_of(knobs: Knobs) -> Shape:
+    layout = knobs["layout"]
+    sizes = (knobs["batch"], knobs["channels"], *fitted(knobs["size"], rank_of(knobs), 1))
+    return with_sizes((0,) * len(layout), (0, layout.index("C"), *spatial_axes(layout)), sizes)
+
+
+def knobs_of(shape: Shape, layout: str) -> Knobs:
+    return {
+        "layout": layout,
+        "batch": shape[0],
+        "channels": shape[layout.index("C")],
+        "size": spatial_size(shape, layout),
+    }
+
+
+def traits_of(shape: Shape, layout: str) -> Mapping[str, object]:
+    channels, size = shape[layout.index("C")], spatial_size(shape, layout)
+    return {
+        "batched": shape[0] > 1,
+        "large_batch": shape[0] > 4,
+        "multichannel": channels > 1,
+        "channel_tail": channels > 4 and channels % 4,
+        "many_channels": channels > 16,
+        "non_square": min(size) != max(size),
+        "long_axis": max(size) > 32,
+    }
+
+
+def rungs(size: int, reductions: Variation) -> Iterator[Variation]:
+    """One large dimension, or two whose product is large, on each of a case's `reductions`."""
+
+    def vary(change: Knobs, axes: dict[int, int], knobs: Knobs) -> Iterator[Knobs]:
+        if any(-axis > rank_of(knobs) for axis in axes):
+            return
+        for small in reductions(knobs):
+            sizes = small["size"]
+            for axis, length in axes.items():
+                sizes = replaced(sizes, axis, length)
+            yield {**small, **change, "size": sizes}
+
+    yield partial(vary, {"batch": size}, {})
+    yield partial(vary, {"channels": size}, {})
+    for axis in (-1, -2, -3):
+        yield partial(vary, {}, {axis: size})
+    if is_above_rung(size):
+        low, high = factors_above(size)
+        yield partial(vary, {"batch": low, "channels": high}, {})
+        yield partial(vary, {"channels": low}, {-1: high})
+        yield partial(vary, {}, {-2: low, -1: high})
+
+
+def is_above_rung(size: int) -> bool:
+    return (size - 1).bit_count() == 1
+
+
+def factors_above(size: int) -> tuple[int, int]:
+    """Two near-equal factors whose product is a little above `size`."""
+    return math.isqrt(size) + 1, math.isqrt(size) + 2
