@@ -2,5 +2,6 @@
 
 from .base import Backend, Unavailable, Unsupported
 from .discovery import load
+from .shader import Shader
 
-__all__ = ["Backend", "Unavailable", "Unsupported", "load"]
+__all__ = ["Backend", "Shader", "Unavailable", "Unsupported", "load"]

@@ -1,0 +1,104 @@
+"""The process's one headless OpenGL context."""
+
+import ctypes
+import os
+import threading
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from ..base import Unavailable
+from .errors import ShaderError
+
+_PACKAGES = "libegl1 libgl1 libegl-mesa0 libgl1-mesa-dri"
+_EGL_DRAW, _EGL_READ = 0x3059, 0x305A
+_opening = threading.Lock()
+
+
+class Device:
+    """GL calls are made inside `with device:`, from any thread.
+
+    A call on a context that is not current does nothing and reports nothing, so the context is
+    made current each time. The caller's own context, if there is one, is put back afterwards.
+    """
+
+    def __init__(self) -> None:
+        try:
+            import moderngl
+
+            import_module("pcpp")
+        except ImportError as error:
+            fix = "run: pip install moderngl pcpp"
+            raise Unavailable(f"{error.name or error} is not installed; {fix}") from error
+        try:
+            self._egl = _load_egl()
+            self._displaced = self._current()
+            settings: dict[str, Any] = {"backend": "egl"}
+            self.gl: Any = moderngl.create_context(require=430, standalone=True, **settings)
+        except Exception as error:  # glcontext raises the base class
+            reason = f"no OpenGL 4.3 through EGL ({error}); on Debian or Ubuntu, run: apt install"
+            raise Unavailable(f"{reason} {_PACKAGES}") from error
+
+        self.info: dict[str, Any] = self.gl.info
+        self.extensions = frozenset(self.gl.extensions)
+        self.moderngl_version: str = vars(moderngl)["__version__"]  # not in its stubs
+        self._handle = self._egl.eglGetCurrentContext()
+        self._process = os.getpid()
+        self._lock = threading.Lock()
+        # Asking for limits that this driver lacks leaves errors behind.
+        self.gl.clear_errors()
+        self._put_back()
+
+    def __enter__(self) -> "Device":
+        if os.getpid() != self._process:
+            raise ShaderError("OpenGL hangs in a forked process; start it with the spawn method")
+        self._lock.acquire()
+        self._displaced = self._current()
+        self.gl.__enter__()
+        if self._egl.eglGetCurrentContext() != self._handle:
+            self._lock.release()
+            raise ShaderError("EGL cannot make its context current; does this thread use GLX?")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._put_back()
+        self._lock.release()
+
+    def raise_any_error(self, path: str) -> None:
+        error = self.gl.error
+        if error != "GL_NO_ERROR":
+            self.gl.clear_errors()
+            raise ShaderError(f"{path}: OpenGL reported {error}")
+
+    def _current(self) -> tuple[int | None, ...]:
+        """The arguments of eglMakeCurrent for this thread's context, if it has one."""
+        context = self._egl.eglGetCurrentContext()
+        if not context:
+            return ()
+        surfaces = map(self._egl.eglGetCurrentSurface, (_EGL_DRAW, _EGL_READ))
+        return (self._egl.eglGetCurrentDisplay(), *surfaces, context)
+
+    def _put_back(self) -> None:
+        self.gl.__exit__(None, None, None)
+        if self._displaced:
+            self._egl.eglMakeCurrent(*self._displaced)
+
+
+def current_device() -> Device:
+    """The device, opened on first use. Raises Unavailable."""
+    with _opening:
+        return _open()
+
+
+@cache
+def _open() -> Device:
+    return Device()
+
+
+def _load_egl() -> ctypes.CDLL:
+    # The variable is glcontext's, so that both load the same library.
+    egl = ctypes.CDLL(os.environ.get("GLCONTEXT_LINUX_LIBEGL") or "libEGL.so.1")
+    for getter in (egl.eglGetCurrentContext, egl.eglGetCurrentDisplay, egl.eglGetCurrentSurface):
+        getter.restype = ctypes.c_void_p
+    egl.eglMakeCurrent.argtypes = [ctypes.c_void_p] * 4
+    return egl

@@ -1,0 +1,122 @@
+"""GLSL's preprocessor, with `#include`, on top of pcpp."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pcpp  # type: ignore[import-untyped]
+
+from .errors import ShaderError
+from .source import Origin, Source, Variant
+
+_DEFAULT_VERSION = "#version 430"
+_DEEPEST_INCLUDE = 64
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
+_ONE_TOKEN = re.compile(r"\w\w|[-+*/%<>=!&|^]{2}")
+
+
+def preprocess(variant: Variant, extensions: frozenset[str]) -> Source:
+    """`extensions` are the device's, each of which GLSL defines as a macro."""
+    preprocessor = _Preprocessor(variant, extensions)
+    with preprocessor.on_file_open(False, variant.path) as file:
+        preprocessor.parse(file.read(), variant.path)
+    lines = list(_lines(iter(preprocessor.token, None)))
+    if not preprocessor.has_version:
+        lines.insert(0, (Origin(variant.path, 1), _DEFAULT_VERSION))
+
+    written = [*preprocessor.texts.values(), *(text for _, text in variant.defines)]
+    return Source(
+        text="".join(f"{text}\n" for _, text in lines),
+        origins=tuple(origin for origin, _ in lines),
+        files=tuple(preprocessor.texts),
+        names=frozenset(_IDENTIFIER.findall(_COMMENT.sub(" ", "\n".join(written)))),
+    )
+
+
+class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
+    def __init__(self, variant: Variant, extensions: frozenset[str]) -> None:
+        super().__init__()
+        self.texts: dict[str, str] = {}
+        self.has_version = False
+        self.extensions = extensions
+        self.rewrite_paths: list[object] = []  # origins stay absolute
+        self.path = [*variant.include_dirs, str(Path(variant.path).parent)]
+        self.temp_path = [str(Path(variant.path).parent)]
+        self.define("__VERSION__ 430")
+        for name, text in variant.defines:
+            self.define(f"{name} {text}")
+
+    def group_lines(self, text: str, path: str) -> Iterator[list[Any]]:
+        # pcpp reads 0.5f as 0 . 5 f, and would expand a macro or a parameter that is named f.
+        for tokens in super().group_lines(text, path):
+            for index, token in enumerate(tokens):
+                before = [other.type for other in tokens[max(index - 2, 0) : index]]
+                in_number = before[-1:] == ["CPP_INTEGER"] or before == ["CPP_INTEGER", "CPP_DOT"]
+                if token.type == "CPP_ID" and in_number:
+                    token.type = "CPP_FLOAT"
+            yield tokens
+
+    def on_file_open(self, is_system_include: bool, path: str) -> io.StringIO:
+        if self.include_depth > _DEEPEST_INCLUDE:
+            self.on_error(self.lastdirective.source, self.lastdirective.lineno, "#include cycle")
+        self.texts[path] = Path(path).read_text("utf-8-sig", errors="replace")
+        return io.StringIO(self.texts[path] + "\n")
+
+    def on_error(self, path: str, line: int, message: str) -> None:
+        raise ShaderError(f"{path}:{line}: error: {message}")
+
+    def on_unknown_macro_in_defined_expr(self, token: Any) -> bool:
+        return token.value in self.extensions
+
+    def on_unknown_macro_in_expr(self, name: str) -> int:
+        return int(name in self.extensions)
+
+    def on_directive_unknown(self, directive: Any, tokens: list[Any], *_: object) -> bool | None:
+        """True drops the directive, and None hands it to the driver."""
+        text = "".join(token.value for token in tokens)
+        if directive.value == "error":
+            self.on_error(directive.source, directive.lineno, f"#error {text}")
+        if directive.value == "version":
+            self._define_version(*text.split())
+        # After a #line, the driver's line numbers would no longer index the origins.
+        return True if directive.value == "line" else None
+
+    def _define_version(self, number: str = "", profile: str = "core", *_: str) -> None:
+        self.has_version = True
+        self.define(f"__VERSION__ {number}")
+        self.define(f"GL_{profile}_profile 1")
+        if profile == "es":
+            self.define("GL_ES 1")
+            self.define("GL_FRAGMENT_PRECISION_HIGH 1")
+
+
+def _lines(tokens: Iterable[Any]) -> Iterator[tuple[Origin, str]]:
+    """Each line that holds code. A macro's expansion stands on the line that uses it."""
+    line: list[Any] = []
+    for token in tokens:
+        blank = not token.value.strip()
+        moved = bool(line) and not blank and line[0].value != "#" and _at(token) != _at(line[0])
+        if line and (moved or token.value == "\n"):
+            yield _at(line[0]), _join(line)
+            line = []
+        if line or not blank:
+            line.append(token)
+    if line:
+        yield _at(line[0]), _join(line)
+
+
+def _at(token: Any) -> Origin:
+    return Origin(token.source, token.lineno)
+
+
+def _join(tokens: list[Any]) -> str:
+    text, end = "", None
+    for token in tokens:
+        # With PAD defined as -1, a-PAD must not become a--1.
+        if token.lexpos != end and _ONE_TOKEN.fullmatch(text[-1:] + token.value[:1]):
+            text += " "
+        text, end = text + token.value, token.lexpos + len(token.value)
+    return text.rstrip()
