@@ -1,0 +1,141 @@
+"""What the GL backend must get right that a CPU kernel gets for free."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from poolcert.backends import load
+from poolcert.backends.gl_backend import spans, walk
+from poolcert.reference import InvalidParameter, Pool, Profile, maxima, norms, sums
+from poolcert.reference.geometry import Axis
+
+gl = pytest.mark.gl
+
+EXPECT = {
+    "avg_pool": sums.expect_avg_pool,
+    "avg_pool_backward": sums.expect_avg_pool_backward,
+    "max_pool": maxima.expect_max_pool,
+    "max_pool_indices": maxima.expect_max_pool_indices,
+    "max_pool_backward": maxima.expect_max_pool_backward,
+    "l2_pool": norms.expect_l2_pool,
+    "l2_pool_backward": norms.expect_l2_pool_backward,
+    "lp_pool": norms.expect_lp_pool,
+    "lp_pool_backward": norms.expect_lp_pool_backward,
+}
+each_op = pytest.mark.parametrize("op", EXPECT)
+each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float16])
+
+
+@pytest.fixture
+def backend():
+    return load("gl")
+
+
+def noise(shape, dtype, scale=1.0):
+    return (np.random.default_rng(0).integers(-9, 10, shape) * scale).astype(dtype)
+
+
+def assert_right(backend, op, x, p, dy_scale=1.0):
+    dy = [noise(p.output_shape(x.shape), x.dtype, dy_scale)] if op.endswith("backward") else []
+    got, expected = getattr(backend, op)(x, *dy, p), EXPECT[op](x, *dy, p)
+    assert (got.shape, got.dtype) == (expected.value.shape, expected.dtype)
+    assert not expected.wrong(got).any()
+
+
+@pytest.mark.parametrize("before", [-2, 0, 5])
+def test_the_tables_list_exactly_the_real_taps(before):
+    def listed(table):
+        rows = enumerate(zip(table.first, table.length, strict=True))
+        return {(i, first + j * table.step) for i, (first, length) in rows for j in range(length)}
+
+    for kernel, stride, dilation, after in itertools.product(*[(1, 2, 3, 4, 6)] * 3, (-1, 3)):
+        axis = Axis(11, kernel, stride, dilation, before, after, outputs=7)
+        taps = {(o, cell) for (o, _), cell in np.ndenumerate(axis.taps()) if cell >= 0}
+        assert listed(spans.cells_of_windows(axis)) == taps
+        assert listed(spans.windows_over_cells(axis)) == {(cell, o) for o, cell in taps}
+
+
+@gl
+@each_op
+@each_dtype
+def test_subnormals_are_kept(backend, op, dtype):
+    tiny = float(np.finfo(dtype).smallest_subnormal)
+    x = noise((1, 3, 7), dtype, 16 * tiny)
+    assert_right(backend, op, x, Pool(2, 1, norm=1.5, layout="BCW"), dy_scale=16 * tiny)
+
+
+@gl
+@pytest.mark.parametrize("op", ["l2_pool", "lp_pool"])
+@pytest.mark.parametrize("scale", [2.0**-149, 2.0**-80, 2.0**120])
+def test_powers_neither_underflow_nor_overflow(backend, op, scale):
+    x = np.full((1, 1, 8), 4 * scale, np.float32)
+    y = getattr(backend, op)(x, Pool(8, norm=3, layout="BCW"))
+    assert y.item() / scale == pytest.approx(4 if op == "l2_pool" else 8, rel=1e-4)
+
+
+@gl
+def test_every_half_survives_and_means_round_to_even(backend):
+    x = np.arange(1 << 16, dtype=np.uint16).view(np.float16).reshape(1, 1, -1)
+    with np.errstate(invalid="ignore"):
+        means = ((x[..., :-1].astype(np.float64) + x[..., 1:]) / 2).astype(np.float16)
+    np.testing.assert_array_equal(backend.avg_pool(x, Pool(1, layout="BCW")), x)
+    np.testing.assert_array_equal(backend.avg_pool(x, Pool(2, 1, layout="BCW")), means)
+
+
+@gl
+@pytest.mark.parametrize("op", [op for op in EXPECT if "max" in op or "backward" not in op])
+@each_dtype
+@pytest.mark.parametrize(
+    "profile", ["canonical", "acl", "mshadow", Profile(ties="last"), Profile(ties="split")]
+)
+def test_special_values(backend, op, dtype, profile):
+    values = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, -1.0]
+    x = np.array([list(itertools.product(values, repeat=3))], dtype)
+    assert_right(backend, op, x, Pool(3, 1, 3, layout="BCW", profile=profile))
+
+
+@gl
+@each_op
+def test_a_window_larger_than_llvmpipes_loop_budget(backend, op):
+    x = np.zeros((1, 1, 260, 257), np.float32)
+    x[0, 0, -1, -1] = 1
+    assert_right(backend, op, x, Pool((260, 257)))
+
+
+@gl
+@each_op
+def test_passes_resume_anywhere_in_a_box(backend, op, monkeypatch):
+    monkeypatch.setattr(walk, "_VISITS_PER_PASS", 5)
+    x = noise((1, 5, 4, 7, 3), np.float16)
+    assert_right(backend, op, x, Pool((3, 2, 4), 1, (1, 2, -1), norm=3, layout="BDHWC"))
+
+
+@gl
+def test_more_groups_than_fit_one_axis(backend):
+    x = noise((1, 1, 64 * 65536 + 1), np.float32)
+    assert np.array_equal(backend.max_pool(x, Pool(1, layout="BCW")), x)
+
+
+@gl
+@each_op
+@pytest.mark.parametrize("shape", [(0, 4, 4, 2), (2, 4, 4, 0)])
+def test_empty_arrays(backend, op, shape):
+    assert_right(backend, op, np.zeros(shape, np.float16), Pool(2, layout="BWHC"))
+
+
+@gl
+@pytest.mark.parametrize("op", [op for op in EXPECT if op.endswith("backward")])
+def test_wrong_arrays_are_refused(backend, op):
+    x, method = np.zeros((1, 1, 4, 4), np.float32), getattr(backend, op)
+    with pytest.raises(InvalidParameter, match=r"dy\.shape"):
+        method(x, x, Pool(2))
+    with pytest.raises(InvalidParameter, match=r"dy\.dtype"):
+        method(x, x.astype(np.float16), Pool(1))
+    with pytest.raises(InvalidParameter, match=r"x\.dtype"):
+        method(x.astype(np.float64), x, Pool(1))
+
+
+@gl
+def test_environment(backend):
+    assert list(backend.environment()) == ["renderer", "opengl", "moderngl"]
