@@ -48,6 +48,7 @@ class Expressions(ast.NodeTransformer):
         self._ledger = ledger
         self._traced = traced
         self._in_array_call = False
+        self._outcomes: dict[ast.expr, dict[bool, int]] = {}
         # In code that numba may compile, the names that are not compile-time constants.
         self.variables: set[str] | None = None
 
@@ -74,8 +75,21 @@ class Expressions(ast.NodeTransformer):
                     always(True, call(counters.hit, true)),
                     always(False, call(counters.hit, false)),
                 )
-                return ast.copy_location(ast.IfExp(counted, *arms), node)
+                node = ast.copy_location(ast.IfExp(counted, *arms), node)
+                self._outcomes[node] = {True: true, False: false}
         return node
+
+    def settling(self, test: ast.expr, outcome: bool) -> list[int]:
+        """The counters after which a result of `self.test` can only have `outcome`."""
+        match test:
+            case _ if test in self._outcomes:
+                return [self._outcomes[test][outcome]]
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return self.settling(operand, not outcome)
+            case ast.BoolOp(op=op, values=values):
+                parts = values if outcome is isinstance(op, ast.Or) else values[-1:]
+                return [counter for part in parts for counter in self.settling(part, outcome)]
+        return []
 
     def condition(self, node: ast.expr) -> ast.expr:
         with self._ledger.inside(node):

@@ -60,7 +60,7 @@ class _Statements:
         functions = [node for node in nodes if isinstance(node, syntax.Function)]
         self._overloaded = set(map(syntax.overloaded, functions))
         names = (getattr(node, field, None) for node in nodes for field in ("id", "attr"))
-        self._may_be_jitted = any(name and ("jit" in name or "numba" in name) for name in names)
+        self._mentions_numba = any(name and ("jit" in name or "numba" in name) for name in names)
 
     def block(self, statements: list[ast.stmt], entered: int | None = None) -> list[ast.stmt]:
         """`entered` is a counter that has just been hit, which the first statement shares."""
@@ -77,13 +77,16 @@ class _Statements:
         return counted
 
     def _branch(self, counter: int, statements: list[ast.stmt], owner: Located) -> list[ast.stmt]:
-        if statements and statements[0].lineno in self._not_covered:
-            is_elif = isinstance(statements[0], ast.If) and (
-                statements[0].col_offset == owner.col_offset
-            )
-            if owner.lineno not in self._not_covered and not is_elif:
-                self._ledger.outline.waived.add(self._ledger.sites[counter])
+        self._waive_if_excluded([counter], statements, owner)
         return [_hit(counter, owner), *self.block(statements, counter)]
+
+    def _waive_if_excluded(self, entries: list[int], block: list[ast.stmt], owner: Located) -> None:
+        """As in coverage.py, a branch into excluded code is not missed."""
+        if not block or block[0].lineno not in self._not_covered:
+            return
+        is_elif = isinstance(block[0], ast.If) and block[0].col_offset == owner.col_offset
+        if owner.lineno not in self._not_covered and not is_elif:
+            self._ledger.outline.waived |= {self._ledger.sites[counter] for counter in entries}
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
@@ -117,6 +120,8 @@ class _Statements:
             node.orelse = self._branch(false, node.orelse, node)
             return
         node.test = self._expressions.test(node.test, node.test)
+        for outcome, block in ((True, node.body), (False, node.orelse)):
+            self._waive_if_excluded(self._expressions.settling(node.test, outcome), block, node)
         node.body = node.body if known is False else self.block(node.body)
         node.orelse = node.orelse if known is True else self.block(node.orelse)
 
@@ -179,7 +184,8 @@ class _Statements:
         if syntax.is_uncountable(node) or (node.name in self._overloaded and syntax.is_stub(node)):
             return
         outer = self._expressions.variables
-        self._expressions.variables = syntax.local_names(node) if self._may_be_jitted else None
+        may_be_jitted = self._mentions_numba or node.decorator_list
+        self._expressions.variables = syntax.local_names(node) if may_be_jitted else None
         with self._ledger.inside(node):
             if syntax.overloaded(node) is None:
                 node.body = self.block(node.body)
@@ -188,7 +194,7 @@ class _Statements:
         self._expressions.variables = outer
 
     def _implementations(self, node: ast.AST) -> None:
-        """An overload runs while numba compiles. Only the functions that it returns run in cases."""
+        """An overload runs while numba compiles. Only what it returns runs in cases."""
         for child in ast.iter_child_nodes(node):
             if isinstance(child, syntax.Function):
                 self._function(child)

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import binding, ir  # type: ignore[import-untyped]
 from numba.core import imputils, types
 from numba.extending import lower_builtin, type_callable
 
 from . import counters
 
+_type_callable: Any = type_callable
 _INT64 = ir.IntType(64)
 _ARRAYS = {"counts": counters.counts, "tracing": counters.tracing, "operands": counters.operands}
 
@@ -80,7 +81,7 @@ def _define_counter(function: Callable[..., object], amount: int) -> None:
         _add(builder, context.cast(builder, arguments[0], signature.args[0], types.int64), amount)
         return context.get_constant(types.boolean, False)
 
-    type_callable(function)(lambda context: lambda counter: types.boolean)
+    _type_callable(function)(lambda context: lambda counter: types.boolean)
     lower_builtin(function, types.Integer)(lower)
 
 
@@ -97,7 +98,7 @@ def _define_identity(function: Callable[..., object], effect: Callable[..., None
         effect(builder, index, number)
         return imputils.impl_ret_borrowed(context, builder, signature.return_type, arguments[1])
 
-    type_callable(function)(lambda context: lambda index, value: value)
+    _type_callable(function)(lambda context: lambda index, value: value)
     lower_builtin(function, types.Integer, types.Any)(lower)
 
 

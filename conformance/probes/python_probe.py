@@ -27,6 +27,7 @@ class PythonProbe:
         # By real path: the source, its code, and its first counter and row.
         self._modules: dict[str, tuple[Source, CodeType, tuple[int, int]]] = {}
         self._tally = Tally()
+        self._reached = 0  # how many counters are not 0
         loaded = set(map(module_file, list(sys.modules.values())))
         for source in sources.measurable:
             if source.file in loaded:
