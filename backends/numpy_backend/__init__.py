@@ -1,0 +1,5 @@
+"""The vectorised numpy backend."""
+
+from .backend import NumpyBackend
+
+__all__ = ["NumpyBackend"]
