@@ -52,6 +52,15 @@ def find(spec: str | Path | type[Backend]) -> type[Backend]:
     return _class_in(module, class_name, location)
 
 
+def check_spec(spec: str) -> None:
+    """Raise LoadError for a name or file that does not exist, without importing anything."""
+    location, class_name = split_spec(spec)
+    if location.endswith(".py"):
+        _require_file(Path(location))
+    elif not class_name and spec not in BUILT_IN:
+        _entry_point(spec)
+
+
 def split_spec(spec: str) -> tuple[str, str]:
     """A file or module, and the class that the spec names, if it does."""
     location, _, class_name = spec.rpartition(":")
@@ -102,11 +111,15 @@ def _import(module: str) -> ModuleType:
     return importlib.import_module(module)
 
 
-def _import_file(path: Path) -> ModuleType:
+def _require_file(path: Path) -> None:
     if not path.is_file():
         similar = nearest(path.name, [other.name for other in path.parent.glob("*.py")], 0.5)
         hint = f"; did you mean {str(path.with_name(similar))!r}?" if similar else ""
         raise LoadError(f"no such file: {path}{hint}")
+
+
+def _import_file(path: Path) -> ModuleType:
+    _require_file(path)
     path = path.resolve()
     root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
     while (root / "__init__.py").is_file():

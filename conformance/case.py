@@ -71,7 +71,17 @@ class Case:
         return cls(op, p, shapes, dtype, pattern, int(seed), view, values)
 
     @classmethod
-    def of(cls, op: str, knobs: Knobs) -> "Case":
+    def of(
+        cls, op: str, *arrays: Array, p: Any, seed: int = 0, view: tuple[str, int] | None = None
+    ) -> "Case":
+        """The case with these arrays, in the order in which the method takes them."""
+        family = OPS[one_of("op", op, OPS)].family
+        shapes = family.forward_shapes([array.shape for array in arrays], OPS[op].backward)
+        case = cls(op, p.resolve(shapes[0]), shapes, arrays[0].dtype.name, seed=seed)
+        return replace(case.with_arrays(arrays), view=view and View(*view)).validated()
+
+    @classmethod
+    def from_knobs(cls, op: str, knobs: Knobs) -> "Case":
         p, shapes = OPS[op].family.build(knobs)
         return cls(op, p, shapes, knobs["dtype"], knobs["pattern"], knobs["seed"], knobs["view"])
 

@@ -112,7 +112,9 @@ class Matrix:
         """Cases that differ from `case` in one parameter, one knob or the op."""
         knobs, theirs = case.knobs(), donor.knobs()
         if dice.chance(0.1):
-            siblings = [op for op in self.scope.declared.ops if OPS[op].family.params is type(case.p)]
+            siblings = [
+                op for op in self.scope.declared.ops if OPS[op].family.params is type(case.p)
+            ]
             sibling = dice.pick(siblings)
             if all(knobs[name] in some for name, some in OPS[sibling].family.options.items()):
                 yield build(sibling, knobs)

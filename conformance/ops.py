@@ -1,17 +1,18 @@
 """The table of ops. Nothing else in the suite knows an op by name."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from ..reference import maxima, norms, sums
 from ..reference.arrays import FLOATS, Array
 from ..reference.expected import Expected
 from ..reference.params import Params
-from . import arithmetic
-from .arithmetic import MAX, MEAN, ROOT_MEAN_SQUARE, Arithmetic
+from . import slips
+from .arithmetic import MAX, MEAN, ROOT_MEAN_SQUARE, SUM, Arithmetic, norm
 from .generators.family import Family
 from .generators.sliding import Sliding
+from .slips import DIVISOR, GEOMETRY, Slip
 
 Expect = Callable[..., Expected | tuple[Expected, ...]]
 
@@ -25,7 +26,9 @@ class Op:
     expect: Expect  # the reference, with its error bound
     arithmetic: Callable[[Any], Arithmetic]  # from the parameters
     dtypes: tuple[str, ...]  # those that some parameters allow
+    slips: tuple[Slip, ...] = ()  # the mistakes that a finding is compared with
     backward: bool = False
+    returns_several: bool = False
 
     def call(self, function: Callable[..., Any], arrays: Sequence[Array], p: Params) -> Any:
         return function(*self.family.arguments(arrays, self.backward), p)
@@ -35,41 +38,44 @@ class Op:
         return expected if isinstance(expected, tuple) else (expected,)
 
 
-def _op(
+def _forward(
+    expect: Expect,
     family: Family[Any],
-    forward: Expect,
-    backward: Expect | None,
     does: Arithmetic,
+    *mistakes: Slip,
     depending: Callable[[Any], Arithmetic] | None = None,
-) -> Iterator[Op]:
-    """An op and its gradient. `depending` is for an op whose parameters change what it does."""
-    op = Op(_name(forward), family, forward, depending or (lambda p: does), does.dtypes)
+) -> Op:
+    """`depending` is for an op whose parameters change what it does."""
+    return Op(_name(expect), family, expect, depending or (lambda p: does), does.dtypes, mistakes)
+
+
+def _with_backward(op: Op, expect: Expect, *mistakes: Slip, several: bool = False) -> Iterator[Op]:
     yield op
-    if backward:
-        yield replace(op, name=_name(backward), expect=backward, dtypes=FLOATS, backward=True)
+    shared = tuple(slip for slip in op.slips if not slip.forward_only)
+    yield Op(
+        _name(expect), op.family, expect, op.arithmetic, FLOATS, mistakes + shared, True, several
+    )
 
 
 def _name(expect: Expect) -> str:
     return expect.__name__.removeprefix("expect_")
 
 
-_SLIDING = Sliding()
-# Every float type holds these norms exactly.
-_WITH_NORMS = Sliding(norms=(2, 1, 3, 4, 1.5, 2.5, 1, 3, 7))
+def _sliding_ops() -> Iterator[Op]:
+    family = Sliding()
+    average = _forward(sums.expect_avg_pool, Sliding(grid=True), MEAN, *DIVISOR, *GEOMETRY)
+    yield from _with_backward(average, sums.expect_avg_pool_backward, *slips.AVERAGE_GRADIENT)
+    mistakes = (*slips.MAXIMUM, *slips.ZERO_PADDING, *GEOMETRY)
+    maximum = _forward(maxima.expect_max_pool, family, MAX, *mistakes)
+    yield from _with_backward(maximum, maxima.expect_max_pool_backward, *slips.MAXIMUM_GRADIENT)
+    yield _forward(maxima.expect_max_pool_indices, family, MAX, *GEOMETRY)
+    l2 = _forward(norms.expect_l2_pool, family, ROOT_MEAN_SQUARE, *DIVISOR, *GEOMETRY)
+    yield from _with_backward(l2, norms.expect_l2_pool_backward)
+    # Every float type holds these norms exactly.
+    family = Sliding(norms=(2, 1, 3, 4, 1.5, 2.5, 1, 3, 7))
+    mistakes = (*slips.NORM, *GEOMETRY)
+    lp = _forward(norms.expect_lp_pool, family, SUM, *mistakes, depending=lambda p: norm(p.norm))
+    yield from _with_backward(lp, norms.expect_lp_pool_backward)
 
-OPS = {
-    op.name: op
-    for op in (
-        *_op(Sliding(grid=True), sums.expect_avg_pool, sums.expect_avg_pool_backward, MEAN),
-        *_op(_SLIDING, maxima.expect_max_pool, maxima.expect_max_pool_backward, MAX),
-        *_op(_SLIDING, maxima.expect_max_pool_indices, None, MAX),
-        *_op(_SLIDING, norms.expect_l2_pool, norms.expect_l2_pool_backward, ROOT_MEAN_SQUARE),
-        *_op(
-            _WITH_NORMS,
-            norms.expect_lp_pool,
-            norms.expect_lp_pool_backward,
-            arithmetic.norm(2),
-            depending=lambda p: arithmetic.norm(p.norm),
-        ),
-    )
-}
+
+OPS = {op.name: op for op in (*_sliding_ops(),)}

@@ -119,7 +119,8 @@ class Sampler:
         turned = [
             name
             for name, odds in self._odds.items()
-            if name in ("pattern", "seed") or (fresh[name] != anchor[name] and self.dice.chance(odds))
+            if name in ("pattern", "seed")
+            or (fresh[name] != anchor[name] and self.dice.chance(odds))
         ]
         case = self.admit({**anchor, **{name: fresh[name] for name in turned}})
         for name in turned:

@@ -92,7 +92,7 @@ class Scope:
 def build(op: str, knobs: Knobs) -> Case | None:
     """The case that these knobs give, if it is valid."""
     try:
-        return if_valid(Case.of(op, knobs))
+        return if_valid(Case.from_knobs(op, knobs))
     except InvalidParameter:
         return None
 
@@ -152,7 +152,9 @@ def _methods(backend: type[Backend]) -> tuple[str, ...]:
     members = {name: getattr(backend, name, None) for name in dir(backend)}
     methods = {name: member for name, member in members.items() if callable(member)}
     ops = tuple(op for op in OPS if op in methods)
-    called = {name for one in methods.values() for name in _names_in(getattr(one, "__code__", None))}
+    called = {
+        name for one in methods.values() for name in _names_in(getattr(one, "__code__", None))
+    }
     missing = {op.replace("_", ""): op for op in OPS if op not in ops}
     for name in sorted(set(methods) - {*ops, *called, *dir(Backend)}):
         meant = nearest(name.replace("_", ""), missing, cutoff=0.9 if ops else 0.5)

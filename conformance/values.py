@@ -43,7 +43,8 @@ class _Stock:
 
     @property
     def signed(self) -> Array:
-        return self.unit * 2 - 1
+        signed: Array = self.unit * 2 - 1
+        return signed
 
     @property
     def small_integers(self) -> Array:
@@ -111,7 +112,9 @@ PATTERNS: dict[str, Callable[[_Stock], Array]] = {
     "uniform": lambda stock: stock.signed * 4,
     "negative": lambda stock: -0.25 - stock.unit * 4,
     "zeros": lambda stock: stock.among(0.0, -0.0, 0.0, -0.0, -1),
-    "near_ties": lambda stock: stock.one_of(1, -1) + stock.among(0, 1, 2, 3) * float(stock.info.eps),
+    "near_ties": lambda stock: (
+        stock.one_of(1, -1) + stock.among(0, 1, 2, 3) * float(stock.info.eps)
+    ),
     "large": lambda stock: stock.ceiling * stock.one_of(1, -1) * (1 - stock.unit / 2),
     "small": lambda stock: np.ldexp(stock.signed, -max(math.frexp(stock.ceiling)[1] // 2, 4)),
     "wide": _wide,

@@ -161,3 +161,4 @@ class Result:
     profiles: dict[str, dict[str, str]] = field(default_factory=dict)  # how each is not canonical
     environment: dict[str, str] = field(default_factory=dict)  # versions and the device
     seconds: float = 0.0
+    unavailable: bool = False  # the backend could not run here

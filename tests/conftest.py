@@ -1,6 +1,7 @@
-"""Tests marked `gl` are skipped on a machine without OpenGL. In CI that is a failure."""
+"""Tests marked `gl` or `needs` are skipped on a machine that lacks it. In CI that is a failure."""
 
 import os
+import shutil
 from functools import cache
 
 import pytest
@@ -18,7 +19,11 @@ def why_gl_is_unavailable():
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gl") and (reason := why_gl_is_unavailable()):
-        if os.environ.get("CI"):
-            pytest.fail(f"CI must have OpenGL: {reason}", pytrace=False)
-        pytest.skip(reason)
+    programs = [name for marker in item.iter_markers("needs") for name in marker.args]
+    reasons = [f"{name} is not installed" for name in programs if not shutil.which(name)]
+    if item.get_closest_marker("gl") and why_gl_is_unavailable():
+        reasons.append(why_gl_is_unavailable())
+    if reasons and os.environ.get("CI"):
+        pytest.fail(f"CI must run this test: {reasons[0]}", pytrace=False)
+    if reasons:
+        pytest.skip(reasons[0])

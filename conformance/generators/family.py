@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from ...reference.arrays import Array, Shape
+from ...reference.geometry import Axis
 from ...reference.params import Params
-from ...reference.windows import Windows
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Params)
@@ -28,6 +28,16 @@ class Operand(NamedTuple):
     name: str
     shape: Shape
     dtype: str
+
+
+class PooledAxis(NamedTuple):
+    windows: int
+    # For a window: a regular axis, and the window of that axis which has the same taps.
+    geometry: Callable[[int], tuple[Axis, int]]
+
+    @classmethod
+    def regular(cls, axis: Axis) -> "PooledAxis":
+        return cls(axis.outputs, lambda window: (axis, window))
 
 
 class Dice:
@@ -101,6 +111,10 @@ class Family(ABC, Generic[P]):
         """The method's arrays, up to `dy`."""
         return [Operand("x", shapes[0], dtype)]
 
+    def forward_shapes(self, shapes: Sequence[Shape], backward: bool) -> Shapes:
+        """Those among the shapes of all the method's arrays that a case is described by."""
+        return (shapes[0],)
+
     def settle(self, arrays: list[Array], p: P) -> list[Array]:
         """Make arrays that depend on each other agree. Those that agree already are kept."""
         return arrays
@@ -113,9 +127,9 @@ class Family(ABC, Generic[P]):
         """The method's arguments, up to `p`."""
         return list(arrays)
 
-    def windows(self, p: P, shapes: Shapes) -> Windows | None:
-        """What to draw behind a wrong element."""
-        return None
+    def pooled_axes(self, p: P, shapes: Shapes) -> dict[int, PooledAxis]:
+        """What to draw behind a wrong element, by the axis's place in the array."""
+        return {}
 
 
 def fitted(values: Sequence[T], length: int, filler: T) -> tuple[T, ...]:

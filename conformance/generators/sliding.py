@@ -7,11 +7,11 @@ from functools import partial
 from typing import ClassVar
 
 from ...reference import InvalidParameter, Pool
+from ...reference.arrays import spatial_axes
 from ...reference.geometry import Axis, slide, span
 from ...reference.profiles import PROFILES
-from ...reference.windows import Windows, pool_windows
 from . import planes
-from .family import Dice, Family, Knobs, Shapes, Variation, fitted, replaced
+from .family import Dice, Family, Knobs, PooledAxis, Shapes, Variation, fitted, replaced
 
 # The knobs that have an entry for each axis, with the entry that leaves an axis alone.
 _PER_AXIS = {"kernel": 1, "stride": 1, "dilation": 1, "before": 0, "after": 0}
@@ -126,8 +126,9 @@ class Sliding(Family[Pool]):
     def work(self, p: Pool, shapes: Shapes) -> int:
         return max(math.prod(shapes[0]), math.prod(p.output_shape(shapes[0])) * math.prod(p.kernel))
 
-    def windows(self, p: Pool, shapes: Shapes) -> Windows:
-        return pool_windows(shapes[0], p)
+    def pooled_axes(self, p: Pool, shapes: Shapes) -> dict[int, PooledAxis]:
+        axes = map(PooledAxis.regular, p.axes(shapes[0]))
+        return dict(zip(spatial_axes(p.layout), axes, strict=True))
 
     def rungs(self, size: int) -> Iterator[Variation]:
         yield from planes.rungs(size, _reductions)
@@ -344,7 +345,8 @@ def _with_channels(channels: int, knobs: Knobs) -> Iterator[Knobs]:
 def _genix_grid() -> Iterator[Variation]:
     axis = list(itertools.product(range(1, 6), range(1, 4), (0, 2, -2)))
     for layout, batch, h, w in itertools.product(("BWHC", "BHWC", "BCHW"), (1, 2, 3), axis, axis):
-        yield partial(_on_grid, layout, batch, *zip(h, w, strict=True))
+        kernel, stride, pads = zip(h, w, strict=True)
+        yield partial(_on_grid, layout, batch, kernel, stride, pads)
 
 
 def _on_grid(

@@ -1,0 +1,51 @@
+"""`certify`: the command line's engine, for Python callers."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..reports.record import Result
+from .engine import Run
+from .known import read_known
+from .scope import Filters
+from .settings import DEFAULT_TIMEOUT, Settings
+from .target import BackendLike, Target
+
+Names = str | Iterable[Any] | None
+
+
+def certify(
+    backend: BackendLike,
+    *,
+    op: Names = None,
+    dtype: Names = None,
+    layout: Names = None,
+    profile: Names = None,
+    level: str = "standard",
+    max_cases: int | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    set: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    known: str | Path | None = None,
+    fail_under: float | None = None,
+) -> Result:
+    """Certify a Backend class, or whatever names one on the command line.
+
+    The keywords mirror the flags of `poolcert certify`. A report is written only if `out` is given.
+    """
+    filters = Filters.of(op=op, dtype=dtype, layout=layout, profile=profile)
+    settings = Settings(filters, level, max_cases, seed, jobs, set or {}, timeout, fail_under)
+    run = Run(Target.of(backend), settings, read_known(known) if known else ())
+    if out is None:
+        result = run.execute()
+    else:
+        from ..reports.pages import write_site
+        from ..reports.store import check_out_dir
+
+        result = run.execute(lambda name: check_out_dir(out, [name]))
+        write_site([result], out)
+    if run.interrupted:
+        raise KeyboardInterrupt
+    return result

@@ -1,0 +1,117 @@
+"""The command line: its grammar, and how errors become exit codes."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from ..backends import Unavailable
+from ..backends.discovery import LoadError
+from ..reference.errors import nearest
+from ..reports.errors import ReportError
+from . import commands
+from .levels import LEVELS
+from .settings import DEFAULT_TIMEOUT
+
+_BACKEND = "a registered name, file.py, file.py:Class or module:Class"
+_EXIT_CODES = """exit status:
+  0  certified
+  1  failed: a finding, a stale known deviation, or coverage below --fail-under
+  2  a wrong call, or an adapter that does not load
+  3  incomplete: no finding, but not everything was judged"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parsed = _parser().parse_args(arguments)
+    # A CI runner that cancels a job should get what Ctrl-C gives.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status: int = parsed.run(parsed)
+    except (LoadError, ReportError, ValueError) as error:
+        print(f"poolcert: {error}", file=sys.stderr)
+        return 2
+    except Unavailable as error:
+        print(f"poolcert: unavailable: {error}", file=sys.stderr)
+        return 3
+    except KeyboardInterrupt:
+        return 3
+    return status
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\n")
+
+    def parse_known_args(self, args=None, namespace=None):  # type: ignore[no-untyped-def]
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown and unknown[0].startswith("-"):
+            flag = nearest(unknown[0].partition("=")[0], self._option_string_actions)
+            self.error(f"unknown option {unknown[0]}; did you mean {flag}?")
+        if unknown and getattr(parsed, "backends", None) is not None:
+            parsed.backends, unknown = [*parsed.backends, *unknown], []
+        return parsed, unknown
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="poolcert", description="A conformance suite for pooling kernels.")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        raw = argparse.RawDescriptionHelpFormatter
+        sub = subparsers.add_parser(
+            name, help=summary, description=summary, epilog=epilog, formatter_class=raw
+        )
+        sub.set_defaults(run=getattr(commands, f"run_{name}"))
+        return sub
+
+    certify = command("certify", "judge backends, and write a report", _EXIT_CODES)
+    add = certify.add_argument
+    add("backends", nargs="*", metavar="BACKEND", help=f"{_BACKEND} (default: numpy numba gl)")
+    _add_selection(certify)
+    _add_options(certify)
+    add("--jobs", type=int, metavar="N", help="worker processes; 0 runs in this one")
+    add("--out", default="poolcert-report", metavar="DIR", help="default: %(default)s")
+    add("--timeout", type=float, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="for each case")
+    add("--known", metavar="FILE", help="a TOML file of known deviations")
+    add("--fail-under", type=float, metavar="PERCENT", help="the least branch coverage")
+
+    replay = command("replay", "run cases in order, in this process, so that a debugger works")
+    replay.add_argument("backend", metavar="BACKEND", help=_BACKEND)
+    replay.add_argument("case_ids", nargs="+", metavar="CASE_ID")
+    _add_options(replay)
+
+    command("list", "show the backends, ops, profiles and traits")
+    return parser
+
+
+def _add_selection(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    for flag, example in (
+        ("op", "avg_pool_backward"),
+        ("dtype", "float16"),
+        ("layout", "BHWC"),
+        ("profile", "caffe"),
+    ):
+        add(f"--{flag}", action="append", metavar="NAME", help=f"only this {flag}, as in {example}")
+    add("--level", default="standard", metavar="|".join(LEVELS), help="default: %(default)s")
+    add("--max-cases", type=int, metavar="N", help="at most this many cases in all")
+    add("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+
+
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        type=_option,
+        default=[],
+        metavar="KEY=VALUE",
+        help="passed to the backend's __init__, as a string",
+    )
+
+
+def _option(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return key, value

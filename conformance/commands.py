@@ -1,0 +1,121 @@
+"""What each command does. Each imports what it alone needs, to keep the others quick to start."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..backends.discovery import check_spec
+from ..reports.record import Result
+from .case import Case
+from .scope import Filters
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from .engine import Progress
+
+DEFAULT_BACKENDS = ("numpy", "numba", "gl")
+
+
+def run_certify(args: argparse.Namespace) -> int:
+    from rich.console import Console
+
+    from ..reports.store import check_out_dir, write_result
+    from ..reports.terminal import print_result
+    from .engine import Run
+    from .known import read_known
+    from .target import Target
+
+    settings = Settings(
+        _filters(args),
+        args.level,
+        args.max_cases,
+        args.seed,
+        args.jobs,
+        dict(args.set),
+        args.timeout,
+        args.fail_under,
+    )
+    known = read_known(args.known) if args.known else ()
+    specs = list(dict.fromkeys(args.backends or DEFAULT_BACKENDS))
+    for spec in specs:
+        check_spec(spec)
+    check_out_dir(args.out, [])
+
+    console = Console(highlight=False)
+    results: list[Result] = []
+
+    def check_name(name: str) -> None:
+        check_out_dir(args.out, [*(result.backend for result in results), name])
+
+    for spec in specs:
+        with _progress_bar(spec, visible=args.jobs != 0) as progress:
+            run = Run(Target.of(spec), settings, known, progress)
+            results.append(run.execute(check_name))
+        if len(specs) > 1:
+            write_result(results[-1], args.out)
+        print_result(results[-1], console, args.out)
+        if run.interrupted:
+            break
+    _publish(results, args.out, console)
+    # A plain run certifies what this machine has, and says what the rest would need.
+    available = [result for result in results if not result.unavailable]
+    return _exit_code(available if available and not args.backends else results)
+
+
+def run_replay(args: argparse.Namespace) -> int:
+    from .replay import reproduce
+
+    cases = [Case.from_id(case_id) for case_id in args.case_ids]
+    return reproduce(args.backend, cases, options=dict(args.set))
+
+
+def run_list(args: argparse.Namespace) -> int:
+    from .listing import print_listing
+
+    print_listing()
+    return 0
+
+
+def _filters(args: argparse.Namespace) -> Filters:
+    return Filters.of(op=args.op, dtype=args.dtype, layout=args.layout, profile=args.profile)
+
+
+def _publish(results: list[Result], out: str, console: "Console") -> None:
+    from ..reports.pages import write_site
+
+    index = write_site(results, out)
+    console.print(f"Report: {Path(index).absolute()}", markup=False, soft_wrap=True)
+
+
+def _exit_code(results: list[Result]) -> int:
+    verdicts = {result.verdict for result in results}
+    return 1 if "failed" in verdicts else 3 if "incomplete" in verdicts else 0
+
+
+@contextmanager
+def _progress_bar(name: str, visible: bool) -> Iterator["Progress"]:
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if not (visible and console.is_terminal):
+        yield lambda stage, done, total: None
+        return
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[stage]}", style="dim"),
+    )
+    with progress.Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task(name, total=None, stage="starting")
+        # Never quite complete, so that the clock runs on through counting and shrinking.
+        yield lambda stage, done, total: bar.update(
+            task, completed=min(done, total - 1), total=total or None, stage=stage
+        )

@@ -1,0 +1,100 @@
+"""Several workers, whose results come back in the order in which the work was given."""
+
+import queue
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self, TypeVar
+
+from .session import Job
+from .workers import LocalWorker, ProcessWorker, Worker
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Crew:
+    """With no processes, one worker runs in the calling thread."""
+
+    def __init__(self, job: Job, processes: int) -> None:
+        self._job = job
+        self._workers: list[Worker] = []
+        self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
+        self._threads = ThreadPoolExecutor(processes) if processes else None
+        self._hire(ProcessWorker(job) for _ in range(processes))
+        self._hire([] if processes else [LocalWorker(job)])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        if kind is not None:
+            for worker in self._workers:
+                worker.abort()
+        self.rest()
+        if self._threads:
+            self._threads.shutdown(cancel_futures=True)
+
+    def warm_up(self) -> None:
+        """Start the processes together. None loads the backend before its first task."""
+        for worker in self._workers:
+            if isinstance(worker, ProcessWorker):
+                worker.start()
+
+    def keep_one(self) -> None:
+        """Let all workers go but the one that was used last."""
+        kept, *others = self._take_all()
+        for worker in others:
+            worker.close()
+        self._workers = []
+        self._hire([kept])
+
+    def one(self, task: Callable[[Worker], R]) -> R:
+        worker = self._idle.get()
+        try:
+            return task(worker)
+        finally:
+            self._idle.put(worker)
+
+    def each_alive(self, task: Callable[[Worker], R]) -> list[R]:
+        """Run a task on every worker that has a session, once all are idle."""
+        workers = self._take_all()
+        try:
+            alive = [worker for worker in workers if worker.alive]
+            return list((self._threads.map if self._threads else map)(task, alive))
+        finally:
+            for worker in workers:
+                self._idle.put(worker)
+
+    def rest(self) -> None:
+        """Close every session. The next task starts a new one."""
+        self.each_alive(lambda worker: worker.close())
+
+    def map(self, task: Callable[[Worker, T], R], items: Iterable[T]) -> Generator[R, None, None]:
+        """Lazily: it runs a few items ahead of its reader."""
+        if self._threads is None:
+            yield from (task(self._workers[0], item) for item in items)
+            return
+
+        def on_idle_worker(item: T) -> R:
+            return self.one(lambda worker: task(worker, item))
+
+        running: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                running.append(self._threads.submit(on_idle_worker, item))
+                if len(running) > 2 * len(self._workers):
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            for future in running:
+                future.cancel()
+
+    def _hire(self, workers: Iterable[Worker]) -> None:
+        for worker in workers:
+            self._workers.append(worker)
+            self._idle.put(worker)
+
+    def _take_all(self) -> Sequence[Worker]:
+        return [self._idle.get() for _ in self._workers]

@@ -1,0 +1,67 @@
+"""Runs given cases, in order, and prints what is wrong with them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+from ..backends.discovery import LoadError
+from ..reports.finding_text import finding_text
+from .case import Case
+from .examiner import Examiner
+from .explain import explanations
+from .findings import finding_of
+from .judge import Trial
+from .memory import Arena
+from .session import Job, Session
+from .settings import DEFAULT_TIMEOUT, Settings
+from .target import BackendLike, Target
+from .workers import Died, LocalWorker, ProcessWorker
+
+
+def reproduce(
+    backend: BackendLike,
+    cases: Sequence[Case],
+    *,
+    options: Mapping[str, Any] | None = None,
+    isolate: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> int:
+    """Returns an exit status: 1 if a case fails, else 3 if one is refused, else 0.
+
+    The cases run in this process, so that a debugger works, unless `isolate` is set.
+    """
+    target, settings = Target.of(backend), Settings(options=options or {}, timeout=timeout)
+    job = Job(target.for_workers() if isolate else target.given, settings)
+    statuses = {0}
+    with closing(ProcessWorker(job) if isolate else LocalWorker(job)) as worker:
+        for case in cases:
+            try:
+                status, text = worker.call(_replay, case)
+            except Died as death:
+                status, text = 1, finding_text(Examiner.unanswered(case, death.failure))
+            statuses.add(status)
+            if status or len(cases) <= 20:
+                print(text, flush=True)
+    return 1 if 1 in statuses else max(statuses)
+
+
+def failure_text(trial: Trial) -> str:
+    """The diagnosis of a case by itself, which has no other failures to bear out a guess."""
+    finding = finding_of(trial)
+    for explanation in explanations(trial)[:1]:
+        finding.explanation = f"on this one case, {explanation}"
+    return finding_text(finding)
+
+
+def _replay(session: Session, case: Case) -> tuple[int, str]:
+    name = session.scope.declared.name
+    if case.op not in session.scope.declared.ops:
+        raise LoadError(f"{name} has no method {case.op}")
+    if not session.scope.supports(case):
+        return 3, f"refused: {case.id}\n  {name}.supports() rules it out"
+    if not session.arena.guard_pages:
+        session.arena = Arena(guard_pages=True)
+    trial = session.trial(case)
+    if trial.refusal is not None:
+        return 3, f"refused: {case.id}\n  {trial.refusal}"
+    return (1, failure_text(trial)) if trial.failure else (0, f"passed: {case.id}")

@@ -1,0 +1,167 @@
+"""From the failing cases of one op to a few findings, one for each cause."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from ..reports.record import Finding
+from .case import Case
+from .conditions import common_traits, deciding_traits, describe
+from .examiner import FATAL, Examiner
+from .known import entry_text
+from .ledger import Failed, Ledger
+from .scope import Declaration
+from .shrink import shrink
+from .state import trace_state
+
+_MOST_SHRINKS = 12
+_CHECKS_FOR_A_SECOND_CAUSE = 3
+_MOST_EXAMINED = 3_000
+_FIRST_EXAMINED = 24
+# Each step that still crashes costs a new process, and each that still hangs a wait.
+_STEPS = {"crash": 24, "timeout": 8}
+_SHORT_TIMEOUT = 1.5
+
+
+@dataclass
+class Cause:
+    case: Case  # shrunk
+    finding: Finding
+    kind: str  # as the cases showed it, which the finding may refine
+    members: list[Failed] = field(default_factory=list)
+    needs: frozenset[str] = frozenset()  # the traits that shrinking could not remove
+    rule: frozenset[str] = frozenset()  # those of them that the statistics single out
+    history: Sequence[Case] = ()
+
+    def is_like(self, other: "Cause") -> bool:
+        if self.kind != other.kind or self.finding.explanation != other.finding.explanation:
+            return False
+        return bool(
+            self.finding.explanation
+            or (self.rule and self.rule == other.rule)
+            or (self.rule == other.rule and self.needs <= other.case.traits)
+            or other.needs <= self.case.traits
+        )
+
+
+class Triage:
+    def __init__(self, ledger: Ledger, declared: Declaration, examiner: Examiner) -> None:
+        self._ledger, self._declared, self._examiner = ledger, declared, examiner
+
+    def causes(self, failures: Sequence[Failed]) -> list[Cause]:
+        causes: list[Cause] = []
+        unclaimed, checks = list(failures), _CHECKS_FOR_A_SECOND_CAUSE
+        for _ in range(_MOST_SHRINKS):
+            strangers = [one for one in unclaimed if not _likely_cause(one, causes)]
+            checks -= not strangers
+            if not unclaimed or checks < 0:
+                break
+            # The first few are likely of the commonest cause, which must be set aside first.
+            seed = min((strangers or unclaimed)[:20], key=lambda one: one.case.work)
+            alike = [one for one in unclaimed if one.failure.kind == seed.failure.kind]
+            cause = self.investigate(seed, alike, causes)
+            claimed = set(map(id, cause.members))
+            unclaimed = [one for one in unclaimed if id(one) not in claimed]
+            causes = self.merged([*causes, cause])
+        for failed in unclaimed:
+            owner = _likely_cause(failed, causes)
+            if owner is None:
+                # Past the limit on shrinking, a failure is shown as it is rather than lost.
+                finding = self._examiner.unanswered(failed.case, failed.failure)
+                causes.append(owner := Cause(failed.case, finding, failed.failure.kind))
+            owner.members.append(failed)
+        return causes
+
+    @staticmethod
+    def merged(causes: Sequence[Cause]) -> list[Cause]:
+        distinct: list[Cause] = []
+        for cause in causes:
+            if twin := next((old for old in distinct if old.is_like(cause)), None):
+                twin.members += cause.members
+                twin.rule &= cause.rule
+            else:
+                distinct.append(cause)
+        return distinct
+
+    def investigate(self, seed: Failed, alike: Sequence[Failed], earlier: Sequence[Cause]) -> Cause:
+        """Shrink one failure, and claim those of `alike` that go with it."""
+        kind, examiner = seed.failure.kind, self._examiner
+        case = self._shrunk(seed, [old.finding.explanation for old in earlier])
+        finding = examiner.afresh(case)
+        if finding is None or finding.kind != kind:
+            case, finding = seed.case, examiner.afresh(seed.case)
+        if finding is None:
+            case, history, finding = trace_state(seed, alike, examiner)
+            return Cause(case, finding, kind, list(alike), history=history)
+        if kind == "crash" and "died: " in finding.message:
+            finding = self._blame_guard_pages(case, finding)
+
+        needs = case.traits & seed.traits
+        rule = frozenset(deciding_traits(self._ledger, alike, needs))
+        cause = Cause(case, finding, kind, needs=needs, rule=rule)
+        # With no pass to compare with, there is nothing to tell failures apart by.
+        narrow = needs if self._ledger.counts.passed else frozenset()
+        cause.members = self._explain(cause, seed, alike) or [
+            one for one in alike if narrow <= one.traits
+        ]
+        return cause
+
+    def finding(self, cause: Cause) -> Finding:
+        only = common_traits(self._ledger, cause.members, cause.case.traits)
+        reason = cause.finding.explanation or cause.finding.message
+        return replace(
+            cause.finding,
+            failing=len(cause.members),
+            conditions=describe(self._ledger, cause.members, only),
+            history=[case.id for case in cause.history],
+            known_entry=entry_text(cause.case, cause.kind, only, reason)
+            if not cause.history
+            else "",
+        )
+
+    def _shrunk(self, seed: Failed, explained: Sequence[str]) -> Case:
+        kind, worker = seed.failure.kind, self._examiner.worker
+        first_failing = partial(self._examiner.first_failing, kind, [*filter(None, explained)])
+        timeout = worker.timeout
+        if kind == "timeout":
+            worker.timeout = min(timeout, _SHORT_TIMEOUT)
+        try:
+            return shrink(seed.case, self._declared, first_failing, _STEPS.get(kind, 400))
+        finally:
+            worker.timeout = timeout
+
+    def _blame_guard_pages(self, case: Case, finding: Finding) -> Finding:
+        if self._examiner.dies_without_guard_pages(case):
+            return finding
+        message = f"touched memory outside its arrays, and hit a guard page: {finding.message}"
+        return replace(finding, kind="memory", message=message)
+
+    def _explain(self, cause: Cause, seed: Failed, alike: Sequence[Failed]) -> list[Failed]:
+        """Give the cause an explanation if one fits, and return the failures that it fits."""
+        if cause.kind in FATAL:
+            return []
+        suspects = [one for one in alike if cause.rule <= one.traits]
+        sample = [seed, *suspects[:: len(suspects) // _FIRST_EXAMINED + 1]]
+        scores = {
+            explanation: self._examiner.fitting(explanation, [one.case for one in sample])
+            for explanation in self._examiner.explanations(cause.case)
+        }
+        best = max(scores, key=lambda text: sum(scores[text]), default=None)
+        if best is None or not scores[best][0] or sum(scores[best]) < 0.7 * len(sample):
+            return []
+        cause.finding.explanation = best
+        # Those that the rule does not cover come first, as the likeliest to have another cause.
+        examined = sorted(alike, key=lambda one: one is not seed and cause.rule <= one.traits)
+        examined, rest = examined[:_MOST_EXAMINED], examined[_MOST_EXAMINED:]
+        fitting = self._examiner.fitting(best, [one.case for one in examined])
+        fitted = [one for one, fit in zip(examined, fitting, strict=True) if fit or one is seed]
+        return fitted + [one for one in rest if cause.rule <= one.traits]
+
+
+def _likely_cause(failed: Failed, causes: Sequence[Cause]) -> Cause | None:
+    """An unexplained cause whose rule covers the failure. An explanation has claimed its own."""
+    for cause in causes:
+        alike = cause.kind == failed.failure.kind and cause.rule <= failed.traits
+        if alike and not cause.finding.explanation:
+            return cause
+    return None

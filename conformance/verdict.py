@@ -1,0 +1,51 @@
+"""What a result may claim."""
+
+from collections.abc import Collection, Iterator
+
+from ..reports.record import Result
+from ..reports.totals import branch_totals
+from .ops import OPS
+from .scope import Declaration, Filters
+
+
+def decide(result: Result, gaps: list[str], fail_under: float | None) -> None:
+    """Set the verdict and its reasons. `gaps` are the reasons why the run was not complete."""
+    faults = [
+        f"a known deviation of {one.op} is stale, as its witness does not fail: {one.reason}"
+        for one in result.deviations
+        if one.stale
+    ]
+    if fail_under is not None and not (gaps and not result.coverage):
+        totals = branch_totals(result)
+        if totals.unmeasured:
+            faults.append("--fail-under was given, but not all of the code could be measured")
+        elif totals.percent < fail_under:
+            taken = f"{totals.taken} of {totals.total} branches were taken"
+            faults.append(f"{taken}, which is below --fail-under {fail_under:g}")
+    gaps = gaps + [
+        f"{op.op}: most cases were refused ({op.counts.unsupported:,} raised Unsupported)"
+        for op in result.ops
+        if op.counts.unsupported > op.counts.judged
+    ]
+    failed = faults or result.findings or result.counts.failed
+    result.verdict = "failed" if failed else "incomplete" if gaps else "certified"
+    result.reasons = faults + gaps
+
+
+def unjudged(
+    declared: Declaration, filters: Filters, ops: Collection[str], traits: Collection[str]
+) -> Iterator[str]:
+    """What was selected, and is not among the `ops` and `traits` of the judged cases."""
+    has_layout = any(OPS[op].family.has_layout for op in declared.ops)
+    offered = {
+        "op": declared.ops,
+        "dtype": [dtype for op in declared.ops for dtype in declared.dtypes_of(op)],
+        "layout": declared.layouts if has_layout else (),
+        "profile": [profile.name for profile in declared.profiles],
+    }
+    for key, names in offered.items():
+        for name in dict.fromkeys(getattr(filters, key) or names):
+            if name not in names:
+                yield f"nothing was judged for {key} {name}: the backend does not offer it here"
+            elif name not in (ops if key == "op" else traits):
+                yield f"nothing was judged for {key} {name}"
