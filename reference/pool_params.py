@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self
 
-from .arrays import LAYOUTS, Shape, spatial_axes, spatial_size, with_sizes
+from .arrays import LAYOUTS, Array, Shape, require_shape, spatial_axes, spatial_size, with_sizes
 from .errors import flag, integer, integers, invalid, one_of
 from .geometry import Axis, same_pads, slide
 from .params import Ints, Params, per_axis
@@ -108,3 +108,83 @@ def _pad_pairs(pads: Any, layout: str) -> Pads:
     if len(pairs) != rank:
         raise invalid("pads", pads, f"layout {layout} needs one entry per spatial axis ({rank})")
     return tuple(pairs)
+
+
+@dataclass(frozen=True, init=False)
+class _Resize(Params):
+    size: Shape
+    layout: str
+
+    def __init__(
+        self, size: Ints, layout: str = "BCHW", profile: str | Profile = "canonical"
+    ) -> None:
+        one_of("layout", layout, LAYOUTS)
+        self._store(size=per_axis("size", size, layout), layout=layout, profile=as_profile(profile))
+
+    def output_shape(self, shape: Sequence[int]) -> Shape:
+        if min(spatial_size(shape, self.layout)) < 1:
+            raise invalid("shape", tuple(shape), "each spatial axis needs a cell")
+        return with_sizes(shape, spatial_axes(self.layout), self.size)
+
+
+class Adaptive(_Resize):
+    """`size` windows along each axis, in (D, H, W) order. A size of 1 is global pooling."""
+
+
+class Unpool(_Resize):
+    """The (D, H, W) size of the planes that `max_unpool` writes into."""
+
+    def require_indices(self, x: Array, indices: Array) -> None:
+        require_shape("indices", indices, x.shape)
+        if indices.dtype.kind not in "iu":
+            raise invalid("indices.dtype", str(indices.dtype), "must be an integer type")
+        cells = math.prod(self.size)
+        for index in (int(indices.min(initial=0)), int(indices.max(initial=0))):
+            if not -1 <= index < cells:
+                raise invalid("indices", index, f"must be -1, or in a plane of {cells} cells")
+
+
+@dataclass(frozen=True, init=False)
+class ChannelPool(Params):
+    """A window that slides along the channels, in floor mode. `pad` defaults to size // 2."""
+
+    size: int
+    stride: int
+    pad: int
+    reducer: str
+    layout: str
+
+    def __init__(
+        self,
+        size: int,
+        stride: int = 1,
+        pad: int | None = None,
+        reducer: str = "sum",
+        layout: str = "BCHW",
+        profile: str | Profile = "canonical",
+    ) -> None:
+        size = integer("size", size, minimum=1)
+        self._store(
+            size=size,
+            stride=integer("stride", stride, minimum=1),
+            pad=size // 2 if pad is None else integer("pad", pad, minimum=0),
+            reducer=one_of("reducer", reducer, ("sum", "max")),
+            layout=one_of("layout", layout, LAYOUTS),
+            profile=as_profile(profile),
+        )
+
+    @property
+    def channel_axis(self) -> int:
+        return self.layout.index("C")
+
+    def geometry(self, shape: Sequence[int]) -> Axis:
+        spatial_size(shape, self.layout)
+        channels, pads = shape[self.channel_axis], (self.pad, self.pad)
+        if channels < 1:
+            raise invalid("shape", tuple(shape), "needs a channel")
+        if self.size > channels + 2 * self.pad and self.profile.short_input == "formula":
+            raise invalid("size", self.size, f"must fit {channels} channels with pad {self.pad}")
+        return slide(channels, self.size, self.stride, 1, pads, self.profile)
+
+    def output_shape(self, shape: Sequence[int]) -> Shape:
+        return with_sizes(shape, [self.channel_axis], [self.geometry(shape).outputs])

@@ -1,0 +1,67 @@
+"""Adaptive pooling: window o of m covers [floor(o * n / m), ceil((o + 1) * n / m))."""
+
+import numpy as np
+
+from .arrays import Array, Shape, spatial_axes
+from .expected import Expected
+from .maxima import expect_max, expect_max_backward
+from .pool_params import Adaptive
+from .sums import count_taps, expect_sum, expect_sum_backward
+from .windows import NO_CELL, Windows
+
+
+def adaptive_avg_pool(x: Array, p: Adaptive) -> Array:
+    """The mean of each window."""
+    return expect_adaptive_avg_pool(x, p).answer()
+
+
+def adaptive_avg_pool_backward(x: Array, dy: Array, p: Adaptive) -> Array:
+    """Each window shares dy equally among its cells."""
+    return expect_adaptive_avg_pool_backward(x, dy, p).answer()
+
+
+def adaptive_max_pool(x: Array, p: Adaptive) -> Array:
+    """The largest cell of each window."""
+    return expect_adaptive_max_pool(x, p).answer()
+
+
+def adaptive_max_pool_backward(x: Array, dy: Array, p: Adaptive) -> Array:
+    """Each window gives dy to its winner."""
+    return expect_adaptive_max_pool_backward(x, dy, p).answer()
+
+
+def expect_adaptive_avg_pool(x: Array, p: Adaptive) -> Expected:
+    windows = _windows(x.shape, p)
+    return expect_sum(x, windows, _cell_counts(windows), p.profile)
+
+
+def expect_adaptive_avg_pool_backward(x: Array, dy: Array, p: Adaptive) -> Expected:
+    windows = _windows(x.shape, p)
+    return expect_sum_backward(x, dy, windows, _cell_counts(windows), p.profile)
+
+
+def expect_adaptive_max_pool(x: Array, p: Adaptive) -> Expected:
+    return expect_max(x, _windows(x.shape, p), p.profile)
+
+
+def expect_adaptive_max_pool_backward(x: Array, dy: Array, p: Adaptive) -> Expected:
+    return expect_max_backward(x, dy, _windows(x.shape, p), p.profile)
+
+
+def _windows(shape: Shape, p: Adaptive) -> Windows:
+    p.output_shape(shape)
+    axes = spatial_axes(p.layout)
+    return Windows(
+        shape, axes, [_taps(shape[axis], m) for axis, m in zip(axes, p.size, strict=True)]
+    )
+
+
+def _taps(cells: int, outputs: int) -> Array:
+    window = np.arange(outputs)[:, None]
+    start, stop = window * cells // outputs, -(-(window + 1) * cells // outputs)
+    position = start + np.arange((stop - start).max())
+    return np.where(position < stop, position, NO_CELL)
+
+
+def _cell_counts(windows: Windows) -> Array:
+    return count_taps([taps != NO_CELL for taps in windows.taps])

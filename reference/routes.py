@@ -1,0 +1,74 @@
+"""The primitive under every op that moves data: a list of moves along one axis."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array, Shape, is_float, require_float, require_shape
+from .expected import Expected
+from .profiles import Profile
+from .rounding import precision
+from .sums import sum_bound
+
+
+@dataclass(frozen=True)
+class Route:
+    """Position `sources[i]` of the input goes to position `targets[i]` of the output.
+
+    Both arrays are seen as (outer, position, inner). What meets adds up, and the rest is zero.
+    """
+
+    input_shape: Shape
+    output_shape: Shape
+    sources: Array
+    targets: Array
+    profile: Profile
+    outer: int = 1
+    inner: int = 1
+
+    def forward(self, x: Array) -> Expected:
+        return self._move(x, self.sources, self.targets, self.output_shape)
+
+    def backward(self, dy: Array) -> Expected:
+        """The adjoint: the same moves, the other way."""
+        require_shape("dy", dy, self.output_shape)
+        require_float("dy", dy)
+        return self._move(dy, self.targets, self.sources, self.input_shape)
+
+    def _move(self, array: Array, sources: Array, targets: Array, shape: Shape) -> Expected:
+        if array.size == 0 or math.prod(shape) == 0:
+            return Expected(np.zeros(shape, array.dtype), array.dtype)
+        moved = array.reshape(self.outer, -1, self.inner)[:, sources]
+
+        def delivered(terms: Array, add: bool = True) -> Array:
+            result = np.zeros(shape, terms.dtype)
+            places = result.reshape(self.outer, -1, self.inner)
+            if add:
+                np.add.at(places, (slice(None), targets), terms)
+            else:
+                places[:, targets] = terms
+            return result
+
+        adds = np.bincount(targets).max(initial=0) > 1
+        if not (adds and is_float(array.dtype)):
+            return exactly(delivered(moved, adds), self.profile)
+        rounding = precision(array.dtype, self.profile)
+        with np.errstate(all="ignore"):
+            terms = moved.astype(np.float64)
+            total, sizes = delivered(terms), np.abs(terms)
+            flushed = delivered(np.where(rounding.flushable(terms), sizes, 0))
+            bound = sum_bound(
+                total, delivered(sizes), delivered(1.0 * (terms != 0)), flushed, rounding
+            )
+        return Expected(total, array.dtype, bound)
+
+
+def exactly(value: Array, profile: Profile) -> Expected:
+    """A result that is moved and not computed."""
+    if profile.subnormals == "keep" or not is_float(value.dtype):
+        return Expected(value, value.dtype)
+    flushable = precision(value.dtype, profile).flushable
+    return Expected(
+        value, value.dtype, also=lambda got: (got == 0) & flushable(value.astype(float))
+    )
