@@ -114,6 +114,10 @@ class _Norm:
         factors = (1 + np.abs(dy)) * (1 + of_x) * (1 + of_y)
         error = relative * np.abs(share) + factors * rounding.summed.underflow
         error += rounding.stored.underflow
+        if 0 < exponent < 1:
+            # The ratio |x| / y may underflow, and a root magnifies what it lost.
+            lost = np.abs(dy) / count * rounding.summed.underflow**exponent
+            error += np.where(np.abs(x) / y < rounding.summed.smallest_normal, lost, 0)
         if rounding.flushes:
             error += np.abs(share) * rounding.flushable(x)
 
