@@ -1,0 +1,70 @@
+"""The pooling reference against ONNX's node tests."""
+
+import math
+
+import numpy as np
+import pytest
+from onnx_nodes import node_tests
+
+from poolcert import reference
+from poolcert.reference import Pool, Profile
+
+LAYOUTS = {3: "BCW", 4: "BCHW", 5: "BCDHW"}
+COUNTS_OVERHANG = "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
+
+def pool_of(node, profile="canonical"):
+    given, rank = node.attributes, node.inputs[0].ndim - 2
+    pads = given.get("pads", [0] * 2 * rank)
+    auto_pad = given.get("auto_pad", b"").decode().lower()
+    return Pool(
+        given["kernel_shape"],
+        given.get("strides", 1),
+        list(zip(pads[:rank], pads[rank:], strict=True)),
+        given.get("dilations", 1),
+        ceil_mode=given.get("ceil_mode", 0),
+        count_include_pad=given.get("count_include_pad", 0),
+        auto_pad=auto_pad if auto_pad.startswith("same") else None,
+        norm=given.get("p", 2),
+        layout=LAYOUTS[rank + 2],
+        profile=profile,
+    )
+
+
+def agrees(y, node):
+    right = node.outputs[0]
+    # Some of the expected values are written out to four decimals.
+    return y.shape == right.shape and np.allclose(y, right, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "op", "exceptions"),
+    [
+        ("AveragePool", reference.avg_pool, [COUNTS_OVERHANG]),
+        ("MaxPool", reference.max_pool, []),
+        ("LpPool", reference.lp_pool, []),
+    ],
+)
+def test_values(op_type, op, exceptions):
+    nodes = node_tests(op_type)
+    differing = [node.name for node in nodes if not agrees(op(node.inputs[0], pool_of(node)), node)]
+    assert differing == exceptions
+
+
+def test_the_exception_differs_by_counting_overhang():
+    (node,) = (node for node in node_tests("AveragePool") if node.name == COUNTS_OVERHANG)
+    p = pool_of(node, Profile(overhang="count"))
+    assert agrees(reference.avg_pool(node.inputs[0], p), node)
+
+
+def test_indices():
+    nodes = [node for node in node_tests("MaxPool") if len(node.outputs) == 2]
+    assert nodes
+    for node in nodes:
+        (x,), size = node.inputs, node.inputs[0].shape[2:]
+        place = np.unravel_index(reference.max_pool_indices(x, pool_of(node)), size)
+        order = "F" if node.attributes.get("storage_order") else "C"
+        # ONNX counts on through the planes of the other channels and batch items.
+        planes = np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * len(size))
+        indices = planes * math.prod(size) + np.ravel_multi_index(place, size, order=order)
+        np.testing.assert_array_equal(indices, node.outputs[1], err_msg=node.name)
