@@ -1,5 +1,6 @@
 """A case: the recipe for one call."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -66,7 +67,7 @@ class Case:
         fields = {key: text for key, _, text in (part.partition("=") for part in rest)}
         kind, _, operand = fields.pop("view", "").partition(".")
         values = spelling.read_values(fields.pop("values")) if "values" in fields else None
-        p = spelling.read_params(family.params, fields).resolve(shapes[0])
+        p = family.resolved(spelling.read_params(family.params, fields), shapes)
         view = View(kind, int(operand)) if kind else None
         return cls(op, p, shapes, dtype, pattern, int(seed), view, values)
 
@@ -77,7 +78,7 @@ class Case:
         """The case with these arrays, in the order in which the method takes them."""
         family = OPS[one_of("op", op, OPS)].family
         shapes = family.forward_shapes([array.shape for array in arrays], OPS[op].backward)
-        case = cls(op, p.resolve(shapes[0]), shapes, arrays[0].dtype.name, seed=seed)
+        case = cls(op, family.resolved(p, shapes), shapes, arrays[0].dtype.name, seed=seed)
         return replace(case.with_arrays(arrays), view=view and View(*view)).validated()
 
     @classmethod
@@ -186,8 +187,8 @@ class Case:
         op = OPS[self.op]
         subject = arrays[-1] if op.backward and op.arithmetic(self.p).linear else arrays[0]
         if len(self.shapes) > 1 and subject is arrays[0]:
-            alike = [array.ravel() for array in arrays if array.dtype == subject.dtype]
-            subject = np.concatenate(alike)
+            named = zip(self.operands, arrays, strict=True)
+            subject = np.concatenate([array.ravel() for one, array in named if not one.derived])
         holds = {
             **self.family.traits_of(self.p, self.shapes),
             **self.family.array_traits(arrays, self.p),
@@ -204,20 +205,22 @@ class Case:
     def _filled(self, operands: list[Operand]) -> list[Array]:
         op, dtype = OPS[self.op], np.dtype(self.dtype)
         does, terms = op.arithmetic(self.p), self.family.terms(self.p, self.shapes)
-        fills = [(self.pattern, does.input_limits(dtype, self.p.profile, terms, op.backward))]
-        fills *= len(operands)
+        inputs = operands[: len(operands) - op.backward]
+        # One pattern runs through all the inputs, so that a ramp tells them apart.
+        sizes = [0 if one.derived else math.prod(one.shape) for one in inputs]
+        limits = does.input_limits(dtype, self.p.profile, terms, op.backward)
+        flat = fill(self.pattern, self.seed, 0, (sum(sizes),), dtype, limits)
+        arrays = [
+            fill("uniform", self.seed, 2, one.shape, np.dtype(one.dtype), Limits())
+            if one.derived
+            else flat[end - size : end].reshape(one.shape)
+            for one, size, end in zip(inputs, sizes, itertools.accumulate(sizes), strict=True)
+        ]
         if op.backward:
             pattern = _GRADIENT_PATTERNS[self.seed // 8 % len(_GRADIENT_PATTERNS)]
             pattern = self.pattern if does.linear or self.pattern == "ramp" else pattern
-            fills[-1] = pattern, SUM.input_limits(dtype, self.p.profile, terms, backward=True)
-
-        arrays = []
-        for index, (operand, (pattern, limits)) in enumerate(zip(operands, fills, strict=True)):
-            if operand.dtype != self.dtype:
-                pattern, limits = "uniform", Limits()
-            arrays.append(
-                fill(pattern, self.seed, index, operand.shape, np.dtype(operand.dtype), limits)
-            )
+            limits = SUM.input_limits(dtype, self.p.profile, terms, backward=True)
+            arrays.append(fill(pattern, self.seed, 1, self.output_shape, dtype, limits))
         if self.view and self.view.kind == "zero_stride":
             index = self.view.operand % len(arrays)
             arrays[index] = _repeat_along(arrays[index], self.view_axis(arrays[index]))

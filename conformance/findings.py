@@ -1,6 +1,7 @@
 """A failed trial as a person wants to see it: the arrays, and the window behind the error."""
 
 import itertools
+import textwrap
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from .judge import Trial, first_index, number_text
 
 _MOST_SHOWN = 256
 _MOST_ARRAYS = 8
+_LONGEST_CALL = 600
 
 
 def finding_of(trial: Trial) -> Finding:
@@ -39,7 +41,7 @@ def finding_of(trial: Trial) -> Finding:
         traits=sorted(case.traits),
         dtype=case.dtype,
         message=trial.failure.message,
-        call=spelling.as_python(case.p, case.shapes[0]),
+        call=textwrap.shorten(spelling.as_python(case.p, case.shapes[0]), _LONGEST_CALL),
         arrays=inputs[:_MOST_ARRAYS] + outputs[: 2 * _MOST_ARRAYS],
         drawing=window,
     )

@@ -116,7 +116,8 @@ class Matrix:
                 op for op in self.scope.declared.ops if OPS[op].family.params is type(case.p)
             ]
             sibling = dice.pick(siblings)
-            if all(knobs[name] in some for name, some in OPS[sibling].family.options.items()):
+            options = OPS[sibling].family.options
+            if all(knobs[name] in some for name, some in options.items()):
                 yield build(sibling, knobs)
         if dice.chance(0.5) and type(donor.p) is type(case.p):
             # The raw shape stays, even where the layout changes.
@@ -136,7 +137,7 @@ class Matrix:
 
 def _with_parameter(case: Case, name: str, value: object) -> Case | None:
     try:
-        p = replace(case.p, **{name: value}).resolve(case.shapes[0])
+        p = case.family.resolved(replace(case.p, **{name: value}), case.shapes)
         twin = if_valid(replace(case, p=p))
     except InvalidParameter:
         return None

@@ -1,18 +1,23 @@
 """The table of ops. Nothing else in the suite knows an op by name."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ..reference import maxima, norms, sums
+from ..reference import adaptive, channels, maxima, moves, norms, sums, unpooling
 from ..reference.arrays import FLOATS, Array
 from ..reference.expected import Expected
 from ..reference.params import Params
 from . import slips
-from .arithmetic import MAX, MEAN, ROOT_MEAN_SQUARE, SUM, Arithmetic, norm
+from .arithmetic import MAX, MEAN, MOVE, ROOT_MEAN_SQUARE, SCATTER, SUM, Arithmetic, norm
+from .generators.channels import Channels
 from .generators.family import Family
+from .generators.reshaping import Broadcasting, Reshaping
+from .generators.resizing import Adapting, Unpooling
+from .generators.selections import Gathering, Masking, Reindexing, Scattering
+from .generators.slices import Joining, Slicing, Trimming
 from .generators.sliding import Sliding
-from .slips import DIVISOR, GEOMETRY, Slip
+from .slips import AXIS, DIVISOR, GEOMETRY, Slip
 
 Expect = Callable[..., Expected | tuple[Expected, ...]]
 
@@ -78,4 +83,65 @@ def _sliding_ops() -> Iterator[Op]:
     yield from _with_backward(lp, norms.expect_lp_pool_backward)
 
 
-OPS = {op.name: op for op in (*_sliding_ops(),)}
+def _other_pooling_ops() -> Iterator[Op]:
+    yield from _with_backward(
+        _forward(unpooling.expect_max_unpool, Unpooling(), MOVE),
+        unpooling.expect_max_unpool_backward,
+    )
+    yield from _with_backward(
+        _forward(adaptive.expect_adaptive_avg_pool, Adapting(), MEAN, *slips.SIZE),
+        adaptive.expect_adaptive_avg_pool_backward,
+    )
+    yield from _with_backward(
+        _forward(adaptive.expect_adaptive_max_pool, Adapting(), MAX, *slips.MAXIMUM, *slips.SIZE),
+        adaptive.expect_adaptive_max_pool_backward,
+    )
+    channel = _forward(
+        channels.expect_channel_pool,
+        Channels(),
+        MAX,
+        *slips.MAXIMUM,
+        depending=lambda p: MAX if p.reducer == "max" else SUM,
+    )
+    yield from _with_backward(channel, channels.expect_channel_unpool)
+
+
+def _move(
+    move: moves.Move[Any],
+    family: Family[Any],
+    mistakes: tuple[Slip, ...] = AXIS,
+    does: Arithmetic = MOVE,
+    gradient_mistakes: tuple[Slip, ...] = (),
+    depending: Callable[[Any], Arithmetic] | None = None,
+) -> Iterator[Op]:
+    op = _forward(move.expect, family, does, *mistakes, depending=depending)
+    _, gradient = _with_backward(op, move.expect_backward, *gradient_mistakes)
+    yield replace(op, name=move.name)
+    yield replace(gradient, name=f"{move.name}_backward")
+
+
+def _moving_ops() -> Iterator[Op]:
+    concat = _forward(moves.expect_concat, Joining(), MOVE)
+    yield from _with_backward(concat, moves.expect_concat_backward, several=True)
+    yield from _move(moves.slice_left, Trimming(drop=False))
+    yield from _move(moves.slice_right, Trimming(drop=False))
+    yield from _move(moves.ltrim, Trimming(drop=True))
+    yield from _move(moves.rtrim, Trimming(drop=True))
+    yield from _move(moves.strided_slice, Slicing())
+    indexing, overwrites = (*slips.INDICES, *AXIS), slips.GATHER_GRADIENT
+    yield from _move(moves.index, Gathering(any_rank=True), indexing, MOVE, overwrites)
+    yield from _move(moves.pack_indices, Gathering(any_rank=False), indexing, MOVE, overwrites)
+    yield from _move(moves.unpack_indices, Scattering(), indexing, SCATTER)
+    yield from _move(
+        moves.reverse_index,
+        Reindexing(),
+        indexing,
+        depending=lambda p: MOVE if p.gather else SCATTER,
+    )
+    yield from _move(moves.pack_mask, Masking(packs=True))
+    yield from _move(moves.unpack_mask, Masking(packs=False))
+    yield from _move(moves.reshape, Reshaping(), slips.ORDER)
+    yield from _move(moves.broadcast_to, Broadcasting(), ())
+
+
+OPS = {op.name: op for op in (*_sliding_ops(), *_other_pooling_ops(), *_moving_ops())}

@@ -83,11 +83,12 @@ def _used(names: Sequence[str], code: str) -> list[str]:
 
 def _case(case: Case, literal: bool) -> str:
     arrays = case.arrays() if literal else []
-    if not literal or sum(array.size + 1 for array in arrays) > _MOST_LITERALS:
+    call = spelling.as_python(case.p, case.shapes[0])
+    if not literal or sum(array.size + 1 for array in arrays) + len(call) > _MOST_LITERALS:
         return repr(case)
     lines = [f"{case.op!r},"]
     lines += [f"{_array(a)},  # {one.name}" for a, one in zip(arrays, case.operands, strict=True)]
-    lines.append(f"p={spelling.as_python(case.p, case.shapes[0])},")
+    lines.append(f"p={call},")
     lines.append(f"seed={case.seed},  # places the arrays in memory")
     lines += [f"view={tuple(case.view)!r},"] if case.view else []
     return "Case.of(\n" + "".join(f"        {line}\n" for line in lines) + "    )"

@@ -100,7 +100,7 @@ def build(op: str, knobs: Knobs) -> Case | None:
 def if_valid(case: Case) -> Case | None:
     try:
         least = 1 if case.family.has_layout else 0
-        sizes = (min(shape, default=1) for shape in (*case.shapes, case.output_shape))
+        sizes = (min(shape, default=-1) for shape in {*case.shapes, case.output_shape})
         return case if min(sizes) >= least else None
     except InvalidParameter:
         return None

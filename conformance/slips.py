@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..reference import Pool, max_pool_indices
+from ..reference import Gather, Pool, max_pool_indices
 from ..reference.arrays import Array, is_float
 from ..reference.expected import FREE, Expected
 from ..reference.geometry import OVERHANG, PADDING
@@ -150,3 +150,26 @@ def _maximum_overwritten(right: Reference, arrays: list[Array], p: Pool) -> Expe
 
 AVERAGE_GRADIENT = (Slip(OVERWRITTEN, _average_overwritten),)
 MAXIMUM_GRADIENT = (Slip(OVERWRITTEN, _maximum_overwritten),)
+
+
+def _gather_overwritten(right: Reference, arrays: list[Array], p: Gather) -> Expected:
+    x, dy = arrays
+    dx = np.zeros(x.shape, x.dtype)
+    where: tuple[Any, ...] = (*[slice(None)] * p.axis_in(x.shape), p.positions(x.shape))
+    dx[where] = dy
+    return Expected(dx, dx.dtype)
+
+
+GATHER_GRADIENT = (Slip(OVERWRITTEN, _gather_overwritten),)
+AXIS = (
+    misread("axis is ignored, and taken as the first", lambda p: {"axis": 0}),
+    misread("axis is ignored, and taken as the last", lambda p: {"axis": -1}),
+    misread("a negative axis is taken as 0", lambda p: {"axis": max(p.axis, 0)}),
+    misread("the sign of a negative axis is dropped", lambda p: {"axis": abs(p.axis)}),
+)
+INDICES = (
+    misread("a negative index is taken as 0", lambda p: {"indices": np.maximum(p.indices, 0)}),
+    misread("the indices are sorted first", lambda p: {"indices": np.sort(np.asarray(p.indices))}),
+)
+ORDER = (misread("order is ignored, and taken as C", lambda p: {"order": "C"}),)
+SIZE = (misread("H and W are swapped in size", _hw_swapped("size")),)

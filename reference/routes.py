@@ -45,7 +45,7 @@ class Route:
             result = np.zeros(shape, terms.dtype)
             places = result.reshape(self.outer, -1, self.inner)
             if add:
-                np.add.at(places, (slice(None), targets), terms)
+                np.add.at(places.swapaxes(0, 1), targets, terms.swapaxes(0, 1))
             else:
                 places[:, targets] = terms
             return result

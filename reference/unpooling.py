@@ -20,19 +20,19 @@ def max_unpool_backward(x: Array, indices: Array, dy: Array, p: Unpool) -> Array
 
 def expect_max_unpool(x: Array, indices: Array, p: Unpool) -> Expected:
     y = np.zeros(p.output_shape(x.shape), x.dtype)
-    y[_cells(x, indices, p)] = x[indices >= 0]
+    y[cells_of(x, indices, p)] = x[indices >= 0]
     return exactly(y, p.profile)
 
 
 def expect_max_unpool_backward(x: Array, indices: Array, dy: Array, p: Unpool) -> Expected:
     require_shape("dy", dy, p.output_shape(x.shape))
     require_float("dy", dy)
-    dx, cells = np.zeros(x.shape, dy.dtype), _cells(x, indices, p)
+    dx, cells = np.zeros(x.shape, dy.dtype), cells_of(x, indices, p)
     dx[indices >= 0] = dy[cells]
     return exactly(dx, p.profile)
 
 
-def _cells(x: Array, indices: Array, p: Unpool) -> tuple[Array, ...]:
+def cells_of(x: Array, indices: Array, p: Unpool) -> tuple[Array, ...]:
     """Where in the output each value that has an index belongs."""
     p.require_indices(x, indices)
     where = list(np.nonzero(indices >= 0))

@@ -1,17 +1,18 @@
-"""The pooling ops, each as a reduction over passes."""
+"""The pooling ops, each as a reduction over passes, and the two primitives of the moves."""
 
 import numpy as np
 
-from ...reference import Pool
+from ...reference import Adaptive, ChannelPool, Pool, Unpool
 from ...reference.arrays import DTYPES, LAYOUTS, Array, require_shape, spatial_axes
+from ...reference.params import Params
 from ...reference.profiles import PROFILES
-from ..base import Backend
+from ..moving import MovingBackend
 from . import reductions
-from .passes import Pass, sliding, taps_before
+from .passes import Pass, adaptive, sliding, taps_before
 from .reductions import widened
 
 
-class NumpyBackend(Backend):
+class NumpyBackend(MovingBackend):
     name = "numpy"
     dtypes = DTYPES
     layouts = LAYOUTS
@@ -55,12 +56,73 @@ class NumpyBackend(Backend):
         dx = reductions.norm_gradient(x, _gradient(x, dy, p), _passes(x, p), p.norm, 1)
         return dx.astype(x.dtype)
 
+    def max_unpool(self, x: Array, indices: Array, p: Unpool) -> Array:
+        p.require_indices(x, indices)
+        y = np.zeros(p.output_shape(x.shape), x.dtype)
+        y[reductions.cells_at(indices, spatial_axes(p.layout), p.size)] = x[indices >= 0]
+        return y
+
+    def max_unpool_backward(self, x: Array, indices: Array, dy: Array, p: Unpool) -> Array:
+        p.require_indices(x, indices)
+        dx, cells = (
+            np.zeros(x.shape, x.dtype),
+            reductions.cells_at(indices, spatial_axes(p.layout), p.size),
+        )
+        dx[indices >= 0] = _gradient(x, dy, p)[cells]
+        return dx
+
+    def adaptive_avg_pool(self, x: Array, p: Adaptive) -> Array:
+        passes = _adaptive_passes(x, p)
+        y: Array = reductions.total(widened(x), passes) / reductions.real_cells(passes, x.ndim)
+        return y.astype(x.dtype)
+
+    def adaptive_avg_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
+        passes = _adaptive_passes(x, p)
+        shares = _gradient(x, dy, p) / reductions.real_cells(passes, x.ndim)
+        return reductions.spread(shares, passes).astype(x.dtype)
+
+    def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
+        return reductions.maximum(widened(x), _adaptive_passes(x, p), p.profile).astype(x.dtype)
+
+    def adaptive_max_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
+        passes, dy = _adaptive_passes(x, p), _gradient(x, dy, p)
+        return reductions.maximum_gradient(widened(x), dy, passes, p.profile).astype(x.dtype)
+
+    def channel_pool(self, x: Array, p: ChannelPool) -> Array:
+        passes = [sliding(p.channel_axis, p.geometry(x.shape))]
+        if p.reducer == "max":
+            return reductions.maximum(widened(x), passes, p.profile).astype(x.dtype)
+        return reductions.total(widened(x), passes).astype(x.dtype)
+
+    def channel_unpool(self, x: Array, y: Array, dy: Array, p: ChannelPool) -> Array:
+        passes, dy = [sliding(p.channel_axis, p.geometry(x.shape))], _gradient(x, dy, p)
+        require_shape("y", y, dy.shape)
+        if p.reducer == "max":
+            return reductions.maximum_gradient(widened(x), dy, passes, p.profile).astype(x.dtype)
+        return reductions.spread(dy, passes).astype(x.dtype)
+
+    def _gather(self, x: Array, sources: Array) -> Array:
+        y = np.zeros((len(x), len(sources), x.shape[2]), x.dtype)
+        y[:, sources >= 0] = x[:, sources[sources >= 0]]
+        return y
+
+    def _scatter_add(self, x: Array, targets: Array, length: int) -> Array:
+        rows = widened(x).swapaxes(0, 1)[targets >= 0]
+        y = np.zeros((length, *rows.shape[1:]), rows.dtype)
+        np.add.at(y, targets[targets >= 0], rows)
+        return y.swapaxes(0, 1).astype(x.dtype, order="C")
+
+
+def _adaptive_passes(x: Array, p: Adaptive) -> list[Pass]:
+    outputs = p.output_shape(x.shape)
+    return [adaptive(axis, x.shape[axis], outputs[axis]) for axis in spatial_axes(p.layout)]
+
 
 def _passes(x: Array, p: Pool) -> list[Pass]:
     return list(map(sliding, spatial_axes(p.layout), p.axes(x.shape)))
 
 
-def _gradient(x: Array, dy: Array, p: Pool) -> Array:
+def _gradient(x: Array, dy: Array, p: Params) -> Array:
     require_shape("dy", dy, p.output_shape(x.shape))
     return widened(dy)
 

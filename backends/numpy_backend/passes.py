@@ -4,6 +4,7 @@ A pass is a loop of whole-array operations on strided slices: one for each tap, 
 window if those are fewer.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,17 +14,17 @@ import numpy as np
 from ...reference.arrays import Array, with_sizes
 from ...reference.geometry import Axis
 
-Index = tuple[slice, ...]
+Index = tuple[slice | Array, ...]
 
 
 @dataclass(frozen=True)
 class Pass:
-    """Window o has `counts[o]` real cells. A step pairs a slice of outputs with their cells."""
+    """Window o has `counts[o]` real cells. A step pairs some outputs with their cells."""
 
     axis: int
     size: int
     counts: Array
-    steps: Sequence[tuple[slice, slice]]
+    steps: Sequence[tuple[slice | Array, slice | Array]]
     by_window: bool  # each step is one window and all its cells, not one cell of many windows
 
     def __iter__(self) -> Iterator[tuple[Index, Index]]:
@@ -33,15 +34,17 @@ class Pass:
     def start(self, x: Array, identity: Any) -> Array:
         return np.full(with_sizes(x.shape, [self.axis], [len(self.counts)]), identity, x.dtype)
 
-    def merge(self, ufunc: np.ufunc, into: Array, cells: Array) -> None:
+    def merge(self, ufunc: np.ufunc, y: Array, outputs: Index, cells: Array) -> None:
         if self.by_window:
             cells = ufunc.reduce(cells, self.axis, keepdims=True)
-        ufunc(into, cells, out=into)
+        part = y[outputs]
+        # For a slice, numpy sees that the store changes nothing, and skips it.
+        y[outputs] = ufunc(part, cells, out=part)
 
     def fold(self, x: Array, ufunc: np.ufunc, identity: Any) -> Array:
         y = self.start(x, identity)
         for outputs, cells in self:
-            self.merge(ufunc, y[outputs], x[cells])
+            self.merge(ufunc, y, outputs, x[cells])
         return y
 
     def zeros_like_input(self, dy: Array) -> Array:
@@ -58,6 +61,22 @@ def sliding(number: int, axis: Axis) -> Pass:
     by_window = axis.outputs < axis.kernel
     steps = _window_steps(axis, skipped, counts) if by_window else _tap_steps(axis)
     return Pass(number, axis.size, counts, list(steps), by_window)
+
+
+def adaptive(number: int, size: int, outputs: int) -> Pass:
+    windows = np.arange(outputs)
+    starts, stops = windows * size // outputs, -(-(windows + 1) * size // outputs)
+    counts = stops - starts
+    # Windows this far apart start on different cells, so no step names a cell twice.
+    apart = -(-outputs // size)
+    if outputs <= counts.max() * apart:
+        runs = [(slice(o, o + 1), slice(starts[o], stops[o])) for o in range(outputs)]
+        return Pass(number, size, counts, runs, by_window=True)
+    steps = []
+    for phase, tap in itertools.product(range(apart), range(counts.max())):
+        some = windows[phase::apart][counts[phase::apart] > tap]
+        steps.append((some, starts[some] + tap))
+    return Pass(number, size, counts, steps, by_window=False)
 
 
 def taps_before(axis: Axis, limit: int) -> Array:

@@ -26,6 +26,20 @@ def per_window(passes: Passes, per_axis: Sequence[Array], rank: int) -> Array:
     return np.asarray(math.prod(counts))
 
 
+def real_cells(passes: Passes, rank: int) -> Array:
+    return per_window(passes, [one.counts for one in passes], rank)
+
+
+def cells_at(positions: Array, axes: Sequence[int], size: Sequence[int]) -> tuple[Array, ...]:
+    """An index of the cells that these positions name, each in its own plane. -1 names none."""
+    index = list(np.nonzero(positions >= 0))
+    for axis, coordinates in zip(
+        axes, np.unravel_index(positions[positions >= 0], size), strict=True
+    ):
+        index[axis] = coordinates
+    return tuple(index)
+
+
 def total(x: Array, passes: Passes) -> Array:
     for one in passes:
         x = one.fold(x, np.add, 0)
@@ -59,8 +73,7 @@ def norm_gradient(x: Array, dy: Array, passes: Passes, order: float, divisor: Ar
 def maximum(x: Array, passes: Passes, profile: Profile) -> Array:
     y = _maxima(x, passes, profile)[-1]
     if profile.nan == "ignore":
-        real = per_window(passes, [one.counts for one in passes], x.ndim)
-        np.copyto(y, lowest(y.dtype), where=real == 0)
+        np.copyto(y, lowest(y.dtype), where=real_cells(passes, x.ndim) == 0)
     return y
 
 
@@ -79,14 +92,10 @@ def winners(x: Array, passes: Passes, profile: Profile) -> Array:
 def maximum_gradient(x: Array, dy: Array, passes: Passes, profile: Profile) -> Array:
     if profile.ties in ("all", "split"):
         return _gradient_to_all_ties(x, dy, passes, profile)
-    axes = [one.axis for one in passes]
     positions = winners(x, passes, profile)
-    found = positions >= 0
-    index = list(np.nonzero(found))
-    within_plane = np.unravel_index(positions[found], [one.size for one in passes])
-    for axis, coordinates in zip(axes, within_plane, strict=True):
-        index[axis] = coordinates
-    return np.bincount(np.ravel_multi_index(index, x.shape), dy[found], x.size).reshape(x.shape)
+    cells = cells_at(positions, [one.axis for one in passes], [one.size for one in passes])
+    dx = np.bincount(np.ravel_multi_index(cells, x.shape), dy[positions >= 0], x.size)
+    return dx.reshape(x.shape)
 
 
 def _gradient_to_all_ties(x: Array, dy: Array, passes: Passes, profile: Profile) -> Array:
@@ -121,6 +130,6 @@ def _among_ties(
         for outputs, cells in one:
             cell, best = before[cells], after[outputs]
             ties = (cell == best) | (np.isnan(cell) & np.isnan(best))
-            one.merge(ufunc, reduced[outputs], np.where(ties, labels[cells], identity))
+            one.merge(ufunc, reduced, outputs, np.where(ties, labels[cells], identity))
         labels = reduced
     return labels

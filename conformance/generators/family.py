@@ -28,6 +28,7 @@ class Operand(NamedTuple):
     name: str
     shape: Shape
     dtype: str
+    derived: bool = False  # `settle` makes it, from random values and not the case's pattern
 
 
 class PooledAxis(NamedTuple):
@@ -95,6 +96,10 @@ class Family(ABC, Generic[P]):
     def enumerated(self, deep: bool) -> Iterable[Variation]:
         """Variations that are not left to chance."""
         return ()
+
+    def resolved(self, p: P, shapes: Shapes) -> P:
+        """Parameters from a user or an id, as a backend is to see them."""
+        return p.resolve(shapes[0])
 
     def output_shape(self, p: P, shapes: Shapes) -> Shape:
         return p.output_shape(shapes[0])

@@ -14,7 +14,7 @@ TRAITS = {
     "channel_tail": "more than 4 channels, and no multiple of 4",
     "many_channels": "more than 16 channels",
     "non_square": "spatial sizes that differ",
-    "long_axis": "a spatial size above 32",
+    "long_axis": "a spatial size, or any axis of a move's input, above 32",
 }
 FLOORS = {"batch": 1, "channels": 1, "size": 1}
 
@@ -30,6 +30,19 @@ def draw_channels(dice: Dice) -> int:
 
 
 _TILE_EDGES = (8, 16, 24, 31, 32, 33, 40, 48, 63, 64, 65, 72, 96, 100, 128)
+
+
+def draw_size(dice: Dice, rank: int) -> Shape:
+    size = [dice.between(1, 8 - 2 * (rank - 1)) for _ in range(rank)]
+    if dice.chance(0.15):
+        size[dice.between(0, rank - 1)] = dice.between(9, 200 if dice.chance(0.2) else 48)
+    return tuple(size)
+
+
+def exact_pattern(knobs: Knobs) -> str:
+    """One whose sums are exact, so that one wrong cell shows in a window of any size."""
+    patterns = ("ones", "integers", "one_hot", "sparse", "sparse", "ramp")
+    return patterns[int(knobs["seed"]) // 256 % len(patterns)]
 
 
 def draw_planes(dice: Dice, work_per_plane: int) -> Knobs:

@@ -20,8 +20,6 @@ _COMMON_LAYERS = (
     *((2, 2, 0), (3, 2, 0), (3, 2, 1), (3, 1, 1), (2, 1, 0), (3, 1, 0)),
     *((3, 3, 0), (2, 2, 1), (4, 4, 0), (5, 1, 2), (5, 3, 0), (7, 1, 0)),
 )
-# Sums of these are exact, so that one wrong cell shows in a window of any size.
-_EXACT_PATTERNS = ("ones", "integers", "one_hot", "sparse", "sparse", "ramp")
 _NO_PADS = {"before": (), "after": (), "auto_pad": None}
 
 
@@ -283,7 +281,7 @@ def _large_window(kernel: tuple[int, ...], knobs: Knobs) -> Iterator[Knobs]:
         kernel = fitted(kernel, rank, 1)
         size = replaced(kernel, -1, kernel[-1] + seed // 64 % 3 // 2)
         window = {**knobs, **_NO_PADS, "kernel": kernel, "dilation": (), "size": size, "batch": 1}
-        window["pattern"] = _EXACT_PATTERNS[seed // 256 % len(_EXACT_PATTERNS)]
+        window["pattern"] = planes.exact_pattern(knobs)
         for channels in (2, 1, knobs["channels"]):
             yield {**window, "channels": channels}
             yield {**window, "channels": channels, "stride": kernel}

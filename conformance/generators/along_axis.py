@@ -1,0 +1,117 @@
+"""What the families that work along one axis share: the array around that axis."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import ClassVar, TypeVar
+
+from ...reference.arrays import Shape
+from ...reference.shape_params import AlongAxis
+from .family import Dice, Family, Knobs, Shapes, Variation
+from .planes import TRAITS, factors_above, is_above_rung
+
+A = TypeVar("A", bound=AlongAxis)
+
+SHAPE_TRAITS = {
+    "several_axes": "an input with more than one axis",
+    "high_rank": "an input with more than three axes",
+    "empty_input": "an input with no elements",
+    "empty_output": "an output with no elements",
+    "long_axis": TRAITS["long_axis"],
+}
+
+
+def shape_traits(shapes: Shapes, output: Shape) -> dict[str, object]:
+    distinct = set(shapes)
+    return {
+        "several_axes": len(shapes[0]) > 1,
+        "high_rank": len(shapes[0]) > 3,
+        "empty_input": any(0 in shape for shape in distinct),
+        "empty_output": 0 in output,
+        "long_axis": any(max(shape, default=0) > 32 for shape in distinct),
+    }
+
+
+def draw_shape(dice: Dice, rank: int) -> Shape:
+    shape = [dice.pick((1, 2, 2, 3, 3, 4, 5) if rank < 4 else (1, 2, 2, 3)) for _ in range(rank)]
+    if rank and dice.chance(0.15):
+        shape[dice.between(0, rank - 1)] = dice.between(6, 70)
+    if rank and dice.chance(0.05):
+        shape[dice.between(0, rank - 1)] = 0
+    return tuple(shape)
+
+
+def draw_length(dice: Dice) -> int:
+    return (
+        dice.between(9, 80) if dice.chance(0.15) else dice.pick((1, 2, 3, 3, 4, 4, 5, 6, 7, 8, 0))
+    )
+
+
+class Along(Family[A]):
+    """The input is (*outer, length, *inner). A subclass decides what happens along the axis."""
+
+    floors: ClassVar[Mapping[str, int]] = {"outer": 1, "inner": 1}
+    options: Mapping[str, tuple[object, ...]] = {"from_end": (False, True)}
+    traits: ClassVar[Mapping[str, str]] = {
+        **SHAPE_TRAITS,
+        "negative_axis": "an axis that counts from the end",
+        "axis_not_first": "axes before the one that is worked on",
+        "axis_not_last": "axes after the one that is worked on",
+    }
+
+    @abstractmethod
+    def draw_along(self, dice: Dice, length: int) -> Knobs:
+        """Its own knobs, for an axis of about this length, with short ids even if that is long."""
+
+    @abstractmethod
+    def build_along(self, knobs: Knobs, axis: int) -> tuple[A, list[int]]:
+        """The parameters, and each input's length along the axis."""
+
+    @abstractmethod
+    def knobs_along(self, p: A, lengths: list[int]) -> Knobs: ...
+
+    @abstractmethod
+    def traits_along(self, p: A, shapes: Shapes) -> Mapping[str, object]: ...
+
+    def draw(self, dice: Dice, layout: str) -> Knobs:
+        others = draw_shape(dice, dice.pick((0, 1, 1, 1, 2, 2, 3, 4)))
+        axis = dice.between(0, len(others))
+        frame = {"outer": others[:axis], "inner": others[axis:], "from_end": dice.chance(0.4)}
+        return {**frame, **self.draw_along(dice, draw_length(dice))}
+
+    def build(self, knobs: Knobs) -> tuple[A, Shapes]:
+        outer, inner = knobs["outer"], knobs["inner"]
+        p, lengths = self.build_along(knobs, -1 - len(inner) if knobs["from_end"] else len(outer))
+        return p, tuple((*outer, length, *inner) for length in lengths)
+
+    def knobs(self, p: A, shapes: Shapes) -> Knobs:
+        axis = p.axis_in(shapes[0])
+        frame = {"outer": shapes[0][:axis], "inner": shapes[0][axis + 1 :], "from_end": p.axis < 0}
+        return {**frame, **self.knobs_along(p, [shape[axis] for shape in shapes])}
+
+    def traits_of(self, p: A, shapes: Shapes) -> Mapping[str, object]:
+        axis = p.axis_in(shapes[0])
+        return {
+            **shape_traits(shapes, self.output_shape(p, shapes)),
+            **self.traits_along(p, shapes),
+            "negative_axis": p.axis < 0,
+            "axis_not_first": axis > 0,
+            "axis_not_last": axis < len(shapes[0]) - 1,
+        }
+
+    def rungs(self, size: int) -> Iterator[Variation]:
+        yield partial(self._large, size, 2, 1)
+        yield partial(self._large, 1, size, 1)
+        yield partial(self._large, 1, 2, size)
+        if is_above_rung(size):
+            yield partial(self._large, *factors_above(size), 1)
+            yield partial(self._large, 1, *factors_above(size))
+
+    def _large(self, outer: int, length: int, inner: int, knobs: Knobs) -> Iterator[Knobs]:
+        def side(name: str, size: int) -> Shape:
+            rank = max(len(knobs[name]), size > 1)
+            return (*[1] * (rank - 1), size)[:rank]
+
+        frame = {"outer": side("outer", outer), "inner": side("inner", inner)}
+        if len(frame["outer"] + frame["inner"]) < 5:
+            yield {**knobs, **frame, **self.draw_along(Dice(knobs["seed"]), length)}

@@ -1,0 +1,125 @@
+"""Cases for reshape and broadcast_to."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import ClassVar
+
+from ...reference import Broadcast, Reshape
+from ...reference.arrays import Shape
+from .along_axis import SHAPE_TRAITS, draw_shape, shape_traits
+from .family import Dice, Family, Knobs, Shapes, Variation, replaced, setting
+from .planes import factors_above, is_above_rung
+
+_RANKS = (1, 2, 2, 3, 3, 4, 5)
+
+
+class Reshaping(Family[Reshape]):
+    params = Reshape
+    # The size of `target` at `free` is whatever makes the elements fit, and with `infer` is -1.
+    floors: ClassVar = {"shape": 1, "target": 1, "free": 0}
+    options: Mapping[str, tuple[object, ...]] = {"order": ("C", "F"), "infer": (False, True)}
+    traits: ClassVar = {
+        **SHAPE_TRAITS,
+        "fortran_order": 'order="F"',
+        "inferred_size": "a size of -1",
+        "other_rank": "an output whose rank is not the input's",
+    }
+
+    def draw(self, dice: Dice, layout: str) -> Knobs:
+        shape, target = draw_shape(dice, dice.pick(_RANKS)), [1] * dice.pick(_RANKS)
+        for size in shape:
+            divisor = dice.pick([d for d in range(1, size + 1) if size % d == 0] or [3])
+            for factor in (divisor, size // divisor):
+                target[dice.between(0, len(target) - 1)] *= factor
+        return {
+            "shape": shape,
+            "target": tuple(target),
+            "free": dice.between(0, len(target) - 1),
+            "order": dice.pick(("C", "F")),
+            "infer": dice.chance(0.2),
+        }
+
+    def build(self, knobs: Knobs) -> tuple[Reshape, Shapes]:
+        shape, target = knobs["shape"], knobs["target"] or (1,)
+        free = knobs["free"] % len(target)
+        if others := math.prod(replaced(target, free, 1)):
+            target = replaced(target, free, -1 if knobs["infer"] else math.prod(shape) // others)
+        return Reshape(target, knobs["order"], knobs["profile"]), (shape,)
+
+    def knobs(self, p: Reshape, shapes: Shapes) -> Knobs:
+        target, infer = p.output_shape(shapes[0]), -1 in p.shape
+        free = p.shape.index(-1) if infer else 0
+        return {
+            "shape": shapes[0],
+            "target": target,
+            "free": free,
+            "order": p.order,
+            "infer": infer,
+        }
+
+    def traits_of(self, p: Reshape, shapes: Shapes) -> Mapping[str, object]:
+        return {
+            **shape_traits(shapes, p.output_shape(shapes[0])),
+            "fortran_order": p.order == "F",
+            "inferred_size": -1 in p.shape,
+            "other_rank": len(p.shape) != len(shapes[0]),
+        }
+
+    def rungs(self, size: int) -> Iterator[Variation]:
+        yield setting(shape=(size, 2), target=(2, size))
+        yield setting(shape=(2, size), target=(size, 1, 2))
+        if is_above_rung(size):
+            yield setting(shape=factors_above(size), target=factors_above(size)[::-1])
+
+
+class Broadcasting(Family[Broadcast]):
+    params = Broadcast
+    # For each axis of the input, counted from the end: 1 if it has the target's size, 0 if size 1.
+    floors: ClassVar = {"target": 1, "kept": 1}
+    traits: ClassVar = {
+        **SHAPE_TRAITS,
+        "new_axes": "an output of higher rank than the input",
+        "stretched": "an axis of size 1 that gets another size",
+        "stretched_inside": "a stretched axis after one that is not",
+    }
+
+    def draw(self, dice: Dice, layout: str) -> Knobs:
+        target = draw_shape(dice, dice.pick(_RANKS))
+        rank = dice.between(1, len(target)) if dice.chance(0.5) else len(target)
+        return {"target": target, "kept": tuple(dice.between(0, 1) for _ in range(rank))}
+
+    def build(self, knobs: Knobs) -> tuple[Broadcast, Shapes]:
+        pairs = zip(knobs["target"][::-1], knobs["kept"][::-1], strict=False)
+        shape = tuple(size if kept else 1 for size, kept in pairs)[::-1]
+        return Broadcast(knobs["target"], knobs["profile"]), (shape,)
+
+    def knobs(self, p: Broadcast, shapes: Shapes) -> Knobs:
+        return {"target": p.shape, "kept": tuple(map(int, _kept(p, shapes[0])))}
+
+    def traits_of(self, p: Broadcast, shapes: Shapes) -> Mapping[str, object]:
+        kept = _kept(p, shapes[0])
+        return {
+            **shape_traits(shapes, p.shape),
+            "new_axes": len(p.shape) > len(shapes[0]),
+            "stretched": not all(kept),
+            "stretched_inside": kept != sorted(kept),
+        }
+
+    def terms(self, p: Broadcast, shapes: Shapes) -> int:
+        return max(math.prod(p.shape) // max(math.prod(shapes[0]), 1), 1)
+
+    def rungs(self, size: int) -> Iterator[Variation]:
+        for target in ((size, 2), (2, size)):
+            yield partial(_either_way, target)
+        yield setting(target=(size,), kept=(0,), pattern="ones")
+        if is_above_rung(size):
+            yield partial(_either_way, factors_above(size))
+
+
+def _kept(p: Broadcast, shape: Shape) -> list[bool]:
+    return [old == new for old, new in zip(shape[::-1], p.shape[::-1], strict=False)][::-1]
+
+
+def _either_way(target: Shape, knobs: Knobs) -> Iterator[Knobs]:
+    yield {**knobs, "target": target, "kept": ((0, 1), (1, 0), (1,))[knobs["seed"] // 64 % 3]}

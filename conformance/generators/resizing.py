@@ -1,0 +1,183 @@
+"""Cases for the ops that are given their output's size: adaptive pooling and unpooling."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import ClassVar, TypeVar
+
+import numpy as np
+
+from ...reference import Adaptive, Unpool, max_unpool
+from ...reference.arrays import Array, Shape, spatial_axes, spatial_size
+from ...reference.geometry import Axis
+from ...reference.unpooling import cells_of
+from . import planes
+from .family import Dice, Family, Knobs, Operand, PooledAxis, Shapes, Variation, fitted, replaced
+
+R = TypeVar("R", Adaptive, Unpool)
+
+
+class _Resizing(Family[R]):
+    has_layout = True
+    floors: ClassVar = {"outputs": 1, **planes.FLOORS}
+
+    def build(self, knobs: Knobs) -> tuple[R, Shapes]:
+        outputs = fitted(knobs["outputs"], planes.rank_of(knobs), 1)
+        return self.params(outputs, knobs["layout"], knobs["profile"]), (planes.shape_of(knobs),)
+
+    def knobs(self, p: R, shapes: Shapes) -> Knobs:
+        return {**planes.knobs_of(shapes[0], p.layout), "outputs": p.size}
+
+    def rungs(self, size: int) -> Iterator[Variation]:
+        yield from planes.rungs(size, _reductions)
+        yield partial(_many_outputs, size)
+
+
+class Adapting(_Resizing[Adaptive]):
+    params = Adaptive
+    weight = 2
+    traits: ClassVar = {
+        **planes.TRAITS,
+        "global": "one window that is the whole plane",
+        "large_window": "a window of more than 64 taps",
+        "uneven_windows": "a size that is no multiple of the number of windows",
+        "upsampling": "more windows than cells along an axis",
+        "unequal_outputs": "output sizes that differ between axes",
+    }
+
+    def draw(self, dice: Dice, layout: str) -> Knobs:
+        size = tuple(n + dice.between(0, 3) for n in planes.draw_size(dice, len(layout) - 2))
+
+        def draw_outputs(cells: int) -> int:
+            divisors = [m for m in range(1, cells + 1) if cells % m == 0]
+            return dice.pick(
+                (dice.pick(divisors), *[dice.between(1, cells)] * 3, cells + dice.between(1, 6))
+            )
+
+        outputs = (1,) * len(size) if dice.chance(0.12) else tuple(map(draw_outputs, size))
+        work = math.prod(map(sum, zip(size, outputs, strict=True)))
+        return {**planes.draw_planes(dice, work), "size": size, "outputs": outputs}
+
+    def traits_of(self, p: Adaptive, shapes: Shapes) -> Mapping[str, object]:
+        pairs = list(zip(spatial_size(shapes[0], p.layout), p.size, strict=True))
+        return {
+            **planes.traits_of(shapes[0], p.layout),
+            "global": max(p.size) == 1 and max(pairs)[0] > 1,
+            "large_window": math.prod(-(-n // m) for n, m in pairs) > 64,
+            "uneven_windows": any(n % m for n, m in pairs),
+            "upsampling": any(m > n for n, m in pairs),
+            "unequal_outputs": len(set(p.size)) > 1,
+        }
+
+    def terms(self, p: Adaptive, shapes: Shapes) -> int:
+        pairs = zip(spatial_size(shapes[0], p.layout), p.size, strict=True)
+        return math.prod(max(n // m, m // n) + 2 * bool(n % m) for n, m in pairs)
+
+    def work(self, p: Adaptive, shapes: Shapes) -> int:
+        size = spatial_size(shapes[0], p.layout)
+        taps = math.prod(n + m - math.gcd(n, m) for n, m in zip(size, p.size, strict=True))
+        return math.prod(shapes[0]) // math.prod(size) * taps
+
+    def pooled_axes(self, p: Adaptive, shapes: Shapes) -> dict[int, PooledAxis]:
+        def geometry(cells: int, outputs: int, window: int) -> tuple[Axis, int]:
+            start, stop = window * cells // outputs, -(-(window + 1) * cells // outputs)
+            return Axis(cells, stop - start, 1, 1, 0, 0, cells), start
+
+        return {
+            axis: PooledAxis(outputs, partial(geometry, shapes[0][axis], outputs))
+            for axis, outputs in zip(spatial_axes(p.layout), p.size, strict=True)
+        }
+
+    def rungs(self, size: int) -> Iterator[Variation]:
+        yield from super().rungs(size)
+        root = math.isqrt(size)
+        yield partial(_global, (root, root) if root * root == size else (size,))
+
+    def enumerated(self, deep: bool) -> Iterator[Variation]:
+        sizes = range(1, 41 if deep else 21)
+        pairs = Dice("pairs").shuffled(itertools.product(sizes, sizes))
+        for cells, outputs in pairs:
+            yield partial(_on_some_axis, cells, outputs)
+
+
+class Unpooling(_Resizing[Unpool]):
+    params = Unpool
+    traits: ClassVar = {
+        **planes.TRAITS,
+        "unequal_outputs": Adapting.traits["unequal_outputs"],
+        "duplicate_indices": "an index that occurs twice",
+        "skipped_index": "an index of -1",
+    }
+
+    def draw(self, dice: Dice, layout: str) -> Knobs:
+        size = planes.draw_size(dice, len(layout) - 2)
+        outputs = tuple(n * dice.pick((1, 2, 2, 3)) + dice.pick((0, 0, 1, 2)) for n in size)
+        return {**planes.draw_planes(dice, math.prod(outputs)), "size": size, "outputs": outputs}
+
+    def build(self, knobs: Knobs) -> tuple[Unpool, Shapes]:
+        p, shapes = super().build(knobs)
+        return p, shapes * 2
+
+    def traits_of(self, p: Unpool, shapes: Shapes) -> Mapping[str, object]:
+        return {**planes.traits_of(shapes[0], p.layout), "unequal_outputs": len(set(p.size)) > 1}
+
+    def array_traits(self, arrays: list[Array], p: Unpool) -> Mapping[str, object]:
+        x, indices, *_ = arrays
+        written = np.count_nonzero(max_unpool(np.ones(x.shape, bool), indices, p))
+        indexed = np.count_nonzero(indices >= 0)
+        return {"duplicate_indices": written < indexed, "skipped_index": indexed < indices.size}
+
+    def operands(self, p: Unpool, shapes: Shapes, dtype: str, backward: bool) -> list[Operand]:
+        return [
+            Operand("x", shapes[0], dtype),
+            Operand("indices", shapes[0], "int64", derived=True),
+        ]
+
+    def forward_shapes(self, shapes: Sequence[Shape], backward: bool) -> Shapes:
+        return tuple(shapes[:2])
+
+    def settle(self, arrays: list[Array], p: Unpool) -> list[Array]:
+        """Indices in range, and equal values for equal indices."""
+        x, indices, *rest = arrays
+        indices = (indices + 1) % (math.prod(p.size) + 1) - 1
+        x = x.copy()
+        x[indices >= 0] = max_unpool(x, indices, p)[cells_of(x, indices, p)]
+        return [x, indices, *rest]
+
+
+def _reductions(knobs: Knobs) -> Iterator[Knobs]:
+    ones = (1,) * planes.rank_of(knobs)
+    few = tuple(min(outputs, 2) for outputs in knobs["outputs"])
+    for planes_kept in ({"batch": 1, "channels": 1}, {"batch": 1}):
+        yield {**knobs, **planes_kept, "size": replaced(ones, -1, 2), "outputs": few}
+        yield {**knobs, **planes_kept, "size": ones, "outputs": ones}
+        yield {**knobs, **planes_kept}
+
+
+def _many_outputs(outputs: int, knobs: Knobs) -> Iterator[Knobs]:
+    cells = (outputs + 3, outputs // 2, 7)[knobs["seed"] // 64 % 3]
+    axis = -1 - knobs["seed"] // 256 % planes.rank_of(knobs)
+    for small in _reductions(knobs):
+        size, counts = (
+            replaced(small["size"], axis, cells),
+            replaced(small["outputs"], axis, outputs),
+        )
+        yield {**small, "size": size, "outputs": counts}
+
+
+def _global(size: Shape, knobs: Knobs) -> Iterator[Knobs]:
+    whole = {
+        **knobs,
+        "size": size,
+        "outputs": (),
+        "batch": 1,
+        "pattern": planes.exact_pattern(knobs),
+    }
+    return ({**whole, "channels": channels} for channels in (2, knobs["channels"]))
+
+
+def _on_some_axis(cells: int, outputs: int, knobs: Knobs) -> Iterator[Knobs]:
+    axis = -1 - knobs["seed"] // 64 % planes.rank_of(knobs)
+    size, counts = replaced(knobs["size"], axis, cells), replaced(knobs["outputs"], axis, outputs)
+    yield {**knobs, "size": size, "outputs": counts, "batch": 1}
