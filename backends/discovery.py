@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import pkgutil
 import sys
 import traceback
 from importlib.metadata import entry_points
@@ -64,6 +65,7 @@ def check_spec(spec: str) -> None:
 def split_spec(spec: str) -> tuple[str, str]:
     """A file or module, and the class that the spec names, if it does."""
     location, _, class_name = spec.rpartition(":")
+    location = location.removesuffix(":")  # pytest's users write file.py::Class
     return (location, class_name) if location and class_name.isidentifier() else (spec, "")
 
 
@@ -81,7 +83,7 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip()}{place}"
 
 
-_PLUMBING = (__file__, importlib.__file__)
+_PLUMBING = (__file__, importlib.__file__, inspect.getfile(Backend))
 
 
 def _built_in(name: str) -> type[Backend]:
@@ -89,9 +91,13 @@ def _built_in(name: str) -> type[Backend]:
     module, class_name = split_spec(target)
     try:
         return _class_in(importlib.import_module(f".{module}", __package__), class_name, name)
-    except ModuleNotFoundError as error:
+    except ImportError as error:
+        if extra is None:
+            raise
+        missing = isinstance(error, ModuleNotFoundError)
+        cause = f"{error.name} is not installed" if missing else f"its import failed ({error})"
         fix = f'in poolcert\'s checkout, run: pip install ".[{extra}]"'
-        raise Unavailable(f"{error.name} is not installed; {fix}") from error
+        raise Unavailable(f"{cause}; {fix}") from error
 
 
 def _entry_point(name: str) -> str:
@@ -108,6 +114,11 @@ def _import(module: str) -> ModuleType:
     # A console script does not have the working directory on its path, as `python -m` has.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+    top = module.partition(".")[0]
+    if top not in sys.modules and importlib.util.find_spec(top) is None:
+        similar = nearest(top, [found.name for found in pkgutil.iter_modules()], 0.7)
+        hint = f"; did you mean {similar!r}?" if similar else ""
+        raise LoadError(f"no module named {top!r}{hint}")
     return importlib.import_module(module)
 
 

@@ -1,16 +1,17 @@
 """The command line: its grammar, and how errors become exit codes."""
 
 import argparse
-import signal
 import sys
+import traceback
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ..backends import Unavailable
 from ..backends.discovery import LoadError
 from ..reference.errors import nearest
 from ..reports.errors import ReportError
 from . import commands
+from .interrupts import interruptible
 from .levels import LEVELS
 from .settings import DEFAULT_TIMEOUT
 
@@ -24,10 +25,9 @@ _EXIT_CODES = """exit status:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parsed = _parser().parse_args(arguments)
-    # A CI runner that cancels a job should get what Ctrl-C gives.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        status: int = parsed.run(parsed)
+        with interruptible():
+            status: int = parsed.run(parsed)
     except (LoadError, ReportError, ValueError) as error:
         print(f"poolcert: {error}", file=sys.stderr)
         return 2
@@ -35,6 +35,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"poolcert: unavailable: {error}", file=sys.stderr)
         return 3
     except KeyboardInterrupt:
+        return 3
+    except Exception:
+        # Left to Python this would exit 1, which says that the kernel is wrong.
+        traceback.print_exc()
+        print("poolcert: the error above ended the run without a verdict", file=sys.stderr)
         return 3
     return status
 
@@ -45,12 +50,20 @@ class _Parser(argparse.ArgumentParser):
 
     def parse_known_args(self, args=None, namespace=None):  # type: ignore[no-untyped-def]
         parsed, unknown = super().parse_known_args(args, namespace)
-        if unknown and unknown[0].startswith("-"):
-            flag = nearest(unknown[0].partition("=")[0], self._option_string_actions)
-            self.error(f"unknown option {unknown[0]}; did you mean {flag}?")
+        for word in unknown:
+            if word.startswith("-"):
+                flag = nearest(word.partition("=")[0], self._option_string_actions)
+                self.error(f"unknown option {word}; did you mean {flag}?")
         if unknown and getattr(parsed, "backends", None) is not None:
             parsed.backends, unknown = [*parsed.backends, *unknown], []
         return parsed, unknown
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            choices = list(map(str, action.choices))
+            hint = f"did you mean {nearest(str(value), choices)!r}?"
+            message = f"unknown name {value!r}; {hint} Choose from {', '.join(choices)}."
+            raise argparse.ArgumentError(action, message)
 
 
 def _parser() -> argparse.ArgumentParser:

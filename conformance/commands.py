@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..backends.discovery import check_spec
+from ..backends.discovery import LoadError, check_spec
+from ..reports.errors import ReportError
 from ..reports.record import Result
 from .case import Case
 from .scope import Filters
@@ -54,7 +55,13 @@ def run_certify(args: argparse.Namespace) -> int:
     for spec in specs:
         with _progress_bar(spec, visible=args.jobs != 0) as progress:
             run = Run(Target.of(spec), settings, known, progress)
-            results.append(run.execute(check_name))
+            try:
+                results.append(run.execute(check_name))
+            except (LoadError, ReportError):
+                # The backends before this one may have taken minutes.
+                if results:
+                    _publish(results, args.out, console)
+                raise
         if len(specs) > 1:
             write_result(results[-1], args.out)
         print_result(results[-1], console, args.out)

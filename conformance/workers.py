@@ -1,6 +1,7 @@
 """The parent's handle on a session: in a process of its own, or in this one."""
 
 import contextlib
+import ctypes
 import os
 import re
 import signal
@@ -27,6 +28,7 @@ MEMORY_LIMIT = 2 << 30  # how much one case may grow its worker by
 _POLL_SECONDS = 0.05
 _CLOSE_SECONDS = 5
 _LONGEST_LOG = 1 << 20
+_CTYPES = os.path.dirname(ctypes.__file__)
 # Not multiprocessing's spawn, which would run the user's __main__ again.
 _BOOT = (
     "import sys; sys.path[:] = sys.argv[3:]; "
@@ -208,7 +210,9 @@ class _Process:
         printed, _, trace = (
             self._log.read().decode(errors="replace").partition("Fatal Python error")
         )
-        frames = re.findall(r'File "(.*)", line (\d+)', trace)
+        frames = re.findall(r'File "([^<].*)", line (\d+)', trace)
+        # The caller of ctypes says more than a line inside it.
+        frames = [frame for frame in frames if os.path.dirname(frame[0]) != _CTYPES]
         places = [f" ({os.path.basename(path)}, line {line})" for path, line in frames[:1]]
         last = [f"; last printed: {line[:200]}" for line in printed.strip().splitlines()[-1:]]
         return "".join(places + last)
