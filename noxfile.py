@@ -1,0 +1,190 @@
+"""The project's commands. `nox -l` lists them; `./noxw` runs nox on a machine that lacks it."""
+
+import hashlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.sessions = ["lint", "typecheck", "tests"]
+nox.options.reuse_venv = "yes"
+
+ROOT = Path(__file__).resolve().parent
+FOLDERS = ("reference", "backends", "reports", "conformance")
+EXTRAS = ("numba", "gl")
+
+_DESCRIBE = """
+import json, site, sys
+own = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+print(json.dumps([sys.executable, "%d.%d" % sys.version_info[:2], own + site.getsitepackages()]))
+"""
+# Unlike PYTHONPATH, this puts the user's packages after poolcert's own, and runs the .pth files
+# that editable installs rely on. It runs as Python starts, so in each worker too.
+_BORROW = """
+import os, site
+for folder in filter(None, os.environ.get("POOLCERT_USER_SITES", "").split(os.pathsep)):
+    site.addsitedir(folder)
+"""
+
+
+class Python(NamedTuple):
+    executable: str
+    version: str
+    sites: list[str]
+
+
+@cache
+def users_pythons() -> list[Python]:
+    """The active virtualenv or conda environment, then the one that runs nox."""
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    programs = [Path(active, "bin", "python")] if active else []
+    return [describe(program) for program in (*programs, Path(sys.executable)) if program.exists()]
+
+
+def describe(program: Path) -> Python:
+    answer = subprocess.check_output([program, "-c", _DESCRIBE], text=True)
+    return Python(*json.loads(answer.splitlines()[-1]))
+
+
+def session_python() -> Python:
+    """Compiled packages load only in the version of Python that they were installed for."""
+    recent = (one for one in users_pythons() if tuple(map(int, one.version.split("."))) >= (3, 11))
+    return next(recent, users_pythons()[-1])
+
+
+nox.options.envdir = str(ROOT / ".nox" / session_python().version)
+task = nox.session(python=session_python().executable)
+
+
+@task
+def certify(session: nox.Session) -> None:
+    """Certify numpy, numba and gl, or: nox -s certify -- BACKEND [options]"""
+    install_checkout(session)
+    run_as_user(session, "-m", "poolcert.conformance", "certify", *session.posargs)
+
+
+@task
+def tests(session: nox.Session) -> None:
+    """Run the tests. Arguments go to pytest: nox -s tests -- -k shader"""
+    install_checkout(session, "tests")
+    # By file, so that what a module's fixtures build is built once.
+    in_parallel = ("--numprocesses", str(min(usable_cores(), 8)), "--dist", "loadfile")
+    session.run("python", "-P", "-m", "pytest", *in_parallel, *session.posargs)
+
+
+@task
+def lint(session: nox.Session) -> None:
+    """Check the style and the formatting of everything."""
+    install_once(session, *dependencies("lint"))
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@task
+def typecheck(session: nox.Session) -> None:
+    """Run mypy --strict on the four packages."""
+    install_checkout(session, "typecheck")
+    packages = [f"--package=poolcert.{folder}" for folder in FOLDERS]
+    options = ("--strict", "--explicit-package-bases", f"--config-file={ROOT / 'pyproject.toml'}")
+    # mypy cannot follow an editable install's import hook, but it follows links.
+    with session.chdir(links(session)):
+        session.run("mypy", *options, *packages, *session.posargs)
+
+
+def dependencies(*groups: str) -> tuple[str, ...]:
+    return nox.project.dependency_groups(nox.project.load_toml(ROOT / "pyproject.toml"), *groups)
+
+
+def usable_cores() -> int:
+    # xdist's own count includes the cores that a container may not use.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def home(session: nox.Session) -> Path:
+    if session.venv_backend == "none":
+        session.error("this session needs its own environment; without one, call the tool itself")
+    return Path(session.bin).resolve().parent
+
+
+def links(session: nox.Session) -> Path:
+    return home(session) / "checkout"
+
+
+def install_once(session: nox.Session, *requirements: str) -> None:
+    """Call pip only if pyproject.toml or the request has changed since it last succeeded."""
+    request = repr((ROOT, requirements)).encode() + (ROOT / "pyproject.toml").read_bytes()
+    digest, stamp = hashlib.sha256(request).hexdigest(), home(session) / "installed.sha256"
+    if stamp.is_file() and stamp.read_text() == digest:
+        return
+    # pip would take what it sees on PYTHONPATH as installed, and the next run may not have it.
+    session.install(*requirements, env={"PYTHONPATH": None})
+    # Like the line above, this does nothing under --no-install.
+    if session.run_install("python", "-c", "", log=False):
+        stamp.write_text(digest)
+
+
+def install_checkout(session: nox.Session, *groups: str, extras: tuple[str, ...] = EXTRAS) -> None:
+    """Install the checkout in place, so that edits take effect and numba keeps its cache."""
+    install_once(session, "--editable", f".[{','.join(extras)}]", *dependencies(*groups))
+    # The import hook alone would lose to a copy of poolcert among the user's packages.
+    package = links(session) / "poolcert"
+    package.mkdir(parents=True, exist_ok=True)
+    for folder in FOLDERS:
+        if (package / folder).resolve() != ROOT / folder:
+            (package / folder).unlink(missing_ok=True)
+            (package / folder).symlink_to(ROOT / folder)
+    site = next(home(session).glob("lib/*/site-packages"))
+    write_if_changed(site / "poolcert_borrow.py", _BORROW)
+    write_if_changed(site / "poolcert_checkout.pth", f"{package.parent}\nimport poolcert_borrow\n")
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    """Another run may be reading the file."""
+    if not (path.is_file() and path.read_text() == text):
+        path.write_text(text)
+
+
+def run_as_user(session: nox.Session, *arguments: str) -> None:
+    """Run the session's Python where the user stands, with their packages and its exit status."""
+    if not session.run("python", "-c", "", log=False):  # under --install-only
+        return
+    # With no arguments there is no adapter, and a stray package could only do harm.
+    sites = borrowed_sites(session) if session.posargs else []
+    process = subprocess.Popen(
+        [Path(session.bin, "python").absolute(), "-P", *arguments],
+        cwd=session.invoked_from,
+        env={**os.environ, "POOLCERT_USER_SITES": os.pathsep.join(sites)},
+    )
+    status = wait_through_signals(process)
+    if status == 1:
+        session.error("see above")
+    if status:
+        # nox itself would turn any failure into 1.
+        sys.exit(status if status > 0 else 128 - status)
+
+
+def borrowed_sites(session: nox.Session) -> list[str]:
+    version, first = session_python().version, users_pythons()[0]
+    if first.version != version:
+        session.warn(f"{first.executable} is Python {first.version}: its packages cannot be used")
+    return [site for one in users_pythons() if one.version == version for site in one.sites]
+
+
+def wait_through_signals(process: "subprocess.Popen[bytes]") -> int:
+    """After Ctrl-C, session.run would kill poolcert before it had written its report."""
+    before = {
+        number: signal.signal(number, lambda number, frame: process.send_signal(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        return process.wait()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
