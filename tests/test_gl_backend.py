@@ -5,9 +5,20 @@ import itertools
 import numpy as np
 import pytest
 
+from poolcert import reference
 from poolcert.backends import load
 from poolcert.backends.gl_backend import spans, walk
-from poolcert.reference import InvalidParameter, Pool, Profile, maxima, norms, sums
+from poolcert.reference import (
+    Gather,
+    InvalidParameter,
+    Pool,
+    Profile,
+    Scatter,
+    Unpool,
+    maxima,
+    norms,
+    sums,
+)
 from poolcert.reference.geometry import Axis
 
 gl = pytest.mark.gl
@@ -43,12 +54,13 @@ def assert_right(backend, op, x, p, dy_scale=1.0):
     assert not expected.wrong(got).any()
 
 
+def listed(table):
+    rows = enumerate(zip(table.first, table.length, strict=True))
+    return {(i, first + j * table.step) for i, (first, length) in rows for j in range(length)}
+
+
 @pytest.mark.parametrize("before", [-2, 0, 5])
 def test_the_tables_list_exactly_the_real_taps(before):
-    def listed(table):
-        rows = enumerate(zip(table.first, table.length, strict=True))
-        return {(i, first + j * table.step) for i, (first, length) in rows for j in range(length)}
-
     for kernel, stride, dilation, after in itertools.product(*[(1, 2, 3, 4, 6)] * 3, (-1, 3)):
         axis = Axis(11, kernel, stride, dilation, before, after, outputs=7)
         taps = {(o, cell) for (o, _), cell in np.ndenumerate(axis.taps()) if cell >= 0}
@@ -134,6 +146,37 @@ def test_wrong_arrays_are_refused(backend, op):
         method(x, x.astype(np.float16), Pool(1))
     with pytest.raises(InvalidParameter, match=r"x\.dtype"):
         method(x.astype(np.float64), x, Pool(1))
+
+
+def test_adaptive_windows_and_their_cells_list_each_other():
+    for cells, windows in itertools.product(range(1, 9), repeat=2):
+        pairs = listed(spans.overlaps(windows, cells))
+        assert listed(spans.overlaps(cells, windows)) == {(cell, o) for o, cell in pairs}
+
+
+@gl
+@each_dtype
+def test_a_gather_keeps_every_bit(backend, dtype):
+    x = np.random.default_rng(0).integers(0, 256, (3, 999, 12), np.uint8).view(dtype)[..., :3]
+    p = Gather(np.arange(999)[::-1], axis=1)
+    assert backend.index(x, p).tobytes() == x[:, ::-1].tobytes()
+
+
+@gl
+def test_more_duplicates_than_llvmpipes_loop_budget(backend):
+    count, tiny = (1 << 16) + 9, np.finfo(np.float32).smallest_subnormal
+    y = backend.unpack_indices(np.full(count, tiny), Scatter([1] * count, size=3))
+    assert y.view(np.uint32).tolist() == [0, count, 0]
+
+
+@gl
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.uint64])
+def test_unpooling_takes_any_integers_in_range(backend, dtype):
+    x, p = noise((1, 2, 1, 2), np.float16), Unpool((3, 100), layout="BWHC")
+    indices = np.array([255, 0, 7, 101], dtype).reshape(x.shape)
+    assert np.array_equal(backend.max_unpool(x, indices, p), reference.max_unpool(x, indices, p))
+    with pytest.raises(InvalidParameter, match="indices"):
+        backend.max_unpool(x, indices, Unpool(3, layout="BWHC"))
 
 
 @gl

@@ -1,16 +1,19 @@
-"""Each op as one shader over the windows, or two for a gradient that depends on x."""
+"""Each op as one shader, or two for a gradient that depends on x."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from ...reference import Pool, Profile
-from ...reference.arrays import LAYOUTS, Array
-from ..base import Backend
+from ...reference import Adaptive, ChannelPool, Pool, Profile, Unpool
+from ...reference.arrays import LAYOUTS, Array, require_shape
 from ..gl_runtime.context import current_device
+from ..moving import MovingBackend
 from ..shader import Shader
+from . import moves
+from .formats import FORMATS, require_same_dtype
 from .walk import DIVISORS, DY, PER_WINDOW, RESULT, X
-from .windows import FORMATS, Windows
+from .windows import AdaptiveWindows, ChannelWindows, PoolWindows, Windows
 
 _AVG = Shader("shaders/avg_pool.comp")
 _AVG_BACKWARD = Shader("shaders/avg_pool_backward.comp")
@@ -26,13 +29,14 @@ _LARGEST_NORM = 1e30
 _UNUSED = np.empty(0, np.uint32)
 
 
-class GLBackend(Backend):
+class GLBackend(MovingBackend):
     """GLSL compute shaders on headless EGL."""
 
     name = "gl"
     dtypes = tuple(FORMATS)
     layouts = LAYOUTS
     profiles = ("canonical", "athena", "caffe", "genix", "acl", "mshadow", "diffstruc")
+    strided = True
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -46,64 +50,116 @@ class GLBackend(Backend):
         }
 
     def avg_pool(self, x: Array, p: Pool) -> Array:
-        windows = Windows(x, p)
-        y = self.empty(windows.output_shape, x.dtype)
-        windows.reduce(_AVG, {X: x, DIVISORS: windows.divisors(), RESULT: y})
-        return y
+        return self._average(PoolWindows(x, p))
 
     def avg_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
-        windows = Windows(x, p)
-        windows.require_gradient(dy)
-        dx = self.empty(x.shape, x.dtype)
-        windows.gather(_AVG_BACKWARD, {DY: dy, DIVISORS: windows.divisors(), RESULT: dx})
-        return dx
+        return self._average_backward(PoolWindows(x, p), dy)
 
     def max_pool(self, x: Array, p: Pool) -> Array:
-        windows = Windows(x, p)
-        y = self.empty(windows.output_shape, x.dtype)
-        windows.reduce(_MAX, {X: x, RESULT: y}, writes=_VALUES, **_ranking(p.profile))
-        return y
+        return self._maximum(PoolWindows(x, p), p.profile)
 
     def max_pool_indices(self, x: Array, p: Pool) -> Array:
-        windows = Windows(x, p)
+        windows = PoolWindows(x, p)
         indices = self.empty(windows.output_shape, np.int64)
         windows.reduce(_MAX, {X: x, RESULT: indices}, writes=_INDICES, **_ranking(p.profile))
         return indices
 
     def max_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
-        windows = Windows(x, p)
+        return self._maximum_backward(PoolWindows(x, p), dy, p.profile)
+
+    def l2_pool(self, x: Array, p: Pool) -> Array:
+        windows = PoolWindows(x, p)
+        return self._norm(windows, 2, windows.divisors())
+
+    def l2_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
+        windows = PoolWindows(x, p)
+        return self._norm_backward(windows, dy, 2, windows.divisors())
+
+    def lp_pool(self, x: Array, p: Pool) -> Array:
+        return self._norm(PoolWindows(x, p), min(p.norm, _LARGEST_NORM), _UNUSED)
+
+    def lp_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
+        return self._norm_backward(PoolWindows(x, p), dy, min(p.norm, _LARGEST_NORM), _UNUSED)
+
+    def max_unpool(self, x: Array, indices: Array, p: Unpool) -> Array:
+        targets, shape = moves.unpooled_elements(x, indices, p), p.output_shape(x.shape)
+        sources = moves.inverted(targets, math.prod(shape))
+        return self._gather(x.reshape(1, x.size, 1), sources).reshape(shape)
+
+    def max_unpool_backward(self, x: Array, indices: Array, dy: Array, p: Unpool) -> Array:
+        sources = moves.unpooled_elements(x, indices, p)
+        require_shape("dy", dy, p.output_shape(x.shape))
+        require_same_dtype(x, dy)
+        return self._gather(dy.reshape(1, dy.size, 1), sources).reshape(x.shape)
+
+    def adaptive_avg_pool(self, x: Array, p: Adaptive) -> Array:
+        return self._average(AdaptiveWindows(x, p))
+
+    def adaptive_avg_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
+        return self._average_backward(AdaptiveWindows(x, p), dy)
+
+    def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
+        return self._maximum(AdaptiveWindows(x, p), p.profile)
+
+    def adaptive_max_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
+        return self._maximum_backward(AdaptiveWindows(x, p), dy, p.profile)
+
+    def channel_pool(self, x: Array, p: ChannelPool) -> Array:
+        windows = ChannelWindows(x, p)
+        if p.reducer == "max":
+            return self._maximum(windows, p.profile)
+        return self._average(windows)
+
+    def channel_unpool(self, x: Array, y: Array, dy: Array, p: ChannelPool) -> Array:
+        windows = ChannelWindows(x, p)
+        require_shape("y", y, windows.output_shape)
+        if p.reducer == "max":
+            return self._maximum_backward(windows, dy, p.profile)
+        return self._average_backward(windows, dy)
+
+    def _gather(self, x: Array, sources: Array) -> Array:
+        y = self.empty((len(x), len(sources), x.shape[2]), x.dtype)
+        moves.gather(x, sources, y)
+        return y
+
+    def _scatter_add(self, x: Array, targets: Array, length: int) -> Array:
+        y = self.empty((len(x), length, x.shape[2]), x.dtype)
+        moves.scatter_add(x, targets, y)
+        return y
+
+    def _average(self, windows: Windows) -> Array:
+        y = self.empty(windows.output_shape, windows.x.dtype)
+        windows.reduce(_AVG, {X: windows.x, DIVISORS: windows.divisors(), RESULT: y})
+        return y
+
+    def _average_backward(self, windows: Windows, dy: Array) -> Array:
         windows.require_gradient(dy)
-        winners, ranking = windows.scratch(), _ranking(p.profile)
+        dx = self.empty(windows.x.shape, dy.dtype)
+        windows.gather(_AVG_BACKWARD, {DY: dy, DIVISORS: windows.divisors(), RESULT: dx})
+        return dx
+
+    def _maximum(self, windows: Windows, profile: Profile) -> Array:
+        y = self.empty(windows.output_shape, windows.x.dtype)
+        windows.reduce(_MAX, {X: windows.x, RESULT: y}, writes=_VALUES, **_ranking(profile))
+        return y
+
+    def _maximum_backward(self, windows: Windows, dy: Array, profile: Profile) -> Array:
+        windows.require_gradient(dy)
+        x, winners, ranking = windows.x, windows.scratch(), _ranking(profile)
         windows.reduce(_MAX, {X: x, RESULT: winners}, writes=_WINNERS, **ranking)
         dx = self.empty(x.shape, x.dtype)
         windows.gather(_MAX_BACKWARD, {X: x, DY: dy, PER_WINDOW: winners, RESULT: dx}, **ranking)
         return dx
 
-    def l2_pool(self, x: Array, p: Pool) -> Array:
-        windows = Windows(x, p)
-        return self._norm(x, windows, 2, windows.divisors())
-
-    def l2_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
-        windows = Windows(x, p)
-        return self._norm_backward(x, dy, windows, 2, windows.divisors())
-
-    def lp_pool(self, x: Array, p: Pool) -> Array:
-        return self._norm(x, Windows(x, p), min(p.norm, _LARGEST_NORM), _UNUSED)
-
-    def lp_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
-        return self._norm_backward(x, dy, Windows(x, p), min(p.norm, _LARGEST_NORM), _UNUSED)
-
-    def _norm(self, x: Array, windows: Windows, norm: float, divisors: Array) -> Array:
-        y = self.empty(windows.output_shape, x.dtype)
-        buffers = {X: x, DY: _UNUSED, DIVISORS: divisors, RESULT: y}
+    def _norm(self, windows: Windows, norm: float, divisors: Array) -> Array:
+        y = self.empty(windows.output_shape, windows.x.dtype)
+        buffers = {X: windows.x, DY: _UNUSED, DIVISORS: divisors, RESULT: y}
         windows.reduce(_NORM, buffers, norm=norm, root=1 / norm, divides=divisors.size > 0)
         return y
 
-    def _norm_backward(
-        self, x: Array, dy: Array, windows: Windows, norm: float, divisors: Array
-    ) -> Array:
+    def _norm_backward(self, windows: Windows, dy: Array, norm: float, divisors: Array) -> Array:
         windows.require_gradient(dy)
-        weights = windows.scratch()
+        x, weights = windows.x, windows.scratch()
         windows.reduce(
             _NORM,
             {X: x, DY: dy, DIVISORS: divisors, RESULT: weights},

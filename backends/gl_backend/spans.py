@@ -48,6 +48,17 @@ def windows_over_cells(axis: Axis) -> Spans:
     return Spans(first, length, min(step, axis.outputs), min(axis.kernel, axis.outputs))
 
 
+def overlaps(parts: int, others: int) -> Spans:
+    """Cut an axis into equal parts in two ways: which of the others each of the parts overlaps.
+
+    Those are the cells of an adaptive window, and also the adaptive windows over a cell.
+    """
+    edges = np.arange(parts + 1) * others
+    first = edges[:-1] // parts
+    length = (edges[1:] + (parts - 1)) // parts - first
+    return Spans(first, length, step=1, longest=int(length.max()))
+
+
 def counted_taps(axis: Axis, p: Pool) -> Array:
     """This axis's factor of each window's divisor."""
     if not p.count_include_pad:

@@ -11,7 +11,7 @@ from ..shader import Shader
 from .spans import Spans
 
 # The bindings, as the shaders declare them.
-SPANS, CARRIED, RESULT, X, DY, DIVISORS, PER_WINDOW = range(7)
+SPANS, CARRIED, RESULT, X, DY, DIVISORS, PER_WINDOW, POSITIONS = range(8)
 
 _AXES = 3
 _GROUP_SIZE = 64
@@ -69,9 +69,10 @@ def walk(
     for start in passes:
         settings["pass_visits"] = (start, start + _VISITS_PER_PASS)
         settings["last_pass"] = start == passes[-1]
-        shader.run(buffers, _groups(target.elements), settings)
+        shader.run(buffers, groups_for(target.elements), settings)
 
 
-def _groups(invocations: int) -> tuple[int, int]:
+def groups_for(invocations: int) -> tuple[int, int]:
+    """As shaders/invocations.glsl numbers them."""
     groups = -(-invocations // _GROUP_SIZE)
     return min(groups, _GROUPS_PER_ROW), -(-groups // _GROUPS_PER_ROW)

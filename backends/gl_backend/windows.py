@@ -1,42 +1,50 @@
 """The windows over one array, and the two ways in which a shader runs on them."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...reference import Pool
-from ...reference.arrays import Array, require_shape, spatial_axes, with_sizes
-from ...reference.errors import one_of
+from ...reference import Adaptive, ChannelPool, Pool
+from ...reference.arrays import Array, require_shape, spatial_axes, spatial_size, with_sizes
+from ...reference.geometry import Axis
 from ..shader import Shader
-from .spans import cells_of_windows, counted_taps, windows_over_cells
+from .formats import FORMATS, dtype_of, require_same_dtype
+from .spans import Spans, cells_of_windows, counted_taps, overlaps, windows_over_cells
 from .walk import Grid, walk
 
-# The uniforms of shaders/elements.glsl.
-FORMATS = {
-    "float32": {"element_bits": 32, "fraction_bits": 23},
-    "float16": {"element_bits": 16, "fraction_bits": 10},
-}
 
+class Windows(ABC):
+    """`outputs` windows along each of the axes of x that `places` names."""
 
-class Windows:
-    def __init__(self, x: Array, p: Pool) -> None:
-        self._p = p
-        self._dtype = one_of("x.dtype", x.dtype.type.__name__, FORMATS)
-        self._axes = p.axes(x.shape)
-        places = spatial_axes(p.layout)
-        self.output_shape = with_sizes(x.shape, places, [axis.outputs for axis in self._axes])
+    def __init__(self, x: Array, places: Sequence[int], outputs: Sequence[int]) -> None:
+        self.x = x
+        self.output_shape = with_sizes(x.shape, places, outputs)
+        self._format = FORMATS[dtype_of(x)]
         self._cells = Grid.of(x.shape, places)
         self._windows = Grid.of(self.output_shape, places)
 
+    @abstractmethod
+    def _cells_of_windows(self) -> list[Spans]:
+        """One table for each axis."""
+
+    @abstractmethod
+    def _windows_over_cells(self) -> list[Spans]:
+        """One table for each axis."""
+
+    @abstractmethod
+    def _counted_taps(self) -> list[Array]:
+        """Each axis's factor of each window's divisor."""
+
     def require_gradient(self, dy: Array) -> None:
         require_shape("dy", dy, self.output_shape)
-        one_of("dy.dtype", dy.dtype.type.__name__, (self._dtype,))
+        require_same_dtype(self.x, dy)
 
     def divisors(self) -> Array:
         """The table of shaders/divisors.glsl."""
-        lacking = [[1]] * (len(self._windows.size) - len(self._axes))
-        factors = [counted_taps(axis, self._p) for axis in self._axes]
+        factors = self._counted_taps()
+        lacking = [[1]] * (len(self._windows.size) - len(factors))
         return np.concatenate([*lacking, *factors], dtype=np.float32)
 
     def scratch(self) -> Array:
@@ -45,10 +53,56 @@ class Windows:
 
     def reduce(self, shader: Shader, buffers: Mapping[int, Array], **uniforms: Any) -> None:
         """Each window visits its real cells, in row-major order."""
-        spans = list(map(cells_of_windows, self._axes))
-        walk(shader, self._windows, self._cells, spans, buffers, uniforms | FORMATS[self._dtype])
+        spans = self._cells_of_windows()
+        walk(shader, self._windows, self._cells, spans, buffers, uniforms | self._format)
 
     def gather(self, shader: Shader, buffers: Mapping[int, Array], **uniforms: Any) -> None:
         """Each cell visits the windows over it, so no two invocations add to one gradient."""
-        spans = list(map(windows_over_cells, self._axes))
-        walk(shader, self._cells, self._windows, spans, buffers, uniforms | FORMATS[self._dtype])
+        spans = self._windows_over_cells()
+        walk(shader, self._cells, self._windows, spans, buffers, uniforms | self._format)
+
+
+class _SlidingWindows(Windows):
+    def __init__(self, x: Array, places: Sequence[int], axes: Sequence[Axis]) -> None:
+        super().__init__(x, places, [axis.outputs for axis in axes])
+        self.axes = axes
+
+    def _cells_of_windows(self) -> list[Spans]:
+        return list(map(cells_of_windows, self.axes))
+
+    def _windows_over_cells(self) -> list[Spans]:
+        return list(map(windows_over_cells, self.axes))
+
+
+class PoolWindows(_SlidingWindows):
+    def __init__(self, x: Array, p: Pool) -> None:
+        super().__init__(x, spatial_axes(p.layout), p.axes(x.shape))
+        self.p = p
+
+    def _counted_taps(self) -> list[Array]:
+        return [counted_taps(axis, self.p) for axis in self.axes]
+
+
+class ChannelWindows(_SlidingWindows):
+    def __init__(self, x: Array, p: ChannelPool) -> None:
+        super().__init__(x, [p.channel_axis], [p.geometry(x.shape)])
+
+    def _counted_taps(self) -> list[Array]:
+        """A sum is an average with a divisor of 1."""
+        return [np.ones(self.axes[0].outputs)]
+
+
+class AdaptiveWindows(Windows):
+    def __init__(self, x: Array, p: Adaptive) -> None:
+        self._outputs = spatial_size(p.output_shape(x.shape), p.layout)
+        self._size = spatial_size(x.shape, p.layout)
+        super().__init__(x, spatial_axes(p.layout), self._outputs)
+
+    def _cells_of_windows(self) -> list[Spans]:
+        return list(map(overlaps, self._outputs, self._size))
+
+    def _windows_over_cells(self) -> list[Spans]:
+        return list(map(overlaps, self._size, self._outputs))
+
+    def _counted_taps(self) -> list[Array]:
+        return [spans.length for spans in self._cells_of_windows()]

@@ -9,6 +9,8 @@ struct Place {
 
 uniform ivec3 target_size;
 uniform ivec3 source_size;
+uniform ivec3 target_pitch;
+uniform ivec3 source_pitch;
 
 int product(ivec3 v) { return v.x * v.y * v.z; }
 int total(ivec3 v) { return v.x + v.y + v.z; }

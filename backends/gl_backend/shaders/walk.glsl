@@ -1,4 +1,4 @@
-// The entry point of every shader. Each invocation owns one element of the target, and visits a
+// The entry point of the generic shaders. Each invocation owns one element of the target, and visits a
 // box of the source in row-major order: a window its cells, or a cell the windows over it.
 //
 // A shader includes this last, after it has defined
@@ -6,18 +6,14 @@
 //   State start(Place target)
 //   void visit(inout State, Place target, Place source)
 //   void finish(State, Place target)
+#include "invocations.glsl"
 #include "places.glsl"
-
-layout(local_size_x = 64) in;
 
 // For each position along each axis, where its box begins; then, in the same order, its length.
 layout(std430, binding = 0) readonly buffer Spans { int spans[]; };
 layout(std430, binding = 1) buffer Carried { State carried[]; };
 
-uniform int targets;
 uniform int inner;
-uniform ivec3 target_pitch;
-uniform ivec3 source_pitch;
 uniform ivec3 source_step;
 // A large box takes several dispatches. This one makes the visits from x up to y.
 uniform ivec2 pass_visits;
@@ -58,8 +54,7 @@ void visit_box(inout State state, Place target) {
 }
 
 void main() {
-    uint row = gl_NumWorkGroups.x * gl_WorkGroupSize.x;
-    int element = int(gl_GlobalInvocationID.y * row + gl_GlobalInvocationID.x);
+    int element = invocation();
     if (element >= targets) {
         return;
     }

@@ -1,0 +1,52 @@
+"""The two shaders that move data, and the tables of positions that they follow."""
+
+import math
+
+import numpy as np
+
+from ...reference import Unpool
+from ...reference.arrays import Array, spatial_axes, with_sizes
+from ..moving import NOWHERE
+from ..shader import Shader
+from .formats import FORMATS, dtype_of
+from .spans import Spans
+from .walk import POSITIONS, RESULT, Grid, X, groups_for, walk
+
+_GATHER = Shader("shaders/gather.comp")
+_SCATTER_ADD = Shader("shaders/scatter_add.comp")
+
+
+def gather(x: Array, sources: Array, y: Array) -> None:
+    sizes = {"targets": y.size, "rows": (x.shape[1], y.shape[1]), "inner": x.shape[2]}
+    buffers = {X: x, POSITIONS: sources.astype(np.int32), RESULT: y}
+    _GATHER.run(buffers, groups_for(y.size), sizes | FORMATS[dtype_of(x)])
+
+
+def scatter_add(x: Array, targets: Array, y: Array) -> None:
+    """Once the rows are sorted by target, each target's rows are one span, which it sums alone."""
+    order = np.argsort(targets, kind="stable").astype(np.int32)
+    counts = np.bincount(targets - NOWHERE, minlength=y.shape[1] + 1)
+    first, length = np.cumsum(counts[:-1]), counts[1:]
+    spans = Spans(first, length, step=1, longest=int(length.max(initial=1)))
+    target, source = Grid.of(y.shape, [1]), Grid.of(x.shape, [1])
+    buffers = {X: x, POSITIONS: order, RESULT: y}
+    walk(_SCATTER_ADD, target, source, [spans], buffers, FORMATS[dtype_of(x)])
+
+
+def unpooled_elements(x: Array, indices: Array, p: Unpool) -> Array:
+    """For each element of x, the element of the output that its index names, or NOWHERE."""
+    p.require_indices(x, indices)
+    shape, axes = p.output_shape(x.shape), spatial_axes(p.layout)
+    elements = np.arange(math.prod(shape)).reshape(shape)
+    corners = elements[tuple(map(slice, with_sizes(shape, axes, [1] * len(axes))))]
+    position = np.unravel_index(np.maximum(indices, 0).astype(np.intp), p.size)
+    offsets = [at * math.prod(shape[axis + 1 :]) for at, axis in zip(position, axes, strict=True)]
+    return np.where(indices >= 0, corners + sum(offsets), NOWHERE).ravel()
+
+
+def inverted(targets: Array, length: int) -> Array:
+    """For each of `length` positions, an entry of `targets` that names it, or NOWHERE."""
+    # The extra position takes the targets that are NOWHERE.
+    sources = np.full(length + 1, NOWHERE)
+    sources[targets] = np.arange(len(targets))
+    return sources[:-1]
