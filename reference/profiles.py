@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .errors import one_of
+from .errors import invalid, one_of
 
 # The canonical choice comes first.
 CHOICES = {
@@ -46,6 +46,12 @@ class Profile:
         """The choices that are right for a convention, with `any` spelled out."""
         choice: str = getattr(self, convention)
         return CHOICES[convention][:-1] if choice == "any" else (choice,)
+
+    def require(self, convention: str, implemented: tuple[str, ...]) -> None:
+        """For a kernel that implements only some of a convention's choices."""
+        if (choice := getattr(self, convention)) not in implemented:
+            rule = f"is not implemented; use one of {', '.join(implemented)}"
+            raise invalid(f"profile.{convention}", choice, rule)
 
 
 PROFILES = {

@@ -66,3 +66,21 @@ def test_kernels_take_uneven_windows_along_any_axis():
 
 def test_the_environment_names_the_compiler_and_the_processor():
     assert {"numba", "llvmlite", "device"} <= BACKEND.environment().keys()
+
+
+@pytest.mark.parametrize("ties", ["last", "split"])
+def test_a_tie_rule_that_is_not_implemented_is_refused(ties):
+    x, p = np.ones((1, 1, 2, 2), np.float32), Pool(2, profile=reference.Profile(ties=ties))
+    with pytest.raises(InvalidParameter, match=f"profile.ties.*{ties}"):
+        BACKEND.max_pool_indices(x, p)
+    with pytest.raises(InvalidParameter, match=f"profile.ties.*{ties}"):
+        BACKEND.max_pool_backward(x, x[:, :, :1, :1], p)
+
+
+@pytest.mark.parametrize("index", [-2, 4])
+def test_an_index_outside_the_plane_is_refused(index):
+    x, indices = np.ones((1, 1, 1, 1), np.float32), np.full((1, 1, 1, 1), index)
+    with pytest.raises(InvalidParameter, match="indices"):
+        BACKEND.max_unpool(x, indices, reference.Unpool(2))
+    with pytest.raises(InvalidParameter, match="indices"):
+        BACKEND.max_unpool_backward(x, indices, np.ones((1, 1, 2, 2)), reference.Unpool(2))

@@ -1,10 +1,12 @@
 """The numba backend's ops: each frames its arrays, and picks the kernels that the profile needs."""
 
+from collections.abc import Callable
+
 import llvmlite.binding  # type: ignore[import-untyped]
 import numba
 import numpy as np
 
-from ...reference import Pool, Profile
+from ...reference import Adaptive, ChannelPool, Pool, Profile, Unpool
 from ...reference.arrays import (
     DTYPES,
     LAYOUTS,
@@ -12,19 +14,24 @@ from ...reference.arrays import (
     is_float,
     lowest,
     require_float,
+    require_shape,
     spatial_axes,
 )
 from ...reference.profiles import PROFILES
-from ..base import Backend
-from .frame import Frame
-from .jit import working_type
+from ..moving import MovingBackend
+from .frame import Frame, Planes
+from .jit import read_only, working_type
+from .moves import gather, put_at, scatter_add, take_at
 from .norms import norm_gradient, norm_windows
 from .reductions import reduce_windows, spread_windows
-from .tables import averaging_table, sliding_table
+from .tables import adaptive_table, averaging_table, sliding_table
 from .winners import find_winners, send_to_ties, send_to_winners
 
+# Any other rule for ties is refused. Under "all" and "any", the first tie is a right index.
+_TIE_RULES = ("first", "all", "any")
 
-class NumbaBackend(Backend):
+
+class NumbaBackend(MovingBackend):
     name = "numba"
     dtypes = DTYPES
     layouts = LAYOUTS
@@ -52,6 +59,7 @@ class NumbaBackend(Backend):
         return self._max_backward(x, dy, _sliding_frame(x, p), p.profile)
 
     def max_pool_indices(self, x: Array, p: Pool) -> Array:
+        p.profile.require("ties", _TIE_RULES)
         frame, dtype = _sliding_frame(x, p), working_type(x)
         search = (frame.read(x, dtype), frame.tables, p.profile.nan == "ignore", lowest(x.dtype))
         indices = self.empty(frame.output_shape, np.int64)
@@ -68,6 +76,57 @@ class NumbaBackend(Backend):
 
     def lp_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
         return self._norm_backward(x, dy, _sliding_frame(x, p), float(p.norm))
+
+    def max_unpool(self, x: Array, indices: Array, p: Unpool) -> Array:
+        p.require_indices(x, indices)
+        return self._by_index(put_at, x, indices, self.empty(p.output_shape(x.shape), x.dtype), p)
+
+    def max_unpool_backward(self, x: Array, indices: Array, dy: Array, p: Unpool) -> Array:
+        p.require_indices(x, indices)
+        require_shape("dy", dy, p.output_shape(x.shape))
+        require_float("dy", dy)
+        return self._by_index(take_at, dy, indices, self.empty(x.shape, dy.dtype), p)
+
+    def adaptive_avg_pool(self, x: Array, p: Adaptive) -> Array:
+        return self._mean(x, _adaptive_frame(x, p))
+
+    def adaptive_avg_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
+        return self._mean_backward(x, dy, _adaptive_frame(x, p))
+
+    def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
+        return self._max(x, _adaptive_frame(x, p), p.profile)
+
+    def adaptive_max_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
+        return self._max_backward(x, dy, _adaptive_frame(x, p), p.profile)
+
+    def channel_pool(self, x: Array, p: ChannelPool) -> Array:
+        frame = _channel_frame(x, p)
+        return self._max(x, frame, p.profile) if p.reducer == "max" else self._mean(x, frame)
+
+    def channel_unpool(self, x: Array, y: Array, dy: Array, p: ChannelPool) -> Array:
+        frame = _channel_frame(x, p)
+        require_shape("y", y, frame.output_shape)
+        if p.reducer == "max":
+            return self._max_backward(x, dy, frame, p.profile)
+        return self._mean_backward(x, dy, frame)
+
+    def _gather(self, x: Array, sources: Array) -> Array:
+        y = self.empty((len(x), len(sources), x.shape[2]), x.dtype)
+        # As bytes, every dtype moves exactly, and through one compiled kernel.
+        cells = read_only(np.ascontiguousarray(x).view(np.uint8))
+        gather(cells, _as_positions(sources), y.view(np.uint8))
+        return y
+
+    def _scatter_add(self, x: Array, targets: Array, length: int) -> Array:
+        y, dtype = self.empty((len(x), length, x.shape[2]), x.dtype), working_type(x)
+        planes = Planes(x.shape, (1,))
+        return planes.fill(y, dtype, scatter_add, planes.read(x, dtype), _as_positions(targets))
+
+    def _by_index(
+        self, kernel: Callable[..., None], x: Array, indices: Array, y: Array, p: Unpool
+    ) -> Array:
+        planes, dtype = Planes(x.shape, spatial_axes(p.layout)), working_type(x)
+        return planes.fill(y, dtype, kernel, planes.read(x, dtype), planes.read(indices, np.int64))
 
     def _mean(self, x: Array, frame: Frame) -> Array:
         require_float("x", x)
@@ -94,6 +153,7 @@ class NumbaBackend(Backend):
     def _max_backward(self, x: Array, dy: Array, frame: Frame, profile: Profile) -> Array:
         require_float("x", x)
         dx, dtype = self.empty(x.shape, x.dtype), working_type(x)
+        profile.require("ties", _TIE_RULES)
         cells, gradients = frame.read(x, dtype), frame.read_gradient(dy, dtype)
         best = frame.per_window(dtype)
         if profile.ties == "all":
@@ -123,3 +183,17 @@ def _sliding_frame(x: Array, p: Pool) -> Frame:
 def _averaging_frame(x: Array, p: Pool) -> Frame:
     tables = [averaging_table(axis, p) for axis in p.axes(x.shape)]
     return Frame(x.shape, spatial_axes(p.layout), tables)
+
+
+def _adaptive_frame(x: Array, p: Adaptive) -> Frame:
+    outputs, axes = p.output_shape(x.shape), spatial_axes(p.layout)
+    return Frame(x.shape, axes, [adaptive_table(x.shape[axis], outputs[axis]) for axis in axes])
+
+
+def _channel_frame(x: Array, p: ChannelPool) -> Frame:
+    """Its divisors are 1, so that a mean is a sum."""
+    return Frame(x.shape, (p.channel_axis,), [sliding_table(p.geometry(x.shape))])
+
+
+def _as_positions(positions: Array) -> Array:
+    return read_only(np.ascontiguousarray(positions, np.int64))

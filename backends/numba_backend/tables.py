@@ -36,6 +36,14 @@ def averaging_table(axis: Axis, p: Pool) -> Array:
     return sliding_table(axis, (-axis.before, axis.padded_stop))
 
 
+def adaptive_table(size: int, outputs: int) -> Array:
+    table, windows = np.empty(outputs, WINDOW), np.arange(outputs)
+    table["first"] = windows * size // outputs
+    table["count"] = table["divisor"] = -(-(windows + 1) * size // outputs) - table["first"]
+    table["step"] = 1
+    return table
+
+
 @compiled
 def _slide(
     table: Array,
