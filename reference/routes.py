@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arrays import Array, Shape, is_float, require_float, require_shape
-from .expected import Expected
+from .expected import FREE, Expected
 from .profiles import Profile
-from .rounding import precision
+from .rounding import STORE_UNITS, precision
 from .sums import sum_bound
 
 
@@ -58,9 +58,12 @@ class Route:
             terms = moved.astype(np.float64)
             total, sizes = delivered(terms), np.abs(terms)
             flushed = delivered(np.where(rounding.flushable(terms), sizes, 0))
-            bound = sum_bound(
-                total, delivered(sizes), delivered(1.0 * (terms != 0)), flushed, rounding
-            )
+            magnitude, count = delivered(sizes), delivered(1.0 * (terms != 0))
+            bound = sum_bound(total, magnitude, count, flushed, rounding)
+            # Small integers add exactly, however many there are, so only the store rounds.
+            exact = (delivered(sizes % 1) == 0) & (magnitude * rounding.summed.unit <= 1)
+            stored = STORE_UNITS * rounding.stored.unit * np.abs(total)
+            bound = np.where(exact & (stored < bound) & (bound != FREE), stored, bound)
         return Expected(total, array.dtype, bound)
 
 
