@@ -1,16 +1,16 @@
-"""Correct pooling kernels that round in different ways. Only their geometry is the reference's."""
+"""Correct kernels that round in different ways. Only their geometry is the reference's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
 
 from poolcert.backends import Backend
-from poolcert.reference import Profile
+from poolcert.reference import Adaptive, ChannelPool, Profile, adaptive, channels, moves
 from poolcert.reference.arrays import FLOATS, LAYOUTS
 from poolcert.reference.profiles import PROFILES
-from poolcert.reference.sums import divisors
+from poolcert.reference.sums import count_taps, divisors
 from poolcert.reference.windows import pool_windows
 
 
@@ -72,16 +72,55 @@ class Correct(Backend):
         return kernel.norm_gradient(dy, p.norm, np.ones_like(kernel.divisor))
 
     def max_pool_backward(self, x, dy, p):
-        kernel = self.kernel(x, p)
         rules = p.profile.accepted("ties")
-        return kernel.max_gradient(dy, rules[STYLES.index(self.style) % len(rules)])
+        return self.kernel(x, p).max_gradient(dy, rules[STYLES.index(self.style) % len(rules)])
+
+    adaptive_avg_pool = channel_pool = avg_pool
+    adaptive_avg_pool_backward = avg_pool_backward
+    adaptive_max_pool_backward = max_pool_backward
+
+    def channel_unpool(self, x, y, dy, p):
+        backward = self.max_pool_backward if p.reducer == "max" else self.avg_pool_backward
+        return backward(x, dy, p)
+
+    def unpack_indices(self, x, p):
+        route = moves.unpack_indices.route(x.shape, p)
+        return Arithmetic(x, p, self.style).scatter(x, route)
+
+    def index_backward(self, x, dy, p):
+        route = moves.index.route(x.shape, p)
+        return Arithmetic(x, p, self.style).scatter(dy, reverse(route))
+
+    def broadcast_to_backward(self, x, dy, p):
+        route = moves.broadcast_to.route(x.shape, p)
+        return Arithmetic(x, p, self.style).scatter(dy, reverse(route))
+
+    @classmethod
+    def supports(cls, op, p, shapes, dtype):
+        return op != "channel_pool" or p.reducer == "sum"
 
     def kernel(self, x, p):
         return Kernel(x, p, self.style)
 
 
-class Kernel:
-    """One call. Arrays are (plane, window, tap), in the accumulator's type."""
+def reverse(route):
+    shapes = {"input_shape": route.output_shape, "output_shape": route.input_shape}
+    return replace(route, **shapes, sources=route.targets, targets=route.sources)
+
+
+def windows_and_divisors(shape, p):
+    if isinstance(p, Adaptive):
+        windows = adaptive._windows(shape, p)
+        return windows, count_taps([taps >= 0 for taps in windows.taps])
+    if isinstance(p, ChannelPool):
+        windows = channels._windows(shape, p)
+        return windows, np.ones(windows.outputs, int)
+    windows = pool_windows(shape, p)
+    return windows, divisors(windows, p)
+
+
+class Arithmetic:
+    """The types that one call works in."""
 
     def __init__(self, x, p, style):
         self.style, self.stored = style, x.dtype
@@ -89,17 +128,38 @@ class Kernel:
         self.wide = np.dtype(np.float32) if x.dtype.itemsize == 2 else x.dtype
         narrowest = x.dtype if p.profile.half_sums == "native" else self.wide
         self.summed = {"narrowest": narrowest, "float32": self.wide}.get(style.accumulator, "f8")
-        self.windows = pool_windows(x.shape, p)
-        self.positions = self.windows.cells(slice(None))
-        self.real = self.positions >= 0
-        self.cells = self.round(np.where(self.real, self.load(x)[:, self.positions], 0))
-        self.divisor = divisors(self.windows, p)[:, None]
 
     def round(self, array, dtype=None):
         array = array.astype(self.summed if dtype is None else dtype)
         if self.flushes:
             array[np.abs(array) < ml_dtypes.finfo(array.dtype).smallest_normal] = 0
         return array
+
+    def add_at(self, targets, terms, shape):
+        step = -1 if self.style.order == "reversed" else 1
+        sums = np.zeros(math.prod(shape), self.summed)
+        np.add.at(sums, targets.ravel()[::step], self.round(terms).ravel()[::step])
+        return self.round(sums, self.stored).reshape(shape)
+
+    def scatter(self, x, route):
+        shape = route.output_shape
+        if x.size == 0 or 0 in shape:
+            return np.zeros(shape, x.dtype)
+        places = np.arange(math.prod(shape)).reshape(route.outer, -1, route.inner)
+        terms = self.round(x.reshape(route.outer, -1, route.inner), self.stored)
+        return self.add_at(places[:, route.targets], terms[:, route.sources], shape)
+
+
+class Kernel(Arithmetic):
+    """One call of a pooling op. Arrays are (plane, window, tap), in the accumulator's type."""
+
+    def __init__(self, x, p, style):
+        super().__init__(x, p, style)
+        self.windows, divisor = windows_and_divisors(x.shape, p)
+        self.divisor = divisor[:, None]
+        self.positions = self.windows.cells(slice(None))
+        self.real = self.positions >= 0
+        self.cells = self.round(np.where(self.real, self.load(x)[:, self.positions], 0))
 
     def load(self, array):
         return self.round(self.round(self.windows.to_planes(array), self.stored))
@@ -162,10 +222,8 @@ class Kernel:
         return self.spread(np.where(tied & chosen, dy, 0))
 
     def spread(self, shares):
-        shares = self.round(np.broadcast_to(shares, self.cells.shape)[:, self.real])
+        shares = np.broadcast_to(shares, self.cells.shape)[:, self.real]
         size = math.prod(self.windows.shape[axis] for axis in self.windows.axes)
         targets = np.arange(len(shares))[:, None] * size + self.positions[self.real]
-        step = -1 if self.style.order == "reversed" else 1
-        dx = np.zeros(len(shares) * size, self.summed)
-        np.add.at(dx, targets.ravel()[::step], shares.ravel()[::step])
-        return self.windows.from_planes(self.round(dx, self.stored), self.windows.shape)
+        dx = self.add_at(targets, shares, (len(shares), size))
+        return self.windows.from_planes(dx, self.windows.shape)

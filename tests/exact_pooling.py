@@ -116,13 +116,10 @@ def adaptive_windows(shape, p):
 
 
 def channel_windows(shape, p):
-    line = ["pad"] * max(p.pad, 0) + list(range(shape[p.layout.index("C")]))
-    line = line + ["pad"] * p.pad if p.pad >= 0 else line[-p.pad : p.pad]
-    if p.profile.short_input == "one_window" and line:
+    line = ["pad"] * p.pad + list(range(shape[p.layout.index("C")])) + ["pad"] * p.pad
+    if p.profile.short_input == "one_window":
         line += ["overhang"] * (p.size - len(line))
     taps = [line[first : first + p.size] for first in range(0, len(line) - p.size + 1, p.stride)]
-    if not taps:
-        raise NoWindows
     return _over_planes(shape, p.layout, "C", [taps], lambda taps: 1)
 
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from poolcert.reference import InvalidParameter, Pool, Profile
+from poolcert.reference import Adaptive, ChannelPool, InvalidParameter, Pool, Profile, Unpool
 from poolcert.reference.arrays import LAYOUTS
 from poolcert.reference.profiles import CHOICES
+
+CANONICAL = Profile()
 
 
 def pick(rng, options):
@@ -18,8 +20,8 @@ def draw_profile(rng):
     return Profile(**{field: pick(rng, choices) for field, choices in definite.items()})
 
 
-def draw_shape(rng, layout, channels=2):
-    longest = {3: 9, 4: 5, 5: 3}[len(layout)]
+def draw_shape(rng, layout, channels=2, longest=None):
+    longest = longest or {3: 9, 4: 5, 5: 3}[len(layout)]
     most = [{"B": 2, "C": channels}.get(letter, longest) for letter in layout]
     return tuple(int(rng.integers(1, size + 1)) for size in most)
 
@@ -45,15 +47,49 @@ def draw_pool(rng, profile="canonical"):
     return p, draw_shape(rng, layout)
 
 
-def valid_pools(rng, count, any_profile=True):
+def valid_pools(rng, count):
     while count:
-        p, shape = draw_pool(rng, draw_profile(rng) if any_profile else "canonical")
+        p, shape = draw_pool(rng, draw_profile(rng))
         try:
             p.output_shape(shape)
         except InvalidParameter:
             continue
         count -= 1
         yield p, shape
+
+
+def draw_adaptive(rng, profile="canonical"):
+    layout = pick(rng, LAYOUTS)
+    size = rng.integers(1, 15 - 2 * len(layout), len(layout) - 2)
+    return Adaptive(size, layout, profile), draw_shape(rng, layout)
+
+
+def draw_channel_pool(rng, reducer, profile=CANONICAL):
+    layout, pad = pick(rng, LAYOUTS), rng.integers(0, 4)
+    shape = draw_shape(rng, layout, channels=7, longest=2)
+    widest = shape[layout.index("C")] + 2 * pad + 2 * (profile.short_input == "one_window")
+    size, stride = rng.integers(1, widest + 1), rng.integers(1, 4)
+    return ChannelPool(size, stride, pad, reducer, layout, profile), shape
+
+
+def draw_unpooling(rng):
+    """Parameters and indices: some are -1, and the others differ within each plane."""
+    layout = pick(rng, LAYOUTS)
+    size = rng.integers(1, 5, len(layout) - 2)
+    planes, pooled = rng.integers(1, 4, 2), rng.integers(1, size + 1)
+    chosen = [rng.permutation(size.prod())[: pooled.prod()] for _ in range(planes.prod())]
+    indices = np.reshape(chosen, (*planes, *pooled))
+    indices[rng.random(indices.shape) < 0.1] = -1
+    return Unpool(size, layout), in_layout(indices, layout)
+
+
+def in_layout(channels_first, layout):
+    letters = "BC" + "DHW"[5 - len(layout) :]
+    return np.asarray(channels_first).transpose([letters.index(letter) for letter in layout])
+
+
+def from_layout(array, layout):
+    return array.transpose([layout.index(letter) for letter in "BCDHW" if letter in layout])
 
 
 def draw_values(rng, shape, *special):

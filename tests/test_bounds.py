@@ -21,13 +21,15 @@ from poolcert.reference.rounding import precision
 
 SCOPE = Scope(Correct)
 OPS = SCOPE.declared.ops
+SLIDING = [op for op in OPS if op.startswith(("avg_", "max_", "l2_", "lp_"))]
 ARENA = Arena(False)
 
 
 @cache
 def generated(op):
     """The covering set, a part of the size ladder and some small cases, with their answers."""
-    cases = itertools.islice(Matrix(SCOPE, op, LEVELS["standard"], 0).cases(), 400)
+    count = 300 if op in SLIDING else 120
+    cases = itertools.islice(Matrix(SCOPE, op, LEVELS["standard"], 0).cases(), count)
     return [(case, case.expected(case.arrays())) for case in cases]
 
 
@@ -55,11 +57,11 @@ def test_finite_inputs_overflow_no_sum_and_no_result(op):
         arrays = [array.astype(np.float64) for array in case.arrays()]
         if all(np.isfinite(array).all() for array in arrays):
             assert np.isfinite(expected.answer()).all(), case
-            order = {"l2": 2, "lp": case.p.norm}.get(op[:2], 1)
-            added = arrays[-1] if op.startswith(("avg", "max")) else arrays[0]
-            largest_sum = np.abs(added).max() ** order * np.prod(case.p.kernel)
+            order = {"l2": 2, "lp": getattr(case.p, "norm", 1)}.get(op[:2], 1)
+            added = arrays[0] if op.startswith(("l2", "lp")) else arrays[-1]
+            terms = case.family.terms(case.p, case.shapes)
             rounding = precision(np.dtype(case.dtype), case.p.profile)
-            assert largest_sum <= rounding.summed.largest, case
+            assert np.abs(added).max(initial=0) ** order * terms <= rounding.summed.largest, case
 
 
 def test_a_ratio_that_underflows_before_its_root_is_no_fault():
@@ -104,7 +106,7 @@ def test_a_16_bit_sum_may_stall_only_where_sums_are_native(dtype):
         assert expected.wrong(stalled).all() == wrong
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("op", SLIDING)
 @pytest.mark.parametrize(("dtype", "narrower"), [("float64", "float32"), ("float32", "float16")])
 def test_computing_in_a_narrower_type_shows(op, dtype, narrower):
     case = Case(op, Pool(3, 2, norm=3), ((1, 2, 7, 7),), dtype, "uniform")

@@ -7,9 +7,26 @@ import numpy as np
 import pytest
 
 from poolcert import reference
-from poolcert.reference import InvalidParameter, Pool, Profile
+from poolcert.reference import (
+    Adaptive,
+    Broadcast,
+    ChannelPool,
+    Concat,
+    Gather,
+    InvalidParameter,
+    Mask,
+    Pool,
+    Profile,
+    Reindex,
+    Reshape,
+    Scatter,
+    Slice,
+    Trim,
+    Unpool,
+)
 
 X = np.zeros((1, 1, 4, 4), np.float32)
+V = np.zeros(3, np.float32)
 
 
 def assert_invalid(call, argument_and_value, rule):
@@ -107,3 +124,80 @@ def test_invalid_pool_arguments(arguments, named, rule):
 )
 def test_invalid_calls(call, named, rule):
     assert_invalid(call, named, rule)
+
+
+@pytest.mark.parametrize(
+    ("make", "arguments", "named", "rule"),
+    [
+        (Adaptive, [0], "size=0", "at least 1"),
+        (Unpool, [(2, 2), "BCW"], "size=(2, 2)", "one entry per spatial axis"),
+        (ChannelPool, [0], "size=0", "at least 1"),
+        (ChannelPool, [3, 0], "stride=0", "at least 1"),
+        (ChannelPool, [3, 1, 1, "mean"], "reducer='mean'", "sum, max"),
+        (Concat, [0.5], "axis=0.5", "integer"),
+        (Trim, [-1], "count=-1", "at least 0"),
+        (Slice, [0, 1, 0], "step=0", "not be 0"),
+        (Gather, [[0.5]], "indices=[0.5]", "integers"),
+        (Gather, [[[0], [0, 1]]], "indices=[[0], [0, 1]]", "equal length"),
+        (Scatter, [[0], -1], "size=-1", "at least 0"),
+        (Reindex, [[0, 1], 1, True], "size=1", "number of indices"),
+        (Mask, [[0, 2]], "mask=[0, 2]", "True and False"),
+        (Reshape, [(-1, -1)], "shape=(-1, -1)", "only one"),
+        (Reshape, [3, "K"], "order='K'", "C, F"),
+        (Broadcast, [(-1, 3)], "shape=(-1, 3)", "at least 0"),
+    ],
+)
+def test_invalid_arguments_of_the_other_classes(make, arguments, named, rule):
+    assert_invalid(lambda: make(*arguments), named, rule)
+
+
+@pytest.mark.parametrize(
+    ("op", "p", "named", "rule"),
+    [
+        ("index", Gather([[0, 3]]), "indices=((0, 3),)", "3 is out of range"),
+        ("index", Gather([0], axis=1), "axis=1", "out of range"),
+        ("pack_indices", Gather([-4]), "indices=(-4,)", "-4 is out of range"),
+        ("pack_indices", Gather([[0]]), "indices=((0,),)", "rank 1"),
+        ("unpack_indices", Scatter([0, 1, 2], 2), "indices=(0, 1, 2)", "2 is out of range"),
+        ("unpack_indices", Scatter([0], 2), "indices=(0,)", "each of 3 positions"),
+        ("reverse_index", Reindex([3], 9, True), "indices=(3,)", "3 is out of range"),
+        ("reverse_index", Reindex([0, 0, -3], 2, False), "indices=(0, 0, -3)", "out of range"),
+        ("pack_mask", Mask([True]), "mask=(True,)", "as long as the axis"),
+        ("pack_mask", Mask([1, 1, 1, 0]), "mask=(True, True, True, False)", "as long as the axis"),
+        ("unpack_mask", Mask([1, 0, 1]), "mask=(True, False, True)", "true as often"),
+        *[(op, Trim(4), "count=4", "at most") for op in ("slice_left", "slice_right")],
+        *[(op, Trim(4, drop=True), "count=4", "at most") for op in ("ltrim", "rtrim")],
+        ("strided_slice", Slice(axis=-2), "axis=-2", "out of range"),
+        ("reshape", Reshape((2, -1)), "shape=(2, -1)", "3 elements"),
+        ("reshape", Reshape(0), "shape=(0,)", "3 elements"),
+        ("broadcast_to", Broadcast((3, 1)), "shape=(3, 1)", "1 or equal"),
+    ],
+)
+def test_parameters_that_do_not_fit_the_input(op, p, named, rule):
+    assert_invalid(lambda: getattr(reference, op)(V, p), named, rule)
+    assert_invalid(lambda: getattr(reference, f"{op}_backward")(V, V, p), named, rule)
+
+
+@pytest.mark.parametrize(
+    ("xs", "named", "rule"),
+    [
+        ([], "xs=[]", "at least one"),
+        ([X, X[..., :1]], "xs=[(1, 1, 4, 4), (1, 1, 4, 1)]", "all axes but axis 0"),
+        ([X, V[:0]], "xs=[(1, 1, 4, 4), (0,)]", "all axes but axis 0"),
+        ([V, V.astype("int8")], "xs=['float32', 'int8']", "dtypes must be equal"),
+    ],
+)
+def test_arrays_that_do_not_concatenate(xs, named, rule):
+    assert_invalid(lambda: reference.concat(xs, Concat(0)), named, rule)
+    assert_invalid(lambda: reference.concat_backward(xs, V, Concat(0)), named, rule)
+
+
+@pytest.mark.parametrize("index", [-2, 16])
+def test_an_unpool_index_outside_its_plane(index):
+    indices, p, named = np.full(X.shape, index), Unpool(4), f"indices={index}"
+    assert_invalid(lambda: reference.max_unpool(X, indices, p), named, "plane of 16 cells")
+    assert_invalid(lambda: reference.max_unpool_backward(X, indices, X, p), named, "16 cells")
+
+
+def test_a_channel_window_that_does_not_fit():
+    assert_invalid(lambda: reference.channel_pool(X, ChannelPool(4, pad=1)), "size=4", "must fit")

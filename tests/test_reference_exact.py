@@ -3,7 +3,15 @@
 import exact_pooling as exact
 import numpy as np
 import pytest
-from pool_samples import draw_pool, draw_profile, draw_values, pick, valid_pools
+from pool_samples import (
+    draw_adaptive,
+    draw_channel_pool,
+    draw_pool,
+    draw_profile,
+    draw_values,
+    pick,
+    valid_pools,
+)
 
 from poolcert import reference
 from poolcert.reference import InvalidParameter, maxima, norms, sums, windows
@@ -103,3 +111,31 @@ def test_the_block_size_changes_no_answer(op, monkeypatch):
             patch.setattr(windows, "_TAPS_PER_BLOCK", 20)
             assert_close(forward(x, p), y, p)
             assert_close(backward(x, dy, p), dx, p)
+
+
+@pytest.mark.parametrize(
+    ("op", "loop"), [("adaptive_avg_pool", exact.mean), ("adaptive_max_pool", exact.maximum)]
+)
+def test_adaptive_pooling(op, loop):
+    rng = np.random.default_rng(6)
+    for _ in range(100):
+        p, shape = draw_adaptive(rng, draw_profile(rng))
+        geometry = exact.adaptive_windows(shape, p)
+        x, dy = draw_values(rng, shape), rng.normal(size=geometry[0])
+        assert_close(getattr(reference, op)(x, p), exact.forward(loop, x, geometry, p), p)
+        dx = getattr(reference, f"{op}_backward")(x, dy, p)
+        assert_close(dx, exact.backward(loop, x, dy, geometry, p), p)
+
+
+# The divisor of a channel window is 1.
+@pytest.mark.parametrize(("reducer", "loop"), [("sum", exact.mean), ("max", exact.maximum)])
+def test_channel_pooling(reducer, loop):
+    rng = np.random.default_rng(7)
+    for _ in range(150):
+        p, shape = draw_channel_pool(rng, reducer, draw_profile(rng))
+        geometry = exact.channel_windows(shape, p)
+        x, dy = draw_values(rng, shape), rng.normal(size=geometry[0])
+        y = reference.channel_pool(x, p)
+        assert_close(y, exact.forward(loop, x, geometry, p), p)
+        dx = reference.channel_unpool(x, y, dy, p)
+        assert_close(dx, exact.backward(loop, x, dy, geometry, p), p)

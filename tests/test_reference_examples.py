@@ -5,7 +5,7 @@ import pytest
 from pool_samples import row
 
 from poolcert import reference
-from poolcert.reference import Pool
+from poolcert.reference import Adaptive, ChannelPool, Pool, Unpool
 from poolcert.reference.profiles import PROFILES
 
 INF, NAN = np.inf, np.nan
@@ -115,3 +115,33 @@ def test_minus_infinity_has_an_index_in_each_channel():
     p = Pool((1, 1, 2), layout="BDHWC")
     indices = reference.max_pool_indices(np.full((1, 2, 1, 2, 2), -INF), p)
     assert indices.reshape(2, 2).T.tolist() == [[0, 2], [0, 2]]
+
+
+@pytest.mark.parametrize(
+    ("x", "p", "y", "dx"),
+    [
+        ([1, 3, 3, 2], ChannelPool(3, 1, 1, "max", "BWC", "mshadow"), [3] * 4, [0, 111, 1110, 0]),
+        ([1, 3, 3, 2], ChannelPool(3, 1, 1, "max", "BWC"), [3] * 4, [0, 111, 1000, 0]),
+        ([1, 2, 3, 4], ChannelPool(2, 1, 0, "sum", "BWC", "mshadow"), [3, 5, 7], [1, 11, 110, 100]),
+    ],
+)
+def test_channel_pooling(x, p, y, dx):
+    dy = row(10.0 ** np.arange(len(y)))
+    assert_holds(reference.channel_pool(row(x), p), y)
+    assert_holds(reference.channel_unpool(row(x), row(y), dy, p), dx)
+
+
+@pytest.mark.parametrize(("size", "channels"), [(3, 5), (4, 6), (11, 5)])
+def test_the_default_channel_pad_adds_an_output_for_an_even_size(size, channels):
+    assert ChannelPool(size).output_shape((2, 5, 3, 4)) == (2, channels, 3, 4)
+
+
+def test_adaptive_windows_differ_in_size():
+    y = reference.adaptive_avg_pool(row([1, 2, 4, 9, 16]), Adaptive(3, "BCW"))
+    assert_holds(y, [1.5, 5, 12.5])
+
+
+def test_unpooling_skips_minus_one_and_writes_equal_indices_once():
+    x, indices, p = row([7, 7, 9]), row([2, 2, -1], np.int64), Unpool(4, "BCW")
+    assert_holds(reference.max_unpool(x, indices, p), [0, 0, 7, 0])
+    assert_holds(reference.max_unpool_backward(x, indices, row([1, 2, 3, 4]), p), [3, 3, 0])
