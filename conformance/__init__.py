@@ -6,12 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .api import certify
     from .case import Case
+    from .checking import check
+    from .pytest_items import conformance_tests
     from .replay import reproduce
+    from .strategies import cases
 
-__all__ = ["Case", "certify", "reproduce"]
+__all__ = ["Case", "cases", "certify", "check", "conformance_tests", "reproduce"]
 
 # Imported on first use: every worker imports this package, and needs neither pytest nor Hypothesis.
-_HOMES = {"Case": "case", "certify": "api", "reproduce": "replay"}
+_HOMES = {
+    "Case": "case",
+    "cases": "strategies",
+    "certify": "api",
+    "check": "checking",
+    "conformance_tests": "pytest_items",
+    "reproduce": "replay",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ from .engine import Run
 from .known import read_known
 from .scope import Filters
 from .settings import DEFAULT_TIMEOUT, Settings
+from .shards import Shard
 from .target import BackendLike, Target
 
 Names = str | Iterable[Any] | None
@@ -30,13 +31,16 @@ def certify(
     timeout: float = DEFAULT_TIMEOUT,
     known: str | Path | None = None,
     fail_under: float | None = None,
+    shard: str | None = None,
 ) -> Result:
     """Certify a Backend class, or whatever names one on the command line.
 
     The keywords mirror the flags of `poolcert certify`. A report is written only if `out` is given.
     """
     filters = Filters.of(op=op, dtype=dtype, layout=layout, profile=profile)
-    settings = Settings(filters, level, max_cases, seed, jobs, set or {}, timeout, fail_under)
+    settings = Settings(
+        filters, level, max_cases, seed, jobs, set or {}, timeout, fail_under, Shard.parse(shard)
+    )
     run = Run(Target.of(backend), settings, read_known(known) if known else ())
     if out is None:
         result = run.execute()

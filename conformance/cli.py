@@ -88,11 +88,28 @@ def _parser() -> argparse.ArgumentParser:
     add("--timeout", type=float, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="for each case")
     add("--known", metavar="FILE", help="a TOML file of known deviations")
     add("--fail-under", type=float, metavar="PERCENT", help="the least branch coverage")
+    add("--shard", metavar="I/N", help="run one of N parts, for `poolcert report` to merge")
+
+    report = command("report", "merge shards and backends into one site", _EXIT_CODES)
+    add = report.add_argument
+    add("folders", nargs="+", metavar="DIR", help="a report, a backend's folder or a result.json")
+    add("--out", default="poolcert-report", metavar="DIR", help="default: %(default)s")
+    add("--fail-under", type=float, metavar="PERCENT", help="the least branch coverage")
 
     replay = command("replay", "run cases in order, in this process, so that a debugger works")
     replay.add_argument("backend", metavar="BACKEND", help=_BACKEND)
     replay.add_argument("case_ids", nargs="+", metavar="CASE_ID")
     _add_options(replay)
+
+    bench = command("bench", "time backends beside numba, numpy, torch and onnxruntime")
+    add = bench.add_argument
+    own_options = "its own options may follow, as in gl,tuned=false"
+    add("backends", nargs="*", metavar="BACKEND", help=f"{_BACKEND}; {own_options}")
+    add("--op", action="append", metavar="NAME", help="only this op, as in max_pool_backward")
+    add("--layout", action="append", metavar="NAME", help="only BCHW, or only BHWC")
+    _add_options(bench)
+    add("--seconds", type=float, default=0.3, help="for each timing (default: %(default)s)")
+    add("--out", default="poolcert-report", metavar="DIR", help="default: %(default)s")
 
     command("list", "show the backends, ops, profiles and traits")
     return parser

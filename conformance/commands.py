@@ -12,6 +12,7 @@ from ..reports.record import Result
 from .case import Case
 from .scope import Filters
 from .settings import Settings
+from .shards import Shard
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -39,6 +40,7 @@ def run_certify(args: argparse.Namespace) -> int:
         dict(args.set),
         args.timeout,
         args.fail_under,
+        Shard.parse(args.shard),
     )
     known = read_known(args.known) if args.known else ()
     specs = list(dict.fromkeys(args.backends or DEFAULT_BACKENDS))
@@ -78,6 +80,40 @@ def run_replay(args: argparse.Namespace) -> int:
 
     cases = [Case.from_id(case_id) for case_id in args.case_ids]
     return reproduce(args.backend, cases, options=dict(args.set))
+
+
+def run_report(args: argparse.Namespace) -> int:
+    from rich.console import Console
+
+    from ..reports.store import read_results
+    from ..reports.terminal import print_result
+    from .merging import merge
+
+    Settings(fail_under=args.fail_under)
+    stored = [result for folder in args.folders for result in read_results(folder)]
+    results, console = merge(stored, args.fail_under), Console(highlight=False)
+    for result in results:
+        print_result(result, console, args.out)
+    _publish(results, args.out, console)
+    return _exit_code(results)
+
+
+def run_bench(args: argparse.Namespace) -> int:
+    from rich.console import Console
+
+    from ..reports.benchmark_page import check_benchmark_dir, write_benchmark
+    from ..reports.benchmark_terminal import print_benchmark
+    from .bench.command import bench, select_work
+
+    work = select_work(args.op, args.layout)
+    check_benchmark_dir(args.out)
+    with _progress_bar("bench", visible=True) as progress:
+        benchmark = bench(args.backends, dict(args.set), work, args.seconds, progress)
+    console = Console(highlight=False)
+    print_benchmark(benchmark, console)
+    page = write_benchmark(benchmark, args.out)
+    console.print(f"Report: {page.absolute()}", markup=False, soft_wrap=True)
+    return 1 if benchmark.failures() else 0
 
 
 def run_list(args: argparse.Namespace) -> int:

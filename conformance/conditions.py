@@ -31,11 +31,22 @@ def deciding_traits(ledger: Ledger, failures: Sequence[Failed], among: Collectio
         failed, passed = (t[t[:, ledger.columns([best])].all(1)] for t in (failed, passed))
 
 
-def common_traits(ledger: Ledger, failures: Sequence[Failed], shrunk: Collection[str]) -> list[str]:
-    """The traits that all these failures have, and that not every case has."""
+def common_traits(
+    ledger: Ledger, failures: Sequence[Failed], shrunk: Collection[str], rule: Collection[str]
+) -> list[str]:
+    """The traits that all these failures have, and that not every case has.
+
+    Those of `rule` stay even where they rule out no more passing cases than the others do.
+    """
     passed, _ = ledger.passes()
     common = set(shrunk).intersection(*(one.traits for one in failures))
-    return ledger.in_order(t for t in common if not passed[:, ledger.columns([t])].all())
+    telling = [t for t in ledger.in_order(common) if not passed[:, ledger.columns([t])].all()]
+    for trait in [trait for trait in telling if trait not in rule]:
+        others = [other for other in telling if other != trait]
+        with_others = passed[passed[:, ledger.columns(others)].all(1)]
+        if len(with_others) and with_others[:, ledger.columns([trait])].all():
+            telling = others
+    return telling
 
 
 def describe(ledger: Ledger, failures: Sequence[Failed], only: Sequence[str]) -> str:

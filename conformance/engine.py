@@ -1,37 +1,34 @@
-"""One backend's run, from the plan to the result."""
+"""The stages of one backend's run: plan, judge, count, search, and trace the failures."""
 
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import reduce
-from importlib import metadata
 
 from ..backends import Unavailable
-from ..reports.record import Finding, Result
+from ..backends.discovery import LoadError
+from ..reports.record import Result
 from .case import Case
+from .conclusion import Conclusion
 from .counting import Counter
 from .crew import Crew
-from .examiner import Examiner
 from .known import Entry
 from .levels import LEVELS
-from .matrix import Survey
+from .matrix import Part, Survey
 from .probes import Sources
-from .reproducer import replay_command, script
-from .scope import Declaration
+from .search import Search
 from .session import Job, Session
 from .settings import Settings
 from .sweep import Feed, Sweep
 from .target import Target
-from .triage import Cause
-from .verdict import decide, unjudged
-from .workers import Worker
+from .workers import Died, Worker
 
 # What is being done, the cases judged so far, and the budget.
 Progress = Callable[[str, int, int], None]
 
-_MATRIX_SHARE = 0.8  # of the budget goes before the search, and what the search leaves after it
+_SEARCH_SHARE = 5  # one case in this many is the search's, or the matrix's if the search ends early
 _MOST_DRAWN = 4  # times the budget, to make up for refused and skipped cases
 
 
@@ -43,181 +40,133 @@ class Run:
         known: Sequence[Entry] = (),
         progress: Progress = lambda stage, done, total: None,
     ) -> None:
-        self.target, self.settings, self._known, self._progress = target, settings, known, progress
         self.interrupted = False
+        self._target, self._settings, self._known = target, settings, known
         self._processes = settings.workers
         self._job = Job(target.for_workers() if self._processes else target.given, settings)
-        self._result = Result(
-            backend=target.given if isinstance(target.given, str) else str(target.given.name),
-            verdict="incomplete",
-            spec=target.spec or "",
-            level=settings.level,
-            seed=settings.seed,
-            filters={key: list(names) for key, names in asdict(settings.filters).items() if names},
-            options={key: str(value) for key, value in settings.options.items()},
-        )
-        self._sweep: Sweep | None = None
-        self._counter: Counter | None = None
-        self._findings: dict[str, list[Finding]] = {}
-        self._stage, self._budget = "starting", 0
+        self._conclusion = Conclusion(target, settings)
+        self._progress, self._stage, self._judged, self._budget = progress, "starting", 0, 0
 
     def execute(self, on_name: Callable[[str], None] = lambda name: None) -> Result:
         """Raises LoadError if the backend does not load."""
-        start, gaps = time.monotonic(), []
+        start, result = time.monotonic(), self._conclusion.result
         try:
             with ExitStack() as self._resources:
                 self._crew = self._resources.enter_context(Crew(self._job, self._processes))
-                self._crew.warm_up()
-                self._declare(self._crew.one(lambda worker: worker.call(Session.declaration)))
-                on_name(self._result.backend)
+                self._start(on_name)
                 self._certify()
         except Unavailable as error:
-            gaps.append(f"unavailable: {error}")
-            self._result.unavailable = True
+            result.shortfalls.append(f"unavailable: {error}")
+            result.unavailable = True
         except KeyboardInterrupt:
-            gaps.append("the run was interrupted")
+            result.shortfalls.append("the run was interrupted")
             self.interrupted = True
-        self._result.seconds = round(time.monotonic() - start, 2)
-        return self._conclude(gaps)
+        result.seconds = round(time.monotonic() - start, 2)
+        return self._conclusion.finish()
 
-    def _declare(self, declared: Declaration) -> None:
-        self._declared, result = declared, self._result
-        if declared.exclusive:
-            self._crew.keep_one()
+    def _start(self, on_name: Callable[[str], None]) -> None:
+        crew = self._crew
+        crew.warm_up()
+        self._declared = crew.one(lambda worker: worker.call(Session.declaration))
+        if self._declared.exclusive:
+            crew.keep_one()
             self._processes = min(self._processes, 1)
-        result.backend = declared.name
-        result.max_cases = min(
-            filter(None, (declared.max_cases, self.settings.max_cases)), default=None
-        )
-        result.profiles = {profile.name: profile.differences() for profile in declared.profiles}
+        self._conclusion.declare(self._declared)
+        on_name(self._declared.name)
+        environment = crew.one(lambda worker: worker.call(Session.environment))
+        self._sweep = Sweep(crew, self._declared, self._known, self._advance)
+        self._resources.enter_context(closing(self._sweep.ran))
+        self._conclusion.begin(self._sweep, environment)
 
     def _certify(self) -> None:
-        ops, crew = self._declared.ops, self._crew
-        environment = crew.one(lambda worker: worker.call(Session.environment))
-        self._result.environment = {"poolcert": _version(), **environment}
-        sweep = self._sweep = Sweep(crew, self._declared, self._known, self._report)
-        self._resources.enter_context(closing(sweep.ran))
-        budgets = LEVELS[self.settings.level].budgets(ops, self._result.max_cases)
-        self._budget = sum(budgets.values())
+        ops, sweep, shard = self._declared.ops, self._sweep, self._settings.shard
+        whole = LEVELS[self._settings.level].budgets(ops, self._conclusion.result.max_cases)
+        left = {op: shard.share(whole[op], turn) for turn, op in enumerate(ops)}
+        self._budget = sum(left.values())
 
         self._begin("planning")
-        surveys = crew.map(lambda worker, op: worker.call(Session.survey, op), ops)
+        surveyed = self._crew.map(lambda worker, op: worker.call(Session.survey, op), ops)
+        surveys = dict(zip(ops, surveyed, strict=True))
         feeds = {
-            op: Feed(self._matrix(op, survey, budgets[op]))
-            for op, survey in zip(ops, surveys, strict=True)
+            op: Feed(shard.select(self._matrix(op, surveys[op], whole[op]), turn))
+            for turn, op in enumerate(ops)
         }
         sweep.run_witnesses()
         for op in ops:
             self._begin(op)
-            budgets[op] -= sweep.run(feeds[op], -int(-budgets[op] * _MATRIX_SHARE), op)
+            left[op] -= sweep.run(feeds[op], left[op] - left[op] // _SEARCH_SHARE, op)
 
-        self._count(sweep)
+        counter = self._counter()
+        with self._counting(counter):
+            found = self._search(counter, surveys, min(sum(left.values()), self._unspent()))
+        sweep.run(Feed(itertools.chain.from_iterable(found)), self._unspent(), spool=False)
         for number, op in enumerate(ops):
             self._begin(op)
-            left, shares = self._budget - sweep.counts.judged, sum(budgets[o] for o in ops[number:])
-            sweep.run(feeds[op], min(budgets[op], left * budgets[op] // max(shares, 1)), op)
-        self._count(sweep)
+            shares = max(sum(left[later] for later in ops[number:]), 1)
+            sweep.run(feeds[op], min(left[op], self._unspent() * left[op] // shares), op)
+        with self._counting(counter):
+            self._conclusion.result.coverage = counter.coverage.files()
 
         self._begin("shrinking")
-        self._findings.update(zip(ops, crew.map(self._findings_of, ops), strict=True))
+        for op, causes in zip(ops, self._crew.map(sweep.causes, ops), strict=True):
+            self._conclusion.causes[op] = causes
 
     def _matrix(self, op: str, survey: Survey, budget: int) -> Iterator[Case]:
-        assert self._sweep is not None
+        def cases_of(worker: Worker, part: Part) -> list[Case]:
+            return worker.call(Session.part, op, part, survey.anchors)
+
         self._sweep.ledgers[op].out_of_scope = survey.out_of_scope
-        parts = self._crew.map(
-            lambda worker, part: worker.call(Session.part, op, part, survey.anchors), survey.parts()
-        )
-        cases = itertools.chain(_consumed(survey.opening), itertools.chain.from_iterable(parts))
+        parts = itertools.chain.from_iterable(self._crew.map(cases_of, survey.parts()))
+        cases = itertools.chain(survey.take_opening(), parts)
         return itertools.islice(cases, _MOST_DRAWN * budget + 1_000)
 
-    def _count(self, sweep: Sweep) -> None:
+    def _counter(self) -> Counter:
+        self._crew.one(lambda worker: worker.call(Session.declaration))
+        found = self._crew.each_alive(lambda worker: worker.call(Session.sources))
+        sources = reduce(Sources.union, found)
+        self._conclusion.result.adapter_only = sources.adapter_only
+        backend = self._target.for_workers() if sources.measurable else self._job.backend
+        counter = Counter(replace(self._job, backend=backend), sources, self._processes)
+        self._resources.enter_context(counter.crew)
+        return counter
+
+    @contextmanager
+    def _counting(self, counter: Counter) -> Iterator[None]:
+        """Count what has been judged. Inside, the counting workers have the backend."""
         self._begin("counting branches")
-        if self._counter is None:
-            self._crew.one(lambda worker: worker.call(Session.declaration))
-            found = self._crew.each_alive(lambda worker: worker.call(Session.sources))
-            sources = reduce(Sources.union, found)
-            self._result.adapter_only = sources.adapter_only
-            job = (
-                replace(self._job, backend=self.target.for_workers())
-                if sources.measurable
-                else self._job
-            )
-            self._counter = Counter(job, sources, self._processes)
-            self._resources.enter_context(self._counter.crew)
         if self._declared.exclusive:
             self._crew.rest()
-        self._counter.count(sweep.ran.take())
+        counter.count(self._sweep.ran.take())
+        yield
         if self._declared.exclusive:
-            self._counter.crew.rest()
+            counter.crew.rest()
 
-    def _findings_of(self, worker: Worker, op: str) -> list[Finding]:
-        assert self._sweep is not None
-        triage, fatal = self._sweep.triage(op, worker), self._sweep.fatal[op]
-        causes = [*triage.merged(fatal), *triage.causes(self._sweep.ledgers[op].failures)]
-        causes.sort(key=lambda cause: -len(cause.members))
-        return [self._with_reproducer(triage.finding(cause), cause) for cause in causes]
+    def _search(
+        self, counter: Counter, surveys: dict[str, Survey], budget: int
+    ) -> Iterator[list[Case]]:
+        def in_scope(cases: Sequence[Case]) -> list[Case]:
+            cases = list(map(self._sweep.placed, filter(self._sweep.is_open, cases)))
+            allowed = self._crew.one(lambda worker: worker.call(Session.in_scope, cases))
+            return list(itertools.compress(cases, allowed))
 
-    def _with_reproducer(self, finding: Finding, cause: Cause) -> Finding:
-        cases, settings = [*cause.history, cause.case], self.settings
-        if self.target.spec:
-            ids = [case.id for case in cases]
-            finding.replay = replay_command(self.target.spec, settings.options, ids)
-        backend = self.target.as_python()
-        finding.script = script(finding, cases, backend, settings.options, settings.timeout)
-        return finding
+        self._begin("searching")
+        anchors = {op: survey.anchors for op, survey in surveys.items()}
+        search = Search(counter, anchors, in_scope, self._settings.seed)
+        self._resources.enter_context(closing(search.tried))
+        if counter.working and self._settings.search:
+            try:
+                self._conclusion.result.searched = search.run(budget)
+            except (LoadError, Unavailable, Died) as error:
+                counter.give_up(error)
+        return search.tried.take()
 
-    def _conclude(self, gaps: list[str]) -> Result:
-        result, sweep = self._result, self._sweep
-        if sweep is not None:
-            ledgers = sweep.ledgers.values()
-            result.counts, result.ops = sweep.counts, [ledger.record() for ledger in ledgers]
-            result.deviations = [record for _, record in sweep.deviations]
-            traits = set().union(*(ledger.judged_traits() for ledger in ledgers))
-            result.dtypes = [name for name in self._declared.dtypes if name in traits]
-            result.layouts = [name for name in self._declared.layouts if name in traits]
-            for op in sweep.ledgers:
-                result.findings += self._findings[op] if op in self._findings else self._raw(op)
-            if sweep.aligned:
-                result.environment["alignment"] = "needs arrays that start on a vector's boundary"
-            judged = [ledger.op for ledger in ledgers if ledger.counts.judged]
-            gaps = gaps or list(unjudged(self._declared, self.settings.filters, judged, traits))
-            gaps += [f"{op} was cut short: {why}" for op, why in sweep.stopped.items()]
-        for number, finding in enumerate(result.findings, 1):
-            finding.reproducer = f"findings/{number}.py"
-        if self._counter is not None and not self.interrupted:
-            result.coverage = self._counter.coverage.files()
-        decide(result, gaps, self.settings.fail_under)
-        return result
-
-    def _raw(self, op: str) -> list[Finding]:
-        """The findings of a run that ended before they could be shrunk."""
-        assert self._sweep is not None
-        causes, failures = list(self._sweep.fatal[op]), self._sweep.ledgers[op].failures
-        if failures:
-            smallest = min(failures, key=lambda one: one.case.work)
-            finding = Examiner.unanswered(smallest.case, smallest.failure)
-            causes.append(
-                Cause(smallest.case, replace(finding, failing=len(failures)), finding.kind)
-            )
-        return [self._with_reproducer(cause.finding, cause) for cause in causes]
+    def _unspent(self) -> int:
+        return self._budget - self._judged
 
     def _begin(self, stage: str) -> None:
         self._stage = stage
-        self._report(self._sweep.counts.judged if self._sweep else 0)
+        self._advance(self._sweep.counts.judged)
 
-    def _report(self, judged: int) -> None:
+    def _advance(self, judged: int) -> None:
+        self._judged = judged
         self._progress(self._stage, judged, self._budget)
-
-
-def _consumed(cases: list[Case]) -> Iterator[Case]:
-    """Empties the list as it goes, to free the memory."""
-    cases.reverse()
-    while cases:
-        yield cases.pop()
-
-
-def _version() -> str:
-    try:
-        return metadata.version("poolcert")
-    except metadata.PackageNotFoundError:
-        return "not installed"

@@ -13,8 +13,6 @@ from .memory import Arena, ends_at_guard
 from .session import Session
 from .workers import Died, Worker
 
-FATAL = ("crash", "timeout")
-
 
 class Examiner:
     def __init__(self, worker: Worker, known: Sequence[Entry] = ()) -> None:

@@ -17,6 +17,8 @@ from .case import Case
 from .memory import Arena
 from .ops import OPS
 
+FATAL = ("crash", "timeout")  # the kinds of failure that end the worker
+
 _LONGEST_MESSAGE = 600
 
 

@@ -12,6 +12,7 @@ from ..reference.errors import invalid, one_of
 from ..reference.profiles import PROFILES
 from ..reports.record import Deviation, Kind
 from .case import Case
+from .judge import FATAL
 from .ops import OPS
 from .spelling import as_json
 from .traits import RANKS, VALUE_TRAITS, VIEWS
@@ -32,6 +33,10 @@ class Entry:
     traits: tuple[str, ...]
     without: tuple[str, ...]
     params: dict[str, Any]
+
+    @property
+    def is_fatal(self) -> bool:
+        return any(kind in FATAL for kind in self.kinds)
 
     def applies_to(self, case: Case, traits: Collection[str]) -> bool:
         if case.op != self.op or any(trait in traits for trait in self.without):

@@ -9,7 +9,7 @@ import numpy as np
 from ..reference.arrays import DTYPES, LAYOUTS, Array
 from ..reports.record import Counts, OpResult
 from .case import Case
-from .judge import Failure
+from .judge import FATAL, Failure
 from .ops import OPS
 from .scope import Declaration
 from .traits import RANKS, VALUE_TRAITS, VIEWS
@@ -52,7 +52,7 @@ class Ledger:
             self._passes.append(table)
 
     def keep_failure(self, failed: Failed) -> None:
-        if len(self.failures) < _MOST_FAILURES or failed.failure.kind in ("crash", "timeout"):
+        if len(self.failures) < _MOST_FAILURES or failed.failure.kind in FATAL:
             self.failures.append(failed)
 
     def keep_refusal(self, reason: str) -> None:

@@ -40,6 +40,12 @@ class Survey:
     out_of_scope: list[str]
     finite_parts: dict[str, int]
 
+    def take_opening(self) -> Iterator[Case]:
+        """Empties the list as it goes, to free the memory."""
+        self.opening.reverse()
+        while self.opening:
+            yield self.opening.pop()
+
     def parts(self) -> Iterator[Part]:
         for number in itertools.count() if self.anchors else ():
             for kind, count in self.finite_parts.items():

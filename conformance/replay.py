@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any
 
 from ..backends.discovery import LoadError
+from ..reports.claims import replay_command
 from ..reports.finding_text import finding_text
 from .case import Case
 from .examiner import Examiner
@@ -45,9 +46,10 @@ def reproduce(
     return 1 if 1 in statuses else max(statuses)
 
 
-def failure_text(trial: Trial) -> str:
+def failure_text(trial: Trial, spec: str | None = None) -> str:
     """The diagnosis of a case by itself, which has no other failures to bear out a guess."""
     finding = finding_of(trial)
+    finding.replay = replay_command(spec, {}, trial.case.id) if spec else ""
     for explanation in explanations(trial)[:1]:
         finding.explanation = f"on this one case, {explanation}"
     return finding_text(finding)

@@ -1,8 +1,7 @@
 """How a person gets a finding back: a command, and a script with the values written out."""
 
 import itertools
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +11,13 @@ from ..reports.record import Finding
 from . import spelling
 from .case import Case
 from .judge import number_text
+from .settings import Settings
 
 _MOST_LITERALS = 4_096
 _MOST_LITERAL_CASES = 3
 
 
-def replay_command(spec: str, options: Mapping[str, Any], case_ids: Sequence[str]) -> str:
-    settings = [word for key, value in options.items() for word in ("--set", f"{key}={value}")]
-    return shlex.join(["poolcert", "replay", spec, *case_ids, *settings])
-
-
-def script(
-    finding: Finding,
-    cases: Sequence[Case],
-    backend: str,
-    options: Mapping[str, Any],
-    timeout: float,
-) -> str:
+def script(finding: Finding, cases: Sequence[Case], backend: str, settings: Settings) -> str:
     """`backend` is Python that gives a spec or a class. Users' text goes in as repr alone."""
     groups = [list(same) for _, same in itertools.groupby(cases)]
     literal = len(groups) <= _MOST_LITERAL_CASES
@@ -46,9 +35,9 @@ def script(
     imports += ["", "import numpy as np"] if "np.array" in body else []
     imports += ["", "from poolcert.conformance import Case, reproduce"]
     imports += [f"from poolcert.reference import {', '.join(u)}" for u in [_used(names, body)] if u]
-    keywords = f", options={dict(options)!r}" if options else ""
+    keywords = f", options={dict(settings.options)!r}" if settings.options else ""
     if finding.kind in ("crash", "timeout", "memory"):
-        keywords += f", isolate=True, timeout={timeout:g}"
+        keywords += f", isolate=True, timeout={settings.timeout:g}"
     notes = [f"{finding.op}: {finding.message}", finding.explanation]
     return "\n".join(
         [

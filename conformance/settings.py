@@ -9,6 +9,7 @@ from typing import Any
 from ..reference.errors import integer, invalid, one_of
 from .levels import LEVELS
 from .scope import Filters
+from .shards import Shard
 
 DEFAULT_TIMEOUT = 30.0
 _MOST_DEFAULT_JOBS = 8
@@ -24,6 +25,8 @@ class Settings:
     options: Mapping[str, Any] = field(default_factory=dict)
     timeout: float = DEFAULT_TIMEOUT
     fail_under: float | None = None
+    shard: Shard = field(default_factory=Shard)
+    search: bool = True  # off only to measure what the search adds
 
     def __post_init__(self) -> None:
         one_of("level", self.level, LEVELS)

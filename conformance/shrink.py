@@ -87,7 +87,7 @@ class _Shrinker:
         best, limit, seen = self.best, _complexity(self.best), set()
         for knobs in changes:
             case = build(best.op, knobs)
-            if case is None or _recipe(case) in seen or case.work > 4 * best.work:
+            if case is None or _recipe(case) in seen or case.work > max(4 * best.work, 30_000):
                 continue
             seen.add(_recipe(case))
             if best.values is not None:

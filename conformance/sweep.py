@@ -13,7 +13,7 @@ from dataclasses import replace
 from ..reports.record import Counts
 from .case import Case
 from .crew import Crew
-from .examiner import FATAL, Examiner
+from .examiner import Examiner
 from .known import Entry
 from .ledger import Failed, Ledger
 from .memory import ends_at_guard
@@ -68,7 +68,13 @@ class Sweep:
     def counts(self) -> Counts:
         return sum((ledger.counts for ledger in self.ledgers.values()), Counts())
 
-    def triage(self, op: str, worker: Worker) -> Triage:
+    def causes(self, worker: Worker, op: str) -> list[Cause]:
+        """Of all the op's failures, the commonest first."""
+        triage = self._triage(op, worker)
+        causes = [*triage.merged(self.fatal[op]), *triage.causes(self.ledgers[op].failures)]
+        return sorted(causes, key=lambda cause: -len(cause.members))
+
+    def _triage(self, op: str, worker: Worker) -> Triage:
         return Triage(self.ledgers[op], self._declared, Examiner(worker, self._known))
 
     def run(self, feed: Feed, wanted: int, op: str | None = None, spool: bool = True) -> int:
@@ -98,11 +104,8 @@ class Sweep:
             cause.needs <= case.traits for cause in self.fatal[case.op]
         ):
             return False
-        return not any(
-            entry.op == case.op and set(entry.kinds) & set(FATAL) and not record.stale
-            and entry.applies_to(case, case.traits)
-            for entry, record in self.deviations
-        )  # fmt: skip
+        lethal = (entry for entry, record in self.deviations if entry.is_fatal and not record.stale)
+        return not any(one.op == case.op and one.applies_to(case, case.traits) for one in lethal)
 
     def _round(self, feed: Feed, wanted: int, op: str | None, spool: bool) -> bool:
         """Whether there may be more to do."""
@@ -110,7 +113,7 @@ class Sweep:
 
         def batches() -> Iterator[list[Case]]:
             cases = itertools.islice(filter(self.is_open, feed), wanted)
-            for batch in in_batches(map(self._placed, cases)):
+            for batch in in_batches(map(self.placed, cases)):
                 sent.append(batch)
                 yield batch
 
@@ -134,7 +137,7 @@ class Sweep:
             self._survive(replace(death, traits=death.case.traits), feed)
         return booked
 
-    def _placed(self, case: Case) -> Case:
+    def placed(self, case: Case) -> Case:
         return replace(case, seed=case.seed | 1) if self.aligned and ends_at_guard(case) else case
 
     def _book(self, batch: Sequence[Case], outcomes: Sequence[Outcome]) -> None:
@@ -181,7 +184,7 @@ class Sweep:
         ledger.add("failed", [death.traits])
         # Kept at once, so that an interruption does not lose it.
         ledger.keep_failure(death)
-        cause = self._crew.one(lambda w: self.triage(op, w).investigate(death, [death], []))
+        cause = self._crew.one(lambda w: self._triage(op, w).investigate(death, [death], []))
         ledger.failures.pop()
         # What the simplest case has, every case may have, so it tells no cases apart.
         cause.needs = frozenset(filter(_is_feature(cause, self._declared), cause.needs))

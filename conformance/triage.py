@@ -6,9 +6,9 @@ from functools import partial
 
 from ..reports.record import Finding
 from .case import Case
-from .conditions import common_traits, deciding_traits, describe
-from .examiner import FATAL, Examiner
-from .known import entry_text
+from .conditions import deciding_traits
+from .examiner import Examiner
+from .judge import FATAL
 from .ledger import Failed, Ledger
 from .scope import Declaration
 from .shrink import shrink
@@ -105,19 +105,6 @@ class Triage:
             one for one in alike if narrow <= one.traits
         ]
         return cause
-
-    def finding(self, cause: Cause) -> Finding:
-        only = common_traits(self._ledger, cause.members, cause.case.traits)
-        reason = cause.finding.explanation or cause.finding.message
-        return replace(
-            cause.finding,
-            failing=len(cause.members),
-            conditions=describe(self._ledger, cause.members, only),
-            history=[case.id for case in cause.history],
-            known_entry=entry_text(cause.case, cause.kind, only, reason)
-            if not cause.history
-            else "",
-        )
 
     def _shrunk(self, seed: Failed, explained: Sequence[str]) -> Case:
         kind, worker = seed.failure.kind, self._examiner.worker

@@ -8,21 +8,23 @@ from .ops import OPS
 from .scope import Declaration, Filters
 
 
-def decide(result: Result, gaps: list[str], fail_under: float | None) -> None:
-    """Set the verdict and its reasons. `gaps` are the reasons why the run was not complete."""
+def decide(result: Result) -> None:
+    """Set the verdict and its reasons. What only a whole run shows is left to a shard's merge."""
+    gaps = result.shortfalls + ([] if result.shard else result.unjudged)
+    fail_under = None if result.shard else result.fail_under
     faults = [
         f"a known deviation of {one.op} is stale, as its witness does not fail: {one.reason}"
         for one in result.deviations
         if one.stale
     ]
-    if fail_under is not None and not (gaps and not result.coverage):
+    if fail_under is not None and (result.coverage or not gaps):
         totals = branch_totals(result)
         if totals.unmeasured:
             faults.append("--fail-under was given, but not all of the code could be measured")
         elif totals.percent < fail_under:
             taken = f"{totals.taken} of {totals.total} branches were taken"
             faults.append(f"{taken}, which is below --fail-under {fail_under:g}")
-    gaps = gaps + [
+    gaps += [
         f"{op.op}: most cases were refused ({op.counts.unsupported:,} raised Unsupported)"
         for op in result.ops
         if op.counts.unsupported > op.counts.judged

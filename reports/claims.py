@@ -1,6 +1,7 @@
 """What a result may claim, in the words that the terminal, the pages and the badge share."""
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import replace
 
 from .record import OpResult, Result, SourceFile
@@ -38,8 +39,11 @@ def coverage_claim(result: Result) -> str:
         parts.append("adapter only")
     if missing := sum(source.unmeasured is not None for source in result.coverage):
         parts.append(f"{plural(missing, 'file')} not measured")
-    if totals.excluded:
-        parts.append(f"{plural(totals.excluded, 'line')} excluded")
+    excluded = [plural(totals.excluded, "line")] if totals.excluded else []
+    if totals.waived:
+        excluded.append(f"{totals.waived:,} {'branch' if totals.waived == 1 else 'branches'}")
+    if excluded:
+        parts.append(f"{' and '.join(excluded)} excluded")
     return ", ".join(parts)
 
 
@@ -79,8 +83,6 @@ def refusals(result: Result) -> dict[str, dict[str, int]]:
     return groups
 
 
-def replay_command(result: Result, case_id: str) -> str:
-    options = [
-        word for key, value in result.options.items() for word in ("--set", f"{key}={value}")
-    ]
-    return shlex.join(["poolcert", "replay", result.spec or result.backend, case_id, *options])
+def replay_command(spec: str, options: Mapping[str, object], *case_ids: str) -> str:
+    settings = [word for key, value in options.items() for word in ("--set", f"{key}={value}")]
+    return shlex.join(["poolcert", "replay", spec, *case_ids, *settings])

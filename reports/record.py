@@ -47,6 +47,7 @@ class Line:
     count: int
     branches: list[Branch] = field(default_factory=list)
     excluded: bool = False
+    waived: int = 0  # branches that a comment excludes; they are not in `branches`
 
 
 @dataclass
@@ -58,6 +59,7 @@ class SourceFile:
     sha256: str = ""
     location: str = ""  # relative to where the run started, if it is below there; else absolute
     unmeasured: str | None = None  # why there are no counts
+    note: str | None = None  # what the counts leave out
 
 
 @dataclass
@@ -161,4 +163,10 @@ class Result:
     profiles: dict[str, dict[str, str]] = field(default_factory=dict)  # how each is not canonical
     environment: dict[str, str] = field(default_factory=dict)  # versions and the device
     seconds: float = 0.0
+    searched: int = 0  # how many of the cases the search made
+    # What the verdict is decided from, besides the findings, counts and coverage.
+    shortfalls: list[str] = field(default_factory=list)  # why the run did not go its whole way
+    unjudged: list[str] = field(default_factory=list)  # what was selected and had no case
+    fail_under: float | None = None
+    shard: list[int] = field(default_factory=list)  # [I, N] for a part of a run
     unavailable: bool = False  # the backend could not run here

@@ -128,5 +128,6 @@ def test_an_op_passes_only_on_cases_that_were_judged(counts, verdict):
 
 
 def test_a_replay_command_survives_the_shell():
-    words = shlex.split(replay_command(failed_result(), "a;b (c)"))
+    result = failed_result()
+    words = shlex.split(replay_command(result.spec, result.options, "a;b (c)"))
     assert words == ["poolcert", "replay", "mine.py", "a;b (c)", "--set", "device=cpu 0"]

@@ -66,7 +66,8 @@ def find_sources(cls: type[Backend]) -> Sources:
             "to measure it, move it to the top level of a module"
         )
         return Sources(Path.cwd(), (Source(cls.__name__, unmeasured=reason),))
-    files = _listed(cls, adapter) if cls.sources is not None else {adapter, *_loaded(adapter)}
+    own = {adapter, *_built_in_bases(cls, adapter), *_loaded(adapter)}
+    files = own if cls.sources is None else _listed(cls, adapter)
     found = sorted((_read(file, adapter.parent) for file in files), key=lambda one: one.path)
     texts = {one.file: one.text for one in found if one.file and not one.unmeasured}
     return Sources(adapter.parent, tuple(found), why_wrapper(texts))
@@ -84,6 +85,12 @@ def _listed(cls: type[Backend], adapter: Path) -> set[Path]:
     folder = (_file_of(owner) or adapter).parent
     names = [cls.sources] if isinstance(cls.sources, str) else cls.sources or ()
     return {(folder / name).resolve() for name in names}
+
+
+def _built_in_bases(cls: type[Backend], adapter: Path) -> set[Path]:
+    """The code that the built-in backends share is part of each."""
+    bases = cls.__mro__[: cls.__mro__.index(Backend)] if adapter.is_relative_to(_BACKENDS) else ()
+    return {file for file in map(_file_of, bases) if file and file.is_relative_to(_BACKENDS)}
 
 
 def _loaded(adapter: Path) -> Iterator[Path]:

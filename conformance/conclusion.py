@@ -1,0 +1,115 @@
+"""The result of a run, filled in as it goes, so that it is valid wherever the run ends."""
+
+from dataclasses import asdict, replace
+from importlib import metadata
+
+from ..reports.claims import replay_command
+from ..reports.record import Finding, Result
+from .conditions import common_traits, describe
+from .examiner import Examiner
+from .known import entry_text
+from .reproducer import script
+from .scope import Declaration
+from .settings import Settings
+from .sweep import Sweep
+from .target import Target
+from .triage import Cause
+from .verdict import decide, unjudged
+
+
+class Conclusion:
+    def __init__(self, target: Target, settings: Settings) -> None:
+        self.causes: dict[str, list[Cause]] = {}
+        self._target, self._settings = target, settings
+        self._sweep: Sweep | None = None
+        filters = {key: list(names) for key, names in asdict(settings.filters).items() if names}
+        sharded = settings.shard.of > 1
+        self.result = Result(
+            backend=target.given if isinstance(target.given, str) else str(target.given.name),
+            verdict="incomplete",
+            spec=target.spec or "",
+            level=settings.level,
+            seed=settings.seed,
+            filters=filters | ({"shard": [str(settings.shard)]} if sharded else {}),
+            shard=list(settings.shard) if sharded else [],
+            options={key: str(value) for key, value in settings.options.items()},
+            fail_under=settings.fail_under,
+        )
+
+    def declare(self, declared: Declaration) -> None:
+        self._declared, result = declared, self.result
+        result.backend = declared.name
+        limits = (declared.max_cases, self._settings.max_cases)
+        result.max_cases = min(filter(None, limits), default=None)
+        result.profiles = {profile.name: profile.differences() for profile in declared.profiles}
+
+    def begin(self, sweep: Sweep, environment: dict[str, str]) -> None:
+        self._sweep = sweep
+        self.result.environment = {"poolcert": _version(), **environment}
+
+    def finish(self) -> Result:
+        if self._sweep is not None:
+            self._add_counts(self._sweep)
+            self._add_findings(self._sweep)
+        decide(self.result)
+        return self.result
+
+    def _add_counts(self, sweep: Sweep) -> None:
+        result, ledgers = self.result, sweep.ledgers.values()
+        result.counts, result.ops = sweep.counts, [ledger.record() for ledger in ledgers]
+        result.deviations = [record for _, record in sweep.deviations]
+        traits = set().union(*(ledger.judged_traits() for ledger in ledgers))
+        result.dtypes = [name for name in self._declared.dtypes if name in traits]
+        result.layouts = [name for name in self._declared.layouts if name in traits]
+        if sweep.aligned:
+            result.environment["alignment"] = "needs arrays that start on a vector's boundary"
+        if not result.shortfalls:
+            ops = [ledger.op for ledger in ledgers if ledger.counts.judged]
+            result.unjudged = list(unjudged(self._declared, self._settings.filters, ops, traits))
+        stopped = {
+            why: [op for op in sweep.stopped if sweep.stopped[op] == why]
+            for why in sweep.stopped.values()
+        }
+        result.shortfalls += [
+            f"{', '.join(ops)}: cut short, as {why}" for why, ops in stopped.items()
+        ]
+
+    def _add_findings(self, sweep: Sweep) -> None:
+        for op in sweep.ledgers:
+            for cause in self.causes[op] if op in self.causes else _untraced(sweep, op):
+                finding = self._finding(sweep, cause)
+                finding.reproducer = f"findings/{len(self.result.findings) + 1}.py"
+                self.result.findings.append(finding)
+
+    def _finding(self, sweep: Sweep, cause: Cause) -> Finding:
+        ledger, settings, spec = sweep.ledgers[cause.case.op], self._settings, self._target.spec
+        only = common_traits(ledger, cause.members, cause.case.traits, cause.rule)
+        cases, finding = [*cause.history, cause.case], cause.finding
+        ids = [case.id for case in cases]
+        reason = finding.explanation or finding.message
+        return replace(
+            finding,
+            failing=len(cause.members),
+            conditions=describe(ledger, cause.members, only),
+            history=ids[:-1],
+            replay=replay_command(spec, settings.options, *ids) if spec else "",
+            script=script(finding, cases, self._target.as_python(), settings),
+            known_entry="" if cause.history else entry_text(cause.case, cause.kind, only, reason),
+        )
+
+
+def _untraced(sweep: Sweep, op: str) -> list[Cause]:
+    """For a run that ended before its failures were shrunk."""
+    causes, failures = list(sweep.fatal[op]), sweep.ledgers[op].failures
+    if failures:
+        smallest = min(failures, key=lambda one: one.case.work)
+        finding = Examiner.unanswered(smallest.case, smallest.failure)
+        causes.append(Cause(smallest.case, finding, finding.kind, failures))
+    return causes
+
+
+def _version() -> str:
+    try:
+        return metadata.version("poolcert")
+    except metadata.PackageNotFoundError:
+        return "not installed"

@@ -1,0 +1,97 @@
+"""Cases as a Hypothesis strategy."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from hypothesis import strategies
+
+from ..backends import Backend
+from ..backends.discovery import find
+from ..reference.arrays import DTYPES, LAYOUTS
+from ..reference.errors import integer, invalid
+from ..reference.profiles import PROFILES, as_profile
+from .case import Case
+from .generators.family import Dice
+from .ops import OPS
+from .sampler import draw_knobs, find_anchors
+from .scope import Filters, Scope, as_tuple
+from .shrink import shrink
+from .target import BackendLike, Target
+
+
+def cases(
+    op: str,
+    backend: BackendLike | None = None,
+    *,
+    layout: str | Sequence[str] | None = None,
+    dtype: Any = None,
+    profile: Any = None,
+    max_size: int | None = None,
+) -> strategies.SearchStrategy[Case]:
+    """Cases of one op, within what `backend` supports. They shrink to few cells and plain values.
+
+    `layout`, `dtype` and `profile` each take one name or several. `max_size` limits the number of
+    elements in the inputs. Without a backend, cases have any layout and dtype, and by default the
+    canonical profile.
+    """
+    filters = Filters.of(op=op, layout=layout, dtype=dtype, profile=profile)
+    cls = _anything(op, profile) if backend is None else find(Target.of(backend).given)
+    scope = _SmallScope(
+        cls, filters, None if max_size is None else integer("max_size", max_size, 1)
+    )
+    anchors = find_anchors(scope, op, Dice("strategy")) if scope.declared.ops else []
+    if not anchors:
+        raise invalid("op", op, f"{scope.declared.name} supports no such case with these limits")
+
+    def first_in_scope(some: Sequence[Case]) -> Case | None:
+        return next(filter(scope.allows, some), None)
+
+    smallest = min(anchors, key=lambda case: case.work)
+    simplest = shrink(smallest, scope.declared, first_in_scope, steps=100)
+    # One for each dtype and layout, in case `supports` asks something else of each.
+    homes = {(case.dtype, case.layout): case for case in (*anchors, simplest)}
+
+    @strategies.composite
+    def in_scope(draw: strategies.DrawFn) -> Case:
+        wanted = draw_knobs(scope, op, _HypothesisDice(draw))
+        if case := scope.admit(op, wanted):
+            return case
+        # Rather than reject the draw, keep as much of it as the scope allows.
+        case = simplest
+        if not scope.admit(
+            op, case.knobs() | {k: wanted[k] for k in ("dtype", "layout") if k in wanted}
+        ):
+            case = homes.get((wanted["dtype"], wanted.get("layout")), simplest)
+        for name in [*list(OPS[op].family.floors)[::-1], *wanted]:
+            case = scope.admit(op, {**case.knobs(), name: wanted[name]}) or case
+        return case
+
+    return in_scope()
+
+
+class _HypothesisDice(Dice):
+    def __init__(self, draw: strategies.DrawFn) -> None:
+        self._draw = draw
+
+    def between(self, low: int, high: int) -> int:
+        return low + self._draw(strategies.integers(0, high - low))
+
+    def chance(self, probability: float) -> bool:
+        # Few faces, because Hypothesis favours the ends of a wide range.
+        return self.between(0, 39) >= 40 * (1 - probability)
+
+
+class _SmallScope(Scope):
+    def __init__(self, backend: type[Backend], filters: Filters, max_size: int | None) -> None:
+        super().__init__(backend, filters)
+        self._max_size = max_size or math.inf
+
+    def allows(self, case: Case) -> bool:
+        return sum(map(math.prod, case.shapes)) <= self._max_size and super().allows(case)
+
+
+def _anything(op: str, profile: Any) -> type[Backend]:
+    profiles = [as_profile(one) for one in as_tuple(profile)] or [PROFILES["canonical"]]
+    declared = {"dtypes": DTYPES, "layouts": LAYOUTS, "profiles": profiles, "name": "the reference"}
+    return type("Anything", (Backend,), {**declared, op: OPS[op].expect})
