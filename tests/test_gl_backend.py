@@ -1,13 +1,15 @@
 """What the GL backend must get right that a CPU kernel gets for free."""
 
+import dataclasses
 import itertools
+import math
 
 import numpy as np
 import pytest
 
 from poolcert import reference
 from poolcert.backends import load
-from poolcert.backends.gl_backend import spans, walk
+from poolcert.backends.gl_backend import GLBackend, spans, tuned, walk, windows
 from poolcert.reference import (
     Gather,
     InvalidParameter,
@@ -38,8 +40,18 @@ each_op = pytest.mark.parametrize("op", EXPECT)
 each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float16])
 
 
+each_tuned_op = pytest.mark.parametrize("op", ["avg_pool", "max_pool", "l2_pool"])
+
+
 @pytest.fixture
 def backend():
+    return load("gl", tuned="false")
+
+
+@pytest.fixture
+def tuned_only(monkeypatch):
+    """A backend that fails if it falls back on a generic shader."""
+    monkeypatch.delattr(windows, "walk")
     return load("gl")
 
 
@@ -177,6 +189,69 @@ def test_unpooling_takes_any_integers_in_range(backend, dtype):
     assert np.array_equal(backend.max_unpool(x, indices, p), reference.max_unpool(x, indices, p))
     with pytest.raises(InvalidParameter, match="indices"):
         backend.max_unpool(x, indices, Unpool(3, layout="BWHC"))
+
+
+@gl
+@each_tuned_op
+@each_dtype
+@pytest.mark.parametrize("layout", ["BCHW", "BHWC", "BWHC"])
+def test_tiles_at_every_edge(tuned_only, op, dtype, layout):
+    layers = [(2, 2), (2, 1), (3, 1), (3, 2), (3, 3), ((6, 5), (1, 2))]
+    pads = [0, ((4, 1), (-1, 5))]
+    for (kernel, stride), pad, width in itertools.product(layers, pads, (7, 8, 13)):
+        sizes = {"B": 2, "C": 3, "H": 11, "W": width}
+        x = noise([sizes[letter] for letter in layout], dtype)
+        profile = "genix" if width == 8 else "canonical"
+        p = Pool(kernel, stride, pad, 1, width > 7, width < 13, layout=layout, profile=profile)
+        assert_right(tuned_only, op, x, p)
+
+
+@gl
+@each_tuned_op
+@each_dtype
+@pytest.mark.parametrize("cells", [1, 7, 49, 129, 1001, 70_001])
+def test_planes_at_every_alignment(tuned_only, op, dtype, cells):
+    x = noise((1, 9, cells), dtype)
+    x[0, ::2] = np.nan
+    assert_right(tuned_only, op, x, Pool(cells, layout="BCW"))
+
+
+@gl
+@each_tuned_op
+@each_dtype
+@pytest.mark.parametrize("profile", ["canonical", "acl"])
+@pytest.mark.parametrize("p", [Pool((3, 1)), Pool(3, 1, 3), Pool((4, 1), 1, 1)])
+def test_tuned_paths_keep_special_values(tuned_only, op, dtype, profile, p):
+    tiny = float(np.finfo(dtype).smallest_subnormal)
+    values = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, -1.0, 48 * tiny, -96 * tiny]
+    x = np.array(list(itertools.product(values, repeat=3)), dtype).reshape(1, -1, 3, 1)
+    assert_right(tuned_only, op, x, dataclasses.replace(p, profile=profile))
+
+
+@gl
+@pytest.mark.parametrize("kernel", [(907, 1), (1, 8181), (80, 87), (1024, 2048)])
+def test_the_largest_tuned_windows_fit_llvmpipes_loop_budget(tuned_only, kernel):
+    is_plane = math.prod(kernel) == tuned._MOST_PLANE_CELLS
+    size = [k + 3 * (k > 1 and not is_plane) for k in kernel]
+    x = np.arange(math.prod(size), dtype=np.float32).reshape(1, 1, *size)
+    y = tuned_only.max_pool(x, Pool(kernel, 1))
+    assert np.array_equal(y, x[..., kernel[0] - 1 :, kernel[1] - 1 :])
+
+
+@gl
+@each_tuned_op
+@pytest.mark.parametrize("shape", [(0, 2, 2, 2), (0, 4, 4, 2), (2, 0, 2, 2), (2, 2, 4, 0)])
+def test_tuned_paths_take_empty_arrays(tuned_only, op, shape):
+    p = Pool(2, layout="BCHW" if shape[-1] else "BHWC")
+    assert_right(tuned_only, op, np.zeros(shape, np.float16), p)
+
+
+@gl
+def test_tuning_can_be_switched_off(monkeypatch):
+    monkeypatch.delattr(tuned, "groups_for")
+    assert_right(GLBackend(tuned=False), "max_pool", noise((1, 1, 4, 4), np.float32), Pool(2))
+    with pytest.raises(InvalidParameter, match="tuned"):
+        GLBackend(tuned="maybe")
 
 
 @gl

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from ...reference import Adaptive, ChannelPool, Pool, Profile, Unpool
-from ...reference.arrays import LAYOUTS, Array, require_shape
+from ...reference.arrays import LAYOUTS, Array, require_shape, spatial_size
+from ...reference.errors import one_of
 from ..gl_runtime.context import current_device
 from ..moving import MovingBackend
 from ..shader import Shader
 from . import moves
 from .formats import FORMATS, require_same_dtype
+from .tuned import MAXIMA, PATHS, SUMS, Path, Shaders
 from .walk import DIVISORS, DY, PER_WINDOW, RESULT, X
 from .windows import AdaptiveWindows, ChannelWindows, PoolWindows, Windows
 
@@ -27,6 +29,7 @@ _VALUES, _INDICES, _WINNERS = range(3)
 # A uniform is a float32. Long before this, every norm rounds to the largest magnitude.
 _LARGEST_NORM = 1e30
 _UNUSED = np.empty(0, np.uint32)
+_PATHS = {"true": PATHS, "false": ()}
 
 
 class GLBackend(MovingBackend):
@@ -38,8 +41,10 @@ class GLBackend(MovingBackend):
     profiles = ("canonical", "athena", "caffe", "genix", "acl", "mshadow", "diffstruc")
     strided = True
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, tuned: str | bool = "true", **options: Any) -> None:
+        """`tuned="false"` leaves every op to the generic shaders."""
         super().__init__(**options)
+        self._paths = _PATHS[one_of("tuned", str(tuned).lower(), _PATHS)]
         self._device = current_device()
 
     def environment(self) -> dict[str, str]:
@@ -50,13 +55,19 @@ class GLBackend(MovingBackend):
         }
 
     def avg_pool(self, x: Array, p: Pool) -> Array:
-        return self._average(PoolWindows(x, p))
+        windows = PoolWindows(x, p)
+        if path := self._path_for(windows):
+            return self._on_path(path, windows, SUMS)
+        return self._average(windows)
 
     def avg_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
         return self._average_backward(PoolWindows(x, p), dy)
 
     def max_pool(self, x: Array, p: Pool) -> Array:
-        return self._maximum(PoolWindows(x, p), p.profile)
+        windows = PoolWindows(x, p)
+        if path := self._path_for(windows):
+            return self._on_path(path, windows, MAXIMA, **_ranking(p.profile))
+        return self._maximum(windows, p.profile)
 
     def max_pool_indices(self, x: Array, p: Pool) -> Array:
         windows = PoolWindows(x, p)
@@ -69,6 +80,8 @@ class GLBackend(MovingBackend):
 
     def l2_pool(self, x: Array, p: Pool) -> Array:
         windows = PoolWindows(x, p)
+        if path := self._path_for(windows):
+            return self._on_path(path, windows, SUMS, squares=True)
         return self._norm(windows, 2, windows.divisors())
 
     def l2_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
@@ -93,12 +106,16 @@ class GLBackend(MovingBackend):
         return self._gather(dy.reshape(1, dy.size, 1), sources).reshape(x.shape)
 
     def adaptive_avg_pool(self, x: Array, p: Adaptive) -> Array:
+        if pool := _as_pool(x, p):
+            return self.avg_pool(x, pool)
         return self._average(AdaptiveWindows(x, p))
 
     def adaptive_avg_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
         return self._average_backward(AdaptiveWindows(x, p), dy)
 
     def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
+        if pool := _as_pool(x, p):
+            return self.max_pool(x, pool)
         return self._maximum(AdaptiveWindows(x, p), p.profile)
 
     def adaptive_max_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
@@ -125,6 +142,19 @@ class GLBackend(MovingBackend):
     def _scatter_add(self, x: Array, targets: Array, length: int) -> Array:
         y = self.empty((len(x), length, x.shape[2]), x.dtype)
         moves.scatter_add(x, targets, y)
+        return y
+
+    def _path_for(self, windows: PoolWindows) -> Path | None:
+        for path in self._paths:
+            if path.fits(windows):
+                return path
+        return None
+
+    def _on_path(
+        self, path: Path, windows: PoolWindows, shaders: Shaders, **uniforms: Any
+    ) -> Array:
+        y = self.empty(windows.output_shape, windows.x.dtype)
+        path.run(shaders, windows, y, uniforms | windows.format)
         return y
 
     def _average(self, windows: Windows) -> Array:
@@ -171,6 +201,13 @@ class GLBackend(MovingBackend):
         dx = self.empty(x.shape, x.dtype)
         windows.gather(_NORM_BACKWARD, {X: x, PER_WINDOW: weights, RESULT: dx}, degree=norm - 1)
         return dx
+
+
+def _as_pool(x: Array, p: Adaptive) -> Pool | None:
+    """Adaptive windows that divide every axis are sliding ones, which have tuned paths."""
+    p.output_shape(x.shape)
+    kernel, rest = zip(*map(divmod, spatial_size(x.shape, p.layout), p.size), strict=True)
+    return None if any(rest) else Pool(kernel, layout=p.layout, profile=p.profile)
 
 
 def _ranking(profile: Profile) -> dict[str, bool]:

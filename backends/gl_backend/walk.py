@@ -13,8 +13,8 @@ from .spans import Spans
 # The bindings, as the shaders declare them.
 SPANS, CARRIED, RESULT, X, DY, DIVISORS, PER_WINDOW, POSITIONS = range(8)
 
-_AXES = 3
-_GROUP_SIZE = 64
+AXES = 3
+GROUP_SIZE = 64
 _GROUPS_PER_ROW = 1 << 15  # a device need not allow more than 65,535
 _STATE_WORDS = 4
 # llvmpipe ends an invocation's loops after 65,535 iterations, and a GPU's watchdog a long dispatch.
@@ -33,7 +33,7 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, shape: Shape, axes: Sequence[int]) -> "Grid":
         """`axes` are neighbours in `shape`, in any order."""
-        lacking = (1,) * (_AXES - len(axes))
+        lacking = (1,) * (AXES - len(axes))
         pitch = tuple([math.prod(shape[axis + 1 :]) for axis in axes])
         size = tuple([shape[axis] for axis in axes])
         return cls(lacking + size, lacking + pitch, min(pitch), math.prod(shape))
@@ -48,7 +48,7 @@ def walk(
     uniforms: Mapping[str, Any],
 ) -> None:
     """Run one invocation for each element of `target`, in as many passes as its box needs."""
-    first, length, step, longest = zip(*[_UNIT_AXIS] * (_AXES - len(spans)), *spans, strict=True)
+    first, length, step, longest = zip(*[_UNIT_AXIS] * (AXES - len(spans)), *spans, strict=True)
     passes = range(0, math.prod(longest), _VISITS_PER_PASS)
     carried = target.elements * _STATE_WORDS if len(passes) > 1 else 0
     buffers = {
@@ -74,5 +74,5 @@ def walk(
 
 def groups_for(invocations: int) -> tuple[int, int]:
     """As shaders/invocations.glsl numbers them."""
-    groups = -(-invocations // _GROUP_SIZE)
+    groups = -(-invocations // GROUP_SIZE)
     return min(groups, _GROUPS_PER_ROW), -(-groups // _GROUPS_PER_ROW)

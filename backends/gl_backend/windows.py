@@ -1,5 +1,6 @@
 """The windows over one array, and the two ways in which a shader runs on them."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from ...reference.geometry import Axis
 from ..shader import Shader
 from .formats import FORMATS, dtype_of, require_same_dtype
 from .spans import Spans, cells_of_windows, counted_taps, overlaps, windows_over_cells
-from .walk import Grid, walk
+from .walk import AXES, Grid, walk
 
 
 class Windows(ABC):
@@ -21,9 +22,8 @@ class Windows(ABC):
     def __init__(self, x: Array, places: Sequence[int], outputs: Sequence[int]) -> None:
         self.x = x
         self.output_shape = with_sizes(x.shape, places, outputs)
-        self._format = FORMATS[dtype_of(x)]
-        self._cells = Grid.of(x.shape, places)
-        self._windows = Grid.of(self.output_shape, places)
+        self.places = places
+        self.format = FORMATS[dtype_of(x)]
 
     @abstractmethod
     def _cells_of_windows(self) -> list[Spans]:
@@ -44,22 +44,25 @@ class Windows(ABC):
     def divisors(self) -> Array:
         """The table of shaders/divisors.glsl."""
         factors = self._counted_taps()
-        lacking = [[1]] * (len(self._windows.size) - len(factors))
+        lacking = [[1]] * (AXES - len(factors))
         return np.concatenate([*lacking, *factors], dtype=np.float32)
 
     def scratch(self) -> Array:
         """Two words for each window, which a backward op's first shader leaves for its second."""
-        return np.empty((self._windows.elements, 2), np.uint32)
+        return np.empty((math.prod(self.output_shape), 2), np.uint32)
 
     def reduce(self, shader: Shader, buffers: Mapping[int, Array], **uniforms: Any) -> None:
         """Each window visits its real cells, in row-major order."""
-        spans = self._cells_of_windows()
-        walk(shader, self._windows, self._cells, spans, buffers, uniforms | self._format)
+        cells, windows = self._grids()
+        walk(shader, windows, cells, self._cells_of_windows(), buffers, uniforms | self.format)
 
     def gather(self, shader: Shader, buffers: Mapping[int, Array], **uniforms: Any) -> None:
         """Each cell visits the windows over it, so no two invocations add to one gradient."""
-        spans = self._windows_over_cells()
-        walk(shader, self._cells, self._windows, spans, buffers, uniforms | self._format)
+        cells, windows = self._grids()
+        walk(shader, cells, windows, self._windows_over_cells(), buffers, uniforms | self.format)
+
+    def _grids(self) -> tuple[Grid, Grid]:
+        return Grid.of(self.x.shape, self.places), Grid.of(self.output_shape, self.places)
 
 
 class _SlidingWindows(Windows):

@@ -7,6 +7,14 @@ const float TWO_OVER_LN_TWO = 2.88539008;
 // Far outside every format, yet above ZERO_EXPONENT even when two exponents are added.
 const float MOST_OCTAVES = float(1 << 27);
 
+Number square(Number a) {
+    return Number(a.fraction * a.fraction, max(2 * a.exponent, ZERO_EXPONENT), a.kind);
+}
+
+Number square_root(Number a) {
+    return Number(sqrt(a.fraction * two_to(a.exponent & 1)), a.exponent >> 1, a.kind);
+}
+
 // The built-in log2 is only good to an absolute error, which a large norm would multiply.
 float octaves(Number a) {
     int high = int(a.fraction > ROOT_OF_TWO);
@@ -28,10 +36,10 @@ Number power(Number base, float degree) {
         return a;
     }
     if (degree == 2.0) {
-        return Number(a.fraction * a.fraction, 2 * a.exponent, a.kind);
+        return square(a);
     }
     if (degree == 0.5) {
-        return Number(sqrt(a.fraction * two_to(a.exponent & 1)), a.exponent >> 1, a.kind);
+        return square_root(a);
     }
     precise float logarithm = clamp(degree * octaves(a), -MOST_OCTAVES, MOST_OCTAVES);
     float whole = roundEven(logarithm);

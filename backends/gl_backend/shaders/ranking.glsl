@@ -19,3 +19,12 @@ int rank_of(uint bits) {
     }
     return bits == magnitude ? int(magnitude) : -int(magnitude);
 }
+
+// A value of that rank. A window with no cell gives -infinity.
+uint bits_of_rank(int rank) {
+    if (rank == BELOW_EVERY_CELL) {
+        return sign_bit() | infinity();
+    }
+    // Either rank of NaN has a magnitude above infinity, and so gives a NaN.
+    return min(uint(abs(rank)), sign_bit() - 1u) | (sign_bit() * uint(rank < 0));
+}
