@@ -161,9 +161,9 @@ def test_wrong_arrays_are_refused(backend, op):
 
 
 def test_adaptive_windows_and_their_cells_list_each_other():
-    for cells, windows in itertools.product(range(1, 9), repeat=2):
-        pairs = listed(spans.overlaps(windows, cells))
-        assert listed(spans.overlaps(cells, windows)) == {(cell, o) for o, cell in pairs}
+    for cells, outputs in itertools.product(range(1, 9), repeat=2):
+        pairs = listed(spans.overlaps(outputs, cells))
+        assert listed(spans.overlaps(cells, outputs)) == {(cell, o) for o, cell in pairs}
 
 
 @gl
