@@ -1,0 +1,128 @@
+"""The base class for any runtime that runs ONNX models."""
+
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from ...reference import (
+    Adaptive,
+    Broadcast,
+    Concat,
+    Gather,
+    Mask,
+    Pool,
+    Profile,
+    Reshape,
+    Scatter,
+    Slice,
+    Trim,
+    Unpool,
+)
+from ...reference.arrays import Array, Shape
+from ..base import Backend, Unavailable
+from .onnx_nodes import CHANNELS_FIRST, plane_starts, why_not
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+# ONNX does not say what a maximum makes of NaN, which of equal cells an index names, or what a
+# window of padding alone gives.
+ONNX = Profile("onnx", nan="any", ties="any", empty_window="unspecified")
+
+
+class OnnxBackend(Backend):
+    """Turns each case into a model of one node. A subclass defines `run`.
+
+    To leave out an op, set its method to None.
+    """
+
+    layouts: ClassVar[Sequence[str]] = CHANNELS_FIRST
+    profiles: ClassVar[Sequence[str | Profile]] = (ONNX,)
+
+    def run(self, model: "ModelProto", feeds: Mapping[str, Array]) -> Sequence[Any]:
+        """The model's outputs, in order."""
+        raise NotImplementedError(f"{self.name} must define run(self, model, feeds)")
+
+    def __new__(cls, **options: Any) -> "OnnxBackend":
+        # Here, since a subclass's __init__ need not call ours.
+        try:
+            from . import onnx_models  # noqa: F401
+        except ModuleNotFoundError as error:
+            raise Unavailable(f"{error.name} is not installed; run: pip install onnx") from error
+        return super().__new__(cls)
+
+    @classmethod
+    def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
+        return why_not(op, p, shapes, dtype) is None
+
+    def environment(self) -> dict[str, str]:
+        from .onnx_models import OPSET
+
+        return {"onnx": metadata.version("onnx"), "opset": str(OPSET)}
+
+    def _answer(self, op: str, p: Any, *arrays: Array) -> Array:
+        from .onnx_models import build_model
+
+        return np.asarray(self.run(*build_model(op, arrays, p))[-1])
+
+    def max_pool_indices(self, x: Array, p: Pool) -> Array:
+        indices = self._answer("max_pool_indices", p, x)
+        if indices.shape[:2] != x.shape[:2] or indices.ndim != x.ndim:
+            return indices  # for the judge to report
+        return np.asarray(indices - plane_starts(x.shape).astype(indices.dtype))
+
+    def max_unpool(self, x: Array, indices: Array, p: Unpool) -> Array:
+        return self._answer("max_unpool", p, x, indices)
+
+    def concat(self, xs: Sequence[Array], p: Concat) -> Array:
+        return self._answer("concat", p, *xs)
+
+    def avg_pool(self, x: Array, p: Pool) -> Array:
+        return self._answer("avg_pool", p, x)
+
+    def max_pool(self, x: Array, p: Pool) -> Array:
+        return self._answer("max_pool", p, x)
+
+    def lp_pool(self, x: Array, p: Pool) -> Array:
+        return self._answer("lp_pool", p, x)
+
+    def adaptive_avg_pool(self, x: Array, p: Adaptive) -> Array:
+        return self._answer("adaptive_avg_pool", p, x)
+
+    def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
+        return self._answer("adaptive_max_pool", p, x)
+
+    def slice_left(self, x: Array, p: Trim) -> Array:
+        return self._answer("slice_left", p, x)
+
+    def slice_right(self, x: Array, p: Trim) -> Array:
+        return self._answer("slice_right", p, x)
+
+    def ltrim(self, x: Array, p: Trim) -> Array:
+        return self._answer("ltrim", p, x)
+
+    def rtrim(self, x: Array, p: Trim) -> Array:
+        return self._answer("rtrim", p, x)
+
+    def strided_slice(self, x: Array, p: Slice) -> Array:
+        return self._answer("strided_slice", p, x)
+
+    def index(self, x: Array, p: Gather) -> Array:
+        return self._answer("index", p, x)
+
+    def pack_indices(self, x: Array, p: Gather) -> Array:
+        return self._answer("pack_indices", p, x)
+
+    def unpack_indices(self, x: Array, p: Scatter) -> Array:
+        return self._answer("unpack_indices", p, x)
+
+    def pack_mask(self, x: Array, p: Mask) -> Array:
+        return self._answer("pack_mask", p, x)
+
+    def reshape(self, x: Array, p: Reshape) -> Array:
+        return self._answer("reshape", p, x)
+
+    def broadcast_to(self, x: Array, p: Broadcast) -> Array:
+        return self._answer("broadcast_to", p, x)

@@ -1,0 +1,194 @@
+"""Which ONNX node each op is, and which cases ONNX cannot state. Nothing here imports onnx."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...reference import (
+    Adaptive,
+    Broadcast,
+    Concat,
+    Gather,
+    Mask,
+    Pool,
+    Reshape,
+    Scatter,
+    Slice,
+    Trim,
+    Unpool,
+)
+from ...reference.arrays import FLOATS, Array, Shape
+from ..base import Unsupported
+from .trims import TRIMS, as_slice
+
+CHANNELS_FIRST = ("BCW", "BCHW", "BCDHW")
+_INT64 = np.iinfo(np.int64)
+
+
+class Node(NamedTuple):
+    """The inputs are in the node's order. The last output is the op's answer."""
+
+    op_type: str
+    inputs: dict[str, Array]
+    attributes: dict[str, Any]
+    constants: Sequence[str] = ()  # the inputs that come from the parameters
+    outputs: Sequence[str] = ("y",)
+
+
+def node_for(op: str, arrays: Sequence[Array], p: Any) -> Node:
+    if reason := why_not(op, p, [array.shape for array in arrays], arrays[0].dtype.name):
+        raise Unsupported(reason)
+    return NODES[op](*arrays, p=p)
+
+
+def why_not(op: str, p: Any, shapes: Sequence[Shape], dtype: str) -> str | None:
+    """The reason why ONNX has no node for this case, if it has none."""
+    if op not in NODES:
+        return f"ONNX has no operator for {op}"
+    if isinstance(p, Pool | Adaptive | Unpool):
+        return _why_no_pooling(op, p, dtype)
+    if isinstance(p, Reshape) and p.order != "C":
+        return "Reshape is row-major"
+    if isinstance(p, Mask) and (p.mask is None or dtype == "bfloat16"):
+        return "Compress needs a mask, and takes no bfloat16"
+    if isinstance(p, Slice) and p.step < 0 and (p.start or 0) < -p.length_in(shapes[0]):
+        return "Slice moves a start that is before the first element onto it, unlike numpy"
+    return None
+
+
+def _why_no_pooling(op: str, p: Pool | Adaptive | Unpool, dtype: str) -> str | None:
+    if p.layout not in CHANNELS_FIRST:
+        return "ONNX pools with the channels first"
+    if dtype not in FLOATS and not (isinstance(p, Pool) and dtype in ("int8", "uint8")):
+        return f"ONNX has no {op} of {dtype}"
+    if isinstance(p, Adaptive) and max(p.size) > 1:
+        return "ONNX has global pooling, but no other adaptive size"
+    if isinstance(p, Pool) and min(map(min, p.pads)) < 0:
+        return "ONNX takes no negative pad"
+    if isinstance(p, Pool) and op == "lp_pool" and p.norm % 1:
+        return "LpPool takes an integer norm"
+    return None
+
+
+def plane_starts(shape: Sequence[int]) -> Array:
+    """What ONNX's indices into an array of this shape add to ours: they count batch and channel."""
+    planes = np.arange(shape[0] * shape[1], dtype=np.int64) * math.prod(shape[2:])
+    return planes.reshape(shape[0], shape[1], *(1 for _ in shape[2:]))
+
+
+def _window(p: Pool) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"kernel_shape": p.kernel, "strides": p.stride}
+    if p.auto_pad:
+        attributes["auto_pad"] = p.auto_pad.upper()
+    else:
+        before, after = zip(*p.pads, strict=True)
+        attributes["pads"] = before + after
+    if max(p.dilation) > 1:
+        attributes["dilations"] = p.dilation
+    if p.ceil_mode:
+        attributes["ceil_mode"] = 1
+    return attributes
+
+
+def _avg_pool(x: Array, p: Pool) -> Node:
+    return Node("AveragePool", {"x": x}, _window(p) | {"count_include_pad": p.count_include_pad})
+
+
+def _max_pool(x: Array, p: Pool) -> Node:
+    return Node("MaxPool", {"x": x}, _window(p))
+
+
+def _max_pool_indices(x: Array, p: Pool) -> Node:
+    return Node("MaxPool", {"x": x}, _window(p), outputs=("y", "indices"))
+
+
+def _lp_pool(x: Array, p: Pool) -> Node:
+    return Node("LpPool", {"x": x}, _window(p) | {"p": p.norm})
+
+
+def _max_unpool(x: Array, indices: Array, p: Unpool) -> Node:
+    if (indices < 0).any():
+        raise Unsupported("MaxUnpool takes no index of -1")
+    # Runtimes disagree on what indices count in when `output_shape` is given. So the size is
+    # stated through a window of stride 1 that pools it to the size of x.
+    growth = [new - old for new, old in zip(p.size, x.shape[2:], strict=True)]
+    window = {
+        "kernel_shape": tuple(abs(more) + 1 for more in growth),
+        "strides": (1,) * len(growth),
+        "pads": tuple(max(-more, 0) for more in growth) * 2,
+    }
+    flat = indices + plane_starts(p.output_shape(x.shape))
+    return Node("MaxUnpool", {"x": x, "indices": flat}, window)
+
+
+def _global_pool(op_type: str, x: Array, p: Adaptive) -> Node:
+    return Node(op_type, {"x": x}, {})
+
+
+def _concat(*xs: Array, p: Concat) -> Node:
+    return Node("Concat", {f"x{number}": x for number, x in enumerate(xs)}, {"axis": p.axis})
+
+
+def _strided_slice(x: Array, p: Slice) -> Node:
+    first, past_last = (0, _INT64.max) if p.step > 0 else (-1, _INT64.min)
+    start = first if p.start is None else p.start
+    stop = past_last if p.stop is None else p.stop
+    ends = _integers(starts=[start], ends=[stop], axes=[p.axis], steps=[p.step])
+    return Node("Slice", {"x": x, **ends}, {}, tuple(ends))
+
+
+def _trim(op: str, x: Array, p: Trim) -> Node:
+    return _strided_slice(x, as_slice(op, p, x.shape))
+
+
+def _gather(x: Array, p: Gather) -> Node:
+    return Node("Gather", {"x": x, **_integers(indices=p.indices)}, {"axis": p.axis}, ["indices"])
+
+
+def _unpack_indices(x: Array, p: Scatter) -> Node:
+    along_axis = np.array(p.indices, np.int64).reshape(p.resized((1,) * x.ndim, len(p.indices)))
+    inputs = {
+        "zeros": np.zeros(p.output_shape(x.shape), x.dtype),
+        "indices": np.broadcast_to(along_axis, x.shape).copy(),
+        "x": x,
+    }
+    return Node("ScatterElements", inputs, {"axis": p.axis, "reduction": "add"}, ["indices"])
+
+
+def _pack_mask(x: Array, p: Mask) -> Node:
+    return Node("Compress", {"x": x, "mask": np.array(p.mask, bool)}, {"axis": p.axis}, ["mask"])
+
+
+def _reshape(x: Array, p: Reshape) -> Node:
+    return Node("Reshape", {"x": x, **_integers(shape=p.shape)}, {"allowzero": 1}, ["shape"])
+
+
+def _broadcast_to(x: Array, p: Broadcast) -> Node:
+    return Node("Expand", {"x": x, **_integers(shape=p.shape)}, {}, ["shape"])
+
+
+def _integers(**values: Any) -> dict[str, Array]:
+    return {name: np.array(value, np.int64) for name, value in values.items()}
+
+
+NODES: dict[str, Callable[..., Node]] = {
+    "avg_pool": _avg_pool,
+    "max_pool": _max_pool,
+    "max_pool_indices": _max_pool_indices,
+    "lp_pool": _lp_pool,
+    "max_unpool": _max_unpool,
+    "adaptive_avg_pool": partial(_global_pool, "GlobalAveragePool"),
+    "adaptive_max_pool": partial(_global_pool, "GlobalMaxPool"),
+    "concat": _concat,
+    **{op: partial(_trim, op) for op in TRIMS},
+    "strided_slice": _strided_slice,
+    "index": _gather,
+    "pack_indices": _gather,
+    "unpack_indices": _unpack_indices,
+    "pack_mask": _pack_mask,
+    "reshape": _reshape,
+    "broadcast_to": _broadcast_to,
+}
