@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ class Arithmetic:
         ceiling = self._ceiling(dtype, profile, terms) if self.adds else math.inf
         return Limits(ceiling, not backward, not backward or self.compares)
 
+    @lru_cache(maxsize=4096)  # noqa: B019 - there are only a few instances
     def _ceiling(self, dtype: np.dtype[Any], profile: Profile, terms: int) -> float:
         if not is_float(dtype):
             return int(np.iinfo(dtype).max) // terms

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..reference.arrays import FLOATS, Array, Shape
+from ..reference.arrays import FLOATS, Array, Shape, as_dtype
 from ..reference.errors import invalid, one_of
 from ..reference.expected import Expected
 from . import spelling
@@ -110,6 +110,10 @@ class Case:
             parts.append(f"values={spelling.write_values(self.values)}")
         return "/".join(parts)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Quicker to work out again than to send.
+        return {name: value for name, value in vars(self).items() if name != "operands"}
+
     def __repr__(self) -> str:
         return f"Case.from_id({self.id!r})"
 
@@ -142,7 +146,7 @@ class Case:
     def work(self) -> int:
         return self.family.work(self.p, self.shapes)
 
-    @property
+    @cached_property
     def operands(self) -> list[Operand]:
         backward = OPS[self.op].backward
         operands = self.family.operands(self.p, self.shapes, self.dtype, backward)
@@ -161,7 +165,7 @@ class Case:
             arrays = self._filled(operands)
         else:
             pairs = zip(self.values, operands, strict=True)
-            arrays = [np.array(flat, one.dtype).reshape(one.shape) for flat, one in pairs]
+            arrays = [np.array(flat, as_dtype(one.dtype)).reshape(one.shape) for flat, one in pairs]
         return self.family.settle(arrays, self.p)
 
     def with_arrays(self, arrays: Sequence[Array]) -> "Case":
@@ -203,7 +207,7 @@ class Case:
         return frozenset(traits)
 
     def _filled(self, operands: list[Operand]) -> list[Array]:
-        op, dtype = OPS[self.op], np.dtype(self.dtype)
+        op, dtype = OPS[self.op], as_dtype(self.dtype)
         does, terms = op.arithmetic(self.p), self.family.terms(self.p, self.shapes)
         inputs = operands[: len(operands) - op.backward]
         # One pattern runs through all the inputs, so that a ramp tells them apart.
@@ -211,7 +215,7 @@ class Case:
         limits = does.input_limits(dtype, self.p.profile, terms, op.backward)
         flat = fill(self.pattern, self.seed, 0, (sum(sizes),), dtype, limits)
         arrays = [
-            fill("uniform", self.seed, 2, one.shape, np.dtype(one.dtype), Limits())
+            fill("uniform", self.seed, 2, one.shape, as_dtype(one.dtype), Limits())
             if one.derived
             else flat[end - size : end].reshape(one.shape)
             for one, size, end in zip(inputs, sizes, itertools.accumulate(sizes), strict=True)

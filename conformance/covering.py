@@ -1,6 +1,7 @@
 """Choosing few cases in which every feasible pair, or triple, of traits occurs."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +9,8 @@ from ..reference.arrays import DTYPES, LAYOUTS
 from .case import Case
 from .sampler import Sampler
 from .traits import RANKS, VIEWS
+
+_SURELY_SEEN = 6
 
 
 def covering(sampler: Sampler, pool: Sequence[Case], order: int, tries: int) -> list[Case]:
@@ -35,7 +38,10 @@ def covering(sampler: Sampler, pool: Sequence[Case], order: int, tries: int) -> 
             continue
         if order > 2 and not all(map(seen.has_part, itertools.combinations(traits, order - 1))):
             continue
-        for child in _offspring(sampler, [having[trait] for trait in traits], tries):
+        # Had it been possible, a combination of common traits would almost surely be in the pool.
+        due = math.prod(len(having[trait]) / len(pool) for trait in traits) * len(pool)
+        effort = tries if due < _SURELY_SEEN else tries // 6
+        for child in _offspring(sampler, [having[trait] for trait in traits], effort):
             if seen.add(child):
                 first.append(child)
             if seen.has(traits):

@@ -32,7 +32,11 @@ def script(finding: Finding, cases: Sequence[Case], backend: str, settings: Sett
     imports = [
         f"from math import {', '.join(used)}" for used in [_used(["inf", "nan"], body)] if used
     ]
-    imports += ["", "import numpy as np"] if "np.array" in body else []
+    imports += (
+        ["", *["import ml_dtypes"] * ("ml_dtypes" in body), "import numpy as np"]
+        if "np.array" in body
+        else []
+    )
     imports += ["", "from poolcert.conformance import Case, reproduce"]
     imports += [f"from poolcert.reference import {', '.join(u)}" for u in [_used(names, body)] if u]
     keywords = f", options={dict(settings.options)!r}" if settings.options else ""
@@ -90,6 +94,7 @@ def _array(array: Array) -> str:
         spelled = spelling.write_number(part.item())
         return spelled if spelled in ("-nan", "-0.0") else number_text(part)
 
+    dtype = "ml_dtypes.bfloat16" if array.dtype.name == "bfloat16" else repr(array.dtype.name)
     if array.size == 0:
-        return f"np.array([], {array.dtype.name!r}).reshape{array.shape}"
-    return f"np.array({nested(array)}, {array.dtype.name!r})"
+        return f"np.array([], {dtype}).reshape{array.shape}"
+    return f"np.array({nested(array)}, {dtype})"

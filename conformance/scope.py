@@ -10,7 +10,7 @@ import numpy as np
 from ..backends import Backend
 from ..backends.discovery import LoadError, describe_error
 from ..reference import InvalidParameter, Profile
-from ..reference.arrays import DTYPES, LAYOUTS
+from ..reference.arrays import DTYPES, LAYOUTS, as_dtype
 from ..reference.errors import integer, nearest, one_of
 from ..reference.profiles import PROFILES, as_profile
 from .case import Case
@@ -72,6 +72,9 @@ class Scope:
     def __init__(self, backend: type[Backend], filters: Filters | None = None) -> None:
         self.backend = backend
         self.declared = _filtered(_declaration(backend), filters or Filters())
+        # numpy knows the name bfloat16, which `supports` may look up, only after this.
+        for name in self.declared.dtypes:
+            as_dtype(name)
 
     def allows(self, case: Case) -> bool:
         return self.declared.covers(case) and self.supports(case)

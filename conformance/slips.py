@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..reference import Gather, Pool, max_pool_indices
-from ..reference.arrays import Array, is_float
+from ..reference.arrays import Array, float_info, is_float
 from ..reference.expected import FREE, Expected
 from ..reference.geometry import OVERHANG, PADDING
 from ..reference.sums import divisors
 from ..reference.windows import NO_CELL, pool_windows
-from .values import float_info
 
 Reference = Callable[[list[Array], Any], Expected]
 

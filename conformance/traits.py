@@ -1,11 +1,12 @@
 """The traits that every op has: those of its values and of its arrays' strides."""
 
+import math
+import sys
 from collections.abc import Mapping
 
 import numpy as np
 
-from ..reference.arrays import Array, is_float
-from .values import float_info
+from ..reference.arrays import Array, float_info, is_float
 
 VALUE_TRAITS = {
     "nan": "a NaN",
@@ -27,25 +28,31 @@ VIEWS = {
 }
 RANKS = {f"{rank}d": f"{rank} spatial axes" for rank in (1, 2, 3)}
 
+_LANDMARKS = np.array([-sys.float_info.max, 0, math.ulp(0), math.inf, math.nan])
+
 
 def value_traits(array: Array) -> Mapping[str, object]:
     if array.size == 0:
         return {}
-    with np.errstate(invalid="ignore"):
-        ordered = np.sort(array.astype(np.float64), axis=None)
-    finite = ordered[np.isfinite(ordered)]
-    sizes = np.abs(finite)
-    least = sizes.min(where=sizes > 0, initial=np.inf)
+    # One sort answers nearly everything: -inf comes first, and +inf and NaN last.
+    values = array.astype(np.float64).ravel()
+    values.sort()
+    first, zero, positive, infinite, nan = values.searchsorted(_LANDMARKS).tolist()
+    finite = values[first:infinite]
+    nearest_zero = (
+        values[max(zero - 1, first) : zero].tolist() + values[positive:infinite][:1].tolist()
+    )
+    least = min(map(abs, nearest_zero), default=math.inf)
+    normal = float(float_info(array.dtype).smallest_normal) if is_float(array.dtype) else 0
     return {
-        "nan": ordered[-1] != ordered[-1],
-        "inf": len(finite) < len(ordered) and np.inf in ordered,
-        "neg_inf": ordered[0] == -np.inf,
-        "negative": len(finite) and finite[0] < 0,
-        "zero": np.count_nonzero(sizes) < len(sizes),
-        "ties": np.count_nonzero(ordered[1:] == ordered[:-1]),
+        "nan": nan < len(values),
+        "inf": infinite < nan,
+        "neg_inf": first > 0,
+        "negative": first < zero,
+        "zero": zero < positive,
+        "ties": np.count_nonzero(values[1:] == values[:-1]),
         "fractions": np.count_nonzero(finite != np.rint(finite)),
-        "large_values": len(finite) and max(sizes[0], sizes[-1]) > 2048,
+        "large_values": len(finite) and max(-finite[0], finite[-1]) > 2048,
         "tiny_values": least < 2.0**-12,
-        "subnormal": is_float(array.dtype)
-        and least < float(float_info(array.dtype).smallest_normal),
+        "subnormal": least < normal,
     }

@@ -8,13 +8,11 @@ import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from ..reference.arrays import Array, Shape, is_float
+from ..reference.arrays import Array, Shape, float_info, is_float
 
 
 @dataclass(frozen=True)
@@ -138,11 +136,6 @@ def fill(
     words = np.frombuffer(digest, "<u8")
     make = _floats if is_float(dtype) else _integers
     return make(pattern, words, seed, dtype, limits).reshape(shape)
-
-
-@cache
-def float_info(dtype: np.dtype[Any]) -> Any:
-    return ml_dtypes.finfo(dtype)
 
 
 def _floats(pattern: str, words: Array, seed: int, dtype: np.dtype[Any], limits: Limits) -> Array:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,12 +17,30 @@ NARROW_INTEGERS = ("int32", "int8", "uint8")
 DTYPES = (*FLOATS, *NARROW_INTEGERS, "int64", "bool")
 LAYOUTS = ("BCW", "BWC", "BCHW", "BHWC", "BWHC", "BCDHW", "BDHWC")
 
-_FLOAT_TYPES = (np.float32, np.float64, np.float16, ml_dtypes.bfloat16)
+
+@cache
+def as_dtype(name: str) -> np.dtype[Any]:
+    if name != "bfloat16":
+        return np.dtype(name)
+    # Only here, because it can take a second to import, and every worker would pay that.
+    import ml_dtypes
+
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
+@cache
+def float_info(dtype: np.dtype[Any]) -> Any:
+    if dtype.kind == "f":
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
     # bfloat16's kind is not "f".
-    return dtype.type in _FLOAT_TYPES
+    return dtype.type.__name__ in FLOATS
 
 
 def lowest(dtype: np.dtype[Any]) -> float:

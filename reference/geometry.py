@@ -1,10 +1,11 @@
 """Where the windows lie along one axis."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, Shape
 from .errors import invalid
 from .profiles import Profile
 
@@ -41,11 +42,19 @@ class Axis(NamedTuple):
 
     def taps(self) -> Array:
         """For each window and tap: the position of a real cell, PADDING or OVERHANG."""
-        first = np.arange(self.outputs) * self.stride - self.before
-        position = first[:, None] + np.arange(self.kernel) * self.dilation
-        taps = np.where((position >= self.start) & (position < self.stop), position, PADDING)
-        taps[position >= self.padded_stop] = OVERHANG
-        return taps
+        return (_cached_taps if self.outputs * self.kernel <= 64 else _taps)(self)
+
+
+def _taps(axis: Axis) -> Array:
+    first = np.arange(axis.outputs) * axis.stride - axis.before
+    position = first[:, None] + np.arange(axis.kernel) * axis.dilation
+    taps = np.where((position >= axis.start) & (position < axis.stop), position, PADDING)
+    taps[position >= axis.padded_stop] = OVERHANG
+    taps.flags.writeable = False
+    return taps
+
+
+_cached_taps = lru_cache(maxsize=8192)(_taps)
 
 
 def span(kernel: int, dilation: int) -> int:
@@ -83,6 +92,24 @@ def slide(
         rule = f"spans {span(kernel, dilation)} cells and must fit size {size} with pads {pads}"
         raise invalid("kernel", kernel, rule)
     return Axis(size, kernel, stride, dilation, before, after, outputs)
+
+
+@lru_cache(maxsize=256)
+def slide_all(
+    size: Shape,
+    kernel: Shape,
+    stride: Shape,
+    dilation: Shape,
+    pads: tuple[tuple[int, int], ...],
+    profile: Profile,
+    ceil_mode: bool,
+) -> tuple[Axis, ...]:
+    """`slide` along each axis. Cached, since one case asks for its geometry many times."""
+    padded = max(map(max, pads)) > 0
+    return tuple(
+        slide(*axis, profile, ceil_mode=ceil_mode, any_axis_padded=padded)
+        for axis in zip(size, kernel, stride, dilation, pads, strict=True)
+    )
 
 
 def same_pads(size: int, kernel: int, stride: int, dilation: int, rule: str) -> tuple[int, int]:

@@ -108,8 +108,9 @@ def _tied(cells: Array, real: Array, nan: str) -> Array:
 def _winners(tied: Array, ties: str) -> Array:
     if ties not in ("first", "last"):
         return tied
-    rank = tied.cumsum(-1)
-    winner: Array = tied & (rank == (1 if ties == "first" else rank[..., -1:]))
+    order = np.arange(1, tied.shape[-1] + 1)
+    rank = tied * (order[::-1] if ties == "first" else order)
+    winner: Array = tied & (rank == rank.max(-1, keepdims=True))
     return winner
 
 

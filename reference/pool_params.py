@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from .arrays import LAYOUTS, Array, Shape, require_shape, spatial_axes, spatial_size, with_sizes
 from .errors import flag, integer, integers, invalid, one_of
-from .geometry import Axis, same_pads, slide
+from .geometry import Axis, same_pads, slide, slide_all
 from .params import Ints, Params, per_axis
 from .profiles import Profile, as_profile
 
@@ -85,11 +85,9 @@ class Pool(Params):
     def axes(self, shape: Sequence[int]) -> tuple[Axis, ...]:
         """The geometry of each spatial axis, in (D, H, W) order."""
         pads = self.pads if self._resolved else self.resolve(shape).pads
-        padded = max(map(max, pads)) > 0
         size = spatial_size(shape, self.layout)
-        return tuple(
-            slide(*axis, self.profile, ceil_mode=self.ceil_mode, any_axis_padded=padded)
-            for axis in zip(size, self.kernel, self.stride, self.dilation, pads, strict=True)
+        return slide_all(
+            size, self.kernel, self.stride, self.dilation, pads, self.profile, self.ceil_mode
         )
 
     def output_shape(self, shape: Sequence[int]) -> Shape:

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, float_info
 from .expected import FREE
 from .profiles import Profile
 
@@ -95,7 +94,7 @@ def _precision(dtype: np.dtype[Any], native: bool, flushes: bool) -> Precision:
 
 
 def _format(dtype: np.dtype[Any], flushes: bool) -> Format:
-    info = ml_dtypes.finfo(dtype)
+    info = float_info(dtype)
     return Format(
         unit=float(info.eps) / 2 + _ORACLE_UNIT,
         largest=float(info.max),

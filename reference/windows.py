@@ -16,7 +16,8 @@ from .geometry import Axis
 from .pool_params import Pool
 
 NO_CELL = -1
-_TAPS_PER_BLOCK = 1 << 18
+_FAR_BELOW_ZERO = -(1 << 60)  # a position stays negative if any axis adds this
+_TAPS_PER_BLOCK = 1 << 16
 
 Arrays = tuple[Array, ...]
 
@@ -46,12 +47,12 @@ class Windows:
     def cells(self, rows: slice) -> Array:
         """The positions that these windows cover, in row-major order."""
         windows = np.unravel_index(np.arange(*rows.indices(self._count)), self.outputs)
-        cells = np.zeros((len(windows[0]), 1), np.int64)
-        for axis, taps, window in zip(self.axes, self.taps, windows, strict=True):
-            outer, inner = cells[:, :, None], taps[window][:, None, :]
-            cells = np.where((outer < 0) | (inner < 0), NO_CELL, outer * self.shape[axis] + inner)
-            cells = cells.reshape(len(window), -1)
-        return cells
+        cells, step = np.zeros((1, len(windows[0])), np.int64), 1
+        for axis, taps, window in [*zip(self.axes, self.taps, windows, strict=True)][::-1]:
+            offsets = np.where(taps < 0, _FAR_BELOW_ZERO, taps * step).T.take(window, axis=1)
+            cells = (offsets[:, None] + cells).reshape(-1, len(window))
+            step *= self.shape[axis]
+        return np.maximum(cells, NO_CELL).T
 
     def reduce(self, x: Array, op: Callable[..., Arrays], *per_window: Array) -> Arrays:
         """Arrays shaped like the output, from `op(block, *per_window)` of (plane, window) ones."""
@@ -95,7 +96,13 @@ class Windows:
         for first in range(0, self._count, step):
             rows = slice(first, first + step)
             cells = self.cells(rows)
-            yield Block(rows, cells, cells != NO_CELL, readable.take(cells, axis=1))
+            # numpy reduces many times faster if the longer axis is the contiguous one.
+            if len(cells) > self._taps_each:
+                values = readable.take(cells.T, axis=1).swapaxes(1, 2)
+            else:
+                cells = np.ascontiguousarray(cells)
+                values = readable.take(cells, axis=1)
+            yield Block(rows, cells, cells != NO_CELL, values)
 
     def to_planes(self, array: Array) -> Array:
         cells = math.prod(array.shape[axis] for axis in self.axes)
@@ -118,8 +125,8 @@ def _add_onto_cells(terms: Arrays, block: Block, cells: int) -> Array:
     planes = len(block.values)
     # Taps on no cell add to a spare column.
     column = np.where(block.real, block.cells, cells)
-    target = (np.arange(planes)[:, None, None] * (cells + 1) + column).ravel()
-    sums = [np.bincount(target, term.ravel(), planes * (cells + 1)) for term in terms]
+    target = (np.arange(planes)[:, None, None] * (cells + 1) + column.T).ravel()
+    sums = [np.bincount(target, term.mT.ravel(), planes * (cells + 1)) for term in terms]
     return np.array(sums).reshape(len(terms), planes, cells + 1)[:, :, :-1]
 
 

@@ -4,6 +4,7 @@ import os
 import shutil
 from functools import cache
 
+import ml_dtypes  # noqa: F401 - teaches numpy the name bfloat16
 import pytest
 
 from poolcert.backends import Unavailable, load
