@@ -14,6 +14,7 @@ from .case import Case
 from .conclusion import Conclusion
 from .counting import Counter
 from .crew import Crew
+from .judge import FATAL
 from .known import Entry
 from .levels import LEVELS
 from .matrix import Part, Survey
@@ -21,8 +22,10 @@ from .probes import Sources
 from .search import Search
 from .session import Job, Session
 from .settings import Settings
+from .suspects import suspect
 from .sweep import Feed, Sweep
 from .target import Target
+from .triage import Cause
 from .workers import Died, Worker
 
 # What is being done, the cases judged so far, and the budget.
@@ -110,6 +113,8 @@ class Run:
         self._begin("shrinking")
         for op, causes in zip(ops, self._crew.map(sweep.causes, ops), strict=True):
             self._conclusion.causes[op] = causes
+        with self._counting(counter):
+            self._name_suspects(counter)
 
     def _matrix(self, op: str, survey: Survey, budget: int) -> Iterator[Case]:
         def cases_of(worker: Worker, part: Part) -> list[Case]:
@@ -159,6 +164,15 @@ class Run:
             except (LoadError, Unavailable, Died) as error:
                 counter.give_up(error)
         return search.tried.take()
+
+    def _name_suspects(self, counter: Counter) -> None:
+        def suspect_of(worker: Worker, cause: Cause) -> str:
+            return suspect(worker, cause, self._sweep.ledgers[cause.case.op].passing)
+
+        causes = [cause for some in self._conclusion.causes.values() for cause in some]
+        causes = [cause for cause in causes if counter.working and cause.kind not in FATAL]
+        for cause, text in zip(causes, counter.crew.map(suspect_of, causes), strict=True):
+            cause.finding.suspect = text
 
     def _unspent(self) -> int:
         return self._budget - self._judged

@@ -16,6 +16,7 @@ from .traits import RANKS, VALUE_TRAITS, VIEWS
 
 _MOST_FAILURES = 10_000
 _MOST_PASSES = 8_000
+_MOST_PASSING = 300
 _MOST_REFUSALS = 20
 _STATUSES = [field.name for field in fields(Counts)]
 
@@ -34,6 +35,7 @@ class Ledger:
         self.op = op
         self.counts = Counts()
         self.failures: list[Failed] = []
+        self.passing: list[Case] = []  # a few, to compare failures with
         self.refusals: Counter[str] = Counter()
         self.out_of_scope: list[str] = []
         profiles = [profile.name for profile in declared.profiles]
@@ -54,6 +56,10 @@ class Ledger:
     def keep_failure(self, failed: Failed) -> None:
         if len(self.failures) < _MOST_FAILURES or failed.failure.kind in FATAL:
             self.failures.append(failed)
+
+    def keep_pass(self, case: Case) -> None:
+        if len(self.passing) < _MOST_PASSING:
+            self.passing.append(case)
 
     def keep_refusal(self, reason: str) -> None:
         known = reason in self.refusals or len(self.refusals) < _MOST_REFUSALS

@@ -154,6 +154,8 @@ class Sweep:
             elif failure:
                 status = "failed"
                 self.ledgers[case.op].keep_failure(Failed(case, failure, traits, batch, index))
+            else:
+                self.ledgers[case.op].keep_pass(case)
             groups[case.op, status].append(traits)
         for (op, status), cases in groups.items():
             self.ledgers[op].add(status, cases)

@@ -28,6 +28,7 @@ def finding_text(finding: Finding, folder: str | Path | None = None) -> str:
         _labelled(("window", _drawing_text(finding.drawing) if finding.drawing else "")),
         _labelled(
             ("when", finding.conditions),
+            ("where", finding.suspect),
             ("why", finding.explanation),
             ("seen in", plural(finding.failing, "case") if finding.failing > 1 else ""),
             ("layers", ", ".join(finding.layers)),

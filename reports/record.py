@@ -105,6 +105,7 @@ class Finding:
     message: str = ""  # what went wrong, in a sentence
     call: str = ""  # the parameters, as Python
     conditions: str = ""  # when it happens
+    suspect: str = ""  # a branch of the source that only the failing cases were seen to take
     failing: int = 1  # how many cases it stands for
     arrays: list[Shown] = field(default_factory=list)
     drawing: Drawing | None = None
