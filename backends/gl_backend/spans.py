@@ -24,28 +24,35 @@ class Spans(NamedTuple):
 
 
 def cells_of_windows(axis: Axis) -> Spans:
-    origin = _origins(axis)
-    skipped = _taps_before(axis.start, origin, axis)
-    length = _taps_before(axis.stop, origin, axis) - skipped
-    first = origin + skipped * axis.dilation
+    skipped = _taps_before(axis.start, axis)
+    length = _taps_before(axis.stop, axis) - skipped
+    first = _stepping(-axis.before, axis.stride, axis.outputs) + skipped * axis.dilation
     return Spans(first, length, min(axis.dilation, axis.size), min(axis.kernel, axis.size))
 
 
 def windows_over_cells(axis: Axis) -> Spans:
     """Window o is over a cell if o * stride + tap * dilation is the cell's padded position."""
-    position = np.arange(axis.before, axis.before + axis.size)
-    reach = span(axis.kernel, axis.dilation)
-    lowest = np.maximum((position + (axis.stride - reach)) // axis.stride, 0)
-    highest = np.minimum(position // axis.stride, axis.outputs - 1)
+    past_reach = axis.before + axis.stride - span(axis.kernel, axis.dilation)
+    first = np.maximum(_quotients(past_reach, 1, axis.size, axis.stride), 0)
+    stop = np.minimum(
+        _quotients(axis.before + axis.stride, 1, axis.size, axis.stride), axis.outputs
+    )
+    length, step = stop - first, 1
+    if axis.dilation > 1:
+        first, length, step = _on_a_tap(axis, first, stop)
+    length[: axis.start] = length[axis.stop :] = 0
+    longest = min(axis.kernel, axis.outputs)
+    return Spans(first, np.maximum(length, 0), min(step, axis.outputs), longest)
 
+
+def _on_a_tap(axis: Axis, lowest: Array, stop: Array) -> tuple[Array, Array, int]:
+    """Of the dilated windows that reach over each cell, those that do not step over it."""
     # o * stride = position (mod dilation) has every `step`th o as a solution, or has none.
     common = math.gcd(axis.stride, axis.dilation)
     step = axis.dilation // common
-    quotient, remainder = np.divmod(position, common)
+    quotient, remainder = np.divmod(_stepping(axis.before, 1, axis.size), common)
     first = lowest + (quotient * pow(axis.stride // common, -1, step) - lowest) % step
-    length = np.maximum((highest - first) // step + 1, 0) * (remainder == 0)
-    length[: axis.start] = length[axis.stop :] = 0
-    return Spans(first, length, min(step, axis.outputs), min(axis.kernel, axis.outputs))
+    return first, (stop + (step - 1) - first) // step * (remainder == 0), step
 
 
 def overlaps(parts: int, others: int) -> Spans:
@@ -62,18 +69,25 @@ def overlaps(parts: int, others: int) -> Spans:
 def counted_taps(axis: Axis, p: Pool) -> Array:
     """This axis's factor of each window's divisor."""
     if not p.count_include_pad:
-        return cells_of_windows(axis).length
+        return _taps_before(axis.stop, axis) - _taps_before(axis.start, axis)
     if p.profile.overhang == "count":
         return np.full(axis.outputs, axis.kernel)
-    return _taps_before(axis.padded_stop, _origins(axis), axis)
+    return _taps_before(axis.padded_stop, axis)
 
 
-def _origins(axis: Axis) -> Array:
-    """Where each window's first tap is."""
-    return np.arange(-axis.before, axis.outputs * axis.stride - axis.before, axis.stride)
-
-
-def _taps_before(position: int, origin: Array, axis: Axis) -> Array:
-    taps = (position + axis.dilation - 1 - origin) // axis.dilation
+def _taps_before(position: int, axis: Axis) -> Array:
+    """How many of each window's taps lie before a position."""
+    distance = position + axis.before + axis.dilation - 1
+    taps = _quotients(distance, -axis.stride, axis.outputs, axis.dilation)
     clipped: Array = np.minimum(np.maximum(taps, 0), axis.kernel)
     return clipped
+
+
+def _stepping(start: int, step: int, count: int) -> Array:
+    return np.arange(start, start + count * step, step)
+
+
+def _quotients(start: int, step: int, count: int, divisor: int) -> Array:
+    # Most tables are so short that the number of calls into numpy is all that they cost.
+    values = _stepping(start, step, count)
+    return values if divisor == 1 else values // divisor
