@@ -7,6 +7,7 @@ from typing import Any
 from ..reports.record import Result
 from .engine import Run
 from .known import read_known
+from .models import read_model
 from .scope import Filters
 from .settings import DEFAULT_TIMEOUT, Settings
 from .shards import Shard
@@ -30,6 +31,7 @@ def certify(
     out: str | Path | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     known: str | Path | None = None,
+    model: str | Path | None = None,
     fail_under: float | None = None,
     shard: str | None = None,
 ) -> Result:
@@ -41,7 +43,8 @@ def certify(
     settings = Settings(
         filters, level, max_cases, seed, jobs, set or {}, timeout, fail_under, Shard.parse(shard)
     )
-    run = Run(Target.of(backend), settings, read_known(known) if known else ())
+    network = None if model is None else read_model(model)
+    run = Run(Target.of(backend), settings, read_known(known) if known else (), model=network)
     if out is None:
         result = run.execute()
     else:

@@ -88,6 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--timeout", type=float, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="for each case")
     add("--known", metavar="FILE", help="a TOML file of known deviations")
     add("--fail-under", type=float, metavar="PERCENT", help="the least branch coverage")
+    add("--model", metavar="FILE", help="also test the layers of this ONNX or ATHENA network")
     add("--shard", metavar="I/N", help="run one of N parts, for `poolcert report` to merge")
 
     report = command("report", "merge shards and backends into one site", _EXIT_CODES)

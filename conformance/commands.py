@@ -29,6 +29,7 @@ def run_certify(args: argparse.Namespace) -> int:
     from ..reports.terminal import print_result
     from .engine import Run
     from .known import read_known
+    from .models import read_model
     from .target import Target
 
     settings = Settings(
@@ -43,6 +44,7 @@ def run_certify(args: argparse.Namespace) -> int:
         Shard.parse(args.shard),
     )
     known = read_known(args.known) if args.known else ()
+    model = None if args.model is None else read_model(args.model)
     specs = list(dict.fromkeys(args.backends or DEFAULT_BACKENDS))
     for spec in specs:
         check_spec(spec)
@@ -56,7 +58,7 @@ def run_certify(args: argparse.Namespace) -> int:
 
     for spec in specs:
         with _progress_bar(spec, visible=args.jobs != 0) as progress:
-            run = Run(Target.of(spec), settings, known, progress)
+            run = Run(Target.of(spec), settings, known, progress, model)
             try:
                 results.append(run.execute(check_name))
             except (LoadError, ReportError):

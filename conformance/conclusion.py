@@ -8,6 +8,8 @@ from ..reports.record import Finding, Result
 from .conditions import common_traits, describe
 from .examiner import Examiner
 from .known import entry_text
+from .models import Model
+from .models.tally import LayerTally
 from .reproducer import script
 from .scope import Declaration
 from .settings import Settings
@@ -18,7 +20,8 @@ from .verdict import decide, unjudged
 
 
 class Conclusion:
-    def __init__(self, target: Target, settings: Settings) -> None:
+    def __init__(self, target: Target, settings: Settings, model: Model | None = None) -> None:
+        self.layers = LayerTally(model)
         self.causes: dict[str, list[Cause]] = {}
         self._target, self._settings = target, settings
         self._sweep: Sweep | None = None
@@ -28,6 +31,7 @@ class Conclusion:
             backend=target.given if isinstance(target.given, str) else str(target.given.name),
             verdict="incomplete",
             spec=target.spec or "",
+            model=model.name if model else "",
             level=settings.level,
             seed=settings.seed,
             filters=filters | ({"shard": [str(settings.shard)]} if sharded else {}),
@@ -51,6 +55,7 @@ class Conclusion:
         if self._sweep is not None:
             self._add_counts(self._sweep)
             self._add_findings(self._sweep)
+        self.result.layers = self.layers.records()
         decide(self.result)
         return self.result
 
@@ -92,6 +97,7 @@ class Conclusion:
             failing=len(cause.members),
             conditions=describe(ledger, cause.members, only),
             history=ids[:-1],
+            layers=self.layers.names(one.case for one in cause.members),
             replay=replay_command(spec, settings.options, *ids) if spec else "",
             script=script(finding, cases, self._target.as_python(), settings),
             known_entry="" if cause.history else entry_text(cause.case, cause.kind, only, reason),

@@ -18,12 +18,13 @@ from .judge import FATAL
 from .known import Entry
 from .levels import LEVELS
 from .matrix import Part, Survey
+from .models import Model
 from .probes import Sources
 from .search import Search
 from .session import Job, Session
 from .settings import Settings
 from .suspects import suspect
-from .sweep import Feed, Sweep
+from .sweep import Feed, Sweep, in_batches
 from .target import Target
 from .triage import Cause
 from .workers import Died, Worker
@@ -42,12 +43,13 @@ class Run:
         settings: Settings,
         known: Sequence[Entry] = (),
         progress: Progress = lambda stage, done, total: None,
+        model: Model | None = None,
     ) -> None:
         self.interrupted = False
         self._target, self._settings, self._known = target, settings, known
         self._processes = settings.workers
         self._job = Job(target.for_workers() if self._processes else target.given, settings)
-        self._conclusion = Conclusion(target, settings)
+        self._conclusion = Conclusion(target, settings, model)
         self._progress, self._stage, self._judged, self._budget = progress, "starting", 0, 0
 
     def execute(self, on_name: Callable[[str], None] = lambda name: None) -> Result:
@@ -83,7 +85,9 @@ class Run:
 
     def _certify(self) -> None:
         ops, sweep, shard = self._declared.ops, self._sweep, self._settings.shard
-        whole = LEVELS[self._settings.level].budgets(ops, self._conclusion.result.max_cases)
+        layers, limit = self._conclusion.layers, self._conclusion.result.max_cases
+        from_model = layers.plan(self._crew, self._declared, limit and self._room_for_model(limit))
+        whole = LEVELS[self._settings.level].budgets(ops, limit and limit - len(from_model))
         left = {op: shard.share(whole[op], turn) for turn, op in enumerate(ops)}
         self._budget = sum(left.values())
 
@@ -95,10 +99,14 @@ class Run:
             for turn, op in enumerate(ops)
         }
         sweep.run_witnesses()
+        self._judge_model(from_model[shard.number - 1 :: shard.of])
         for op in ops:
             self._begin(op)
             left[op] -= sweep.run(feeds[op], left[op] - left[op] // _SEARCH_SHARE, op)
 
+        # Counted last, so that a branch's witness is a small case wherever one takes it.
+        for batch in in_batches(layers.survived):
+            sweep.ran.put(batch)
         counter = self._counter()
         with self._counting(counter):
             found = self._search(counter, surveys, min(sum(left.values()), self._unspent()))
@@ -115,6 +123,19 @@ class Run:
             self._conclusion.causes[op] = causes
         with self._counting(counter):
             self._name_suspects(counter)
+
+    def _room_for_model(self, limit: int) -> int:
+        """What the level leaves of the limit, but at least half of it."""
+        budgets = LEVELS[self._settings.level].budgets(self._declared.ops, limit)
+        return max(limit - sum(budgets.values()), limit // 2)
+
+    def _judge_model(self, cases: Sequence[Case]) -> None:
+        """Before the other cases, whose failures may cut an op short."""
+        self._budget += len(cases)
+        self._begin("the model")
+        self._sweep.on_outcome = self._conclusion.layers.book
+        self._sweep.run(Feed(cases), len(cases), spool=False)
+        self._sweep.on_outcome = None
 
     def _matrix(self, op: str, survey: Survey, budget: int) -> Iterator[Case]:
         def cases_of(worker: Worker, part: Part) -> list[Case]:

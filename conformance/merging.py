@@ -7,7 +7,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..reports.record import Branch, Counts, Finding, Line, OpResult, Result, SourceFile
+from ..reports.record import (
+    LAYER_STATUSES,
+    Branch,
+    Counts,
+    Finding,
+    LayerResult,
+    Line,
+    OpResult,
+    Result,
+    SourceFile,
+)
 from .verdict import decide
 
 T = TypeVar("T")
@@ -59,6 +69,7 @@ def _merge_shards(shards: Sequence[Result]) -> Result:
         findings=[_merge_findings(same, n) for n, same in enumerate(findings.values(), 1)],
         coverage=[_merge_files(same) for same in files.values()],
         ops=[_merge_ops(same) for same in ops.values()],
+        layers=list(map(_merge_layers, zip(*(shard.layers for shard in shards), strict=True))),
         deviations=[
             replace(same[0], cases=sum(d.cases for d in same), stale=any(d.stale for d in same))
             for same in deviations.values()
@@ -73,6 +84,7 @@ def _merge_shards(shards: Sequence[Result]) -> Result:
 _MUST_AGREE: dict[str, Callable[[Result], object]] = {
     "number of shards": lambda result: result.shard[1],
     "level": lambda result: (result.level, result.max_cases),
+    "model": lambda result: (result.model, [(one.name, one.shapes) for one in result.layers]),
     "seed": lambda result: result.seed,
     "options": lambda result: result.options,
     "filters": lambda result: {**result.filters, "shard": None},
@@ -94,6 +106,17 @@ def _merge_findings(same: Sequence[Finding], number: int) -> Finding:
     layers = list(dict.fromkeys(layer for finding in same for layer in finding.layers))
     failing = sum(finding.failing for finding in same)
     return replace(same[0], failing=failing, layers=layers, reproducer=f"findings/{number}.py")
+
+
+def _merge_layers(same: Sequence[LayerResult]) -> LayerResult:
+    worst = min(same, key=lambda layer: LAYER_STATUSES.index(layer.status))
+    refusals = (layer.reason for layer in same if layer.counts.unsupported)
+    return replace(
+        worst,
+        reason=next(refusals, worst.reason),
+        ops=list(dict.fromkeys(op for layer in same for op in layer.ops)),
+        counts=sum((layer.counts for layer in same), Counts()),
+    )
 
 
 def _merge_ops(same: Sequence[OpResult]) -> OpResult:

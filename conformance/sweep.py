@@ -61,6 +61,7 @@ class Sweep:
         self.stopped: dict[str, str] = {}  # why an op was not given its whole budget
         self.aligned = False  # whether the backend needs arrays on a vector's boundary
         self.ran = Spool()
+        self.on_outcome: Callable[[Case, str, Outcome], None] | None = None  # told the status too
         self._crew, self._declared, self._on_progress = crew, declared, on_progress
         self._known = known
 
@@ -157,6 +158,8 @@ class Sweep:
             else:
                 self.ledgers[case.op].keep_pass(case)
             groups[case.op, status].append(traits)
+            if self.on_outcome:
+                self.on_outcome(case, status, outcomes[index])
         for (op, status), cases in groups.items():
             self.ledgers[op].add(status, cases)
             counts = self.ledgers[op].counts
@@ -180,10 +183,12 @@ class Sweep:
             feed.put_back([death.case])
             return
         ledger, causes = self.ledgers[op], self.fatal[op]
-        if self._excuse(death.case, death.traits, kind):
-            ledger.add("known", [death.traits])
+        status = "known" if self._excuse(death.case, death.traits, kind) else "failed"
+        ledger.add(status, [death.traits])
+        if self.on_outcome:
+            self.on_outcome(death.case, status, Outcome(death.traits, death.failure))
+        if status == "known":
             return
-        ledger.add("failed", [death.traits])
         # Kept at once, so that an interruption does not lose it.
         ledger.keep_failure(death)
         cause = self._crew.one(lambda w: self._triage(op, w).investigate(death, [death], []))

@@ -29,6 +29,8 @@ def decide(result: Result) -> None:
         for op in result.ops
         if op.counts.unsupported > op.counts.judged
     ]
+    if result.model and not (result.shard or any(one.counts.judged for one in result.layers)):
+        gaps.append(f"nothing was judged for the model {result.model}")
     failed = faults or result.findings or result.counts.failed
     result.verdict = "failed" if failed else "incomplete" if gaps else "certified"
     result.reasons = faults + gaps

@@ -1,10 +1,11 @@
 """What a result may claim, in the words that the terminal, the pages and the badge share."""
 
 import shlex
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from .record import OpResult, Result, SourceFile
+from .record import LAYER_STATUSES, OpResult, Result, SourceFile
 from .text import percent, plural
 from .totals import Totals, branch_totals
 
@@ -25,6 +26,15 @@ def case_summary(result: Result) -> str:
     others = {"failed": counts.failed, "known": counts.known, "refused": counts.unsupported}
     parts = [f"{count:,} {word}" for word, count in others.items() if count]
     return ", ".join([f"{plural(counts.passed, 'case')} passed", *parts])
+
+
+def layer_summary(result: Result) -> str:
+    """Such as "3 layers: 2 passed, 1 not usable"."""
+    if not result.layers:
+        return "no pooling or shape layers"
+    counts = Counter(layer.status for layer in result.layers)
+    parts = [f"{counts[status]:,} {status}" for status in LAYER_STATUSES if counts[status]]
+    return f"{plural(len(result.layers), 'layer')}: {', '.join(parts)}"
 
 
 def coverage_claim(result: Result) -> str:

@@ -4,12 +4,17 @@ Stored results must open in every later version, so a new field needs a default.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 FORMAT = 1
 
 Verdict = Literal["certified", "failed", "incomplete"]
 Kind = Literal["value", "shape", "dtype", "error", "crash", "timeout", "memory", "state"]
+# Where shards differ on a layer, the first of these holds.
+LayerStatus = Literal[
+    "failed", "known", "passed", "refused", "not run", "out of scope", "not usable"
+]
+LAYER_STATUSES: tuple[LayerStatus, ...] = get_args(LayerStatus)
 
 
 @dataclass
@@ -141,6 +146,19 @@ class Deviation:
 
 
 @dataclass
+class LayerResult:
+    """A pooling or shape layer of the user's model. Layers that are alike share their cases."""
+
+    name: str
+    kind: str  # as the model's file calls it
+    status: LayerStatus
+    reason: str = ""  # why it was not judged, or why some of its cases were refused
+    shapes: str = ""  # of its inputs, as in a case's id
+    ops: list[str] = field(default_factory=list)  # those that were judged on it
+    counts: Counts = field(default_factory=Counts)
+
+
+@dataclass
 class Result:
     backend: str
     verdict: Verdict
@@ -153,6 +171,8 @@ class Result:
     adapter_only: str | None = None
     ops: list[OpResult] = field(default_factory=list)
     deviations: list[Deviation] = field(default_factory=list)
+    model: str = ""  # the name of the file given to --model
+    layers: list[LayerResult] = field(default_factory=list)
     spec: str = ""  # what names this backend on the command line
     level: str = "standard"
     seed: int = 0

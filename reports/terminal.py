@@ -8,6 +8,7 @@ from rich.text import Text
 
 from . import claims
 from .finding_text import finding_line, finding_text
+from .layer_table import layer_table
 from .layout import backend_folder
 from .record import Result
 from .text import one_line, visible
@@ -29,6 +30,10 @@ def print_result(result: Result, console: Console, out_dir: str | Path | None = 
     _print(console, _verdict_line(result))
     if result.ops:
         console.print(_op_table(result))
+    if result.model:
+        _print(console, Text(one_line(f"  model {result.model}, {claims.layer_summary(result)}")))
+    if result.layers:
+        console.print(layer_table(result))
     for line in [*_coverage_lines(result), *result.reasons]:
         _print(console, Text("  " + visible(line).replace("\n", "\n    ")))
     _print_findings(result, console, out_dir)
@@ -83,6 +88,7 @@ def _coverage_lines(result: Result) -> list[str]:
         for source in result.coverage
         if source.unmeasured
     ]
+    limits += [f"  {source.path}: {source.note}" for source in result.coverage if source.note]
     return [line, *limits]
 
 
