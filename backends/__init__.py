@@ -2,6 +2,8 @@
 
 from .base import Backend, Unavailable, Unsupported
 from .discovery import load
+from .library import Library
+from .runtimes.onnx_backend import OnnxBackend
 from .shader import Shader
 
-__all__ = ["Backend", "Shader", "Unavailable", "Unsupported", "load"]
+__all__ = ["Backend", "Library", "OnnxBackend", "Shader", "Unavailable", "Unsupported", "load"]

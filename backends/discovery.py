@@ -19,6 +19,11 @@ BUILT_IN = {
     "numpy": ("numpy_backend:NumpyBackend", None),
     "numba": ("numba_backend:NumbaBackend", "numba"),
     "gl": ("gl_backend:GLBackend", "gl"),
+    "torch": ("runtimes.torch_backend:Torch", "torch"),
+    "onnxruntime": ("runtimes.onnxruntime_backend:OnnxRuntime", "onnxruntime"),
+    "onnx-reference": ("runtimes.onnx_reference_backend:OnnxReference", "onnx"),
+    "openvino": ("runtimes.openvino_backend:OpenVino", "openvino"),
+    "jax": ("runtimes.jax_backend:Jax", "jax"),
 }
 
 

@@ -1,0 +1,74 @@
+"""JAX under `jit`, with `vjp` for the gradients. `--set device=gpu` picks a platform."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+# One thread. XLA reads this as its first device starts.
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false")
+
+import jax
+import numpy as np
+from jax import numpy as jnp
+
+from ...reference import ChannelPool, Concat, Profile
+from ...reference.arrays import DTYPES, LAYOUTS, Array, Shape
+from ..base import Backend, Unavailable
+from .jax_ops import OPS, channel_pool, why_not
+
+Function = Callable[..., jax.Array]
+
+
+def _forward(function: Function) -> Callable[["Jax", Array, Any], Array]:
+    return lambda self, x, p: self._run(partial(function, p=p), x)
+
+
+def _backward(function: Function) -> Callable[["Jax", Array, Array, Any], Array]:
+    return lambda self, x, dy, p: self._gradient(partial(function, p=p), x, dy)
+
+
+class Jax(Backend):
+    dtypes = DTYPES
+    layouts = LAYOUTS
+    # A window is reduced in its operand's type, and XLA flushes subnormals.
+    profiles = (Profile("jax", empty_window="unspecified", half_sums="native", subnormals="flush"),)
+    max_cases = 3000  # every shape is compiled
+
+    def __init__(self, device: str = "cpu") -> None:
+        try:
+            self._device = jax.devices(device)[0]
+        except RuntimeError as error:
+            raise Unavailable(f"jax has no device {device}: {error}") from error
+
+    @classmethod
+    def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
+        return why_not(op, p) is None
+
+    def environment(self) -> dict[str, str]:
+        device = f"{self._device.platform} ({self._device.device_kind})"
+        return {"jax": jax.__version__, "device": device}
+
+    channel_pool = _forward(channel_pool)
+
+    def channel_unpool(self, x: Array, y: Array, dy: Array, p: ChannelPool) -> Array:
+        return self._gradient(partial(channel_pool, p=p), x, dy)
+
+    def concat(self, xs: Sequence[Array], p: Concat) -> Array:
+        return self._run(partial(jnp.concatenate, axis=p.axis), xs)
+
+    def concat_backward(self, xs: Sequence[Array], dy: Array, p: Concat) -> Any:
+        return self._gradient(partial(jnp.concatenate, axis=p.axis), tuple(xs), dy)
+
+    def _gradient(self, function: Function, x: Any, dy: Array) -> Any:
+        return self._run(lambda x, dy: jax.vjp(function, x)[1](dy)[0], x, dy)
+
+    def _run(self, function: Function, *arguments: Any) -> Any:
+        # Without x64, JAX narrows float64 and int64 to 32 bits.
+        with jax.enable_x64(True), jax.default_device(self._device):
+            return jax.tree.map(np.array, jax.jit(function)(*arguments))
+
+
+for _op, _function in OPS.items():
+    setattr(Jax, _op, _forward(_function))
+    setattr(Jax, f"{_op}_backward", _backward(_function))

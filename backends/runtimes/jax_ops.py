@@ -1,0 +1,121 @@
+"""Each op as a call to JAX, and what it refuses. All its pooling is `lax.reduce_window`."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jax import numpy as jnp
+
+from ...reference import Broadcast, ChannelPool, Gather, Mask, Pool, Reshape, Scatter, Slice, Trim
+from ...reference.arrays import is_float, spatial_axes, with_sizes
+from .trims import TRIMS, as_slice
+
+_SAME = {"same_upper": "SAME", "same_lower": "SAME_LOWER"}
+
+
+def why_not(op: str, p: Any) -> str | None:
+    """The reason why JAX has no call for this case, if it has none."""
+    if isinstance(p, Pool) and p.ceil_mode:
+        return "reduce_window has no ceil mode"
+    if op == "max_pool_backward" and max(p.dilation) > 1:
+        return "the gradient of a dilated maximum is not implemented"
+    if isinstance(p, Mask) and p.mask is None:
+        return "there is no mask to index with"
+    return None
+
+
+def _reduce(x: jax.Array, reducer: str, *window: Any, **options: Any) -> jax.Array:
+    if reducer == "sum":
+        start, combine = 0.0, lax.add
+    else:
+        start, combine = -math.inf if is_float(x.dtype) else np.iinfo(x.dtype).min, lax.max
+    y: jax.Array = lax.reduce_window(x, np.array(start, x.dtype), combine, *window, **options)
+    return y
+
+
+def _slide(x: jax.Array, reducer: str, p: Pool) -> jax.Array:
+    def on_all_axes(spatial: Sequence[Any], other: Any = 1) -> Sequence[Any]:
+        return with_sizes([other] * x.ndim, spatial_axes(p.layout), spatial)
+
+    padding = _SAME[p.auto_pad] if p.auto_pad else on_all_axes(p.pads, (0, 0))
+    window = (on_all_axes(p.kernel), on_all_axes(p.stride), padding)
+    return _reduce(x, reducer, *window, window_dilation=on_all_axes(p.dilation))
+
+
+def avg_pool(x: jax.Array, p: Pool) -> jax.Array:
+    """JAX has the window sum, and leaves the division to its callers."""
+    if p.count_include_pad:
+        return _slide(x, "sum", p) / math.prod(p.kernel)
+    counts = _slide(jnp.ones(x.shape, jnp.promote_types(x.dtype, jnp.float32)), "sum", p)
+    return (_slide(x, "sum", p) / counts).astype(x.dtype)
+
+
+def max_pool(x: jax.Array, p: Pool) -> jax.Array:
+    return _slide(x, "max", p)
+
+
+def channel_pool(x: jax.Array, p: ChannelPool) -> jax.Array:
+    def on_all_axes(channel: Any, other: Any = 1) -> Sequence[Any]:
+        return with_sizes([other] * x.ndim, [p.channel_axis], [channel])
+
+    padding = on_all_axes((p.pad, p.pad), (0, 0))
+    return _reduce(x, p.reducer, on_all_axes(p.size), on_all_axes(p.stride), padding)
+
+
+def trim(op: str, x: jax.Array, p: Trim) -> jax.Array:
+    kept = as_slice(op, p, x.shape)
+    return lax.slice_in_dim(x, kept.start, kept.stop, axis=p.axis)
+
+
+def strided_slice(x: jax.Array, p: Slice) -> jax.Array:
+    return x[_along(p.axis_in(x.shape), slice(p.start, p.stop, p.step))]
+
+
+def index(x: jax.Array, p: Gather) -> jax.Array:
+    return jnp.take(x, np.array(p.indices, np.int64), p.axis)
+
+
+def unpack_indices(x: jax.Array, p: Scatter) -> jax.Array:
+    places = _along(p.axis_in(x.shape), np.array(p.indices, np.int64))
+    return jnp.zeros(p.output_shape(x.shape), x.dtype).at[places].add(x)
+
+
+def pack_mask(x: jax.Array, p: Mask) -> jax.Array:
+    return x[_along(p.axis_in(x.shape), np.array(p.mask, bool))]
+
+
+def unpack_mask(x: jax.Array, p: Mask) -> jax.Array:
+    places = _along(p.axis_in(x.shape), np.array(p.mask, bool))
+    return jnp.zeros(p.unpacked_shape(x.shape), x.dtype).at[places].set(x)
+
+
+def reshape(x: jax.Array, p: Reshape) -> jax.Array:
+    return jnp.reshape(x, p.shape, order=p.order)
+
+
+def broadcast_to(x: jax.Array, p: Broadcast) -> jax.Array:
+    return jnp.broadcast_to(x, p.shape)
+
+
+def _along(axis: int, key: Any) -> tuple[Any, ...]:
+    return (slice(None),) * axis + (key,)
+
+
+# The ops that take one array, and whose gradient takes that array and dy.
+OPS: dict[str, Callable[..., jax.Array]] = {
+    "avg_pool": avg_pool,
+    "max_pool": max_pool,
+    **{op: partial(trim, op) for op in TRIMS},
+    "strided_slice": strided_slice,
+    "index": index,
+    "pack_indices": index,
+    "unpack_indices": unpack_indices,
+    "pack_mask": pack_mask,
+    "unpack_mask": unpack_mask,
+    "reshape": reshape,
+    "broadcast_to": broadcast_to,
+}

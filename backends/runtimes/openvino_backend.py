@@ -1,0 +1,46 @@
+"""OpenVINO, through its ONNX frontend. `--set device=GPU` picks a device."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+# Importing openvino sends an event unless this is set.
+os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
+
+import openvino
+from onnx import ModelProto
+
+from ...reference.arrays import Array
+from ..base import Unavailable
+from .onnx_backend import ONNX, OnnxBackend
+
+
+class OpenVino(OnnxBackend):
+    # It computes float64 and int64 in 32 bits, and its Python API has no bfloat16 arrays.
+    dtypes = ("float32", "float16", "int32", "int8", "uint8", "bool")
+    profiles = (replace(ONNX, name="openvino"),)
+    max_cases = 3000  # every shape is compiled
+
+    def __init__(self, device: str = "CPU") -> None:
+        self._core, self._device = openvino.Core(), device
+        try:
+            self._device_name = self._core.get_property(device, "FULL_DEVICE_NAME")
+        except RuntimeError as error:
+            available = ", ".join(self._core.available_devices)
+            raise Unavailable(f"openvino has no device {device}, only {available}") from error
+        # By default it may compute float32 in 16 bits, where the hardware has them.
+        self._config: dict[str, Any] = {"EXECUTION_MODE_HINT": "ACCURACY"}
+        if device == "CPU":
+            self._config |= {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+
+    def environment(self) -> dict[str, str]:
+        device = f"{self._device} ({self._device_name})"
+        return {"openvino": openvino.__version__, "device": device} | super().environment()
+
+    def run(self, model: ModelProto, feeds: Mapping[str, Array]) -> Sequence[Any]:
+        network = self._core.read_model(model.SerializeToString())
+        compiled = self._core.compile_model(network, self._device, self._config)
+        # By position: an input that a node passes through takes the output's name.
+        outputs: Sequence[Any] = compiled(list(feeds.values())).to_tuple()
+        return outputs

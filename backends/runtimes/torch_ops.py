@@ -1,0 +1,174 @@
+"""Each op as a call to PyTorch, on tensors with the channels second, and what it refuses."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ...reference import (
+    Adaptive,
+    Broadcast,
+    Gather,
+    Mask,
+    Pool,
+    Reshape,
+    Scatter,
+    Slice,
+    Trim,
+    Unpool,
+)
+from ...reference.arrays import FLOATS, Shape, spatial_size
+from ..base import Unsupported
+from .trims import TRIMS, as_slice
+
+
+def why_not(op: str, p: Any, shapes: Sequence[Shape], dtype: str) -> str | None:
+    """The reason why PyTorch has no call for this case, if it has none."""
+    if isinstance(p, Pool):
+        return _why_no_window(op, p, shapes[0])
+    if isinstance(p, Adaptive | Unpool) and dtype not in FLOATS:
+        return "adaptive pooling and unpooling take floats"
+    if isinstance(p, Slice) and p.step < 0:
+        return "a slice's step is positive"
+    if isinstance(p, Reshape) and p.order != "C":
+        return "reshape is row-major"
+    if isinstance(p, Mask) and p.mask is None:
+        return "there is no mask to index with"
+    return None
+
+
+def _why_no_window(op: str, p: Pool, shape: Shape) -> str | None:
+    if p.auto_pad:
+        return "pooling has no SAME rule"
+    if any(
+        not 0 <= before == after <= k // 2
+        for (before, after), k in zip(p.pads, p.kernel, strict=True)
+    ):
+        return "both sides get one pad, of at most half the kernel"
+    if op in ("avg_pool", "lp_pool") and max(p.dilation) > 1:
+        return "only max pooling is dilated"
+    if op == "lp_pool" and any(map(any, p.pads)):
+        return "Lp pooling has no padding"
+    size = spatial_size(shape, p.layout)
+    if op in ("avg_pool", "lp_pool") and len(size) == 3 and any(map(int.__lt__, size, p.kernel)):
+        return "avg_pool3d checks that the input is as large as the kernel, padded or not"
+    return None
+
+
+def _for_rank(name: str, x: Tensor) -> Callable[..., Tensor]:
+    function: Callable[..., Tensor] = getattr(functional, f"{name}{x.ndim - 2}d")
+    return function
+
+
+def _padding(p: Pool) -> list[int]:
+    return [before for before, _ in p.pads]
+
+
+def avg_pool(x: Tensor, p: Pool) -> Tensor:
+    pool = _for_rank("avg_pool", x)
+    return pool(x, p.kernel, p.stride, _padding(p), p.ceil_mode, p.count_include_pad)
+
+
+def max_pool(x: Tensor, p: Pool, return_indices: bool = False) -> Tensor:
+    pool = partial(_for_rank("max_pool", x), ceil_mode=p.ceil_mode, return_indices=return_indices)
+    return pool(x, p.kernel, p.stride, _padding(p), p.dilation)
+
+
+def max_pool_indices(x: Tensor, p: Pool) -> Tensor:
+    return max_pool(x, p, return_indices=True)[1]
+
+
+def lp_pool(x: Tensor, p: Pool) -> Tensor:
+    # PyTorch documents its sum of powers without the abs, which only an even norm does not need.
+    magnitudes = x.abs() if p.norm % 2 else x
+    kernel = p.kernel[0] if x.ndim == 3 else p.kernel
+    return _for_rank("lp_pool", x)(magnitudes, p.norm, kernel, p.stride, p.ceil_mode)
+
+
+def max_unpool(x: Tensor, indices: Tensor, p: Unpool) -> Tensor:
+    if (indices < 0).any():
+        raise Unsupported("max_unpool takes no index of -1")
+    # The window only serves to check output_size, so any that pools it to x's size will do.
+    growth = [new - old for new, old in zip(p.size, x.shape[2:], strict=True)]
+    kernel, padding = [abs(more) + 1 for more in growth], [max(-more, 0) for more in growth]
+    return _for_rank("max_unpool", x)(x, indices, kernel, [1] * len(kernel), padding, p.size)
+
+
+def adaptive_avg_pool(x: Tensor, p: Adaptive) -> Tensor:
+    return _for_rank("adaptive_avg_pool", x)(x, p.size)
+
+
+def adaptive_max_pool(x: Tensor, p: Adaptive) -> Tensor:
+    return _for_rank("adaptive_max_pool", x)(x, p.size)
+
+
+def trim(op: str, x: Tensor, p: Trim) -> Tensor:
+    kept = as_slice(op, p, x.shape).positions(x.shape)
+    return x.narrow(p.axis, kept.start, len(kept))
+
+
+def strided_slice(x: Tensor, p: Slice) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):  # about an end near the limits of int64
+        return _subscript(x, p.axis_in(x.shape), slice(p.start, p.stop, p.step))
+
+
+def index(x: Tensor, p: Gather) -> Tensor:
+    return _subscript(x, p.axis_in(x.shape), x.new_tensor(p.indices, dtype=torch.int64))
+
+
+def pack_indices(x: Tensor, p: Gather) -> Tensor:
+    return x.index_select(p.axis, _from_the_front(x, p))
+
+
+def unpack_indices(x: Tensor, p: Scatter) -> Tensor:
+    return x.new_zeros(p.output_shape(x.shape)).index_add(p.axis, _from_the_front(x, p), x)
+
+
+def pack_mask(x: Tensor, p: Mask) -> Tensor:
+    return _subscript(x, p.axis_in(x.shape), x.new_tensor(p.mask, dtype=torch.bool))
+
+
+def unpack_mask(x: Tensor, p: Mask) -> Tensor:
+    y = x.new_zeros(p.unpacked_shape(x.shape))
+    y[(slice(None),) * p.axis_in(x.shape) + (x.new_tensor(p.mask, dtype=torch.bool),)] = x
+    return y
+
+
+def reshape(x: Tensor, p: Reshape) -> Tensor:
+    return x.reshape(p.shape)
+
+
+def broadcast_to(x: Tensor, p: Broadcast) -> Tensor:
+    return x.broadcast_to(p.shape)
+
+
+def _subscript(x: Tensor, axis: int, key: slice | Tensor) -> Tensor:
+    return x[(slice(None),) * axis + (key,)]
+
+
+def _from_the_front(x: Tensor, p: Gather | Scatter) -> Tensor:
+    """index_select and index_add take no negative index."""
+    return x.new_tensor(p.positions(x.shape).tolist(), dtype=torch.int64)
+
+
+# The ops that take one tensor and have a gradient.
+OPS: dict[str, Callable[..., Tensor]] = {
+    "avg_pool": avg_pool,
+    "max_pool": max_pool,
+    "lp_pool": lp_pool,
+    "adaptive_avg_pool": adaptive_avg_pool,
+    "adaptive_max_pool": adaptive_max_pool,
+    **{op: partial(trim, op) for op in TRIMS},
+    "strided_slice": strided_slice,
+    "index": index,
+    "pack_indices": pack_indices,
+    "unpack_indices": unpack_indices,
+    "pack_mask": pack_mask,
+    "unpack_mask": unpack_mask,
+    "reshape": reshape,
+    "broadcast_to": broadcast_to,
+}
