@@ -16,7 +16,7 @@ from .generators.reshaping import Broadcasting, Reshaping
 from .generators.resizing import Adapting, Unpooling
 from .generators.selections import Gathering, Masking, Reindexing, Scattering
 from .generators.slices import Joining, Slicing, Trimming
-from .generators.sliding import Sliding
+from .generators.sliding import Sliding, SlidingMax
 from .slips import AXIS, DIVISOR, GEOMETRY, Slip
 
 Expect = Callable[..., Expected | tuple[Expected, ...]]
@@ -67,14 +67,14 @@ def _name(expect: Expect) -> str:
 
 
 def _sliding_ops() -> Iterator[Op]:
-    family = Sliding()
+    family = SlidingMax()
     average = _forward(sums.expect_avg_pool, Sliding(grid=True), MEAN, *DIVISOR, *GEOMETRY)
     yield from _with_backward(average, sums.expect_avg_pool_backward, *slips.AVERAGE_GRADIENT)
     mistakes = (*slips.MAXIMUM, *slips.ZERO_PADDING, *GEOMETRY)
     maximum = _forward(maxima.expect_max_pool, family, MAX, *mistakes)
     yield from _with_backward(maximum, maxima.expect_max_pool_backward, *slips.MAXIMUM_GRADIENT)
     yield _forward(maxima.expect_max_pool_indices, family, MAX, *GEOMETRY)
-    l2 = _forward(norms.expect_l2_pool, family, ROOT_MEAN_SQUARE, *DIVISOR, *GEOMETRY)
+    l2 = _forward(norms.expect_l2_pool, Sliding(), ROOT_MEAN_SQUARE, *DIVISOR, *GEOMETRY)
     yield from _with_backward(l2, norms.expect_l2_pool_backward)
     # Every float type holds these norms exactly.
     family = Sliding(norms=(2, 1, 3, 4, 1.5, 2.5, 1, 3, 7))

@@ -140,7 +140,11 @@ class Unpooling(_Resizing[Unpool]):
     def settle(self, arrays: list[Array], p: Unpool) -> list[Array]:
         """Indices in range, and equal values for equal indices."""
         x, indices, *rest = arrays
-        indices = (indices + 1) % (math.prod(p.size) + 1) - 1
+        cells = math.prod(p.size)
+        # Only one case in four skips, since most runtimes refuse an index of -1.
+        lowest = -1 if indices.flat[0] // 256 % 4 == 0 else 0
+        wrapped = (indices - lowest) % (cells - lowest) + lowest
+        indices = np.where((indices >= -1) & (indices < cells), indices, wrapped)
         x = x.copy()
         x[indices >= 0] = max_unpool(x, indices, p)[cells_of(x, indices, p)]
         return [x, indices, *rest]

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import ClassVar
 
-from ...reference import InvalidParameter, Pool
-from ...reference.arrays import spatial_axes
+import numpy as np
+
+from ...reference import InvalidParameter, Pool, max_pool
+from ...reference.arrays import Array, spatial_axes, spatial_size
 from ...reference.geometry import Axis, slide, span
 from ...reference.profiles import PROFILES
 from . import planes
@@ -155,6 +157,24 @@ class Sliding(Family[Pool]):
             yield partial(_with_channels, channels)
         if deep and self._grid:
             yield from _genix_grid()
+
+
+class SlidingMax(Sliding):
+    """A maximum has a starting value and an index, and either may be too narrow."""
+
+    traits: ClassVar = {
+        **Sliding.traits,
+        "large_plane": "a plane of more than 127 cells",
+        "neg_inf_window": "a window whose real cells are all -inf",
+    }
+
+    def traits_of(self, p: Pool, shapes: Shapes) -> Mapping[str, object]:
+        cells = math.prod(spatial_size(shapes[0], p.layout))
+        return {**super().traits_of(p, shapes), "large_plane": cells > 127}
+
+    def array_traits(self, arrays: list[Array], p: Pool) -> Mapping[str, object]:
+        higher = (arrays[0] != -np.inf).view(np.int8)
+        return {"neg_inf_window": not higher.all() and (max_pool(higher, p) == 0).any()}
 
 
 def axis_traits(axes: tuple[Axis, ...], ceil_mode: bool) -> dict[str, bool]:
