@@ -71,6 +71,13 @@ def certify(session: nox.Session) -> None:
 
 
 @task
+def bench(session: nox.Session) -> None:
+    """Time numba and numpy beside torch and onnxruntime, or: nox -s bench -- BACKEND"""
+    install_checkout(session, "bench")
+    run_as_user(session, "-m", "poolcert.conformance", "bench", *session.posargs)
+
+
+@task
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments go to pytest: nox -s tests -- -k shader"""
     install_checkout(session, "tests")

@@ -112,11 +112,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--seconds", type=float, default=0.3, help="for each timing (default: %(default)s)")
     add("--out", default="poolcert-report", metavar="DIR", help="default: %(default)s")
 
+    export = command("export", "write cases with their right answers, as .npy and ONNX files")
+    export.add_argument("--out", required=True, metavar="DIR")
+    _add_selection(export, level=None)
+
     command("list", "show the backends, ops, profiles and traits")
     return parser
 
 
-def _add_selection(parser: argparse.ArgumentParser) -> None:
+def _add_selection(parser: argparse.ArgumentParser, level: str | None = "standard") -> None:
     add = parser.add_argument
     for flag, example in (
         ("op", "avg_pool_backward"),
@@ -125,7 +129,8 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
         ("profile", "caffe"),
     ):
         add(f"--{flag}", action="append", metavar="NAME", help=f"only this {flag}, as in {example}")
-    add("--level", default="standard", metavar="|".join(LEVELS), help="default: %(default)s")
+    default = level or f"the first {commands.EXPORTED_CASES:,} cases of quick"
+    add("--level", default=level, metavar="|".join(LEVELS), help=f"default: {default}")
     add("--max-cases", type=int, metavar="N", help="at most this many cases in all")
     add("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .engine import Progress
 
 DEFAULT_BACKENDS = ("numpy", "numba", "gl")
+EXPORTED_CASES = 1_000  # without --level and --max-cases
 
 
 def run_certify(args: argparse.Namespace) -> int:
@@ -116,6 +117,17 @@ def run_bench(args: argparse.Namespace) -> int:
     page = write_benchmark(benchmark, args.out)
     console.print(f"Report: {page.absolute()}", markup=False, soft_wrap=True)
     return 1 if benchmark.failures() else 0
+
+
+def run_export(args: argparse.Namespace) -> int:
+    from .export.command import MANIFEST, export
+
+    unbounded = args.level is None and args.max_cases is None
+    limit = EXPORTED_CASES if unbounded else args.max_cases
+    settings = Settings(_filters(args), args.level or "quick", limit, args.seed)
+    print(export(settings, Path(args.out)))
+    print(f"Manifest: {Path(args.out, MANIFEST).absolute()}")
+    return 0
 
 
 def run_list(args: argparse.Namespace) -> int:

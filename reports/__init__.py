@@ -3,6 +3,7 @@
 record         the result of certifying one backend
 store          write_result, read_results, check_out_dir, ReportError
 pages          write_site
+benchmark      the record of a benchmark; benchmark_page and benchmark_terminal show it
 terminal       print_result
 finding_text   finding_text
 totals         branch_totals

@@ -13,6 +13,8 @@ JUNIT = "junit.xml"
 LCOV = "lcov.info"
 COBERTURA = "cobertura.xml"
 COVERAGE_DATA = "python.coverage"
+BENCHMARK = "benchmark"  # a folder beside those of the backends
+TIMINGS = "timings.json"
 
 FIXED_NAMES = (INDEX, RESULT, HEAT_MAPS, BADGE, JUNIT, LCOV, COBERTURA, COVERAGE_DATA)
 VARYING_NAMES = re.compile(r"findings/\d+\.py|source/[^/]+\.html")
@@ -27,7 +29,7 @@ def backend_folder(out_dir: str | Path, backend: str) -> Path:
 
 def folder_name(backend: str) -> str:
     """The backend's own name, if every file system can hold it."""
-    reserved = backend.lower() in (INDEX, MANIFEST) or _DEVICES.fullmatch(backend)
+    reserved = backend.lower() in (INDEX, MANIFEST, BENCHMARK) or _DEVICES.fullmatch(backend)
     return backend if _PLAIN.fullmatch(backend) and not reserved else _slug(backend)
 
 

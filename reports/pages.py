@@ -6,12 +6,12 @@ from pathlib import Path
 from . import layout
 from .badge import badge
 from .coverage_formats import cobertura, coverage_data, lcov
-from .folder import replace_files
+from .folder import owned_files, replace_files
 from .junit import junit
 from .listing import listing
 from .record import OpResult, Result
 from .rendering import render
-from .store import check_out_dir, record_files
+from .store import check_out_dir, read_results, record_files
 from .text import visible
 from .totals import branch_totals
 
@@ -22,8 +22,15 @@ def write_site(results: Iterable[Result], out_dir: str | Path) -> Path:
     check_out_dir(out_dir, [result.backend for result in results])
     for result in results:
         replace_files(layout.backend_folder(out_dir, result.backend), _backend_files(result))
-    replace_files(Path(out_dir), {layout.INDEX: _index(results)})
-    return Path(out_dir) / layout.INDEX
+    return _write_index(results, Path(out_dir))
+
+
+def refresh_index(out_dir: str | Path) -> Path:
+    """Write the index again, for whatever the folder holds."""
+    folder = Path(out_dir)
+    return _write_index(
+        read_results(folder) if any(folder.glob(f"*/{layout.RESULT}")) else [], folder
+    )
 
 
 def _backend_files(result: Result) -> dict[str, bytes]:
@@ -63,9 +70,12 @@ def _heat_map(op: OpResult) -> dict[str, object]:
     return {"traits": [visible(trait) for trait in op.traits], "pairs": pairs}
 
 
-def _index(results: list[Result]) -> bytes:
+def _write_index(results: list[Result], folder: Path) -> Path:
     table: dict[str, dict[str, OpResult]] = {}
     for result in results:
         for op in result.ops:
             table.setdefault(op.op, {})[result.backend] = op
-    return render("index.html", results=results, table=table)
+    timed = layout.INDEX in owned_files(folder / layout.BENCHMARK)
+    page = render("index.html", results=results, table=table, timed=timed)
+    replace_files(folder, {layout.INDEX: page})
+    return folder / layout.INDEX
