@@ -97,9 +97,9 @@ def _remove(folder: Path, name: str) -> None:
     path = folder / name
     if path.is_file():
         path.unlink()
-    if path.parent != folder:
-        with suppress(OSError):  # other files are still in it
-            path.parent.rmdir()
+    with suppress(OSError):  # other files are still in it
+        for parent in Path(name).parents[:-1]:
+            (folder / parent).rmdir()
 
 
 def _in_the_way(path: Path) -> ReportError:
