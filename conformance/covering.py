@@ -55,7 +55,7 @@ def _offspring(sampler: Sampler, parents: list[list[Case]], tries: int) -> Itera
     for _ in range(tries):
         genes = [dice.pick(cases).knobs() for cases in parents]
         # Geometry holds together best when it comes from one parent.
-        main, mixing = dice.pick(genes), dice.pick((0.0, 0.3, 1.0))
+        main, mixing = dice.pick(genes), dice.pick((0.0, 0.3, 0.5, 1.0))
         geometry = parents[0][0].family.floors
         knobs = {
             name: (main if name in geometry and not dice.chance(mixing) else dice.pick(genes))[name]

@@ -188,7 +188,7 @@ class Run:
 
     def _name_suspects(self, counter: Counter) -> None:
         def suspect_of(worker: Worker, cause: Cause) -> str:
-            return suspect(worker, cause, self._sweep.ledgers[cause.case.op].passing)
+            return suspect(worker, cause, self._sweep.ledgers[cause.case.op])
 
         causes = [cause for some in self._conclusion.causes.values() for cause in some]
         causes = [cause for cause in causes if counter.working and cause.kind not in FATAL]

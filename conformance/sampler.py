@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .case import Case, View
-from .generators.family import Dice, Knobs
-from .mutation import with_integer
+from .generators.family import Dice, Family, Knobs
+from .mutation import filled, with_integer
 from .ops import OPS
 from .scope import Scope, build
 from .traits import VIEWS
@@ -14,7 +14,8 @@ from .values import PATTERNS
 
 _ANCHORS = 48
 _ANCHOR_DRAWS = 4_000
-_LAST_RESORT_DRAWS = 40_000
+_LAST_RESORT_DRAWS = 16_000
+_USUAL_SIZES = (1, 2, 3, 4, 7, 8, 16, 32, 64)
 _MAX_WORK = 60_000
 # A scope with no small case in it, such as one fixed layer, still gets cases.
 _LAST_RESORT_WORK = 30_000_000
@@ -50,8 +51,8 @@ def find_anchors(scope: Scope, op: str, dice: Dice) -> list[Case]:
         ):
             break
         knobs = draw_knobs(scope, op, dice)
-        for _ in range(dice.between(1, 6) if attempt > 200 and attempt % 2 else 0):
-            knobs = with_integer(knobs, OPS[op].family, dice.pick(hints), dice)
+        if attempt % 2 and attempt > 100 * (len(anchors) + 2):
+            knobs = _hinted(knobs, OPS[op].family, hints, dice)
         case = build(op, knobs)
         limit = _MAX_WORK if attempt < _ANCHOR_DRAWS else _LAST_RESORT_WORK
         if case is None or case.work > limit or not scope.allows(case):
@@ -63,23 +64,37 @@ def find_anchors(scope: Scope, op: str, dice: Dice) -> list[Case]:
     return anchors
 
 
-def _integers_in_supports(scope: Scope) -> list[int]:
-    """The numbers that `supports` is likely to ask for."""
+def _hinted(knobs: Knobs, family: Family[Any], hints: Sequence[int], dice: Dice) -> Knobs:
+    """With numbers that `supports` is likely to ask for."""
+    if dice.chance(0.3):
+        for _ in range(dice.between(1, 6)):
+            knobs = with_integer(knobs, family, dice.pick((*hints, *_USUAL_SIZES)), dice)
+        return knobs
+    for name, floor in family.floors.items():
+        if dice.chance(0.7):
+            knobs = filled(knobs, name, dice.pick(hints) if dice.chance(0.6) else floor)
+    return knobs
 
-    def flatten(value: Any) -> Iterator[int]:
-        if inspect.iscode(value):
-            for name in value.co_names:
-                yield from flatten(names.get(name))
-            yield from flatten(value.co_consts)
+
+def _integers_in_supports(scope: Scope) -> list[int]:
+    """Those in its code, and in the constants and functions that it names."""
+
+    def flatten(value: Any, names: dict[str, Any], depth: int) -> Iterator[int]:
+        if inspect.isfunction(value := getattr(value, "__func__", value)) and depth:
+            enclosed = inspect.getclosurevars(value).nonlocals
+            yield from flatten(value.__code__, {**value.__globals__, **enclosed}, depth - 1)
+        elif inspect.iscode(value):
+            for name in (*value.co_names, *value.co_freevars):
+                yield from flatten(members.get(name, names.get(name)), names, depth)
+            yield from flatten(value.co_consts, names, depth)
         elif isinstance(value, tuple | list | set | frozenset):
             for item in value:
-                yield from flatten(item)
-        elif type(value) is int and 0 <= value <= 4096:
+                yield from flatten(item, names, depth)
+        elif type(value) is int and 1 < value <= 4096:
             yield value
 
-    supports = scope.backend.supports
-    names = {**getattr(supports, "__globals__", {}), **dict(inspect.getmembers(scope.backend))}
-    return sorted({1, 2, 4, 8, 16, *flatten(getattr(supports, "__code__", None))})
+    members = dict(inspect.getmembers(scope.backend))
+    return sorted(set(flatten(scope.backend.supports, {}, depth=3))) or list(_USUAL_SIZES)
 
 
 class Sampler:

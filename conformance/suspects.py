@@ -1,8 +1,11 @@
-"""The branch of the backend's source that the failing cases take and the passing ones do not."""
+"""The branch of the backend's source that the failing cases take and few passing ones do."""
 
+from collections import Counter
 from collections.abc import Sequence
+from types import SimpleNamespace
 
 from .case import Case
+from .ledger import Ledger
 from .probes.model import Site
 from .session import Session
 from .triage import Cause
@@ -13,32 +16,41 @@ _LEAST_FAILING = 3
 _LEAST_PASSING = 50
 
 
-def suspect(worker: Worker, cause: Cause, passing: Sequence[Case]) -> str:
+def suspect(worker: Worker, cause: Cause, ledger: Ledger) -> str:
     """A sentence that states what was seen, or nothing. `worker` runs instrumented code."""
-    failing = sorted((one.case for one in cause.members), key=lambda case: case.work)
+    failing, passing = sorted((one.case for one in cause.members), key=_work), ledger.passing
     if cause.history or len(failing) < _LEAST_FAILING or len(passing) < _LEAST_PASSING:
         return ""
     examined = [cause.case, *failing[:: len(failing) // _FAILING + 1]]
     try:
-        sites = worker.call(_only_failing, examined, passing)
+        passes = worker.call(_passes_through_common_branches, examined, passing)
     except Died:
         return ""
-    if not sites:
-        return ""
     # Of nested conditions, the last is the nearest to the code that they guard.
-    path, line, _, label = max(sites)
+    site = min(sorted(passes, reverse=True), key=passes.__getitem__, default=None)
+    # Some cases pass through a faulty branch, because their values hide the fault. Most must not.
+    if site is None or passes[site] / len(passing) * ledger.counts.passed > len(failing):
+        return ""
+    path, line, _, label = site
     return (
         f"{path}, line {line}: {label} in all {len(examined)} failing cases that were traced, "
-        f"and in none of {len(passing)} passing ones"
+        f"and in {passes[site] or 'none'} of {len(passing)} passing ones"
     )
 
 
-def _only_failing(session: Session, failing: Sequence[Case], passing: Sequence[Case]) -> set[Site]:
-    def branches(cases: Sequence[Case]) -> set[Site]:
-        for index, case in enumerate(cases):
-            session.run(case, index)
-            session.meter.end_case(case)
+def _work(case: Case) -> int:
+    return case.work
+
+
+def _passes_through_common_branches(
+    session: Session, failing: Sequence[Case], passing: Sequence[Case]
+) -> dict[Site, int]:
+    def branches(case: Case) -> set[Site]:
+        session.run(case, 0)
+        session.meter.end_case(SimpleNamespace(id=""))
         return set(session.meter.drain().witnesses)
 
-    branches(failing[:1])  # whatever loading the backend counts is drained with this
-    return set.intersection(*(branches([case]) for case in failing)) - branches(passing)
+    branches(failing[0])  # whatever loading the backend counts is drained with this
+    common = set.intersection(*map(branches, failing))
+    passes = Counter(site for case in passing for site in branches(case))
+    return {site: passes[site] for site in common}

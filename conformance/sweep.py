@@ -163,8 +163,9 @@ class Sweep:
         for (op, status), cases in groups.items():
             self.ledgers[op].add(status, cases)
             counts = self.ledgers[op].counts
-            if counts.failed >= _HOPELESS_AFTER and counts.passed * 50 < counts.failed:
-                self.stopped.setdefault(op, "almost every case failed")
+            # The more that pass, the longer it goes on: a second cause may show among those.
+            if counts.failed >= _HOPELESS_AFTER + counts.passed * 4:
+                self.stopped.setdefault(op, "most cases failed")
             if counts.unsupported >= _HOPELESS_AFTER * 3 and not counts.judged:
                 self.stopped.setdefault(op, "every case was refused")
         self._on_progress(self.counts.judged)

@@ -214,7 +214,8 @@ def _has_empty_window(axis: Axis) -> bool:
 
 
 def _is_whole_axis(axis: Axis) -> bool:
-    return axis.kernel == axis.size and axis.outputs == 1 and axis.before == axis.after == 0
+    plain = axis.dilation == axis.outputs == 1 and axis.before == axis.after == 0
+    return plain and axis.kernel == axis.size
 
 
 def _draw_window(dice: Dice, rank: int) -> Knobs:
@@ -227,6 +228,8 @@ def _draw_window(dice: Dice, rank: int) -> Knobs:
         return lambda _: dice.between(5, large) if dice.chance(0.2 / rank) else dice.pick(small)
 
     kernel = per_axis(rarely_large((1, 2, 2, 2, 3, 3, 3, 4), 7 if dice.chance(0.5) else 16))
+    if dice.chance(0.05 if rank == 1 else 0.005):
+        kernel = replaced(kernel, -1, dice.between(17, 140))
     stride = kernel if dice.chance(0.15) else per_axis(rarely_large((1, 1, 1, 2, 2, 2, 3, 4), 7))
     dilation = per_axis(lambda _: dice.pick((1, 2, 2, 3, 4))) if dice.chance(0.27) else (1,) * rank
     reach = tuple(map(span, kernel, dilation))
