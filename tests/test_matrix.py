@@ -1,0 +1,114 @@
+"""The case matrix: its budgets, its trait pairs, its ladder, and narrow backends."""
+
+import itertools
+from collections import defaultdict
+
+import pytest
+
+from poolcert.backends import Backend
+from poolcert.backends.numpy_backend import NumpyBackend
+from poolcert.conformance.generators.family import Dice
+from poolcert.conformance.levels import LEVELS
+from poolcert.conformance.matrix import Matrix, Part
+from poolcert.conformance.ops import OPS
+from poolcert.conformance.sampler import Sampler, find_anchors
+from poolcert.conformance.scope import Scope
+
+
+def backend(op="avg_pool", condition=lambda p, shape: True, **attributes):
+    supports = classmethod(lambda cls, op, p, shapes, dtype: condition(p, shapes[0]))
+    return type("Some", (Backend,), {op: print, "supports": supports, **attributes})
+
+
+def matrix(cls, op="avg_pool", level="standard", seed=0):
+    return Matrix(Scope(cls), op, LEVELS[level], seed)
+
+
+def all_of(kind, matrix):
+    survey = matrix.survey()
+    parts = (Part(kind, number) for number in range(survey.finite_parts[kind]))
+    return [case for part in parts for case in matrix.part(part, survey.anchors)]
+
+
+def combinations(cases, order):
+    return {some for case in cases for some in itertools.combinations(sorted(case.traits), order)}
+
+
+def test_the_standard_budgets():
+    standard = LEVELS["standard"]
+
+    assert sum(standard.budgets(list(OPS), None).values()) >= 50_000
+    assert all(standard.budgets([op], None)[op] >= 10_000 for op in OPS)
+    assert sum(standard.budgets(list(OPS), 100).values()) == 100
+    assert min(standard.budgets(list(OPS), 100).values()) >= 1
+
+
+def test_a_seed_fixes_the_cases():
+    def ids(seed):
+        cases = matrix(NumpyBackend, "index", "quick", seed).cases()
+        return [case.id for case in itertools.islice(cases, 400, 600)]
+
+    assert ids(1) == ids(1) != ids(2)
+
+
+@pytest.mark.parametrize("op", ["max_pool", "index_backward"])
+def test_every_feasible_pair_of_traits_occurs_and_nearly_all_come_first(op):
+    scope = Scope(NumpyBackend)
+    sampler = Sampler(scope, op, find_anchors(scope, op, Dice("other")), Dice("more"))
+    feasible = combinations((sampler.next() for _ in range(6000)), 2)
+
+    cases = matrix(NumpyBackend, op).cases()
+    late = feasible - combinations(itertools.islice(cases, 500), 2)
+
+    assert len(late) < len(feasible) / 200
+    for case in itertools.islice(
+        cases, LEVELS["standard"].budgets(list(OPS), None)[op] * 4 // 5 - 500
+    ):
+        late -= combinations([case], 2) if late else set()
+    assert late == set()
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        lambda p, shape: not p.ceil_mode and not any(map(any, p.pads)) and p.dilation == (1, 1),
+        lambda p, shape: p.kernel == (7, 7) and p.stride == (3, 3) and shape[1] % 32 == 0,
+        lambda p, shape: shape[2:] == (224, 224) and shape[0] == 1 and p.kernel == (2, 2),
+    ],
+)
+def test_a_narrow_backend_gets_varied_cases_inside_its_scope(condition):
+    narrow = matrix(backend(condition=condition))
+    anchors = find_anchors(narrow.scope, "avg_pool", Dice())
+    cases = [case for n in range(3) for case in narrow.part(Part("random", n), anchors)]
+
+    assert all(condition(case.p, case.shapes[0]) for case in cases)
+    assert len({(case.p, case.shapes) for case in cases}) > 100
+
+
+def test_the_ladder_has_every_rung_of_every_dimension():
+    sizes = defaultdict(set)
+    for case in all_of("ladder", matrix(backend())):
+        for name, size in zip("BCHWK", (*case.shapes[0], case.p.kernel[1]), strict=True):
+            sizes[name].add(size)
+        sizes["BC"].add(case.shapes[0][0] * case.shapes[0][1] * (min(case.shapes[0][:2]) > 200))
+
+    rungs = {2**power + step for power in range(3, 17) for step in (-1, 0, 1)}
+    assert all(rungs <= sizes[name] for name in "BCHWK")
+    assert max(sizes["BC"]) > 2**16
+
+
+def test_deep_has_the_whole_genix_grid():
+    layouts = ("BWHC", "BHWC", "BCHW")
+    scope = Scope(backend(layouts=layouts, profiles=("canonical", "genix")))
+    base = find_anchors(scope, "avg_pool", Dice())[0].knobs()
+    grid = set()
+    for variation in list(OPS["avg_pool"].family.enumerated(deep=True))[-18_225:]:
+        case = scope.admit("avg_pool", next(iter(variation(base))))
+        knobs = case.knobs()
+        assert (knobs["size"], knobs["channels"], case.p.profile.name) == ((11, 13), 2, "genix")
+        assert case.p.ceil_mode
+        assert case.p.count_include_pad
+        grid.add((case.p, case.shapes))
+
+    assert len(grid) == 18_225
+    assert OPS["avg_pool_backward"].family is OPS["avg_pool"].family
