@@ -1,16 +1,15 @@
 """A GLSL compute shader that runs on numpy arrays."""
 
-import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from . import hooks
 from .gl_runtime.context import current_device
 from .gl_runtime.defines import Defines, spell_defines
 from .gl_runtime.program import program_for
 from .gl_runtime.source import Source, Variant, source_for
-
-Location = str | os.PathLike[str]
+from .paths import Location, locate, locate_all
 
 
 class Shader:
@@ -29,14 +28,10 @@ class Shader:
         defines: Defines | None = None,
         include_dirs: Location | Iterable[Location] | None = None,
     ) -> None:
-        caller = os.path.dirname(sys._getframe(1).f_code.co_filename)
-        if isinstance(include_dirs, str | os.PathLike):
-            include_dirs = [include_dirs]
-        self.variant = Variant(
-            _locate(path, caller),
-            spell_defines(defines or ()),
-            tuple(_locate(folder, caller) for folder in include_dirs or ()),
-        )
+        caller = sys._getframe(1).f_code.co_filename
+        file, folders = locate(path, caller), locate_all(include_dirs or (), caller)
+        self.variant = Variant(file, spell_defines(defines or ()), folders)
+        hooks.kernels.add(hooks.Kernel(caller, "glsl", (file,), folders))
         self._source: Source | None = None
 
     def __repr__(self) -> str:
@@ -55,14 +50,9 @@ class Shader:
         `uniforms`. A uniform that is left out has its initial value, whatever ran before.
         """
         with current_device() as device:
+            probe = hooks.shader_probe
+            if probe and probe.dispatch(self.variant, device, buffers, groups, uniforms or {}):
+                return
             if self._source is None:
                 self._source = source_for(self.variant, device.extensions)
             program_for(self._source, device).dispatch(buffers, groups, uniforms or {})
-
-
-def _locate(path: Location, caller: str) -> str:
-    candidates = [os.path.abspath(os.path.join(folder, path)) for folder in (caller, "")]
-    for candidate in candidates:
-        if os.path.exists(candidate):
-            return candidate
-    raise FileNotFoundError(f"no such file or folder: {' or '.join(dict.fromkeys(candidates))}")

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pcpp  # type: ignore[import-untyped]
 
@@ -18,28 +18,47 @@ _IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
 _ONE_TOKEN = re.compile(r"\w\w|[-+*/%<>=!&|^]{2}")
 
 
-def preprocess(variant: Variant, extensions: frozenset[str]) -> Source:
+class Piece(NamedTuple):
+    """A token of the preprocessed text, or of a file."""
+
+    offset: int  # in its line of the preprocessed text; 0 in a file
+    text: str
+    written_at: int  # where the file, or the macro that it came from, spells it
+    macros: tuple[str, ...] = ()  # those that it was expanded from
+
+
+class Expansion(NamedTuple):
+    """A source, and the way back from its tokens to what the author wrote."""
+
+    source: Source
+    pieces: list[list[Piece]]  # for each line of the source
+    written: dict[Origin, list[Piece]]
+
+
+def preprocess(variant: Variant, extensions: frozenset[str]) -> Expansion:
     """`extensions` are the device's, each of which GLSL defines as a macro."""
     preprocessor = _Preprocessor(variant, extensions)
     with preprocessor.on_file_open(False, variant.path) as file:
         preprocessor.parse(file.read(), variant.path)
     lines = list(_lines(iter(preprocessor.token, None)))
     if not preprocessor.has_version:
-        lines.insert(0, (Origin(variant.path, 1), _DEFAULT_VERSION))
+        lines.insert(0, (Origin(variant.path, 1), [Piece(0, _DEFAULT_VERSION, 0)]))
 
     written = [*preprocessor.texts.values(), *(text for _, text in variant.defines)]
-    return Source(
-        text="".join(f"{text}\n" for _, text in lines),
+    source = Source(
+        text="".join(f"{_text(pieces)}\n" for _, pieces in lines),
         origins=tuple(origin for origin, _ in lines),
         files=tuple(preprocessor.texts),
         names=frozenset(_IDENTIFIER.findall(_COMMENT.sub(" ", "\n".join(written)))),
     )
+    return Expansion(source, [pieces for _, pieces in lines], preprocessor.written)
 
 
 class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
     def __init__(self, variant: Variant, extensions: frozenset[str]) -> None:
         super().__init__()
         self.texts: dict[str, str] = {}
+        self.written: dict[Origin, list[Piece]] = {}
         self.has_version = False
         self.extensions = extensions
         self.rewrite_paths: list[object] = []  # origins stay absolute
@@ -51,13 +70,16 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
 
     def group_lines(self, text: str, path: str) -> Iterator[list[Any]]:
         # pcpp reads 0.5f as 0 . 5 f, and would expand a macro or a parameter that is named f.
+        written: dict[Origin, list[Piece]] = {}
         for tokens in super().group_lines(text, path):
             for index, token in enumerate(tokens):
                 before = [other.type for other in tokens[max(index - 2, 0) : index]]
                 in_number = before[-1:] == ["CPP_INTEGER"] or before == ["CPP_INTEGER", "CPP_DOT"]
                 if token.type == "CPP_ID" and in_number:
                     token.type = "CPP_FLOAT"
+                written.setdefault(_at(token), []).append(Piece(0, token.value, token.lexpos))
             yield tokens
+        self.written |= written
 
     def on_file_open(self, is_system_include: bool, path: str) -> io.StringIO:
         if self.include_depth > _DEEPEST_INCLUDE:
@@ -93,30 +115,41 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             self.define("GL_FRAGMENT_PRECISION_HIGH 1")
 
 
-def _lines(tokens: Iterable[Any]) -> Iterator[tuple[Origin, str]]:
+def _lines(tokens: Iterable[Any]) -> Iterator[tuple[Origin, list[Piece]]]:
     """Each line that holds code. A macro's expansion stands on the line that uses it."""
     line: list[Any] = []
     for token in tokens:
         blank = not token.value.strip()
         moved = bool(line) and not blank and line[0].value != "#" and _at(token) != _at(line[0])
         if line and (moved or token.value == "\n"):
-            yield _at(line[0]), _join(line)
+            yield _at(line[0]), _pieces(line)
             line = []
         if line or not blank:
             line.append(token)
     if line:
-        yield _at(line[0]), _join(line)
+        yield _at(line[0]), _pieces(line)
 
 
 def _at(token: Any) -> Origin:
     return Origin(token.source, token.lineno)
 
 
-def _join(tokens: list[Any]) -> str:
-    text, end = "", None
+def _pieces(tokens: list[Any]) -> list[Piece]:
+    """The tokens that are not blank, each with its place in the line."""
+    pieces, text, end = [], "", None
     for token in tokens:
         # With PAD defined as -1, a-PAD must not become a--1.
         if token.lexpos != end and _ONE_TOKEN.fullmatch(text[-1:] + token.value[:1]):
             text += " "
+        if token.value.strip():
+            macros = tuple(getattr(token, "expanded_from", ()))
+            pieces.append(Piece(len(text), token.value, token.lexpos, macros))
         text, end = text + token.value, token.lexpos + len(token.value)
-    return text.rstrip()
+    return pieces
+
+
+def _text(pieces: list[Piece]) -> str:
+    text = ""
+    for piece in pieces:
+        text = text.ljust(piece.offset) + piece.text
+    return text

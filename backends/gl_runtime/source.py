@@ -1,9 +1,10 @@
 """A shader's text as the driver gets it, and where each line came from."""
 
-import os
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
+
+from ..paths import stamps
 
 
 class Variant(NamedTuple):
@@ -35,25 +36,18 @@ class Source:
 def source_for(variant: Variant, extensions: frozenset[str]) -> Source:
     """The source of a variant, preprocessed again only if one of its files has changed."""
     cached = _slot(variant, extensions)
-    for stamps, source in cached.items():
-        if stamps == _stamps(source):
+    for stamp, source in cached.items():
+        if stamp == stamps(source.files):
             return source
 
     from .preprocessor import preprocess  # pcpp is optional
 
-    source = preprocess(variant, extensions)
+    source = preprocess(variant, extensions).source
     cached.clear()
-    cached[_stamps(source)] = source
+    cached[stamps(source.files)] = source
     return source
 
 
 @lru_cache(maxsize=1024)
 def _slot(variant: Variant, extensions: frozenset[str]) -> dict[object, Source]:
     return {}
-
-
-def _stamps(source: Source) -> object:
-    try:
-        return tuple((stat.st_mtime_ns, stat.st_size) for stat in map(os.stat, source.files))
-    except OSError:
-        return object()  # equal to no other

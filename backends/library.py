@@ -1,0 +1,92 @@
+"""C, C++ or Fortran, built and loaded as ctypes functions."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from . import hooks
+from .native_runtime.errors import LibraryError
+from .native_runtime.recipe import Flags, Recipe
+from .native_runtime.signatures import packed, unpacked
+from .paths import Location
+
+
+class Library:
+    """Builds `sources` in the order given. Each function is an attribute, as in ctypes.CDLL.
+
+    A relative path, in `flags` too, is looked for beside the calling file, then in the working
+    directory. Builds are cached by content, so a Library is cheap to make anywhere.
+    """
+
+    def __init__(self, sources: Location | Iterable[Location], flags: Flags | None = None) -> None:
+        caller = sys._getframe(1).f_code.co_filename
+        self._load(Recipe.of(sources, flags or (), caller), caller)
+
+    def __repr__(self) -> str:
+        return f"Library({list(self._recipe.sources)}, flags={list(self._recipe.flags)})"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name.endswith("__"):
+            raise AttributeError(name)
+        return self[name]
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._functions:
+            try:
+                function = self._loaded[name]
+            except AttributeError:
+                raise AttributeError(self._why_missing(name)) from None
+            function._origin = self, name
+            self._functions[name] = function
+        return self._functions[name]
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        signatures = {
+            name: packed([function.argtypes, function.restype])
+            for name, function in self._functions.items()
+        }
+        return self._recipe, self._caller, signatures
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        recipe, caller, signatures = state
+        self._load(recipe, caller)
+        for name, signature in signatures.items():
+            self[name].argtypes, self[name].restype = unpacked(signature)
+
+    def _load(self, recipe: Recipe, caller: str) -> None:
+        from .native_runtime.build import build  # most adapters never need it
+
+        self._recipe, self._caller = recipe, caller
+        self._functions: dict[str, Any] = {}
+        built = build(recipe)
+        kernel = hooks.Kernel(caller, recipe.units[0][1], built.files, linked=recipe.linked)
+        hooks.kernels.add(kernel)
+        counting = hooks.library_probe and hooks.library_probe.substitute(recipe, kernel)
+        path = str(counting or built.library)
+        try:
+            self._loaded: Any = ctypes.CDLL(path)
+        except OSError as error:
+            cause = str(error).removeprefix(f"{path}: ")
+            raise LibraryError(f"the library of {self._names()} does not load: {cause}") from None
+        # Each CDLL has a class of its own for its functions.
+        setattr(self._loaded._FuncPtr, "__reduce__", _by_name)  # noqa: B010
+
+    def _names(self) -> str:
+        return ", ".join(map(os.path.basename, self._recipe.sources))
+
+    def _why_missing(self, name: str) -> str:
+        hints = {
+            "c": "it must not be static",
+            "cpp": 'C++ needs extern "C"',
+            "fortran": f'Fortran needs bind(C, name="{name}")',
+        }
+        languages = dict.fromkeys(language for _, language in self._recipe.units)
+        advice = "; ".join(hints[language] for language in languages)
+        return f"no function {name!r} in {self._names()}; {advice}"
+
+
+def _by_name(function: Any) -> tuple[Any, ...]:
+    """Pickle a function as its library and its name, since its address holds only here."""
+    return Library.__getitem__, function._origin

@@ -1,0 +1,1 @@
+"""What `Library` runs on: files and flags → `Recipe` → a cached build → ctypes functions."""

@@ -1,0 +1,139 @@
+"""Builds, cached by content. A folder appears in the cache only when its build is whole."""
+
+import atexit
+import hashlib
+import os
+import platform
+import re
+import shutil
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+from ..paths import stamps, with_includes
+from . import toolchain
+from .recipe import Recipe, kind_of
+
+_KEPT_SECONDS = 14 * 24 * 3600
+_DEFAULT_FLAGS = ("-O2", "-fPIC")
+# Without it, a call to the kernel's own `index` or `round` would reach the C library's.
+_OWN_SYMBOLS_FIRST = ("-Wl,-Bsymbolic",) if sys.platform == "linux" else ()
+_PREREQUISITE = re.compile(r"(?:\\ |\S)+")
+_LIBRARY = "library.so"
+
+
+class Build(NamedTuple):
+    library: Path  # beside it, the nth file of `Recipe.units` was compiled to n.o
+    files: tuple[str, ...]  # the sources and their headers
+
+
+_recent: dict[Recipe, tuple[object, Build]] = {}
+
+
+def build(recipe: Recipe) -> Build:
+    """Raises Unavailable without a compiler, and LibraryError if it fails."""
+    if recipe in _recent:
+        stamp, built = _recent[recipe]
+        if stamp == stamps([*built.files, *recipe.binaries]):
+            return built
+    files = _files(recipe)
+    stamp = stamps([*files, *recipe.binaries])
+    folder = _cache() / _key(recipe, files)
+    if not (folder / _LIBRARY).exists():
+        _build_into(folder, recipe)
+    with suppress(OSError):
+        os.utime(folder)
+    _recent[recipe] = stamp, Build(folder / _LIBRARY, files)
+    return _recent[recipe][1]
+
+
+def _files(recipe: Recipe) -> tuple[str, ...]:
+    texts = [path for path in recipe.sources if kind_of(path) != "binary"]
+    files = with_includes(texts, recipe.include_dirs)
+    for path, language in recipe.units:
+        if language != "fortran":  # gfortran would need the modules, which are not built yet
+            files += _headers(path, language, recipe)
+    return tuple(dict.fromkeys(files))
+
+
+def _headers(path: str, language: str, recipe: Recipe) -> list[str]:
+    """Only the compiler knows what a macro or a flag includes."""
+    command = [*toolchain.compiler(language), *_compile_flags(recipe), "-MM", "-MT", "rule", path]
+    with tempfile.TemporaryDirectory() as folder:
+        rule = toolchain.run(command, f"{os.path.basename(path)} does not compile", folder)
+    names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", name) for name in _PREREQUISITE.findall(rule))
+    return [os.path.normpath(name) for name in names if name[0] == "/" and os.path.isfile(name)]
+
+
+def _key(recipe: Recipe, files: tuple[str, ...]) -> str:
+    compilers = [toolchain.compiler(language) for _, language in recipe.units]
+    versions = stamps(command[0] for command in compilers)
+    # Machines that share a home folder need not share a processor.
+    host = platform.node() if any("=native" in flag for flag in recipe.flags) else ""
+    digest = hashlib.sha256(repr((recipe, files, compilers, versions, host)).encode())
+    for file in (*files, *filter(os.path.isfile, recipe.binaries), __file__):
+        digest.update(hashlib.sha256(Path(file).read_bytes()).digest())
+    return digest.hexdigest()[:32]
+
+
+def _build_into(folder: Path, recipe: Recipe) -> None:
+    _remove_unused(folder.parent)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as private:
+        work = Path(private, "build")
+        work.mkdir()
+        _compile_and_link(recipe, work)
+        try:
+            work.rename(folder)
+        except OSError:
+            # Another worker was faster, or a cleaner has left half of an old build.
+            if not (folder / _LIBRARY).exists():
+                shutil.rmtree(folder)
+                work.rename(folder)
+
+
+def _compile_and_link(recipe: Recipe, work: Path) -> None:
+    objects = [f"{number}.o" for number in range(len(recipe.units))]
+    for (path, language), output in zip(recipe.units, objects, strict=True):
+        command = [*toolchain.compiler(language), *_compile_flags(recipe), "-c", path, "-o", output]
+        toolchain.run(command, f"{os.path.basename(path)} does not compile", work)
+
+    languages = {language for _, language in recipe.units}
+    driver = next(language for language in ("fortran", "cpp", "c") if language in languages)
+    runtimes = ["-lstdc++", "-lm"] if {"fortran", "cpp"} <= languages else ["-lm"]
+    binaries = [path for path in recipe.sources if kind_of(path) == "binary"]
+    run_paths = [f"-Wl,-rpath,{flag[2:]}" for flag in recipe.flags if flag.startswith("-L")]
+    options = [*recipe.flags, *runtimes, *run_paths, *_OWN_SYMBOLS_FIRST]
+    command = [*toolchain.compiler(driver), "-shared", *objects, *binaries, *options]
+    toolchain.run([*command, "-o", _LIBRARY], "the library does not link", work)
+
+
+def _compile_flags(recipe: Recipe) -> list[str]:
+    return [*_DEFAULT_FLAGS, *(flag for flag in recipe.flags if kind_of(flag) != "binary")]
+
+
+def _cache() -> Path:
+    folder = platformdirs.user_cache_path("poolcert") / "libraries"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else _stand_in_cache()
+
+
+@cache
+def _stand_in_cache() -> Path:
+    folder = tempfile.mkdtemp(prefix="poolcert-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def _remove_unused(parent: Path) -> None:
+    """Each edit of a source starts a new folder."""
+    for folder in parent.iterdir():
+        with suppress(OSError):  # another worker may be removing it too
+            if folder.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                shutil.rmtree(folder)

@@ -1,0 +1,58 @@
+"""The compilers, and what they say when they fail."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..base import Unavailable
+from .errors import LibraryError
+
+# For each language: its name, the variable that picks a compiler, and the usual ones.
+_COMPILERS = {
+    "c": ("C", "CC", ("gcc", "cc", "clang")),
+    "cpp": ("C++", "CXX", ("g++", "c++", "clang++")),
+    "fortran": ("Fortran", "FC", ("gfortran",)),
+}
+_ERROR = re.compile(r"\berror\b ?:|undefined reference|multiple definition|cannot find", re.I)
+_FORTRAN_PLACE = re.compile(r"^(\S.*:\d+:[\d-]+:)\n(?:(?: .*)?\n)*", re.MULTILINE)
+
+
+def compiler(language: str) -> list[str]:
+    """The command that compiles a language. Raises Unavailable."""
+    name, variable, usual = _COMPILERS[language]
+    chosen = shlex.split(os.environ.get(variable, ""))
+    for program in chosen[:1] or usual:
+        if path := shutil.which(program):
+            return [os.path.abspath(path), *chosen[1:]]
+    if chosen:
+        raise Unavailable(f"no {name} compiler: {variable} is {chosen[0]!r}, which was not found")
+    raise Unavailable(f"no {name} compiler; install {usual[0]}, or name one in {variable}")
+
+
+def run(command: Sequence[str | Path], failure: str, folder: str | Path | None = None) -> str:
+    """What a tool prints. If it fails, LibraryError gives `failure` and its first error."""
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            env={**os.environ, "LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        raise LibraryError(f"{failure}: {command[0]}: {error.strerror}") from None
+    if done.returncode:
+        raise LibraryError(f"{failure}: {_first_error(done.stderr or done.stdout)}")
+    return done.stdout
+
+
+def _first_error(log: str) -> str:
+    # gfortran prints the place, then the source, and only then the message.
+    lines = _FORTRAN_PLACE.sub(r"\1 ", log).strip().splitlines() or ["no message"]
+    return next(filter(_ERROR.search, lines), lines[0]).strip()[:400]

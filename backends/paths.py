@@ -1,0 +1,51 @@
+"""The files that an adapter names, and those that they include."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+Location = str | os.PathLike[str]
+
+# The directive of C and GLSL, or Fortran's statement.
+_INCLUDE = re.compile(r"""^[ \t]*#?[ \t]*include[ \t]*["'<]([^"'>\n]+)""", re.MULTILINE | re.I)
+
+
+def locate(path: Location, caller: str) -> str:
+    """The absolute path, looked for beside the file `caller`, then in the working directory."""
+    folders = (os.path.dirname(caller), "")
+    candidates = [os.path.abspath(os.path.join(folder, path)) for folder in folders]
+    for candidate in candidates:
+        if os.path.exists(candidate):
+            return candidate
+    raise FileNotFoundError(f"no such file or folder: {' or '.join(dict.fromkeys(candidates))}")
+
+
+def locate_all(paths: Location | Iterable[Location], caller: str) -> tuple[str, ...]:
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return tuple(locate(path, caller) for path in several)
+
+
+def with_includes(files: Iterable[str], include_dirs: Sequence[str]) -> list[str]:
+    """`files`, then all that they may include, under any `#if`."""
+    found = list(dict.fromkeys(files))
+    for file in found:
+        try:
+            names = _INCLUDE.findall(Path(file).read_text(errors="replace"))
+        except OSError:
+            continue
+        folders = (os.path.dirname(file), *include_dirs, os.path.dirname(found[0]))
+        for name in names:
+            candidates = (os.path.normpath(os.path.join(folder, name)) for folder in folders)
+            included = next(filter(os.path.isfile, candidates), None)
+            if included and included not in found:
+                found.append(included)
+    return found
+
+
+def stamps(files: Iterable[str]) -> object:
+    """A value that changes when one of the files does."""
+    try:
+        return tuple((stat.st_mtime_ns, stat.st_size) for stat in map(os.stat, files))
+    except OSError:
+        return object()  # equal to no other
