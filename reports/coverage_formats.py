@@ -13,6 +13,8 @@ from .text import one_line
 from .totals import Totals, branch_totals, branches_taken, counted_lines, file_totals
 from .xml_tree import add, document
 
+_OUTSIDE_CASES = ("supports", "environment", "close")
+
 
 def lcov(result: Result) -> bytes:
     records = (record for source in _measured(result) for record in _lcov_records(source))
@@ -62,12 +64,24 @@ def _python_lines_run(source: SourceFile) -> set[int]:
     """coverage.py takes a decorator for a statement; the record counts it with its definition."""
     ran = {line.line for line in source.lines if line.count}
     try:
-        nodes = ast.walk(ast.parse(source.text)) if "@" in source.text else ()
+        nodes = list(ast.walk(ast.parse(source.text)))
     except (SyntaxError, ValueError):  # the result comes from a newer Python
         return ran
     kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
     definitions = (node for node in nodes if isinstance(node, kinds) and node.lineno in ran)
-    return ran | {decorator.lineno for node in definitions for decorator in node.decorator_list}
+    ran |= {decorator.lineno for node in definitions for decorator in node.decorator_list}
+    classes = (node for node in nodes if isinstance(node, ast.ClassDef) and node.lineno in ran)
+    return ran.union(*(_lines_outside_cases(node, source) for node in classes))
+
+
+def _lines_outside_cases(owner: ast.ClassDef, source: SourceFile) -> Iterator[int]:
+    """The methods that the record leaves out. A data file can only say that they ran."""
+    recorded = {line.line for line in source.lines}
+    for method in owner.body:
+        if isinstance(method, ast.FunctionDef) and method.lineno not in recorded:
+            first = min([method.lineno, *(node.lineno for node in method.decorator_list)])
+            if method.name in _OUTSIDE_CASES:
+                yield from range(first, (method.end_lineno or first) + 1)
 
 
 def _measured(result: Result) -> list[SourceFile]:

@@ -17,7 +17,8 @@ class Totals:
     total: int
     lines_run: int
     lines: int
-    excluded: int
+    excluded: int  # lines
+    waived: int  # branches, on the other lines
     measured: bool  # some of the code was measured
     unmeasured: bool  # some of the code was not, so the numbers describe only a part
 
@@ -65,6 +66,7 @@ def _add_up(sources: Iterable[SourceFile], *, wrapper: bool) -> Totals:
         lines_run=sum(line.count > 0 for line in lines),
         lines=len(lines),
         excluded=sum(line.excluded for source in measured for line in source.lines),
+        waived=sum(line.waived for line in lines),
         measured=bool(measured),
         unmeasured=wrapper or not measured or len(measured) < len(sources),
     )

@@ -216,14 +216,15 @@ def test_what_cannot_run_is_left_out(project):
                 for i in itertools.count():
                     assert i == 0 and not i
                     return
-        class Adapter:
+        class Adapter(object):
             def supports(cls): return 1 if cls else 0
             def environment(self): return {}
+            def close(self): pass
         if __name__ == "__main__":
             f()
     """)
     project.run(())
-    assert project.counts() == dict.fromkeys([1, 2, 4, 5, 6, 7, 8, 9, 12], 1)
+    assert project.counts() == dict.fromkeys([1, 2, 4, 5, 6, 7, 8, 9, 13], 1)
     assert project.branches() == {}
 
 
@@ -304,7 +305,9 @@ def test_pragmas(project):
     """)
     project.run((0,))
     excluded = [number for number, line in project.lines().items() if line.excluded]
-    assert excluded == [2, 3, 4, 5, 9, 10, 13, 15, 16]
+    assert excluded == [2, 3, 4, 5, 9, 13, 15, 16]
+    waived = {number: line.waived for number, line in project.lines().items() if line.waived}
+    assert waived == {8: 1, 10: 2}
     assert [gap.key[3] for gap in project.coverage.gaps()] == ["`n > 0` is false"]
 
 
@@ -394,8 +397,11 @@ def test_what_has_no_source_is_not_measured(project):
         ("import math, numpy as np; np.pad, math.prod", None),
         ("from poolcert.reference import Pool; Pool", None),
         ("if __name__ == '__main__':\n import subprocess; subprocess.run", None),
-        ("import ctypes; ctypes.CDLL", "ctypes"),
-        ("import numpy as np; np.ctypeslib.load_library", "numpy.ctypeslib"),
+        ("import ctypes; ctypes.CDLL", "ctypes.CDLL"),
+        ("from ctypes import *; cdll.LoadLibrary", "ctypes.cdll"),
+        ("from ctypes import *; POINTER(c_float)", None),
+        ("import ctypes, numpy as np; ctypes.c_int, np.ctypeslib.ndpointer", None),
+        ("import numpy as np; np.ctypeslib.load_library", "numpy.ctypeslib.load_library"),
         ("from pygments import lex; lex", "pygments"),
         ("import importlib; importlib.import_module('jinja2')", "jinja2"),
         ("from poolcert.reference import avg_pool as f; f", "poolcert.reference.avg_pool"),

@@ -59,6 +59,18 @@ def test_the_data_file_counts_decorators_and_skips_code_without_a_file(tmp_path)
     assert {file: sorted(data.lines(file)) for file in data.measured_files()} == {location: [1, 2]}
 
 
+def test_the_data_file_does_not_miss_methods_that_no_case_runs(tmp_path):
+    text = (
+        "class A(B):\n @classmethod\n def supports(cls):\n  return 1\n def f(self):\n  return 2\n"
+    )
+    location = str(tmp_path.resolve() / "a.py")
+    source = SourceFile("a.py", [Line(1, 1), Line(5, 1), Line(6, 0)], text=text, location=location)
+    write_site([certified_result(coverage=[source])], tmp_path)
+    data = CoverageData(tmp_path / "good/python.coverage")
+    data.read()
+    assert sorted(data.lines(location)) == [1, 2, 3, 4, 5]
+
+
 def test_cobertura_holds_the_counts(report):
     root = ElementTree.parse(report / "cobertura.xml").getroot()
     assert (root.get("branch-rate"), root.get("lines-valid")) == ("0.75", "7")

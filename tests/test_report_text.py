@@ -84,6 +84,12 @@ def test_a_users_text_is_not_markup_and_cannot_drive_the_terminal():
     assert text.replace("\n", "").isprintable()
 
 
+def test_excluded_branches_stand_beside_the_figure():
+    lines = [Line(1, 2, [Branch(2)], waived=1), Line(2, 0, excluded=True)]
+    result = certified_result(coverage=[SourceFile("a.py", lines)])
+    assert coverage_claim(result) == "100% of branches, 1 line and 1 branch excluded"
+
+
 def test_totals_leave_out_excluded_lines():
     totals = branch_totals(failed_result())
     assert (totals.taken, totals.total, totals.percent) == (3, 4, 75)

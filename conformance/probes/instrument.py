@@ -30,8 +30,9 @@ def instrument(
         tree = ast.parse(source.text, source.path)
     ledger = Ledger(source.path, tree, first_counter, first_row)
     not_covered = pragmas.not_covered(tree, source.text)
-    ledger.outline.excluded = not_covered | pragmas.not_branching(tree, source.text)
+    ledger.outline.excluded = not_covered
     tree.body = _Statements(tree, ledger, not_covered, traced).block(tree.body)
+    ledger.outline.waive_lines(pragmas.not_branching(tree, source.text))
     ast.fix_missing_locations(tree)
     return Instrumented(tree, ledger.outline, ledger.sites, ledger.comparisons)
 
@@ -177,7 +178,9 @@ class _Statements:
         node.body = [
             counted
             for member in node.body
-            for counted in ([member] if syntax.is_planning(member) else self.block([member]))
+            for counted in (
+                [member] if syntax.runs_outside_cases(member, node) else self.block([member])
+            )
         ]
 
     def _function(self, node: syntax.Function) -> None:

@@ -1,15 +1,17 @@
 """The counting worker's side: every probe behind one object."""
 
+from .gcov.probe import GcovProbe
+from .glsl.probe import GlslProbe
 from .model import Named, Position, Probe, Tally
 from .python_probe import PythonProbe
 from .sources import Sources
 
 
 class Meter:
-    """Instruments `sources` as they are imported. Make one per process, before the backend."""
+    """Instruments `sources` as they are loaded. Make one per process, before the backend."""
 
     def __init__(self, sources: Sources) -> None:
-        self._probes: list[Probe] = [PythonProbe(sources)]
+        self._probes: list[Probe] = [PythonProbe(sources), GlslProbe(sources), GcovProbe(sources)]
         self._tracing = False
 
     @property

@@ -1,7 +1,10 @@
 """What every probe speaks: places in a source file, and how often they were passed."""
 
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
+
+from .sources import Source
 
 Position = tuple[str, int, int]  # path, line, column
 # A position and what happens there. Workers number their counters privately, and meet on these.
@@ -32,7 +35,28 @@ class Outline:
     lines: dict[int, Site] = field(default_factory=dict)
     decisions: list[Decision] = field(default_factory=list)
     excluded: set[int] = field(default_factory=set)
-    waived: set[Site] = field(default_factory=set)  # branches that lead into excluded code
+    waived: set[Site] = field(
+        default_factory=set
+    )  # branches that are marked, or lead to `excluded`
+    labels: dict[Site, str] = field(default_factory=dict)  # where a site's own is not fit to show
+    leads_to: dict[Site, int] = field(default_factory=dict)  # the line that a branch enters
+
+    def merge(self, other: "Outline") -> None:
+        """Add what another variant of the file holds."""
+        known = {tuple(decision.branches) for decision in self.decisions}
+        for decision in other.decisions:
+            if tuple(decision.branches) not in known:
+                known.add(tuple(decision.branches))
+                self.decisions.append(decision)
+        self.lines |= other.lines
+        self.labels = other.labels | self.labels
+        self.leads_to = other.leads_to | self.leads_to
+
+    def waive_lines(self, lines: Collection[int]) -> None:
+        for decision in self.decisions:
+            if decision.lines[0] in lines or decision.lines[-1] in lines:
+                self.waived.update(decision.branches)
+            self.waived.update(site for site in decision.branches if site[1] in lines)
 
 
 @dataclass
@@ -44,6 +68,18 @@ class Tally:
     # By path, what ran while it was imported. Each worker repeats that, even for a lazy import.
     imports: dict[str, dict[Site, int]] = field(default_factory=dict)
     unmeasured: dict[str, str] = field(default_factory=dict)  # the reason, by path
+    notes: dict[str, str] = field(default_factory=dict)  # by path
+    # What the shaders and libraries that ran hold. Each tally says so, as another may be dropped.
+    outlines: dict[str, Outline] = field(default_factory=dict)
+    sources: list[Source] = field(default_factory=list)  # those that were not known before
+
+    def count(self, counts: Mapping[Site, int]) -> None:
+        for site, count in counts.items():
+            self.counts[site] = self.counts.get(site, 0) + count
+
+    def outline(self, outlines: Mapping[str, Outline]) -> None:
+        for path, outline in outlines.items():
+            self.outlines.setdefault(path, Outline()).merge(outline)
 
 
 @dataclass(frozen=True)
@@ -56,6 +92,14 @@ class Gap:
     constants: tuple[int, ...]  # nearest first
     witness: str | None  # a case that took another branch of the decision
     comparisons: tuple[Position, ...] = ()  # its own keys in `Meter.comparisons()`
+
+
+def keep_nearest(
+    nearest: dict[Position, tuple[int, int]], operands: Iterable[tuple[Position, tuple[int, int]]]
+) -> None:
+    for position, pair in operands:
+        pairs = nearest.get(position, pair), pair
+        nearest[position] = min(pairs, key=lambda one: (abs(one[0] - one[1]), one))
 
 
 class Probe(Protocol):

@@ -29,7 +29,7 @@ class PythonProbe:
         self._tally = Tally()
         self._reached = 0  # how many counters are not 0
         loaded = set(map(module_file, list(sys.modules.values())))
-        for source in sources.measurable:
+        for source in sources.python:
             if source.file in loaded:
                 self._tally.unmeasured[source.path] = "it was imported before counting began"
             else:

@@ -9,21 +9,18 @@ from dataclasses import dataclass
 from importlib.util import decode_source
 from pathlib import Path
 
-from ...backends import Backend
+from ...backends import Backend, hooks
+from ...backends.native_runtime.recipe import COMPILED, kind_of
+from ...backends.paths import with_includes
 from .wrappers import module_file, why_wrapper
 
 _BACKENDS = Path(sys.modules[Backend.__module__].__file__ or "").resolve().parent
 _POOLCERT = [
     _BACKENDS.with_name(name) for name in ("backends", "conformance", "reference", "reports")
 ]
-_SUFFIXES = {
-    "python": ".py",
-    "glsl": ".glsl .comp .cs",
-    "c": ".c .h",
-    "cpp": ".cc .cpp .cxx .hpp",
-    "fortran": ".f .f90 .f95 .f03 .f08",
-}
-_LANGUAGES = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_LANGUAGES = {".py": "python", ".glsl": "glsl", ".comp": "glsl", ".h": "c", ".hpp": "cpp"}
+
+UNUSED = "no Shader or Library of the backend is made from it"
 
 
 @dataclass(frozen=True)
@@ -43,18 +40,23 @@ class Sources:
     root: Path  # the adapter's folder
     files: tuple[Source, ...]
     adapter_only: str | None = None  # why these files are only a wrapper, if they are
+    listed: bool = False  # the backend names its files, so none may be added
 
     @property
     def measurable(self) -> list[Source]:
         return [source for source in self.files if not source.unmeasured]
 
+    @property
+    def python(self) -> list[Source]:
+        return [source for source in self.measurable if source.language == "python"]
+
     def union(self, other: "Sources") -> "Sources":
         """Workers that ran different cases may have imported different modules."""
-        files = {source.path: source for source in (*other.files, *self.files)}
+        both = sorted((*other.files, *self.files), key=lambda source: not source.unmeasured)
+        files = {source.path: source for source in both}
         reasons = filter(None, (self.adapter_only, other.adapter_only))
-        return Sources(
-            self.root, tuple(files[path] for path in sorted(files)), min(reasons, default=None)
-        )
+        ordered = tuple(files[path] for path in sorted(files))
+        return Sources(self.root, ordered, min(reasons, default=None), self.listed)
 
 
 def find_sources(cls: type[Backend]) -> Sources:
@@ -67,10 +69,32 @@ def find_sources(cls: type[Backend]) -> Sources:
         )
         return Sources(Path.cwd(), (Source(cls.__name__, unmeasured=reason),))
     own = {adapter, *_built_in_bases(cls, adapter), *_loaded(adapter)}
-    files = own if cls.sources is None else _listed(cls, adapter)
-    found = sorted((_read(file, adapter.parent) for file in files), key=lambda one: one.path)
-    texts = {one.file: one.text for one in found if one.file and not one.unmeasured}
-    return Sources(adapter.parent, tuple(found), why_wrapper(texts))
+    listed = None if cls.sources is None else _listed(cls, adapter)
+    kernels = _kernels(own | (listed or set()))
+    languages = {file: kernel.language for kernel, files in kernels.items() for file in files}
+    files = own | languages.keys() if listed is None else listed
+    found = [read_source(file, adapter.parent, languages.get(file)) for file in files]
+    found.sort(key=lambda one: one.path)
+    texts = {one.file: one.text for one in found if one.file and one.language == "python"}
+    wrapper = why_wrapper(texts, _unmeasured_kernels(kernels, files))
+    return Sources(adapter.parent, tuple(found), wrapper, listed is not None)
+
+
+def _kernels(own: set[Path]) -> dict[hooks.Kernel, list[Path]]:
+    """The Shaders and Libraries that the backend's files made or name, each with its files."""
+    kernels = {}
+    for kernel in sorted(hooks.kernels):
+        files = [Path(file).resolve() for file in with_includes(kernel.files, kernel.include_dirs)]
+        if files[0].exists() and not own.isdisjoint([Path(kernel.maker).resolve(), *files]):
+            kernels[kernel] = files
+    return kernels
+
+
+def _unmeasured_kernels(
+    kernels: dict[hooks.Kernel, list[Path]], measured: set[Path]
+) -> Iterator[str]:
+    for kernel, files in kernels.items():
+        yield from [files[0].name] if measured.isdisjoint(files) else kernel.linked
 
 
 def _file_of(cls: type) -> Path | None:
@@ -128,9 +152,10 @@ def _holds_installed_code(folder: Path) -> bool:
     return folder.name in ("site-packages", "dist-packages") or folder == standard_library
 
 
-def _read(file: Path, root: Path) -> Source:
+def read_source(file: Path, root: Path, used_as: str | None) -> Source:
+    """`used_as` is the language of the Shader or Library that the file is a part of."""
     path = Path(os.path.relpath(file, root)).as_posix()
-    language = _LANGUAGES.get(file.suffix.lower(), "text")
+    language = _language(file, used_as)
     try:
         data = file.read_bytes()
         text = decode_source(data) if language == "python" else data.decode(errors="replace")
@@ -138,8 +163,14 @@ def _read(file: Path, root: Path) -> Source:
         return Source(path, file, language, unmeasured=f"cannot be read: {error.strerror}")
     except (SyntaxError, UnicodeError) as error:
         return Source(path, file, language, unmeasured=f"cannot be decoded: {error}")
-    reason = (
-        None if language == "python" else f"there is no probe for {file.suffix or 'such'} files"
-    )
+    reason = None if used_as or language == "python" else UNUSED
     shown = "" if "\0" in text else text
     return Source(path, file, language, shown, hashlib.sha256(data).hexdigest(), reason)
+
+
+def _language(file: Path, used_as: str | None) -> str:
+    if used_as != "glsl" and (kind := kind_of(file.name)) in COMPILED:
+        return kind
+    if used_as == "fortran" and file.suffix in _LANGUAGES:  # the header of a C file beside it
+        return _LANGUAGES[file.suffix]
+    return used_as or _LANGUAGES.get(file.suffix.lower(), "text")

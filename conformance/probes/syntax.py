@@ -64,9 +64,13 @@ def is_irrefutable(pattern: ast.pattern) -> bool:
     )
 
 
-def is_planning(member: ast.AST) -> bool:
-    """Whether a member of a class is one of the methods that run outside of cases."""
-    return isinstance(member, Function) and member.name in ("supports", "environment")
+def runs_outside_cases(member: ast.AST, owner: ast.AST) -> bool:
+    """Whether a member of a class is one of the methods of a backend that no case runs."""
+    if not (isinstance(member, Function) and isinstance(owner, ast.ClassDef)):
+        return False
+    # A class without a base is no backend, and a case may well close one of its objects.
+    closes_backend = member.name == "close" and bool(owner.bases)
+    return closes_backend or member.name in ("supports", "environment")
 
 
 def is_uncountable(function: Function) -> bool:

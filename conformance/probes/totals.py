@@ -5,21 +5,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...reports.record import Branch, Line, SourceFile
+from . import markers
 from .instrument import UNINSTRUMENTABLE, instrument, why_not
 from .model import Gap, Outline, Site, Tally
-from .sources import Source, Sources
+from .sources import UNUSED, Source, Sources
+from .uncompiled import uncompiled
 
 
 class Coverage:
     def __init__(self, sources: Sources) -> None:
-        self._sources = sources
+        self._sources = {source.path: source for source in sources.files}
+        self._notes: dict[str, str] = {}
         self._counts: Counter[Site] = Counter()
         self._setup: Counter[Site] = Counter()
         self._imports: dict[str, Counter[Site]] = {}
         self._witnesses: dict[Site, str] = {}
         self._outlines: dict[str, Outline] = {}
         self._unmeasured = {one.path: one.unmeasured for one in sources.files if one.unmeasured}
-        for source in sources.measurable:
+        for source in sources.python:
             try:
                 self._outlines[source.path] = instrument(source).outline
             except UNINSTRUMENTABLE as error:
@@ -39,17 +42,35 @@ class Coverage:
 
     def files(self) -> list[SourceFile]:
         counts = self._total()
-        return [self._file(source, counts) for source in self._sources.files]
+        return [self._file(self._sources[path], counts) for path in sorted(self._sources)]
 
     def gaps(self) -> list[Gap]:
         counts = self._total()
-        measured = [path for path in self._outlines if path not in self._unmeasured]
+        measured = [path for path in sorted(self._outlines) if path not in self._unmeasured]
         return [gap for path in measured for gap in self._gaps(self._outlines[path], counts)]
 
     def _add_once(self, tally: Tally) -> None:
         for path, counts in tally.imports.items():
             self._imports[path] = self._imports.get(path, Counter()) | Counter(counts)
+        for source in tally.sources:
+            self._sources[source.path] = source
+            if self._unmeasured.get(source.path) == UNUSED:
+                del self._unmeasured[source.path]
+        for path, outline in tally.outlines.items():
+            self._outlines.setdefault(path, Outline()).merge(outline)
+            markers.apply(self._sources[path].text, self._outlines[path])
         self._unmeasured = tally.unmeasured | self._unmeasured
+        self._notes = tally.notes | self._notes
+
+    def _whole_outline(self, source: Source) -> Outline:
+        compiled = self._outlines.get(source.path, Outline())
+        if source.language == "python":
+            return compiled
+        whole = Outline()
+        whole.merge(compiled)
+        whole.merge(uncompiled(source, compiled))
+        markers.apply(source.text, whole)
+        return whole
 
     def _total(self) -> Counter[Site]:
         return sum(self._imports.values(), self._counts + self._setup)
@@ -58,24 +79,29 @@ class Coverage:
         reason = self._unmeasured.get(source.path)
         return SourceFile(
             path=source.path,
-            lines=[] if reason else self._lines(self._outlines[source.path], counts),
+            lines=[] if reason else self._lines(self._whole_outline(source), counts),
             language=source.language,
             text=source.text,
             sha256=source.sha256,
             location=_location(source.file),
             unmeasured=reason,
+            note=self._notes.get(source.path),
         )
 
     def _lines(self, outline: Outline, counts: Counter[Site]) -> list[Line]:
         lines = {number: Line(number, counts[site]) for number, site in outline.lines.items()}
-        for decision in outline.decisions:
+        # The variants of a switch may share some of their branches.
+        owners = {site: decision for decision in outline.decisions for site in decision.branches}
+        for site, decision in owners.items():
+            _, number, _, label = site
             # A decision in the middle of a statement may have a line to itself.
-            reached = sum(counts[site] for site in decision.branches)
-            for site in decision.branches:
-                _, number, _, label = site
-                line = lines.setdefault(number, Line(number, reached))
-                if site not in outline.waived:
-                    line.branches.append(Branch(counts[site], label, self._witnesses.get(site)))
+            reached = sum(counts[other] for other in decision.branches)
+            line = lines.setdefault(number, Line(number, reached))
+            if site in outline.waived:
+                line.waived += 1
+            else:
+                label = outline.labels.get(site, label)
+                line.branches.append(Branch(counts[site], label, self._witnesses.get(site)))
         for line in lines.values():
             line.excluded = line.line in outline.excluded
         return [lines[number] for number in sorted(lines)]

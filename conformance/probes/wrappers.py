@@ -7,12 +7,12 @@ So a library that nobody thought of makes a certificate claim too little, never 
 import ast
 import inspect
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 
 from ...backends import Backend
-from .syntax import dotted, is_planning, truth
+from .syntax import dotted, runs_outside_cases, truth
 
 _POOLCERT = Backend.__module__.partition(".")[0]
 _BUILDING_BLOCKS = {
@@ -22,14 +22,15 @@ _BUILDING_BLOCKS = {
 }
 # The parts of those that run code elsewhere.
 _DOORS = (
-    *("ctypes", "subprocess", "multiprocessing", "socket", "http", "urllib.request", "xmlrpc"),
+    *(f"ctypes.{loader}" for loader in ("CDLL", "cdll", "PyDLL", "pydll", "LibraryLoader")),
+    *("subprocess", "multiprocessing", "socket", "http", "urllib.request", "xmlrpc"),
     *("os.system", "os.popen", "concurrent.futures.ProcessPoolExecutor"),
-    *("numpy.ctypeslib", "numpy.f2py", "numba.cuda"),
+    *("numpy.ctypeslib.load_library", "numpy.f2py", "numba.cuda"),
 )
 
 
-def why_wrapper(texts: Mapping[Path, str]) -> str | None:
-    """`texts` holds the source of each measured file."""
+def why_wrapper(texts: Mapping[Path, str], others: Iterable[str] = ()) -> str | None:
+    """`texts` holds the source of each Python file, and `others` are known not to be measured."""
     modules = {module_file(module): module for module in list(sys.modules.values())}
     helpers = {
         _unmeasured_helper(name, texts)
@@ -37,7 +38,7 @@ def why_wrapper(texts: Mapping[Path, str]) -> str | None:
         if file in modules
         for name in _imported_names(text, modules[file].__package__ or "")
     }
-    names = ", ".join(sorted(filter(None, helpers)))
+    names = ", ".join(sorted(filter(None, helpers.union(others))))
     return f"it hands work to code that is not measured: {names}" if names else None
 
 
@@ -60,6 +61,7 @@ def _imported_names(text: str, package: str) -> set[str]:
     for chain in set(map(dotted, nodes)):
         head, dot, rest = chain.partition(".")
         names |= {target + dot + rest for alias, target in bindings if alias == head}
+        names |= {f"{target}.{chain}" for alias, target in bindings if alias == "*" and chain}
     return names
 
 
@@ -70,7 +72,7 @@ def _running_nodes(node: ast.AST) -> Iterator[ast.AST]:
     else:
         children = [] if dotted(node) else list(ast.iter_child_nodes(node))
     for child in children:
-        if not (isinstance(node, ast.ClassDef) and is_planning(child)):
+        if not runs_outside_cases(child, node):
             yield from _running_nodes(child)
 
 
@@ -118,8 +120,7 @@ def _computes(module_name: str, member: object) -> bool:
     if isinstance(member, type) and issubclass(member, Backend):
         return member is not Backend
     if module_name.startswith(f"{_POOLCERT}.backends"):
-        runs_kernels = getattr(member, "__name__", "") in ("load", "Shader", "Library")
-        return runs_kernels or "_backend" in module_name
+        return getattr(member, "__name__", "") == "load" or "_backend" in module_name
     if not module_name.startswith(f"{_POOLCERT}.reference"):
         return False
     if inspect.isfunction(member):

@@ -1,0 +1,155 @@
+"""A counting build, loaded into this process: its counters, its comparisons, and gcov's view."""
+
+import ctypes
+import json
+import os
+import re
+import shlex
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....backends.native_runtime import toolchain
+from ....backends.native_runtime.build import build
+from ....backends.native_runtime.errors import LibraryError
+from ....backends.native_runtime.recipe import Recipe
+
+_RUNTIME = str(Path(__file__).with_name("runtime.c"))
+_FLAGS = (
+    *("-O0", "-g", "-w", "-fno-lto", "--coverage", "-fprofile-update=prefer-atomic"),
+    "-fsanitize-coverage=trace-cmp",
+)
+# Without optimisation, a C function that is `inline` alone has no definition to call.
+_DEFINE_INLINES = ("-fgnu89-inline", "-Wl,--allow-multiple-definition")
+# gcov leaves out the functions that gcc makes of parallel regions, so those run on one thread.
+_SERIAL_OPENMP = ("-fno-openmp", "-D_OPENMP=201511", "-lgomp")
+_DROPPED = re.compile(r"-s|-Wl,(-s|--strip-.*)|-f\w+-prefix-map=.*")
+_SLOTS, _SLOT_WORDS = 4096, 4  # as in runtime.c
+_SYMBOL = re.compile(r"^([\da-f]+) ([\da-f]+) \w (__gcov0\.\S+|poolcert_nearest)$", re.MULTILINE)
+_DISASSEMBLY = re.compile(
+    r"^[\da-f]+ <(?P<function>.+)>:$|^(?P<file>/.*):(?P<line>\d+)(?: \(discriminator \d+\))?$"
+    r"|<__sanitizer_cov_trace_\w*cmp\w>\n(?=(?:.*\n)*?\s*(?P<next>[\da-f]+):\t)",
+    re.MULTILINE,
+)
+
+
+class Binary:
+    """Raises LibraryError if the recipe cannot be built with counters, or they cannot be read."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._gcov = _gcov_of(toolchain.compiler(recipe.units[0][1])[0])
+        self._units = len(recipe.units)
+        self.path, self._loaded = _load(recipe)
+        slots = (ctypes.c_int64 * (_SLOTS * _SLOT_WORDS)).in_dll(self._loaded, "poolcert_nearest")
+        self._nearest = np.ctypeslib.as_array(slots).reshape(_SLOTS, _SLOT_WORDS)
+        self._tracing = ctypes.c_int.in_dll(self._loaded, "poolcert_tracing")
+
+        symbols = _SYMBOL.findall(toolchain.run(["nm", "-S", self.path], "nm failed"))
+        places = {(int(at, 16), int(size, 16)): name for at, size, name in symbols}
+        own = [place for place, name in places.items() if name == "poolcert_nearest"]
+        if not own or len(places) == 1:
+            raise LibraryError("nm shows no counters in it")
+        self._base = ctypes.addressof(slots) - own[0][0]
+        arrays = sorted(places.keys() - own)
+        addresses = np.concatenate([np.arange(at, at + size, 8) for at, size in arrays])
+        self._indices = (addresses - addresses[0]) // 8
+        memory = ctypes.c_int64 * (int(self._indices[-1]) + 1)
+        self._memory: NDArray[np.int64] = np.ctypeslib.as_array(
+            memory.from_address(self._base + arrays[0][0])
+        )
+
+    def counters(self) -> NDArray[np.int64]:
+        """What has been counted since the last report."""
+        return self._memory.take(self._indices)
+
+    def report(self) -> list[dict[str, Any]]:
+        """gcov's record of each file of each unit. The counters start again from 0."""
+        with TemporaryDirectory() as folder:
+            with _environment(GCOV_PREFIX=folder, GCOV_PREFIX_STRIP="999"):
+                self._loaded.poolcert_dump()
+            data = [name for n in range(self._units) if (name := self._pair(folder, n))]
+            command = [*self._gcov, "--json-format", "--stdout", "--branch-probabilities", *data]
+            printed = toolchain.run(command, "gcov failed", folder)
+        return [file for unit in printed.splitlines() for file in json.loads(unit)["files"]]
+
+    def comparisons(self) -> dict[tuple[str, str, int], list[int]]:
+        """The addresses of the traced comparisons in order, by function, file and line."""
+        found = defaultdict(list)
+        command = [
+            "objdump",
+            "--disassemble",
+            "--line-numbers",
+            "--no-show-raw-insn",
+            str(self.path),
+        ]
+        function, file, line = "", "", 0
+        with suppress(LibraryError):  # the search can do without them
+            for match in _DISASSEMBLY.finditer(toolchain.run(command, "objdump failed")):
+                if match["function"]:
+                    function = match["function"]
+                elif match["file"]:
+                    file, line = os.path.normpath(match["file"]), int(match["line"])
+                else:
+                    found[function, file, line].append(self._base + int(match["next"], 16))
+        return dict(found)
+
+    def trace(self, enabled: bool) -> None:
+        self._tracing.value = enabled
+        self._nearest[:] = 0
+
+    def take_operands(self) -> list[list[int]]:
+        """The address and the nearest operands of each comparison since the last call."""
+        used = np.flatnonzero(self._nearest[:, 0])
+        rows: list[list[int]] = self._nearest[used, :3].tolist()
+        self._nearest[used] = 0
+        return rows
+
+    def _pair(self, folder: str, unit: int) -> str | None:
+        """Put a unit's notes beside its data. One without functions has no data."""
+        data = Path(folder, f"{unit}.gcda")
+        data.with_suffix(".gcno").symlink_to(self.path.with_name(f"{unit}.gcno"))
+        return data.name if data.exists() else None
+
+
+def _load(recipe: Recipe) -> tuple[Path, ctypes.CDLL]:
+    kept = tuple(flag for flag in recipe.flags if not _DROPPED.fullmatch(flag))
+    kept += _SERIAL_OPENMP if "-fopenmp" in kept else ()
+    for extra in ((), _DEFINE_INLINES):
+        path = build(Recipe((*recipe.sources, _RUNTIME), (*kept, *_FLAGS, *extra))).library
+        try:
+            return path, ctypes.CDLL(str(path))
+        except OSError as error:
+            cause = str(error).removeprefix(f"{path}: ")
+    raise LibraryError(f"it does not load with counters: {cause}")
+
+
+def _gcov_of(compiler: str) -> list[str]:
+    """gcov reads only the files of its own version, so gcc-13 needs gcov-13."""
+    if chosen := shlex.split(os.environ.get("GCOV", "")):
+        return chosen
+    for path in (Path(compiler), Path(compiler).resolve()):
+        name, found = re.subn(r"\b(gcc|g\+\+|gfortran)(?=$|-\d)", "gcov", path.name)
+        if found and (program := shutil.which(path.with_name(name))):
+            return [str(program)]
+    if "Free Software Foundation" not in toolchain.run([compiler, "--version"], "no version"):
+        raise LibraryError(f"counting needs gcc, and the compiler is {Path(compiler).name}")
+    return ["gcov"]
+
+
+@contextmanager
+def _environment(**values: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)

@@ -1,0 +1,1 @@
+"""Counts for `Shader`: text → tokens → counters at each condition → a buffer of counts."""

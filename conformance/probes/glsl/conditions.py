@@ -1,0 +1,148 @@
+"""Counters inside expressions: each operand of a short circuit or a ternary is a decision."""
+
+from typing import NamedTuple
+
+from ..model import Decision, Site
+from .ledger import Flow, Ledger
+from .tokens import Items, find, has, names, split, unbracketed
+
+_ASSIGNMENTS = {"=", *(f"{op}=" for op in ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"))}
+_SEPARATORS = {",", *_ASSIGNMENTS}
+_ORDERINGS = {"==", "!=", "<", "<=", ">", ">="}
+_LITERALS = ("true", "false")
+
+
+class Way(NamedTuple):
+    """One outcome of a condition, and the branches that settle on it."""
+
+    flow: Flow = ()
+    sites: tuple[Site, ...] = ()
+
+    def joined(self, other: "Way") -> "Way":
+        return Way(self.flow + other.flow, self.sites + other.sites)
+
+
+class Conditions:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.constants = {*_LITERALS, "gl_WorkGroupSize"}  # the names in scope that are
+
+    def is_constant(self, items: Items) -> bool:
+        return self.constants.issuperset(names(items))
+
+    def value(self, items: Items) -> None:
+        """Add counters to an expression whose value is used."""
+        question = find(items, ["?"])
+        *parts, last = split(items[:question], _SEPARATORS)
+        if parts:
+            for part in (*parts, items[question - len(last) :]):
+                self.value(part)
+        elif question < len(items):
+            test, *arms = _ternary(items)
+            with self._ledger.inside(test):
+                self.test(test, test)
+                for arm in arms:
+                    self.value(arm)
+        elif operator := next((one for one in ("||", "^^", "&&") if has(items, [one])), None):
+            self._chain(items, operator)
+        else:
+            for item in items:
+                # The size of an array must stay a constant expression.
+                if item.inner and not (item.text == "[" and self.is_constant(item.inner)):
+                    self.value(item.inner)
+
+    def test(self, items: Items, whole: Items) -> tuple[Way, Way]:
+        """Add counters to a part of the condition `whole`. Returns its true and false ways."""
+        bare = unbracketed(items)
+        if not bare or has(bare, _SEPARATORS):
+            return self._operand(items, whole)
+        if has(bare, ["?"]):
+            test, *arms = _ternary(bare)
+            self.test(test, whole)
+            one, other = (self.test(arm, whole) for arm in arms)
+            return one[0].joined(other[0]), one[1].joined(other[1])
+        if has(bare, ["||"]):
+            return self._any(split(bare, ["||"]), whole, settles_on=True)
+        if has(bare, ["&&"]) and not has(bare, ["^^"]):
+            return self._any(split(bare, ["&&"]), whole, settles_on=False)
+        if _is_negation(bare) and has(unbracketed(bare[1:]), ("&&", "||", "?")):
+            true, false = self.test(bare[1:], whole)
+            return false, true
+        return self._operand(bare, whole)
+
+    def _chain(self, items: Items, operator: str) -> None:
+        """The last operand of a value is not tested, so it is no decision. ^^ tests none."""
+        *heads, last = split(items, [operator])
+        with self._ledger.inside(items):
+            for head in heads:
+                if operator == "^^":
+                    self.value(head)
+                else:
+                    self.test(head, items)
+            self.value(last)
+
+    def _any(self, operands: list[Items], whole: Items, settles_on: bool) -> tuple[Way, Way]:
+        settled = passed = Way()
+        for operand in operands:
+            true, false = self.test(operand, whole)
+            stops, passed = (true, false) if settles_on else (false, true)
+            settled = settled.joined(stops)
+        return (settled, passed) if settles_on else (passed, settled)
+
+    def _operand(self, items: Items, whole: Items) -> tuple[Way, Way]:
+        if not items:
+            return Way(), Way()
+        ledger = self._ledger
+        true, false = ledger.counter(), ledger.counter()
+        ways = [Way(((true, 1),)), Way(((false, 1),))]
+        compared: tuple[int, Items, Items] | None = None
+        if not self._is_literal(items):
+            sites = [
+                ledger.branch(items, f"{{}} is {word}", way.flow)
+                for word, way in zip(_LITERALS, ways, strict=True)
+            ]
+            ways = [Way(way.flow, (s,) if s else ()) for way, s in zip(ways, sites, strict=True)]
+            compared = self._compared(items, ledger.decision(sites, items, whole))
+        ledger.insert(items[0].start, f" poolcert_test(poolcert_{true}, poolcert_{false}, (")
+        if compared:
+            number, *sides = compared
+            for side, function in zip(sides, ("poolcert_left", "poolcert_right"), strict=True):
+                ledger.insert(side[0].start, f" {function}(poolcert_near_{number}, ", tracing=True)
+                self.value(side)
+                ledger.insert(side[-1].end, ")", tracing=True)
+        else:
+            self.value(items)
+        ledger.insert(items[-1].end, "))")
+        return ways[0], ways[1]
+
+    def _is_literal(self, items: Items) -> bool:
+        """`while (true)` has one way. A define that the adapter gives may differ next time."""
+        is_word = len(items) == 1 and items[0].text in (*_LITERALS, "0", "1")
+        return is_word and not self._ledger.places.is_given(items[0].start)
+
+    def _compared(self, items: Items, decision: Decision) -> tuple[int, Items, Items] | None:
+        while _is_negation(items):
+            items = unbracketed(items[1:])
+        sides = split(items, _ORDERINGS)
+        if len(sides) != 2 or not all(sides) or has(items, {"^^", "?", *_SEPARATORS}):
+            return None
+        if not decision.branches or any(map(_is_float, sides)):
+            return None
+        return self._ledger.comparison(decision), sides[0], sides[1]
+
+
+def _ternary(items: Items) -> tuple[Items, Items, Items]:
+    question, depth = find(items, ["?"]), 0
+    for at in range(question, len(items)):
+        depth += (items[at].text == "?") - (items[at].text == ":")
+        if not depth:
+            break
+    return items[:question], items[question + 1 : at], items[at + 1 :]
+
+
+def _is_negation(items: Items) -> bool:
+    return [item.text for item in items] == ["!", "("]
+
+
+def _is_float(side: Items) -> bool:
+    return any(item.text != "." and "." in item.text for item in side)

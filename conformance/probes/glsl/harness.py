@@ -1,0 +1,158 @@
+"""The GLSL around an instrumented shader, and the layout of the buffer that it fills.
+
+An invocation counts in private variables, and adds them to the buffer when it ends: an atomic
+at every step would cost several times the shader's own work.
+"""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .ledger import Ledger
+
+Words = NDArray[np.uint32]
+
+# The buffer: a flag, a low and a high word for each counter, then a record for each comparison.
+_CUT_SHORT, _FIRST_COUNT = 0, 1
+# A record: the best key so far, how often it improved, and a ring of the last improvements. Each
+# is a key and two operands. There is no atomic that could write all three together.
+_RING = 8
+_RECORD = 2 + 3 * _RING
+
+_LEADING_DIRECTIVES = re.compile(r"(?:#.*\n)*")
+_SCALARS_AND_VECTORS = [
+    "highp float",
+    "bool",
+    *(f"{kind}vec{n}" for kind in ("highp ", "highp i", "highp u", "b") for n in (2, 3, 4)),
+]
+
+_COUNTING = """
+layout(std430, binding = {binding}) buffer poolcert_Counts {{ highp uint poolcert_words[]; }};
+bool poolcert_test(inout highp uint yes, inout highp uint no, bool outcome) {{
+    yes += uint(outcome);
+    no += uint(!outcome);
+    return outcome;
+}}
+"""
+# Each comparison keeps (the left operand, the nearest left, the nearest right, their key). A key
+# grows with nearness, and its low bits settle ties, so that the order of invocations cannot. The
+# lowest is set while a left operand is held.
+_TRACING = """
+highp int poolcert_left(inout highp ivec4 near, highp int value) {
+    near.x = value;
+    near.w |= 1;
+    return value;
+}
+highp int poolcert_right(inout highp ivec4 near, highp int value) {
+    highp uint apart = uint(max(near.x, value)) - uint(min(near.x, value));
+    highp int tie = ((value & 0x3ff) << 2) | (int(near.x < value) << 1);
+    highp int key = 0x7ffffffe - ((floatBitsToInt(float(apart)) & ~0xfff) | tie);
+    near = (near.w & 1) == 1 && key > near.w ? ivec4(0, near.x, value, key) : near;
+    near.w &= ~1;
+    return value;
+}
+highp uint poolcert_left(inout highp ivec4 near, highp uint value) {
+    return uint(poolcert_left(near, int(value)));
+}
+highp uint poolcert_right(inout highp ivec4 near, highp uint value) {
+    return uint(poolcert_right(near, int(value)));
+}
+"""
+_PASSING = "{kind} poolcert_{side}(inout highp ivec4 near, {kind} value) {{ return value; }}"
+_MAIN = """
+void main() {{
+    poolcert_main();
+    highp uint counts[{counters}] = uint[{counters}]({names});
+    highp int done = 0;
+    {flush_comparisons}
+    for (done = 0; done < {counters}; done++) {{
+        highp uint count = counts[done];
+        if (count != 0u) {{
+            highp int low = {first_count} + 2 * done;
+            if (atomicAdd(poolcert_words[low], count) > ~count) {{
+                atomicAdd(poolcert_words[low + 1], 1u);
+            }}
+        }}
+    }}
+    // Past its limit, llvmpipe ends each loop at once. No compiler can tell that this bound is 2.
+    for (done = 0; done < 2 + int(poolcert_words[{cut_short}] >> 1); done++) {{}}
+    if (done < 2) {{
+        poolcert_words[{cut_short}] = 1u;
+    }}
+}}
+"""
+_FLUSH_COMPARISONS = """
+    highp ivec4 nears[{comparisons}] = ivec4[{comparisons}]({names});
+    for (done = 0; done < {comparisons}; done++) {{
+        highp uvec4 near = uvec4(nears[done]);
+        highp int at = {first_record} + {record} * done;
+        if (near.w > 1u && atomicMax(poolcert_words[at], near.w) < near.w) {{
+            at += 2 + 3 * int(atomicAdd(poolcert_words[at + 1], 1u) % {ring}u);
+            poolcert_words[at] = near.w;
+            poolcert_words[at + 1] = near.y;
+            poolcert_words[at + 2] = near.z;
+        }}
+    }}
+"""
+
+
+class Harness:
+    def __init__(self, ledger: Ledger, binding: int, traced: bool) -> None:
+        self._counters = ledger.counters
+        self._comparisons = len(ledger.comparisons) if traced else 0
+        self._first_record = _FIRST_COUNT + 2 * self._counters
+        text = ledger.rewritten(traced)
+        directives = _LEADING_DIRECTIVES.match(text)
+        start = directives.end() if directives else 0
+        preamble = self._preamble(binding, es=bool(re.match(r"#\s*version.*\bes\b", text)))
+        self.text = f"{text[:start]}{_one_line(preamble)} {text[start:]}{_one_line(self._main())}\n"
+
+    def buffer(self) -> Words:
+        return np.zeros(self._first_record + _RECORD * self._comparisons, np.uint32)
+
+    def was_cut_short(self, words: Words) -> bool:
+        return bool(words[_CUT_SHORT])
+
+    def counts(self, words: Words) -> NDArray[np.int64]:
+        return words[_FIRST_COUNT : self._first_record].view("<i8")
+
+    def operands(self, words: Words) -> dict[int, tuple[int, int]]:
+        """The nearest operands, by the number of each comparison that was reached."""
+        records = words[self._first_record :].view(np.int32).reshape(-1, _RECORD)
+        rings = records[:, 2:].reshape(-1, _RING, 3)
+        best = rings[np.arange(len(rings)), rings[:, :, 0].argmax(axis=1)].tolist()
+        return {number: (left, right) for number, (key, left, right) in enumerate(best) if key}
+
+    def _preamble(self, binding: int, es: bool) -> str:
+        parts = [_COUNTING.format(binding=binding)]
+        parts += [f"highp uint poolcert_{n} = 0u;" for n in range(self._counters)]
+        if self._comparisons:
+            kinds = _SCALARS_AND_VECTORS + ([] if es else ["double"])
+            parts += [_TRACING]
+            parts += [_PASSING.format(kind=k, side=s) for k in kinds for s in ("left", "right")]
+            parts += [
+                f"highp ivec4 poolcert_near_{n} = ivec4(0);" for n in range(self._comparisons)
+            ]
+        return "\n".join(parts)
+
+    def _main(self) -> str:
+        flush = _FLUSH_COMPARISONS.format(
+            comparisons=self._comparisons,
+            names=", ".join(f"poolcert_near_{n}" for n in range(self._comparisons)),
+            first_record=self._first_record,
+            record=_RECORD,
+            ring=_RING,
+        )
+        return _MAIN.format(
+            counters=self._counters,
+            names=", ".join(f"poolcert_{n}" for n in range(self._counters)),
+            flush_comparisons=flush if self._comparisons else "",
+            first_count=_FIRST_COUNT,
+            cut_short=_CUT_SHORT,
+        )
+
+
+def _one_line(code: str) -> str:
+    """So that the compiler's line numbers still index the source's origins."""
+    return " ".join(re.sub(r"//.*", "", code).split())

@@ -1,0 +1,105 @@
+"""The probe for GLSL."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from ....backends import hooks
+from ....backends.gl_runtime.context import Device
+from ....backends.gl_runtime.errors import ShaderError
+from ....backends.gl_runtime.program import program_for
+from ....backends.gl_runtime.source import Variant
+from ..kernel_files import KernelFiles
+from ..model import Named, Position, Site, Tally, keep_nearest
+from ..sources import Sources
+from .counted import CountedShader
+from .places import ExpandedPlaces
+from .statements import walk
+
+# An adapter that passes sizes as defines makes a variant for almost every case.
+_VARIANTS_KEPT = 128
+
+
+class GlslProbe:
+    def __init__(self, sources: Sources) -> None:
+        self._files = KernelFiles(sources)
+        self._witnesses: dict[Site, str] = {}
+        self._notes: dict[str, str] = {}
+        self._unmeasured: dict[str, str] = {}
+        self._tracing = False
+        self._counted = lru_cache(_VARIANTS_KEPT)(self._instrument)
+        # Dicts keep the order, which sets do not.
+        self._in_case: dict[CountedShader, None] = {}
+        self._since_drain: dict[CountedShader, None] = {}
+        self._cut_short: list[str] = []
+        self._operands: dict[Position, tuple[int, int]] = {}
+        self._last_operands = self._operands.copy()
+        hooks.shader_probe = self
+
+    def dispatch(
+        self,
+        variant: Variant,
+        device: Device,
+        buffers: Mapping[int, Any],
+        groups: int | Sequence[int],
+        uniforms: Mapping[str, Any],
+    ) -> bool:
+        shader = self._counted(variant, device)
+        if shader is None:
+            return False
+        self._in_case[shader] = self._since_drain[shader] = None
+        operands = shader.dispatch(device, buffers, groups, uniforms, self._tracing)
+        if operands is None:
+            path = self._files.path_of(variant.path, "glsl")
+            self._cut_short.append(path or min(shader.outlines))
+        keep_nearest(self._operands, operands or ())
+        return True
+
+    def trace(self, enabled: bool) -> None:
+        self._tracing = enabled
+        self._operands, self._last_operands = {}, {}
+
+    def end_case(self, case: Named) -> None:
+        for shader in self._in_case:
+            for site in shader.newly_taken():
+                self._witnesses.setdefault(site, case.id)
+        for path in self._cut_short:
+            self._notes.setdefault(
+                path,
+                "its loops reached llvmpipe's limit of 65,535 iterations in one invocation, where "
+                f"they end silently; such dispatches are not counted, the first in {case.id}",
+            )
+        self._in_case, self._cut_short = {}, []
+        self._last_operands, self._operands = self._operands, {}
+
+    def comparisons(self) -> dict[Position, tuple[int, int]]:
+        return self._last_operands
+
+    def drain_into(self, tally: Tally) -> None:
+        for shader in self._since_drain:
+            tally.count(shader.drain())
+            tally.outline(shader.outlines)
+        self._files.drain_into(tally)
+        tally.witnesses |= self._witnesses
+        tally.notes |= self._notes
+        tally.unmeasured |= self._unmeasured
+        self._witnesses, self._notes, self._since_drain = {}, {}, {}
+
+    def close(self) -> None:
+        hooks.shader_probe = None
+
+    def _instrument(self, variant: Variant, device: Device) -> CountedShader | None:
+        from ....backends.gl_runtime.preprocessor import preprocess  # pcpp is optional
+
+        expansion = preprocess(variant, device.extensions)
+        paths = {file: self._files.path_of(file, "glsl") for file in expansion.source.files}
+        given = [name.partition("(")[0] for name, _ in variant.defines]
+        try:
+            ledger = walk(ExpandedPlaces(expansion, paths, given))
+            shader = CountedShader(expansion.source, ledger, device) if ledger.outlines else None
+        except (ShaderError, RecursionError) as error:
+            program_for(expansion.source, device)  # raises if the fault is the shader's own
+            reason = f"cannot be instrumented: {' '.join(str(error).splitlines()[:2][-1:])}"
+            self._unmeasured |= dict.fromkeys(filter(None, paths.values()), reason)
+            return None
+        return shader
