@@ -24,7 +24,7 @@ _EXIT_CODES = """exit status:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parsed = _parser().parse_args(arguments)
+    parsed = parser().parse_args(arguments)
     try:
         with interruptible():
             status: int = parsed.run(parsed)
@@ -66,7 +66,7 @@ class _Parser(argparse.ArgumentParser):
             raise argparse.ArgumentError(action, message)
 
 
-def _parser() -> argparse.ArgumentParser:
+def parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="poolcert", description="A conformance suite for pooling kernels.")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 

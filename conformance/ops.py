@@ -106,42 +106,42 @@ def _other_pooling_ops() -> Iterator[Op]:
     yield from _with_backward(channel, channels.expect_channel_unpool)
 
 
-def _move(
-    move: moves.Move[Any],
+def move(
+    definition: moves.Move[Any],
     family: Family[Any],
     mistakes: tuple[Slip, ...] = AXIS,
     does: Arithmetic = MOVE,
     gradient_mistakes: tuple[Slip, ...] = (),
     depending: Callable[[Any], Arithmetic] | None = None,
 ) -> Iterator[Op]:
-    op = _forward(move.expect, family, does, *mistakes, depending=depending)
-    _, gradient = _with_backward(op, move.expect_backward, *gradient_mistakes)
-    yield replace(op, name=move.name)
-    yield replace(gradient, name=f"{move.name}_backward")
+    op = _forward(definition.expect, family, does, *mistakes, depending=depending)
+    _, gradient = _with_backward(op, definition.expect_backward, *gradient_mistakes)
+    yield replace(op, name=definition.name)
+    yield replace(gradient, name=f"{definition.name}_backward")
 
 
 def _moving_ops() -> Iterator[Op]:
     concat = _forward(moves.expect_concat, Joining(), MOVE)
     yield from _with_backward(concat, moves.expect_concat_backward, several=True)
-    yield from _move(moves.slice_left, Trimming(drop=False))
-    yield from _move(moves.slice_right, Trimming(drop=False))
-    yield from _move(moves.ltrim, Trimming(drop=True))
-    yield from _move(moves.rtrim, Trimming(drop=True))
-    yield from _move(moves.strided_slice, Slicing())
+    yield from move(moves.slice_left, Trimming(drop=False))
+    yield from move(moves.slice_right, Trimming(drop=False))
+    yield from move(moves.ltrim, Trimming(drop=True))
+    yield from move(moves.rtrim, Trimming(drop=True))
+    yield from move(moves.strided_slice, Slicing())
     indexing, overwrites = (*slips.INDICES, *AXIS), slips.GATHER_GRADIENT
-    yield from _move(moves.index, Gathering(any_rank=True), indexing, MOVE, overwrites)
-    yield from _move(moves.pack_indices, Gathering(any_rank=False), indexing, MOVE, overwrites)
-    yield from _move(moves.unpack_indices, Scattering(), indexing, SCATTER)
-    yield from _move(
+    yield from move(moves.index, Gathering(any_rank=True), indexing, MOVE, overwrites)
+    yield from move(moves.pack_indices, Gathering(any_rank=False), indexing, MOVE, overwrites)
+    yield from move(moves.unpack_indices, Scattering(), indexing, SCATTER)
+    yield from move(
         moves.reverse_index,
         Reindexing(),
         indexing,
         depending=lambda p: MOVE if p.gather else SCATTER,
     )
-    yield from _move(moves.pack_mask, Masking(packs=True))
-    yield from _move(moves.unpack_mask, Masking(packs=False))
-    yield from _move(moves.reshape, Reshaping(), slips.ORDER)
-    yield from _move(moves.broadcast_to, Broadcasting(), ())
+    yield from move(moves.pack_mask, Masking(packs=True))
+    yield from move(moves.unpack_mask, Masking(packs=False))
+    yield from move(moves.reshape, Reshaping(), slips.ORDER)
+    yield from move(moves.broadcast_to, Broadcasting(), ())
 
 
 OPS = {op.name: op for op in (*_sliding_ops(), *_other_pooling_ops(), *_moving_ops())}

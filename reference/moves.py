@@ -70,44 +70,44 @@ class _Backward(Protocol[C]):
 @Move
 def slice_left(shape: Shape, p: Trim) -> Route:
     """Keep the first `count` positions."""
-    return _gather(shape, p, np.arange(p.length_in(shape) - p.rest_in(shape)))
+    return gather(shape, p, np.arange(p.length_in(shape) - p.rest_in(shape)))
 
 
 @Move
 def slice_right(shape: Shape, p: Trim) -> Route:
     """Keep the last `count` positions."""
-    return _gather(shape, p, np.arange(p.count) + p.rest_in(shape))
+    return gather(shape, p, np.arange(p.count) + p.rest_in(shape))
 
 
 @Move
 def ltrim(shape: Shape, p: Trim) -> Route:
     """Drop the first `count` positions."""
-    return _gather(shape, p, np.arange(p.rest_in(shape)) + p.count)
+    return gather(shape, p, np.arange(p.rest_in(shape)) + p.count)
 
 
 @Move
 def rtrim(shape: Shape, p: Trim) -> Route:
     """Drop the last `count` positions."""
-    return _gather(shape, p, np.arange(p.rest_in(shape)))
+    return gather(shape, p, np.arange(p.rest_in(shape)))
 
 
 @Move
 def strided_slice(shape: Shape, p: Slice) -> Route:
     """x[start:stop:step] along the axis."""
-    return _gather(shape, p, np.array(p.positions(shape), np.int64))
+    return gather(shape, p, np.array(p.positions(shape), np.int64))
 
 
 @Move
 def index(shape: Shape, p: Gather) -> Route:
     """numpy's take, with indices of any rank."""
-    return _gather(shape, p, p.positions(shape))
+    return gather(shape, p, p.positions(shape))
 
 
 @Move
 def pack_indices(shape: Shape, p: Gather) -> Route:
     """numpy's take, with indices of rank 1."""
     p.require_rank_one()
-    return _gather(shape, p, p.positions(shape))
+    return gather(shape, p, p.positions(shape))
 
 
 @Move
@@ -128,7 +128,7 @@ def reverse_index(shape: Shape, p: Reindex) -> Route:
 @Move
 def pack_mask(shape: Shape, p: Mask) -> Route:
     """Keep the positions where the mask is true."""
-    return _gather(shape, p, _true_positions(p, p.packed_shape(shape)))
+    return gather(shape, p, _true_positions(p, p.packed_shape(shape)))
 
 
 @Move
@@ -178,7 +178,7 @@ def _along(shape: Shape, p: AlongAxis, sources: Array, targets: Array, *lengths:
     return Route(shape, p.resized(shape, *lengths), sources, targets, p.profile, outer, inner)
 
 
-def _gather(shape: Shape, p: AlongAxis, positions: Array) -> Route:
+def gather(shape: Shape, p: AlongAxis, positions: Array) -> Route:
     return _along(shape, p, positions.ravel(), np.arange(positions.size), *positions.shape)
 
 
