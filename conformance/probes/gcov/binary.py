@@ -67,7 +67,7 @@ class Binary:
 
     def counters(self) -> NDArray[np.int64]:
         """What has been counted since the last report."""
-        return self._memory.take(self._indices)
+        return np.asarray(self._memory[self._indices], np.int64)
 
     def report(self) -> list[dict[str, Any]]:
         """gcov's record of each file of each unit. The counters start again from 0."""
