@@ -14,7 +14,7 @@ _SURELY_SEEN = 6
 
 
 def covering(sampler: Sampler, pool: Sequence[Case], order: int, tries: int) -> list[Case]:
-    """The pool and more, starting with the cases that each add a combination of traits.
+    """Cases that each add a combination of traits, from the pool and beyond.
 
     A combination that the pool lacks is bred, `tries` times, from cases that have its parts.
     """
@@ -46,8 +46,7 @@ def covering(sampler: Sampler, pool: Sequence[Case], order: int, tries: int) -> 
                 first.append(child)
             if seen.has(traits):
                 break
-    chosen = set(map(id, first))
-    return first + [case for case in pool if id(case) not in chosen]
+    return first
 
 
 def _offspring(sampler: Sampler, parents: list[list[Case]], tries: int) -> Iterator[Case]:

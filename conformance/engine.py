@@ -143,7 +143,7 @@ class Run:
 
         self._sweep.ledgers[op].out_of_scope = survey.out_of_scope
         parts = itertools.chain.from_iterable(self._crew.map(cases_of, survey.parts()))
-        cases = itertools.chain(survey.take_opening(), parts)
+        cases = itertools.chain(survey.opening, parts)
         return itertools.islice(cases, _MOST_DRAWN * budget + 1_000)
 
     def _counter(self) -> Counter:

@@ -20,7 +20,7 @@ from .sampler import Sampler, draw_knobs, find_anchors
 from .scope import Scope, build, if_valid
 from .spelling import fields_of
 
-_PART_SIZES = {"ladder": 40, "enumerated": 200, "random": 100}
+_PART_SIZES = {"ladder": 60, "enumerated": 200, "random": 100}
 # A rung may be this much more work than its size, so that the ladder stays cheap.
 _RUNG_WORK_FACTORS = (3, 40)
 _SMALL_WORK = 25_000
@@ -39,12 +39,6 @@ class Survey:
     opening: list[Case]
     out_of_scope: list[str]
     finite_parts: dict[str, int]
-
-    def take_opening(self) -> Iterator[Case]:
-        """Empties the list as it goes, to free the memory."""
-        self.opening.reverse()
-        while self.opening:
-            yield self.opening.pop()
 
     def parts(self) -> Iterator[Part]:
         for number in itertools.count() if self.anchors else ():

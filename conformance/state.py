@@ -15,7 +15,7 @@ _REPEATS = 2_000
 
 def trace_state(
     seed: Failed, alike: Sequence[Failed], examiner: Examiner
-) -> tuple[Case, Sequence[Case], Finding]:
+) -> tuple[Case, Sequence[Case], Finding] | None:
     """A case that passes alone, what must run before it to make it fail, and the finding."""
     followers = [one for one in alike if one.index]
     # A twin shares its seed with the case before it.
@@ -40,8 +40,11 @@ def trace_state(
         calls = "one other call" if len(history) == 1 else f"{len(history)} other calls"
         message = f"right in a new process, but after {calls}: {finding.message}"
         return case, history, replace(finding, kind="state", message=message)
+    return None
 
-    finding = examiner.unanswered(seed.case, seed.failure)
+
+def untraceable(seed: Failed) -> tuple[Case, Sequence[Case], Finding]:
+    finding = Examiner.unanswered(seed.case, seed.failure)
     message = (
         f"right in a new process, but during the run: {finding.message}. The answer depends on "
         "earlier calls, on uninitialised memory or on timing"

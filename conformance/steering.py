@@ -23,6 +23,8 @@ def by_operands(case: Case, operands: Iterable[tuple[int, int]]) -> Iterator[Kno
         for slot in (slot for slot, value in values.items() if value == have):
             yield written(knobs, slot, want + nudge)
             yield filled(knobs, slot[0], want + nudge)
+    for have, want in pairs:
+        yield from _as_products(knobs, values, have, want)
     # Otherwise it may be a knob plus something, times something, or over something.
     steps = sorted({1, *(value for value in values.values() if 1 < value <= 8)})
     for have, want in pairs:
@@ -34,7 +36,6 @@ def by_operands(case: Case, operands: Iterable[tuple[int, int]]) -> Iterator[Kno
                 if step == 1 and have:
                     yield written(knobs, slot, -(-value * beyond // have))
                     yield written(knobs, slot, value * want // have)
-        yield from _as_products(knobs, values, have, want)
 
 
 def _as_products(

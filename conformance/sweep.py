@@ -28,6 +28,7 @@ _BATCH_WORK = 1_000_000
 _MOST_DEATHS = {"crash": 6, "timeout": 2}  # for each op
 _MOST_DEAD_OPS = 3  # before a backend that has passed nothing is given up
 _HOPELESS_AFTER = 300
+_MOST_STALLS = 2  # timeouts that do not come back, and are forgiven
 
 
 class Feed:
@@ -64,6 +65,7 @@ class Sweep:
         self.on_outcome: Callable[[Case, str, Outcome], None] | None = None  # told the status too
         self._crew, self._declared, self._on_progress = crew, declared, on_progress
         self._known = known
+        self._stalls = 0
 
     @property
     def counts(self) -> Counts:
@@ -102,7 +104,7 @@ class Sweep:
     def is_open(self, case: Case) -> bool:
         """False for a case that is likely to kill a worker for a cause that is known by now."""
         if case.op in self.stopped or any(
-            cause.needs <= case.traits for cause in self.fatal[case.op]
+            cause.needs and cause.needs <= case.traits for cause in self.fatal[case.op]
         ):
             return False
         lethal = (entry for entry, record in self.deviations if entry.is_fatal and not record.stale)
@@ -183,24 +185,33 @@ class Sweep:
             self.aligned = True
             feed.put_back([death.case])
             return
-        ledger, causes = self.ledgers[op], self.fatal[op]
-        status = "known" if self._excuse(death.case, death.traits, kind) else "failed"
-        ledger.add(status, [death.traits])
-        if self.on_outcome:
-            self.on_outcome(death.case, status, Outcome(death.traits, death.failure))
-        if status == "known":
+        if self._excuse(death.case, death.traits, kind):
+            self._book_death(death, "known")
             return
         # Kept at once, so that an interruption does not lose it.
-        ledger.keep_failure(death)
+        self.ledgers[op].keep_failure(death)
         cause = self._crew.one(lambda w: self._triage(op, w).investigate(death, [death], []))
-        ledger.failures.pop()
+        self.ledgers[op].failures.pop()
+        if kind == "timeout" and not cause.reproduced and self._stalls < _MOST_STALLS:
+            # The machine was busy, or the backend was filling a cache on disk.
+            self._stalls += 1
+            feed.put_back([death.case])
+            return
+        self._book_death(death, "failed")
         # What the simplest case has, every case may have, so it tells no cases apart.
         cause.needs = frozenset(filter(_is_feature(cause, self._declared), cause.needs))
-        causes.append(cause)
-        if not cause.needs or sum(one.kind == kind for one in causes) >= _MOST_DEATHS[kind]:
+        self.fatal[op].append(cause)
+
+        hopeless = not (cause.needs or death.index or self.ledgers[op].counts.passed)
+        if hopeless or sum(one.kind == kind for one in self.fatal[op]) >= _MOST_DEATHS[kind]:
             self.stopped[op] = "its cases kept killing the worker"
-        if not self.counts.passed and sum(map(bool, self.fatal.values())) >= _MOST_DEAD_OPS:
+        if not self.counts.passed and len(self.stopped) >= _MOST_DEAD_OPS:
             self.stopped = dict.fromkeys(self.ledgers, "no op survived a case") | self.stopped
+
+    def _book_death(self, death: Failed, status: str) -> None:
+        self.ledgers[death.case.op].add(status, [death.traits])
+        if self.on_outcome:
+            self.on_outcome(death.case, status, Outcome(death.traits, death.failure))
 
 
 def _is_feature(cause: Cause, declared: Declaration) -> Callable[[str], bool]:

@@ -1,5 +1,6 @@
 """From the failing cases of one op to a few findings, one for each cause."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,12 +11,14 @@ from .conditions import deciding_traits
 from .examiner import Examiner
 from .judge import FATAL
 from .ledger import Failed, Ledger
+from .mutation import read, slots
 from .scope import Declaration
 from .shrink import shrink
-from .state import trace_state
+from .state import trace_state, untraceable
 
 _MOST_SHRINKS = 12
 _CHECKS_FOR_A_SECOND_CAUSE = 3
+_PARTICULAR = 32  # a shrunk input with more elements than this needs some large number
 _MOST_EXAMINED = 3_000
 _FIRST_EXAMINED = 24
 # Each step that still crashes costs a new process, and each that still hangs a wait.
@@ -32,13 +35,19 @@ class Cause:
     needs: frozenset[str] = frozenset()  # the traits that shrinking could not remove
     rule: frozenset[str] = frozenset()  # those of them that the statistics single out
     history: Sequence[Case] = ()
+    reproduced: bool = True
 
     def is_like(self, other: "Cause") -> bool:
         if self.kind != other.kind or self.finding.explanation != other.finding.explanation:
             return False
+        if self.finding.explanation:
+            return True
+        # Traits do not tell apart faults that hang on particular numbers. What shrinking left does.
+        small, large = sorted((_size(self.case), _size(other.case)))
+        if large > _PARTICULAR and large > small * 1.15:
+            return False
         return bool(
-            self.finding.explanation
-            or (self.rule and self.rule == other.rule)
+            (self.rule and self.rule == other.rule)
             or (self.rule == other.rule and self.needs <= other.case.traits)
             or other.needs <= self.case.traits
         )
@@ -91,8 +100,9 @@ class Triage:
         if finding is None or finding.kind != kind:
             case, finding = seed.case, examiner.afresh(seed.case)
         if finding is None:
-            case, history, finding = trace_state(seed, alike, examiner)
-            return Cause(case, finding, kind, list(alike), history=history)
+            traced = trace_state(seed, alike, examiner)
+            case, history, finding = traced or untraceable(seed)
+            return Cause(case, finding, kind, list(alike), history=history, reproduced=bool(traced))
         if kind == "crash" and "died: " in finding.message:
             finding = self._blame_guard_pages(case, finding)
 
@@ -101,8 +111,11 @@ class Triage:
         cause = Cause(case, finding, kind, needs=needs, rule=rule)
         # With no pass to compare with, there is nothing to tell failures apart by.
         narrow = needs if self._ledger.counts.passed else frozenset()
+        numbers = _numbers(case) & _numbers(seed.case) if _size(case) > _PARTICULAR else set()
         cause.members = self._explain(cause, seed, alike) or [
-            one for one in alike if narrow <= one.traits
+            one
+            for one in alike
+            if narrow <= one.traits and (not numbers or numbers <= _numbers(one.case))
         ]
         return cause
 
@@ -143,6 +156,17 @@ class Triage:
         fitting = self._examiner.fitting(best, [one.case for one in examined])
         fitted = [one for one, fit in zip(examined, fitting, strict=True) if fit or one is seed]
         return fitted + [one for one in rest if cause.rule <= one.traits]
+
+
+def _size(case: Case) -> int:
+    return sum(map(math.prod, case.shapes))
+
+
+def _numbers(case: Case) -> set[tuple[str, int]]:
+    """The knobs that are too large to be set so by chance."""
+    knobs = case.knobs()
+    values = ((slot[0], read(knobs, slot)) for slot in slots(knobs, case.family))
+    return {(name, value) for name, value in values if value > 8}
 
 
 def _likely_cause(failed: Failed, causes: Sequence[Cause]) -> Cause | None:

@@ -86,6 +86,13 @@ def test_a_backend_that_fails_everywhere_is_given_up(tmp_path, statement):
     assert result.counts.judged < 2000
 
 
+def test_a_stall_that_does_not_come_back_is_no_finding(tmp_path):
+    once = f"os.mkdir({str(tmp_path / 'cache')!r}); time.sleep(60)"
+    path = adapter(tmp_path, once, condition=f"not os.path.exists({str(tmp_path / 'cache')!r})")
+
+    assert certified(path, timeout=1, max_cases=20).verdict == "certified"
+
+
 def test_unwritten_output_is_named(tmp_path):
     result = certified(adapter(tmp_path, "return self.empty(y.shape, y.dtype)"))
 
