@@ -86,7 +86,7 @@ def parser() -> argparse.ArgumentParser:
     add("--jobs", type=int, metavar="N", help="worker processes; 0 runs in this one")
     add("--out", default="poolcert-report", metavar="DIR", help="default: %(default)s")
     add("--timeout", type=float, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="for each case")
-    add("--known", metavar="FILE", help="a TOML file of known deviations")
+    add("--known", metavar="FILE", help="a TOML file of known deviations, or a runtime's name")
     add("--fail-under", type=float, metavar="PERCENT", help="the least branch coverage")
     add("--model", metavar="FILE", help="also test the layers of this ONNX or ATHENA network")
     add("--shard", metavar="I/N", help="run one of N parts, for `poolcert report` to merge")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from ..backends import runtimes
 from ..reference.arrays import DTYPES, LAYOUTS
 from ..reference.errors import invalid, one_of
 from ..reference.profiles import PROFILES
@@ -16,6 +17,8 @@ from .judge import FATAL
 from .ops import OPS
 from .spelling import as_json
 from .traits import RANKS, VALUE_TRAITS, VIEWS
+
+SHIPPED = Path(runtimes.__file__).with_name("known")
 
 _TEXT_KEYS = ("op", "reason", "witness", "version")
 _LIST_KEYS = ("kinds", "traits", "without")
@@ -60,7 +63,7 @@ class Entry:
 def read_known(path: str | Path) -> tuple[Entry, ...]:
     """Raises ValueError, with the file and the entry, for anything that is not understood."""
     try:
-        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(_located(path).read_text(encoding="utf-8-sig"))
         for key in document:
             one_of("table", key, ["deviation"])
     except OSError as error:
@@ -77,6 +80,12 @@ def read_known(path: str | Path) -> tuple[Entry, ...]:
         except ValueError as error:
             raise ValueError(f"{path}, deviation {number}: {error}") from None
     return tuple(entries)
+
+
+def _located(path: str | Path) -> Path:
+    """Where there is no such file, a runtime's name stands for the file shipped for it."""
+    shipped = {file.stem: file for file in SHIPPED.glob("*.toml")}
+    return Path(path) if Path(path).is_file() else shipped.get(str(path), Path(path))
 
 
 def entry_text(case: Case, kind: str, traits: Collection[str], reason: str) -> str:

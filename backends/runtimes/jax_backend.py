@@ -13,7 +13,7 @@ import numpy as np
 from jax import numpy as jnp
 
 from ...reference import ChannelPool, Concat, Profile
-from ...reference.arrays import DTYPES, LAYOUTS, Array, Shape
+from ...reference.arrays import DTYPES, Array, Shape
 from ..base import Backend, Unavailable
 from .jax_ops import OPS, channel_pool, why_not
 
@@ -30,10 +30,11 @@ def _backward(function: Function) -> Callable[["Jax", Array, Array, Any], Array]
 
 class Jax(Backend):
     dtypes = DTYPES
-    layouts = LAYOUTS
+    layouts = ("BCW", "BWC", "BCHW", "BHWC", "BCDHW", "BDHWC")
     # A window is reduced in its operand's type, and XLA flushes subnormals.
     profiles = (Profile("jax", empty_window="unspecified", half_sums="native", subnormals="flush"),)
     max_cases = 3000  # every shape is compiled
+    sources = ()  # the kernels are in a binary
 
     def __init__(self, device: str = "cpu") -> None:
         try:

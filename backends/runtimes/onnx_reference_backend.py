@@ -1,18 +1,22 @@
 """onnx.reference, the evaluator in Python that ships with ONNX."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from onnx import ModelProto
 from onnx.reference import ReferenceEvaluator
 
 from ...reference.arrays import DTYPES, Array
-from .onnx_backend import OnnxBackend
+from .onnx_backend import ONNX, OnnxBackend
 
 
 class OnnxReference(OnnxBackend):
     name = "onnx-reference"
     dtypes = DTYPES
+    # It computes with numpy in the input's own type.
+    profiles = (replace(ONNX, name="onnx-reference", half_sums="native"),)
+    sources = ()  # the kernels are in the onnx package
 
     def environment(self) -> dict[str, str]:
         return super().environment() | {"device": "cpu"}

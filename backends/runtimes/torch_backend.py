@@ -33,6 +33,7 @@ class Torch(Backend):
     # Its notes on numerical accuracy promise no wider accumulator for these ops.
     profiles = (Profile("torch", empty_window="unspecified", half_sums="native"),)
     strided = True
+    sources = ()  # the kernels are in a binary
 
     def __init__(self, device: str = "cpu") -> None:
         self._device = torch.device(device)

@@ -72,6 +72,7 @@ class Family(ABC, Generic[P]):
     has_layout: ClassVar[bool] = False
     # This family's share of a budget that several ops divide.
     weight: ClassVar[int] = 1
+    favoured_patterns: tuple[str, ...] = ()  # drawn more often than for other families
 
     @abstractmethod
     def draw(self, dice: Dice, layout: str) -> Knobs:

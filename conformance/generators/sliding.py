@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from ...reference import InvalidParameter, Pool, max_pool
-from ...reference.arrays import Array, spatial_axes, spatial_size
+from ...reference.arrays import Array, is_float, spatial_axes, spatial_size
 from ...reference.geometry import Axis, slide, span
 from ...reference.profiles import PROFILES
 from . import planes
@@ -165,16 +165,18 @@ class SlidingMax(Sliding):
     traits: ClassVar = {
         **Sliding.traits,
         "large_plane": "a plane of more than 127 cells",
-        "neg_inf_window": "a window whose real cells are all -inf",
+        "lowest_window": "a window whose real cells are all -inf, or all the lowest integer",
     }
+    favoured_patterns = ("neg_inf",) * 4
 
     def traits_of(self, p: Pool, shapes: Shapes) -> Mapping[str, object]:
         cells = math.prod(spatial_size(shapes[0], p.layout))
         return {**super().traits_of(p, shapes), "large_plane": cells > 127}
 
     def array_traits(self, arrays: list[Array], p: Pool) -> Mapping[str, object]:
-        higher = (arrays[0] != -np.inf).view(np.int8)
-        return {"neg_inf_window": not higher.all() and (max_pool(higher, p) == 0).any()}
+        x = arrays[0]
+        higher = (x != (-np.inf if is_float(x.dtype) else np.iinfo(x.dtype).min)).view(np.int8)
+        return {"lowest_window": not higher.all() and (max_pool(higher, p) == 0).any()}
 
 
 def axis_traits(axes: tuple[Axis, ...], ceil_mode: bool) -> dict[str, bool]:
