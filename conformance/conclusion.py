@@ -88,7 +88,9 @@ class Conclusion:
 
     def _finding(self, sweep: Sweep, cause: Cause) -> Finding:
         ledger, settings, spec = sweep.ledgers[cause.case.op], self._settings, self._target.spec
-        only = common_traits(ledger, cause.members, cause.case.traits, cause.rule)
+        # A trait that is a parameter's name says the most to a reader, even if another implies it.
+        kept = {*cause.rule, *cause.case.family.options}
+        only = common_traits(ledger, cause.members, cause.case.traits, kept)
         cases, finding = [*cause.history, cause.case], cause.finding
         ids = [case.id for case in cases]
         reason = finding.explanation or finding.message

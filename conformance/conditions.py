@@ -32,16 +32,16 @@ def deciding_traits(ledger: Ledger, failures: Sequence[Failed], among: Collectio
 
 
 def common_traits(
-    ledger: Ledger, failures: Sequence[Failed], shrunk: Collection[str], rule: Collection[str]
+    ledger: Ledger, failures: Sequence[Failed], shrunk: Collection[str], kept: Collection[str]
 ) -> list[str]:
     """The traits that all these failures have, and that not every case has.
 
-    Those of `rule` stay even where they rule out no more passing cases than the others do.
+    One that rules out no more passing cases than the others do is left out, unless it is `kept`.
     """
     passed, _ = ledger.passes()
     common = set(shrunk).intersection(*(one.traits for one in failures))
     telling = [t for t in ledger.in_order(common) if not passed[:, ledger.columns([t])].all()]
-    for trait in [trait for trait in telling if trait not in rule]:
+    for trait in [trait for trait in telling if trait not in kept]:
         others = [other for other in telling if other != trait]
         with_others = passed[passed[:, ledger.columns(others)].all(1)]
         if len(with_others) and with_others[:, ledger.columns([trait])].all():

@@ -43,11 +43,13 @@ def script(finding: Finding, cases: Sequence[Case], backend: str, settings: Sett
     if finding.kind in ("crash", "timeout", "memory"):
         keywords += f", isolate=True, timeout={settings.timeout:g}"
     notes = [f"{finding.op}: {finding.message}", finding.explanation]
+    outputs = (one for one in finding.arrays if one.name.startswith(("expected", "got")))
+    notes += [f"{one.name}: {' '.join(one.values)}" for one in outputs if 0 < len(one.values) < 20]
     return "\n".join(
         [
             '"""Exits with 1 while this bug is there, and with 0 once it is fixed."""',
             "",
-            *(f"# {ascii(note)[1:-1]}" for note in notes if note),
+            *(f"# {repr(note)[1:-1]}" for note in notes if note),
             "",
             "import sys",
             *imports,

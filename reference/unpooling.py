@@ -19,8 +19,8 @@ def max_unpool_backward(x: Array, indices: Array, dy: Array, p: Unpool) -> Array
 
 
 def expect_max_unpool(x: Array, indices: Array, p: Unpool) -> Expected:
-    y = np.zeros(p.output_shape(x.shape), x.dtype)
-    y[cells_of(x, indices, p)] = x[indices >= 0]
+    y, cells = np.zeros(p.output_shape(x.shape), x.dtype), cells_of(x, indices, p)
+    y[cells] = x[indices >= 0]
     return exactly(y, p.profile)
 
 

@@ -1,0 +1,77 @@
+"""The three built-in backends are certified on every op, and refuse invalid calls alike."""
+
+import numpy as np
+import pytest
+
+from poolcert import reference
+from poolcert.backends import load
+from poolcert.conformance import certify
+from poolcert.conformance.ops import OPS
+from poolcert.reference import (
+    Adaptive,
+    Broadcast,
+    ChannelPool,
+    Concat,
+    Gather,
+    InvalidParameter,
+    Mask,
+    Pool,
+    Reindex,
+    Reshape,
+    Scatter,
+    Slice,
+    Trim,
+    Unpool,
+)
+from poolcert.reports.totals import branch_totals
+
+BUILT_IN = ["numpy", "numba", pytest.param("gl", marks=pytest.mark.gl)]
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_op_is_certified(name):
+    result = certify(name, level="quick", max_cases=8000, jobs=1, timeout=120)
+
+    assert (result.verdict, result.findings, result.reasons) == ("certified", [], [])
+    assert [op.op for op in result.ops if op.counts.passed] == list(OPS)
+    totals = branch_totals(result)
+    assert not totals.unmeasured
+    assert not totals.excluded
+    assert totals.percent > 85
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+PLANE = ones(1, 1, 2, 2)
+INVALID = [
+    ("index", (ones(3),), Gather([3]), "indices=.*out of range"),
+    ("index_backward", (ones(3), ones(1)), Gather([-4]), "indices=.*out of range"),
+    ("pack_indices", (ones(3),), Gather([[0]]), "indices=.*rank 1"),
+    ("unpack_indices", (ones(2),), Scatter([0, 5], 5), "indices=.*out of range"),
+    ("unpack_indices", (ones(3),), Scatter([0, 1], 5), "indices=.*one entry for each"),
+    ("reverse_index", (ones(3),), Reindex([3], 2, True), "indices=.*out of range"),
+    ("pack_mask", (ones(2),), Mask([1, 0, 1]), "mask=.*as long as the axis"),
+    ("unpack_mask", (ones(3),), Mask([1, 0, 1]), "mask=.*true as often"),
+    ("concat", ([ones(2, 3), ones(2, 4)],), Concat(0), "xs=.*equal on all axes but"),
+    ("concat_backward", ([ones(2), ones(1)], ones(4)), Concat(0), "dy.shape=.*must be"),
+    ("slice_right", (ones(2),), Trim(3), "count=3.*at most"),
+    ("strided_slice", (ones(2),), Slice(axis=1), "axis=1.*out of range"),
+    ("reshape", (ones(6),), Reshape((4, -1)), "shape=.*6 elements"),
+    ("broadcast_to", (ones(2),), Broadcast((3,)), "shape=.*must be 1 or equal"),
+    ("max_unpool", (PLANE, np.full(PLANE.shape, 9)), Unpool(3), "indices=9.*plane of 9"),
+    ("max_unpool", (PLANE, np.zeros((1, 1, 2, 1), int)), Unpool(3), "indices.shape="),
+    ("avg_pool", (PLANE,), Pool(3), "kernel=3.*must fit"),
+    ("max_pool_backward", (PLANE, PLANE), Pool(2), "dy.shape=.*must be"),
+    ("adaptive_avg_pool_backward", (PLANE, PLANE), Adaptive(1), "dy.shape=.*must be"),
+    ("channel_pool", (PLANE,), ChannelPool(3, pad=0), "size=3.*must fit"),
+]
+
+
+@pytest.mark.parametrize("name", ["reference", *BUILT_IN])
+def test_an_invalid_call_names_the_argument_and_the_rule(name):
+    implementation = reference if name == "reference" else load(name)
+    for op, arrays, p, words in INVALID:
+        with pytest.raises(InvalidParameter, match=words):
+            getattr(implementation, op)(*arrays, p)
