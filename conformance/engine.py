@@ -10,6 +10,7 @@ from functools import reduce
 from ..backends import Unavailable
 from ..backends.discovery import LoadError
 from ..reports.record import Result
+from .batches import Feed, in_batches
 from .case import Case
 from .conclusion import Conclusion
 from .counting import Counter
@@ -24,7 +25,7 @@ from .search import Search
 from .session import Job, Session
 from .settings import Settings
 from .suspects import suspect
-from .sweep import Feed, Sweep, in_batches
+from .sweep import Sweep
 from .target import Target
 from .triage import Cause
 from .workers import Died, Worker
@@ -176,7 +177,7 @@ class Run:
             return list(itertools.compress(cases, allowed))
 
         self._begin("searching")
-        anchors = {op: survey.anchors for op, survey in surveys.items()}
+        anchors = {op: survey.anchors for op, survey in surveys.items() if survey.anchors}
         search = Search(counter, anchors, in_scope, self._settings.seed)
         self._resources.enter_context(closing(search.tried))
         if counter.working and self._settings.search:

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .batches import in_batches
 from .case import Case
 from .counting import Comparisons, Counter, run_batch
 from .generators.family import Dice, Knobs
 from .probes import Gap
 from .spool import Spool
 from .steering import at_random, by_constants, by_operands, repaired
-from .sweep import in_batches
 
 _HUNTS_AT_ONCE = 6
 _BATCHES = (16, 48, 96)  # cases in a hunt's first, second and later rounds
@@ -93,7 +93,7 @@ class Search:
     def _begin(self, gaps: Sequence[Gap]) -> None:
         """Trace some cases that have been counted already, to see which come nearest."""
         witnesses = [Case.from_id(gap.witness or "") for gap in gaps]
-        starts = [[case, *self._anchors[case.op][:24]] for case in witnesses]
+        starts = [[case, *self._donors(case)[:24]] for case in witnesses]
         traced = self._counter.crew.map(lambda w, cases: run_batch(w, cases, trace=True), starts)
         for gap, cases, counted in zip(gaps, starts, traced, strict=True):
             hunt = self._hunts[gap.key] = _Hunt(gap, _Approach(float("inf"), cases[0], []))
@@ -119,7 +119,7 @@ class Search:
             hunt.ideas = _in_turn(
                 by_operands(parent, operands),
                 by_constants(parent, constants),
-                at_random(parent, constants, self._anchors[parent.op], self._dice, 400),
+                at_random(parent, constants, self._donors(parent), self._dice, 400),
             )
         return self._take(parent, hunt.ideas, _BATCHES[min(hunt.rounds, len(_BATCHES) - 1)])
 
@@ -129,7 +129,7 @@ class Search:
         rare = [one.case_id for line in lines for one in line.branches if 0 < one.count < _RARE]
         cases: list[Case] = []
         for witness in map(Case.from_id, filter(None, dict.fromkeys(rare))):
-            ideas = at_random(witness, (), self._anchors[witness.op], self._dice, 3 * _NEIGHBOURS)
+            ideas = at_random(witness, (), self._donors(witness), self._dice, 3 * _NEIGHBOURS)
             cases += self._take(witness, ideas, _NEIGHBOURS)
         batches = list(in_batches(cases))
         self._counter.count(batches)
@@ -145,6 +145,10 @@ class Search:
             cases += self._in_scope(some)
         self._left -= len(cases)
         return cases
+
+    def _donors(self, case: Case) -> Sequence[Case]:
+        # A model's layer may be in a scope that sampling found no way into.
+        return self._anchors.get(case.op, [case])
 
     def _is_new(self, case: Case | None) -> bool:
         if case is None:

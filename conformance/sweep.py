@@ -6,11 +6,12 @@ the result is the same for any number of workers.
 
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from ..reports.record import Counts
+from .batches import Feed, in_batches
 from .case import Case
 from .crew import Crew
 from .examiner import Examiner
@@ -23,29 +24,10 @@ from .spool import Spool
 from .triage import Cause, Triage
 from .workers import Died, Worker
 
-BATCH = 100
-_BATCH_WORK = 1_000_000
 _MOST_DEATHS = {"crash": 6, "timeout": 2}  # for each op
 _MOST_DEAD_OPS = 3  # before a backend that has passed nothing is given up
 _HOPELESS_AFTER = 300
 _MOST_STALLS = 2  # timeouts that do not come back, and are forgiven
-
-
-class Feed:
-    """Cases in a fixed order, with room to put back those that must run again."""
-
-    def __init__(self, cases: Iterable[Case]) -> None:
-        self._source = iter(cases)
-        self._returned: deque[Case] = deque()
-
-    def __iter__(self) -> Iterator[Case]:
-        return self
-
-    def __next__(self) -> Case:
-        return self._returned.popleft() if self._returned else next(self._source)
-
-    def put_back(self, cases: Sequence[Case]) -> None:
-        self._returned.extendleft(reversed(cases))
 
 
 class Sweep:
@@ -219,19 +201,6 @@ def _is_feature(cause: Cause, declared: Declaration) -> Callable[[str], bool]:
     plainest |= {f"{len(layout) - 2}d" for layout in declared.layouts[:1]}
     plainest.add(min(declared.profiles, key=lambda profile: len(profile.differences())).name)
     return lambda trait: trait not in plainest
-
-
-def in_batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
-    batch: list[Case] = []
-    work = 0
-    for case in cases:
-        batch.append(case)
-        work += case.work
-        if len(batch) >= BATCH or work >= _BATCH_WORK:
-            yield batch
-            batch, work = [], 0
-    if batch:
-        yield batch
 
 
 def _judge(worker: Worker, batch: Sequence[Case]) -> list[Outcome] | Died:
