@@ -117,3 +117,8 @@ def test_a_wrong_entry_is_refused_with_its_cause(known, old, new, words):
 
 def test_a_file_saved_on_windows_reads_the_same(known):
     assert read_known(known("\ufeff" + ENTRY.replace("\n", "\r\n"))) == read_known(known(ENTRY))
+
+
+def test_a_syntax_error_shows_what_is_invisible_in_its_line(known):
+    with pytest.raises(ValueError, match=r"line 3.*op =\\xa0"):
+        read_known(known(ENTRY.replace("op = ", "op =\xa0")))
