@@ -1,33 +1,39 @@
 """What is particular to the numba backend. The suite itself certifies its answers."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 from poolcert import reference
+from poolcert.conformance.case import Case
+from poolcert.conformance.judge import judge
+from poolcert.conformance.memory import Arena
 from poolcert.reference import InvalidParameter, Pool
 
 pytest.importorskip("numba")
 
-from poolcert.backends.numba_backend import NumbaBackend, reductions
+from poolcert.backends.numba_backend import NumbaBackend, blocks, folding, reductions
 from poolcert.backends.numba_backend.frame import Frame
 from poolcert.backends.numba_backend.tables import WINDOW
 
 BACKEND = NumbaBackend()
+PROFILES = ["canonical", "acl", "mshadow"]
 POOLS = ["avg_pool", "max_pool", "l2_pool", "lp_pool"]
 
 
 def test_views_layouts_and_narrow_floats_compile_nothing_new():
     x = np.arange(48, dtype=np.float32).reshape(2, 2, 3, 4)
-    BACKEND.avg_pool(x, Pool(1))
-    signatures = reductions.reduce_windows.signatures
+    BACKEND.max_pool(x, Pool(1))
+    signatures = folding.fold.signatures
 
     views = [x[..., ::-1], x.T, np.broadcast_to(x, x.shape), x[:1, :1, :1, :1], x[:0]]
     for cells in [*views, x.astype(np.float16), x.astype(ml_dtypes.bfloat16)]:
         for layout in ("BCHW", "BHWC", "BWHC"):
             p = Pool(2, pads=1, layout=layout)
             assert np.array_equal(BACKEND.max_pool(cells, p), reference.max_pool(cells, p))
-    assert reductions.reduce_windows.signatures == signatures
+    assert folding.fold.signatures == signatures
 
 
 def test_inputs_stay_writable():
@@ -60,7 +66,7 @@ def test_kernels_take_uneven_windows_along_any_axis():
     frame = Frame(x.shape, (1,), [np.array([(0, 2, 1, 2), (1, 3, 1, 3), (3, 2, 1, 2)], WINDOW)])
     y = np.empty(frame.output_shape, np.float32)
     cells = frame.read(x, np.float32)
-    frame.fill(y, np.float32, reductions.reduce_windows, cells, frame.tables, False)
+    frame.fill(y, np.float32, reductions.mean_windows, cells, frame.tables)
     assert y.tolist() == [[[1, 2], [4, 5], [7, 8]]]
 
 
@@ -84,3 +90,19 @@ def test_an_index_outside_the_plane_is_refused(index):
         BACKEND.max_unpool(x, indices, reference.Unpool(2))
     with pytest.raises(InvalidParameter, match="indices"):
         BACKEND.max_unpool_backward(x, indices, np.ones((1, 1, 2, 2)), reference.Unpool(2))
+
+
+@pytest.mark.parametrize("block", [1, 40, 700])
+@pytest.mark.parametrize("op", ["avg_pool", "max_pool", "max_pool_indices"])
+def test_small_blocks_give_the_same_answers(monkeypatch, block, op):
+    """Few of the suite's cases are larger than one block."""
+    monkeypatch.setattr(blocks, "BLOCK", block)
+    windows = [(3, 2, 1, 1), (2, 3, 0, 1), (2, 1, 4, 2), (7, 1, 3, 1), (3, 2, -1, 2)]
+    shapes = {"BCHW": (1, 9, 11, 12), "BHWC": (2, 11, 12, 3), "BCDHW": (1, 2, 8, 7, 9)}
+    ops = [name for name in (op, f"{op}_backward") if hasattr(BACKEND, name)]
+    arena = Arena(guard_pages=False)
+    for name, window, layout, profile in itertools.product(ops, windows, shapes, PROFILES):
+        p = Pool(*window, layout=layout, profile=profile)
+        for pattern in ("ties", "nan"):
+            case = Case(name, p, (shapes[layout],), "float32", pattern)
+            assert judge(BACKEND, case, arena).failure is None, case

@@ -11,7 +11,6 @@ from ...reference.arrays import (
     DTYPES,
     LAYOUTS,
     Array,
-    is_float,
     lowest,
     require_float,
     require_shape,
@@ -23,9 +22,10 @@ from .frame import Frame, Planes
 from .jit import read_only, working_type
 from .moves import gather, put_at, scatter_add, take_at
 from .norms import norm_gradient, norm_windows
-from .reductions import reduce_windows, spread_windows
+from .reductions import max_windows, mean_windows, spread_windows
 from .tables import adaptive_table, averaging_table, sliding_table
-from .winners import find_winners, send_to_ties, send_to_winners
+from .whole_planes import mean_planes, spread_planes
+from .winners import find_winners, max_ignoring_nan, send_to_ties, send_to_winners
 
 # Any other rule for ties is refused. Under "all" and "any", the first tie is a right index.
 _TIE_RULES = ("first", "all", "any")
@@ -60,10 +60,9 @@ class NumbaBackend(MovingBackend):
 
     def max_pool_indices(self, x: Array, p: Pool) -> Array:
         p.profile.require("ties", _TIE_RULES)
-        frame, dtype = _sliding_frame(x, p), working_type(x)
-        search = (frame.read(x, dtype), frame.tables, p.profile.nan == "ignore", lowest(x.dtype))
-        indices = self.empty(frame.output_shape, np.int64)
-        return frame.fill(indices, np.int64, find_winners, *search, frame.per_window(dtype))
+        frame, ignore_nan = _sliding_frame(x, p), p.profile.nan == "ignore"
+        cells, indices = frame.read(x, working_type(x)), self.empty(frame.output_shape, np.int64)
+        return frame.fill(indices, np.int64, find_winners, cells, frame.tables, ignore_nan)
 
     def l2_pool(self, x: Array, p: Pool) -> Array:
         return self._norm(x, _averaging_frame(x, p), 2.0)
@@ -88,9 +87,15 @@ class NumbaBackend(MovingBackend):
         return self._by_index(take_at, dy, indices, self.empty(x.shape, dy.dtype), p)
 
     def adaptive_avg_pool(self, x: Array, p: Adaptive) -> Array:
+        if max(p.size) == 1:
+            y = self.empty(p.output_shape(x.shape), x.dtype)
+            return self._whole_planes(mean_planes, x, y, p)
         return self._mean(x, _adaptive_frame(x, p))
 
     def adaptive_avg_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
+        if max(p.size) == 1:
+            require_shape("dy", dy, p.output_shape(x.shape))
+            return self._whole_planes(spread_planes, dy, self.empty(x.shape, x.dtype), p)
         return self._mean_backward(x, dy, _adaptive_frame(x, p))
 
     def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
@@ -128,10 +133,15 @@ class NumbaBackend(MovingBackend):
         planes, dtype = Planes(x.shape, spatial_axes(p.layout)), working_type(x)
         return planes.fill(y, dtype, kernel, planes.read(x, dtype), planes.read(indices, np.int64))
 
+    def _whole_planes(self, kernel: Callable[..., None], x: Array, y: Array, p: Adaptive) -> Array:
+        require_float("x", y)
+        planes, dtype = Planes(x.shape, spatial_axes(p.layout)), working_type(y)
+        return planes.fill(y, dtype, kernel, planes.read(x, dtype))
+
     def _mean(self, x: Array, frame: Frame) -> Array:
         require_float("x", x)
         y, dtype = self.empty(frame.output_shape, x.dtype), working_type(x)
-        return frame.fill(y, dtype, reduce_windows, frame.read(x, dtype), frame.tables, False)
+        return frame.fill(y, dtype, mean_windows, frame.read(x, dtype), frame.tables)
 
     def _mean_backward(self, x: Array, dy: Array, frame: Frame) -> Array:
         require_float("x", x)
@@ -140,28 +150,17 @@ class NumbaBackend(MovingBackend):
 
     def _max(self, x: Array, frame: Frame, profile: Profile) -> Array:
         y, dtype = self.empty(frame.output_shape, x.dtype), working_type(x)
-        cells, ignore_nan = frame.read(x, dtype), profile.nan == "ignore"
-        if is_float(x.dtype) and not ignore_nan:
-            return frame.fill(y, dtype, reduce_windows, cells, frame.tables, True)
-
-        def keep_maxima(best: Array) -> None:
-            where = frame.per_window(np.int64)
-            find_winners(cells, frame.tables, ignore_nan, lowest(x.dtype), best, where)
-
-        return frame.fill(y, dtype, keep_maxima)
+        kernel = max_ignoring_nan if profile.nan == "ignore" else max_windows
+        return frame.fill(y, dtype, kernel, frame.read(x, dtype), frame.tables, lowest(x.dtype))
 
     def _max_backward(self, x: Array, dy: Array, frame: Frame, profile: Profile) -> Array:
         require_float("x", x)
         dx, dtype = self.empty(x.shape, x.dtype), working_type(x)
         profile.require("ties", _TIE_RULES)
-        cells, gradients = frame.read(x, dtype), frame.read_gradient(dy, dtype)
-        best = frame.per_window(dtype)
+        arguments = (frame.read(x, dtype), frame.read_gradient(dy, dtype), frame.tables)
         if profile.ties == "all":
-            reduce_windows(cells, frame.tables, True, best)
-            return frame.fill(dx, dtype, send_to_ties, cells, best, gradients, frame.tables)
-        where = frame.per_window(np.int64)
-        find_winners(cells, frame.tables, profile.nan == "ignore", -np.inf, best, where)
-        return frame.fill(dx, dtype, send_to_winners, where, gradients)
+            return frame.fill(dx, dtype, send_to_ties, *arguments)
+        return frame.fill(dx, dtype, send_to_winners, *arguments, profile.nan == "ignore")
 
     def _norm(self, x: Array, frame: Frame, norm: float) -> Array:
         require_float("x", x)

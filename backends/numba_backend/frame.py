@@ -5,25 +5,28 @@ one lane, channels-last has one for each channel, and neither is copied.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from ...reference.arrays import Array, Shape, require_shape, with_sizes
+from .boxes import VECTOR
 from .jit import read_only
-from .tables import ONE_CELL
+from .tables import Tables
 
 
 class Planes:
     """Arrays as (plane, position, lane), where a position counts along neighbouring `axes`."""
 
-    def __init__(self, shape: Shape, axes: Shape) -> None:
-        first, stop = min(axes), max(axes) + 1
+    def __init__(self, shape: Shape, axes: Shape, borrowed: int = 0) -> None:
+        """The last `borrowed` axes of the planes become lanes instead, at the cost of a copy."""
+        first, stop = min(axes) - borrowed, max(axes) + 1
+        lanes = (*range(first, min(axes)), *range(stop, len(shape)))
         # Indices and ties follow the order of `axes`, which in BWHC is not that of memory.
-        self._order = (*range(first), *axes, *range(stop, len(shape)))
+        self._order = (*range(first), *axes, *lanes)
         self._axes = axes
         self._planes = math.prod(shape[:first])
-        self._lanes = math.prod(shape[stop:])
+        self._lanes = math.prod(map(shape.__getitem__, lanes))
 
     def read(self, array: Array, dtype: type) -> Array:
         """An array as a kernel's input. It is copied only if its dtype or strides demand it."""
@@ -39,7 +42,8 @@ class Planes:
         out: Array = np.empty(framed, dtype)
         kernel(*args, out)
         with np.errstate(over="ignore"):
-            target[...] = out.reshape(target.shape)
+            # Assignment would walk in the order of `target`: for a transpose, 3 times as slow.
+            np.positive(out.reshape(target.shape), out=target, casting="unsafe")
         return result
 
     def _framed(self, shape: Shape) -> Shape:
@@ -47,22 +51,23 @@ class Planes:
 
 
 class Frame(Planes):
-    """Arrays as (plane, depth, height, width, lane), with a table of windows for each axis."""
+    """Arrays as (plane, the pooled axes, lane), with a table of windows for each pooled axis."""
 
-    def __init__(self, shape: Shape, axes: Shape, tables: Sequence[Array]) -> None:
-        super().__init__(shape, axes)
-        missing = 3 - len(axes)
-        self.tables = (ONE_CELL,) * missing + tuple(tables)
+    def __init__(self, shape: Shape, axes: Shape, tables: Tables) -> None:
+        super().__init__(shape, axes, borrowed=int(_is_mostly_edges(shape, axes, tables)))
+        self.tables = tables
         self.output_shape = with_sizes(shape, axes, list(map(len, tables)))
-        self._leading = (self._planes,) + (1,) * missing
 
     def read_gradient(self, dy: Array, dtype: type) -> Array:
         require_shape("dy", dy, self.output_shape)
         return self.read(dy, dtype)
 
-    def per_window(self, dtype: type) -> Array:
-        """A working array with an element for each window."""
-        return np.empty(self._framed(self.output_shape), dtype)
-
     def _framed(self, shape: Shape) -> Shape:
-        return (*self._leading, *map(shape.__getitem__, self._axes), self._lanes)
+        return (self._planes, *map(shape.__getitem__, self._axes), self._lanes)
+
+
+def _is_mostly_edges(shape: Shape, axes: Shape, tables: Tables) -> bool:
+    """Along the last axis of memory, the windows that an edge cuts short do not vectorise."""
+    if axes[-1] != len(shape) - 1 or shape[min(axes) - 1] < VECTOR:
+        return False
+    return bool(tables[-1]["count"].max() ** 2 > 2 * shape[-1])

@@ -11,13 +11,16 @@ from ...reference.arrays import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Each dtype that a kernel sees costs a compilation, so the others widen to float32 or int64.
+# Each dtype that a kernel sees costs a compilation, so most widen to a float that holds them.
 _WORKING_TYPES: dict[type, type] = {
-    np.float16: np.float32,
-    ml_dtypes.bfloat16: np.float32,
-    np.float32: np.float32,
-    np.float64: np.float64,
+    **dict.fromkeys((np.float16, ml_dtypes.bfloat16, np.float32), np.float32),
+    **dict.fromkeys((np.int8, np.uint8, np.int32, np.float64), np.float64),
 }
+
+# numba tests a signed index for being negative, which keeps a loop from vectorising.
+unsigned = np.uint64
+# Given a bare literal, numba compiles another version of the function that it calls.
+plain = cast(Callable[[int], int], np.int64)
 
 
 def compiled(function: Function) -> Function:
@@ -26,7 +29,24 @@ def compiled(function: Function) -> Function:
     numba notices edits only to the file of the function that it caches, so compiled functions
     call no compiled function from another file. There is no fastmath: it assumes away NaN and inf.
     """
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _jit(function, cache=True)
+
+
+def reassociated(function: Function) -> Function:
+    """As `compiled`, but sums may be taken in any order, so that they vectorise."""
+    return _jit(function, cache=True, fastmath={"reassoc"})
+
+
+def inlined(function: Function) -> Function:
+    """For a part of a kernel, which Python never calls."""
+    return _jit(function, forceinline=True, no_cpython_wrapper=True)
+
+
+def _jit(function: Function, **options: Any) -> Function:
+    # No kernel allocates. Without numba's runtime, no counting of references gets into their loops.
+    options |= {"_nrt": False, "no_cfunc_wrapper": True}
+    decorator = numba.njit(nogil=True, error_model="numpy", **options)
+    return cast(Function, decorator(function))
 
 
 def working_type(array: Array) -> type:

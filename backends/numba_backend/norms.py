@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ...reference.arrays import Array
-from .jit import compiled, read_only
-from .reductions import reduce_windows, spread_windows
+from .jit import compiled, inlined, read_only
+from .reductions import mean_windows, spread_windows
 from .tables import Tables
 
 
@@ -14,7 +14,7 @@ def norm_windows(x: Array, tables: Tables, norm: float, y: Array) -> None:
     """(The sum of |x|^norm over the divisor)^(1 / norm), for each window."""
     powers = x.copy()
     _raise_magnitudes(powers.ravel(), norm)
-    reduce_windows(read_only(powers), tables, False, y)
+    mean_windows(read_only(powers), tables, y)
     _raise_magnitudes(y.ravel(), 1 / norm)
 
 
@@ -47,7 +47,7 @@ def _apply_cell_factors(dx: Array, x: Array, norm: float) -> None:
         dx[i] = 0.0 if x[i] == 0 else dx[i] * math.copysign(_power(abs(x[i]), norm - 1), x[i])
 
 
-@compiled
+@inlined
 def _power(base: float, exponent: float) -> float:
     """Spares norm 2 the cost of pow."""
     if exponent == 1:

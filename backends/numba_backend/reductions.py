@@ -1,99 +1,74 @@
-"""Kernels for the mean or the maximum of each window, and for the mean's adjoint.
+"""The mean or the maximum of each window, and the mean's adjoint, as a pass along each axis.
 
-A line is one row of a plane: its (width, lane) cells, which lie together in memory. The lines under
-a row of windows are folded into one, and that one along its width. The innermost loops run over
-neighbouring cells, so that they can vectorise: whole lines in the first step, lanes in the second.
+Arrays are framed: (plane, the pooled axes, lane).
 """
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from ...reference.arrays import Array
-from .jit import compiled
-from .tables import Tables
+from .blocks import Pass, blocks
+from .folding import fold
+from .jit import compiled, read_only, unsigned
+from .tables import Tables, transposed
 
 
-@compiled
-def reduce_windows(x: Array, tables: Tables, maximum: bool, y: Array) -> None:
-    """Each window's sum over its divisor, or its maximum, in which NaN propagates."""
-    planes, depth, height, width, lanes = x.shape
-    lines = x.reshape(planes, depth, height, width * lanes)
-    line = np.empty(width * lanes, x.dtype)
-    columns = line.reshape(width, lanes)
-    for plane in range(planes):
-        for out_d, deep in enumerate(tables[0]):
-            for out_h, high in enumerate(tables[1]):
-                _fold_lines(lines[plane], deep, high, maximum, line)
-                divisor = deep["divisor"] * high["divisor"]
-                _fold_columns(columns, tables[2], divisor, maximum, y[plane, out_d, out_h])
+def max_windows(x: Array, tables: Tables, lowest: float, y: Array) -> None:
+    """NaN propagates, and an empty window gives `lowest`."""
+    empty = x.dtype.type(lowest)
+    for planes, bands in blocks(x.shape, tables):
+        for cells, windows, passes in bands:
+            _fold_block(x[planes, cells], passes, empty, y[planes, windows])
 
 
-@compiled
-def _fold_lines(lines: Array, deep: Any, high: Any, maximum: bool, line: Array) -> None:
-    line[:] = -np.inf if maximum else 0.0
-    for tap_d in range(deep["count"]):
-        d = deep["first"] + tap_d * deep["step"]
-        for tap_h in range(high["count"]):
-            h = high["first"] + tap_h * high["step"]
-            for cell in range(len(line)):
-                line[cell] = _combine(line[cell], lines[d, h, cell], maximum)
+def mean_windows(x: Array, tables: Tables, y: Array) -> None:
+    """Each window's sum over its divisor."""
+    divisors = _divisors(tables, x.dtype)
+    for planes, bands in blocks(x.shape, tables):
+        for cells, windows, passes in bands:
+            sums = y[planes, windows]
+            _fold_block(x[planes, cells], passes, None, sums)
+            _divide(sums.ravel(), divisors[windows].ravel(), y.shape[-1])
 
 
-@compiled
-def _fold_columns(columns: Array, table: Array, divisor: int, maximum: bool, y: Array) -> None:
-    lanes = columns.shape[1]
-    y[:] = -np.inf if maximum else 0.0
-    for out_w, wide in enumerate(table):
-        for tap in range(wide["count"]):
-            w = wide["first"] + tap * wide["step"]
-            for lane in range(lanes):
-                y[out_w, lane] = _combine(y[out_w, lane], columns[w, lane], maximum)
-        if not maximum:
-            count = y.dtype.type(divisor * wide["divisor"])
-            for lane in range(lanes):
-                y[out_w, lane] /= count
-
-
-@compiled
-def _combine(so_far: float, cell: float, maximum: bool) -> float:
-    if not maximum:
-        return so_far + cell
-    return cell if cell > so_far or cell != cell else so_far
-
-
-@compiled
 def spread_windows(dy: Array, tables: Tables, dx: Array) -> None:
     """Give each window's dy over its divisor to each of its cells."""
-    planes, depth, height, width, lanes = dx.shape
-    lines = dx.reshape(planes, depth, height, width * lanes)
-    line = np.empty(width * lanes, dx.dtype)
-    columns = line.reshape(width, lanes)
-    for plane in range(planes):
-        lines[plane] = 0.0
-        for out_d, deep in enumerate(tables[0]):
-            for out_h, high in enumerate(tables[1]):
-                divisor = deep["divisor"] * high["divisor"]
-                _spread_columns(dy[plane, out_d, out_h], tables[2], divisor, columns)
-                _spread_line(line, deep, high, lines[plane])
+    divisors = _divisors(tables, dy.dtype)
+    # A cell adds up the windows that hold it, just as a window adds up its cells.
+    holders = list(map(transposed, tables, dx.shape[1:]))
+    for planes, bands in blocks(dy.shape, holders):
+        for windows, cells, passes in bands:
+            shares = dy[planes, windows].copy()
+            _divide(shares.ravel(), divisors[windows].ravel(), dy.shape[-1])
+            _fold_block(read_only(shares), passes, None, dx[planes, cells])
+
+
+def _fold_block(x: Array, passes: list[Pass], lowest: Any, y: Array) -> None:
+    cells = x.ravel()
+    for boxes, size in passes[:-1]:
+        folded = np.empty(size, x.dtype)
+        fold(cells, None, boxes, lowest, folded, None)
+        cells = read_only(folded)
+    fold(cells, None, passes[-1].boxes, lowest, y.ravel(), None)
+
+
+def _divisors(tables: Tables, dtype: np.dtype[Any]) -> Array:
+    divisors: Array = functools.reduce(np.multiply.outer, [table["divisor"] for table in tables])
+    return divisors.astype(dtype)
 
 
 @compiled
-def _spread_columns(dy: Array, table: Array, divisor: int, columns: Array) -> None:
-    columns[:] = 0.0
-    for out_w, wide in enumerate(table):
-        count = dy.dtype.type(divisor * wide["divisor"])
-        for tap in range(wide["count"]):
-            w = wide["first"] + tap * wide["step"]
-            for lane in range(columns.shape[1]):
-                columns[w, lane] += dy[out_w, lane] / count
-
-
-@compiled
-def _spread_line(line: Array, deep: Any, high: Any, lines: Array) -> None:
-    for tap_d in range(deep["count"]):
-        d = deep["first"] + tap_d * deep["step"]
-        for tap_h in range(high["count"]):
-            h = high["first"] + tap_h * high["step"]
-            for cell in range(len(line)):
-                lines[d, h, cell] += line[cell]
+def _divide(y: Array, divisors: Array, lanes: int) -> None:
+    """Divide a flat (plane, window, lane) array by each window's divisor."""
+    windows = len(divisors)
+    for start in range(0, len(y), max(windows * lanes, 1)):
+        if lanes == 1:
+            for window in range(windows):
+                y[unsigned(start + window)] /= divisors[window]
+        else:
+            for window in range(windows):
+                divisor = divisors[window]
+                for lane in range(lanes):
+                    y[unsigned(start + window * lanes + lane)] /= divisor

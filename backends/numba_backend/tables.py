@@ -3,20 +3,21 @@
 Kernels know the geometry only through tables, so any rule that places windows can use them.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...reference import Pool
 from ...reference.arrays import Array
 from ...reference.geometry import Axis, span
-from .jit import compiled
+from .jit import compiled, inlined
 
 # A window's real cells are at first + tap * step, for each tap below count.
 WINDOW = np.dtype([(field, np.int64) for field in ("first", "count", "step", "divisor")])
 
-# Stands in for an axis that the array does not have.
-ONE_CELL = np.array([(0, 1, 1, 1)], WINDOW)
+_BEYOND = np.iinfo(np.int64).max
 
-Tables = tuple[Array, ...]
+Tables = Sequence[Array]
 
 
 def sliding_table(axis: Axis, counted: tuple[int, int] = (0, 0)) -> Array:
@@ -44,6 +45,46 @@ def adaptive_table(size: int, outputs: int) -> Array:
     return table
 
 
+def cut(table: Array) -> tuple[Array, slice]:
+    """The cells that these windows span, and their table for those cells alone."""
+    shifted = np.empty(len(table), WINDOW)
+    return shifted, slice(*_cut(table, shifted))
+
+
+@compiled
+def _cut(table: Array, shifted: Array) -> tuple[int, int]:
+    start, stop = _BEYOND, 0
+    for window in table:
+        if window["count"] > 0:
+            start = min(start, window["first"])
+            stop = max(stop, window["first"] + (window["count"] - 1) * window["step"] + 1)
+    start = min(start, stop)
+    for number in range(len(table)):
+        shifted[number] = table[number]
+        shifted[number]["first"] -= start
+    return start, stop
+
+
+def transposed(table: Array, cells: int) -> Array:
+    """For each cell, the windows that hold it. They too are evenly spaced."""
+    holders = np.zeros(cells, WINDOW)
+    _transpose(table, holders)
+    return holders
+
+
+@compiled
+def _transpose(table: Array, holders: Array) -> None:
+    for number in range(len(table)):
+        window = table[number]
+        for tap in range(window["count"]):
+            cell = holders[window["first"] + tap * window["step"]]
+            if cell["count"] == 0:
+                cell["first"] = number
+            elif cell["count"] == 1:
+                cell["step"] = number - cell["first"]
+            cell["count"] += 1
+
+
 @compiled
 def _slide(
     table: Array,
@@ -63,7 +104,7 @@ def _slide(
         window["divisor"] = max(_taps_within(counted, origin, kernel, dilation)[1], 1)
 
 
-@compiled
+@inlined
 def _taps_within(
     bounds: tuple[int, int], origin: int, kernel: int, dilation: int
 ) -> tuple[int, int]:

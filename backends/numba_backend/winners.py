@@ -1,121 +1,120 @@
-"""Kernels that find the cell that wins each window, and that send gradients to it.
+"""The cell that wins each window, and the gradients that go to it. Arrays are framed.
 
-The search folds lines and then columns, as in reductions.py, and carries positions along.
+A winner is known by its offset in its block. Offsets are in (D, H, W) order, so the least of those
+that tie is the first.
 """
 
-from typing import Any
+import math
+from functools import cache
 
 import numpy as np
 
 from ...reference.arrays import Array
-from .jit import compiled
+from .blocks import Pass, blocks
+from .folding import NO_CELL, fold
+from .jit import compiled, read_only, unsigned
+from .reductions import max_windows
 from .tables import Tables
 
-NO_CELL = -1
+
+class _Search:
+    def __init__(self, ignore_nan: bool) -> None:
+        self._ignore_nan = ignore_nan
+        self._offsets = cache(_offsets)  # most blocks have one size
+
+    def winners(self, block: Array, passes: list[Pass]) -> Array:
+        cells = block.ravel()
+        best, where = self._maxima(cells, passes)
+        # The kernel only passes NaN on. Where one turns up, search again among the cells' ranks.
+        if math.isnan(best.max(initial=0)):
+            return self._maxima(self._ranks(cells), passes)[1]
+        return where
+
+    def _maxima(self, cells: Array, passes: list[Pass]) -> tuple[Array, Array]:
+        origins, lowest = self._offsets(len(cells)), cells.dtype.type(0)
+        for boxes, size in passes:
+            best, where = np.empty(size, cells.dtype), np.empty(size, np.uint32)
+            fold(read_only(cells), origins, boxes, lowest, best, where)
+            cells, origins = best, where
+        return cells, origins
+
+    def _ranks(self, cells: Array) -> Array:
+        """Numbers in the order of the cells, with NaN at the top or, if ignored, at the bottom."""
+        ranks = np.unique(cells, return_inverse=True)[1].astype(np.float64)
+        return np.where(np.isnan(cells) & self._ignore_nan, -1.0, ranks)
+
+
+def _offsets(count: int) -> Array:
+    # The conversion raises for a block that is too large, where arange would wrap around.
+    return np.arange(np.uint32(count), dtype=np.uint32)
+
+
+def max_ignoring_nan(x: Array, tables: Tables, lowest: float, y: Array) -> None:
+    search = _Search(ignore_nan=True)
+    for planes, bands in blocks(x.shape, tables):
+        for cells, windows, passes in bands:
+            where = search.winners(x[planes, cells], passes)
+            maxima, found = y[planes, windows].ravel(), where != NO_CELL
+            maxima.fill(lowest)
+            maxima[found] = x[planes, cells].ravel()[where[found]]
+
+
+def find_winners(x: Array, tables: Tables, ignore_nan: bool, indices: Array) -> None:
+    """Each winner's position in its plane, or -1."""
+    search, lanes, line = _Search(ignore_nan), x.shape[-1], math.prod(x.shape[2:-1])
+    for planes, bands in blocks(x.shape, tables):
+        for cells, windows, passes in bands:
+            where = search.winners(x[planes, cells], passes).astype(np.int64)
+            positions = (where // lanes + cells.start * line) % (x.shape[1] * line)
+            indices[planes, windows].ravel()[:] = np.where(where == NO_CELL, -1, positions)
+
+
+def send_to_winners(x: Array, dy: Array, tables: Tables, ignore_nan: bool, dx: Array) -> None:
+    search = _Search(ignore_nan)
+    for planes, bands in blocks(x.shape, tables):
+        cleared = 0
+        for cells, windows, passes in bands:
+            where = search.winners(x[planes, cells], passes)
+            # Cleared only now, the cells are in the cache for the additions.
+            dx[planes, cleared : cells.stop] = 0
+            cleared = max(cleared, cells.stop)
+            _add_at(dy[planes, windows].ravel(), where, dx[planes, cells].ravel())
+        dx[planes, cleared:] = 0
+
+
+def send_to_ties(x: Array, dy: Array, tables: Tables, dx: Array) -> None:
+    """Add each window's dy to every cell that equals its maximum.
+
+    A cell does so exactly if it ties in the pass along each axis.
+    """
+    table, *others = tables
+    outer, inner = len(x), math.prod(x.shape[2:])
+    cells, best = x.reshape(outer, x.shape[1], inner), np.empty((outer, len(table), inner), x.dtype)
+    max_windows(cells, (table,), -np.inf, best)
+    best = read_only(best)
+    if others:
+        lines = outer * len(table)
+        shares = np.empty((lines, *x.shape[2:]), x.dtype)
+        send_to_ties(best.reshape(shares.shape), dy.reshape(lines, *dy.shape[2:]), others, shares)
+        dy = read_only(shares)
+    dx.fill(0)
+    _add_where_equal(cells, best, dy.reshape(best.shape), table, dx.reshape(cells.shape))
 
 
 @compiled
-def find_winners(
-    x: Array, tables: Tables, ignore_nan: bool, lowest: float, best: Array, where: Array
-) -> None:
-    """Each window's maximum and its position in the plane; `lowest` and NO_CELL if it is empty."""
-    planes, depth, height, width, lanes = x.shape
-    lines = x.reshape(planes, depth, height, width * lanes)
-    line, rows = np.empty(width * lanes, x.dtype), np.empty(width * lanes, np.int64)
-    columns, their_rows = line.reshape(width, lanes), rows.reshape(width, lanes)
-    for plane in range(planes):
-        for out_d, deep in enumerate(tables[0]):
-            for out_h, high in enumerate(tables[1]):
-                at = (plane, out_d, out_h)
-                best[at] = lowest
-                where[at] = NO_CELL
-                if deep["count"] * high["count"] > 0:
-                    _search_lines(lines[plane], deep, high, ignore_nan, line, rows)
-                    _search_columns(columns, their_rows, tables[2], ignore_nan, best[at], where[at])
+def _add_at(dy: Array, where: Array, dx: Array) -> None:
+    for window in range(len(dy)):
+        if where[window] != NO_CELL:
+            dx[unsigned(where[window])] += dy[window]
 
 
 @compiled
-def _search_lines(
-    lines: Array, deep: Any, high: Any, ignore_nan: bool, line: Array, rows: Array
-) -> None:
-    """For each cell of a line: the best value in these windows' rows, and its first row."""
-    rows[:] = NO_CELL
-    for tap_d in range(deep["count"]):
-        d = deep["first"] + tap_d * deep["step"]
-        for tap_h in range(high["count"]):
-            h = high["first"] + tap_h * high["step"]
-            for cell in range(len(line)):
-                if rows[cell] == NO_CELL or _beats(lines[d, h, cell], line[cell], ignore_nan):
-                    line[cell] = lines[d, h, cell]
-                    rows[cell] = d * lines.shape[1] + h
-
-
-@compiled
-def _search_columns(
-    columns: Array, rows: Array, table: Array, ignore_nan: bool, best: Array, where: Array
-) -> None:
-    width, lanes = columns.shape
-    for out_w, wide in enumerate(table):
-        for tap in range(wide["count"]):
-            w = wide["first"] + tap * wide["step"]
-            for lane in range(lanes):
-                cell, position = columns[w, lane], rows[w, lane] * width + w
-                # A later column may hold an earlier row, which wins a tie.
-                if position < where[out_w, lane]:
-                    wins = not _beats(best[out_w, lane], cell, ignore_nan)
-                else:
-                    wins = tap == 0 or _beats(cell, best[out_w, lane], ignore_nan)
-                if wins:
-                    best[out_w, lane] = cell
-                    where[out_w, lane] = position
-
-
-@compiled
-def _beats(cell: float, rival: float, ignore_nan: bool) -> bool:
-    """Strictly greater, where NaN is below every number if it is ignored, and else above."""
-    if cell != cell:
-        return not ignore_nan and rival == rival
-    if rival != rival:
-        return ignore_nan
-    return cell > rival
-
-
-@compiled
-def send_to_winners(where: Array, dy: Array, dx: Array) -> None:
-    """Add each window's dy at its position in the plane."""
-    planes, depth, height, width, lanes = dx.shape
-    windows = dy.shape[1] * dy.shape[2] * dy.shape[3]
-    cells = dx.reshape(planes, depth * height * width, lanes)
-    positions, gradients = where.reshape(planes, windows, lanes), dy.reshape(planes, windows, lanes)
-    for plane in range(planes):
-        cells[plane] = 0.0
-        for window in range(windows):
-            for lane in range(lanes):
-                position = positions[plane, window, lane]
-                if position != NO_CELL:
-                    cells[plane, position, lane] += gradients[plane, window, lane]
-
-
-@compiled
-def send_to_ties(x: Array, best: Array, dy: Array, tables: Tables, dx: Array) -> None:
-    """Add each window's dy to every cell that equals its maximum."""
-    for plane in range(len(x)):
-        dx[plane] = 0.0
-        for out_d, deep in enumerate(tables[0]):
-            for out_h, high in enumerate(tables[1]):
-                at = (plane, out_d, out_h)
-                for tap_d in range(deep["count"]):
-                    d = deep["first"] + tap_d * deep["step"]
-                    for tap_h in range(high["count"]):
-                        row = (plane, d, high["first"] + tap_h * high["step"])
-                        _send_along_line(x[row], best[at], dy[at], tables[2], dx[row])
-
-
-@compiled
-def _send_along_line(x: Array, best: Array, dy: Array, table: Array, dx: Array) -> None:
-    for out_w, wide in enumerate(table):
-        for tap in range(wide["count"]):
-            w = wide["first"] + tap * wide["step"]
-            for lane in range(x.shape[1]):
-                if x[w, lane] == best[out_w, lane]:
-                    dx[w, lane] += dy[out_w, lane]
+def _add_where_equal(x: Array, best: Array, dy: Array, table: Array, dx: Array) -> None:
+    for outer in range(len(x)):
+        for number in range(len(table)):
+            window = table[number]
+            for tap in range(window["count"]):
+                cell = window["first"] + tap * window["step"]
+                for inner in range(x.shape[2]):
+                    if x[outer, cell, inner] == best[outer, number, inner]:
+                        dx[outer, cell, inner] += dy[outer, number, inner]

@@ -1,9 +1,11 @@
 """The pooling ops, each as a reduction over passes, and the two primitives of the moves."""
 
+import math
+
 import numpy as np
 
 from ...reference import Adaptive, ChannelPool, Pool, Unpool
-from ...reference.arrays import DTYPES, LAYOUTS, Array, require_shape, spatial_axes
+from ...reference.arrays import DTYPES, LAYOUTS, Array, require_shape, spatial_axes, spatial_size
 from ...reference.params import Params
 from ...reference.profiles import PROFILES
 from ..moving import MovingBackend
@@ -72,6 +74,8 @@ class NumpyBackend(MovingBackend):
         return dx
 
     def adaptive_avg_pool(self, x: Array, p: Adaptive) -> Array:
+        if max(p.size) == 1:
+            return _global_average(x, p)
         passes = _adaptive_passes(x, p)
         y: Array = reductions.total(widened(x), passes) / reductions.real_cells(passes, x.ndim)
         return y.astype(x.dtype)
@@ -111,6 +115,14 @@ class NumpyBackend(MovingBackend):
         y = np.zeros((length, *rows.shape[1:]), rows.dtype)
         np.add.at(y, targets[targets >= 0], rows)
         return y.swapaxes(0, 1).astype(x.dtype, order="C")
+
+
+def _global_average(x: Array, p: Adaptive) -> Array:
+    shape, kept = p.output_shape(x.shape), [p.layout.index("B"), p.layout.index("C")]
+    # einsum adds up a short run many times as fast as sum does.
+    y: Array = np.einsum(widened(x), list(range(x.ndim)), kept)
+    y /= math.prod(spatial_size(x.shape, p.layout))
+    return y.reshape(shape).astype(x.dtype, copy=False)
 
 
 def _adaptive_passes(x: Array, p: Adaptive) -> list[Pass]:

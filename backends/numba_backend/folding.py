@@ -1,0 +1,129 @@
+"""The kernel that runs a pass: it folds the cells of each window into their sum or their maximum.
+
+It sweeps along each row of a box: first with two or three taps, then with two more at a time.
+LLVM vectorises a sweep for strides of 1 by itself. A stride of 2 needs a loop of its own, in which
+it is a constant. numba compiles a version for each set of arguments that are None.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ...reference.arrays import Array
+from .jit import compiled, inlined, plain, unsigned
+
+NO_CELL = np.uint32(2**32 - 1)
+
+# A value and its origin.
+Cell = tuple[float, np.uint32]
+
+
+@compiled
+def fold(x: Array, origins: Any, boxes: Array, lowest: Any, y: Array, where: Any) -> None:
+    """Sums if `lowest` is None. Else maxima, in which NaN propagates, and `lowest` for no cells.
+
+    Given the cells' `origins`, `where` gets the least among those that equal each maximum.
+    """
+    for box in boxes:
+        for sheet in range(box["sheets"]):
+            for row in range(box["rows"]):
+                at = box["source"] + sheet * box["sheet_source"] + row * box["row_source"]
+                to = box["target"] + sheet * box["sheet_target"] + row * box["row_target"]
+                _fold_row(x, origins, at, box, lowest, y, where, to)
+
+
+@inlined
+def _fold_row(
+    x: Array, origins: Any, at: int, box: Any, lowest: Any, y: Array, where: Any, to: int
+) -> None:
+    length, taps, step = box["length"], box["taps"], box["step"]
+    stride, pace = box["source_stride"], box["target_stride"]
+    halving = (stride == 2) & (pace == 1) & (step == 1)
+    if taps == 0:
+        for i in range(length):
+            _store(0 if lowest is None else lowest, NO_CELL, y, where, to + i * pace)
+    elif halving and taps == 2:
+        for i in range(length):
+            _two(x, origins, at + 2 * i, plain(1), lowest, y, where, to + i)
+    elif halving and taps == 3:
+        for i in range(length):
+            _three(x, origins, at + 2 * i, plain(1), lowest, y, where, to + i)
+    elif taps < 3:
+        for i in range(length):
+            _two(x, origins, at + i * stride, (taps - 1) * step, lowest, y, where, to + i * pace)
+    else:
+        for i in range(length):
+            _three(x, origins, at + i * stride, step, lowest, y, where, to + i * pace)
+    for tap in range(3, taps, 2):
+        start, gap = at + tap * step, min(taps - tap - 1, 1) * step
+        for i in range(length):
+            _two_more(x, origins, start + i * stride, gap, lowest, y, where, to + i * pace)
+
+
+@inlined
+def _two(
+    x: Array, origins: Any, at: int, gap: int, lowest: Any, y: Array, where: Any, to: int
+) -> None:
+    """With a gap of 0 there is one tap."""
+    a, b = _load(x, origins, at), _load(x, origins, at + gap)
+    if lowest is None:
+        _store(a[0] + b[0] if gap else a[0], NO_CELL, y, where, to)
+    else:
+        top = _keeping_nan(_larger(a[0], b[0]), a[0], b[0])
+        _store(top, min(_claim(a, top), _claim(b, top)), y, where, to)
+
+
+@inlined
+def _three(
+    x: Array, origins: Any, at: int, gap: int, lowest: Any, y: Array, where: Any, to: int
+) -> None:
+    a, b, c = _load(x, origins, at), _load(x, origins, at + gap), _load(x, origins, at + 2 * gap)
+    if lowest is None:
+        _store(a[0] + b[0] + c[0], NO_CELL, y, where, to)
+    else:
+        _store_largest(a, b, c, y, where, to)
+
+
+@inlined
+def _two_more(
+    x: Array, origins: Any, at: int, gap: int, lowest: Any, y: Array, where: Any, to: int
+) -> None:
+    a, b, so_far = _load(x, origins, at), _load(x, origins, at + gap), _load(y, where, to)
+    if lowest is None:
+        _store(so_far[0] + (a[0] + b[0] if gap else a[0]), NO_CELL, y, where, to)
+    else:
+        _store_largest(a, b, so_far, y, where, to)
+
+
+@inlined
+def _store_largest(a: Cell, b: Cell, c: Cell, y: Array, where: Any, to: int) -> None:
+    top = _keeping_nan(_larger(_larger(a[0], b[0]), c[0]), a[0], b[0])
+    _store(top, min(_claim(a, top), _claim(b, top), _claim(c, top)), y, where, to)
+
+
+@inlined
+def _larger(one: float, other: float) -> float:
+    """One instruction, which gives `other` if either is NaN."""
+    return one if one > other else other
+
+
+@inlined
+def _keeping_nan(top: float, one: float, other: float) -> float:
+    return one + other if (one != one) | (other != other) else top
+
+
+@inlined
+def _claim(cell: Cell, top: float) -> np.uint32:
+    return cell[1] if cell[0] == top else NO_CELL
+
+
+@inlined
+def _load(values: Array, origins: Any, at: int) -> Cell:
+    return values[unsigned(at)], NO_CELL if origins is None else origins[unsigned(at)]
+
+
+@inlined
+def _store(value: float, origin: np.uint32, values: Array, origins: Any, at: int) -> None:
+    values[unsigned(at)] = value
+    if origins is not None:
+        origins[unsigned(at)] = origin

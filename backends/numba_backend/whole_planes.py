@@ -1,0 +1,49 @@
+"""Global average pooling, which needs no tables. Arrays are (plane, position, lane)."""
+
+from ...reference.arrays import Array
+from .jit import compiled, reassociated
+
+
+def mean_planes(x: Array, y: Array) -> None:
+    if x.shape[2] == 1:
+        _mean_of_rows(x.reshape(x.shape[:2]), y.ravel())
+    else:
+        _mean_of_lanes(x, y)
+
+
+def spread_planes(dy: Array, dx: Array) -> None:
+    shares = dy / dy.dtype.type(dx.shape[1])
+    if dx.shape[2] == 1:
+        _fill_rows(shares.ravel(), dx.reshape(dx.shape[:2]))
+    else:
+        dx[...] = shares
+
+
+@reassociated
+def _mean_of_rows(x: Array, y: Array) -> None:
+    for row in range(len(x)):
+        total = x.dtype.type(0)
+        for cell in range(x.shape[1]):
+            total += x[row, cell]
+        y[row] = total / x.dtype.type(x.shape[1])
+
+
+@compiled
+def _mean_of_lanes(x: Array, y: Array) -> None:
+    planes, cells, lanes = x.shape
+    for plane in range(planes):
+        for lane in range(lanes):
+            y[plane, 0, lane] = 0
+        for cell in range(cells):
+            for lane in range(lanes):
+                y[plane, 0, lane] += x[plane, cell, lane]
+        for lane in range(lanes):
+            y[plane, 0, lane] /= x.dtype.type(cells)
+
+
+@compiled
+def _fill_rows(values: Array, rows: Array) -> None:
+    for row in range(len(rows)):
+        value = values[row]
+        for cell in range(rows.shape[1]):
+            rows[row, cell] = value
