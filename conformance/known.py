@@ -1,6 +1,7 @@
 """Known deviations: failures that a user has looked at, and that no longer fail the run."""
 
 import json
+import re
 import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -63,7 +64,7 @@ class Entry:
 def read_known(path: str | Path) -> tuple[Entry, ...]:
     """Raises ValueError, with the file and the entry, for anything that is not understood."""
     try:
-        document = tomllib.loads(_located(path).read_text(encoding="utf-8-sig"))
+        document = _parsed(_located(path).read_text(encoding="utf-8-sig"))
         for key in document:
             one_of("table", key, ["deviation"])
     except OSError as error:
@@ -80,6 +81,17 @@ def read_known(path: str | Path) -> tuple[Entry, ...]:
         except ValueError as error:
             raise ValueError(f"{path}, deviation {number}: {error}") from None
     return tuple(entries)
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    """An error quotes its line with escapes: a pasted no-break space looks like any other."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        if place := re.search(r"at line (\d+)", str(error)):
+            line = text.split("\n")[int(place[1]) - 1]
+            raise ValueError(f"{error}: {line[:80]!r}") from None
+        raise
 
 
 def _located(path: str | Path) -> Path:
