@@ -11,7 +11,9 @@ os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 import openvino
 from onnx import ModelProto
 
-from ...reference.arrays import Array
+from ...reference import Pool
+from ...reference.arrays import Array, Shape
+from ...reference.geometry import Axis, span
 from ..base import Unavailable
 from .onnx_backend import ONNX, OnnxBackend
 
@@ -35,6 +37,14 @@ class OpenVino(OnnxBackend):
         if device == "CPU":
             self._config |= {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
 
+    @classmethod
+    def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
+        if isinstance(p, Pool):
+            excludes_pad = op == "avg_pool" and not p.count_include_pad
+            if not all(_is_allowed(axis, excludes_pad) for axis in p.axes(shapes[0])):
+                return False
+        return super().supports(op, p, shapes, dtype)
+
     def environment(self) -> dict[str, str]:
         device = f"{self._device} ({self._device_name})"
         return {"openvino": openvino.__version__, "device": device} | super().environment()
@@ -45,3 +55,10 @@ class OpenVino(OnnxBackend):
         # By position: an input that a node passes through takes the output's name.
         outputs: Sequence[Any] = compiled(list(feeds.values())).to_tuple()
         return outputs
+
+
+def _is_allowed(axis: Axis, excludes_pad: bool) -> bool:
+    """The two rules that OpenVINO checks, and names, as it reads a pooling node."""
+    reach = span(axis.kernel, axis.dilation)
+    fits = reach <= axis.size + axis.before + axis.after
+    return fits and not (excludes_pad and max(axis.before, axis.after) >= reach)
