@@ -1,6 +1,7 @@
 """The command line: its grammar, and how errors become exit codes."""
 
 import argparse
+import io
 import sys
 import traceback
 from collections.abc import Sequence
@@ -24,6 +25,9 @@ _EXIT_CODES = """exit status:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot show must not cost the run its report.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parsed = parser().parse_args(arguments)
     try:
         with interruptible():

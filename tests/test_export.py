@@ -113,7 +113,7 @@ def tensors_in(folder, role):
 def is_a_bug_of_onnxruntime(entry):
     """It misplaces some SAME pads, and starts a maximum from the lowest finite value."""
     traits = set(entry["traits"])
-    is_same = "auto_pad" in traits and traits & {"dilated", "gaps"}
+    is_same = "auto_pad" in traits and traits & {"dilated", "leftover"}
     return is_same or (entry["op"].startswith("max_pool") and "neg_inf" in traits)
 
 

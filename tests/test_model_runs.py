@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 from onnx_graphs import node, save_model
-from running import CHECKOUT, poolcert_here, stored_result
+from running import CHECKOUT, poolcert, poolcert_here, stored_result
 
 from poolcert import reference
 from poolcert.backends import Backend, Unsupported
@@ -136,6 +136,15 @@ def test_the_terminal_and_the_record_name_the_layers(model, tmp_path):
     assert "model net.onnx, 7 layers: " in done.stdout
     assert MARKUP in done.stdout
     assert stored_result(tmp_path, "plain")["layers"][0]["shapes"] == "2x3x23x19"
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    model = save_model(tmp_path, [node("Flatten", name="池")], SHAPE)
+    arguments = ("--op", "reshape", "--max-cases", 4, "--level", "quick", "--jobs", 0)
+    ascii_only = {"PYTHONIOENCODING": "ascii"}
+    done = poolcert("certify", "numpy", "--model", model, *arguments, cwd=tmp_path, env=ascii_only)
+    assert "\\u6c60" in done.stdout, done.stderr
+    assert stored_result(tmp_path, "numpy")["layers"][0]["name"] == "池"
 
 
 @pytest.mark.parametrize(
