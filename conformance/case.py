@@ -25,6 +25,8 @@ LITERAL = "literal"
 
 # For dy, where the case's own pattern goes to x.
 _GRADIENT_PATTERNS = ("uniform", "integers", "uniform", "ones", "uniform", "sparse", "ramp")
+# A maximum only routes dy, so no intermediate overflows or vanishes, whatever its magnitude.
+_ROUTED_PATTERNS = (*_GRADIENT_PATTERNS, "small", "large", "wide")
 
 
 class View(NamedTuple):
@@ -221,7 +223,8 @@ class Case:
             for one, size, end in zip(inputs, sizes, itertools.accumulate(sizes), strict=True)
         ]
         if op.backward:
-            pattern = _GRADIENT_PATTERNS[self.seed // 8 % len(_GRADIENT_PATTERNS)]
+            patterns = _ROUTED_PATTERNS if does.compares else _GRADIENT_PATTERNS
+            pattern = patterns[self.seed // 8 % len(patterns)]
             pattern = self.pattern if does.linear or self.pattern == "ramp" else pattern
             limits = SUM.input_limits(dtype, self.p.profile, terms, backward=True)
             arrays.append(fill(pattern, self.seed, 1, self.output_shape, dtype, limits))

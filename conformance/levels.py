@@ -32,12 +32,13 @@ class Level:
         return {op: budgets[op] for op in ops}
 
 
+_SHORT_LADDER = (17, 64, 65, 257, 1025, 4096, 4097, 65537)
 _FULL_LADDER = tuple(2**power + step for power in range(3, 17) for step in (-1, 0, 1))
 
 LEVELS = {
     level.name: level
     for level in (
-        Level("quick", 1_000, 12_000, 250, 2, 0, (17, 64, 65, 257, 1025, 4096, 4097), False),
+        Level("quick", 1_000, 12_000, 250, 2, 0, _SHORT_LADDER, False),
         Level("standard", 12_000, 110_000, 500, 2, 24, _FULL_LADDER),
         Level("deep", 150_000, 1_500_000, 10_000, 3, 24, _FULL_LADDER * 4, deep=True),
     )

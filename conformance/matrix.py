@@ -5,7 +5,7 @@ the enumerated geometries and random cases take turns.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..reference import InvalidParameter
 from .case import Case
 from .covering import covering
-from .generators.family import Dice, Variation
+from .generators.family import Dice, Knobs, Variation
 from .levels import Level
 from .ops import OPS
 from .sampler import Sampler, draw_knobs, find_anchors
@@ -100,7 +100,7 @@ class Matrix:
         cases = [sampler.next()]
         while len(cases) < count:
             case, dice = sampler.next(), sampler.dice
-            twins = self._twins(case, dice.pick(cases), dice) if dice.chance(0.15) else ()
+            twins = self._twins(case, dice.pick(cases), dice) if dice.chance(0.25) else ()
             in_scope = (twin for twin in twins if twin and self.scope.allows(twin))
             cheap = (twin for twin in in_scope if twin.work <= sampler.limit)
             cases += [case, *itertools.islice(cheap, 1)]
@@ -119,6 +119,9 @@ class Matrix:
             options = OPS[sibling].family.options
             if all(knobs[name] in some for name, some in options.items()):
                 yield build(sibling, knobs)
+        if dice.chance(0.3):
+            for rearranged in dice.shuffled(_rearrangements(knobs, case.family.floors)):
+                yield build(self.op, rearranged)
         if dice.chance(0.5) and type(donor.p) is type(case.p):
             # The raw shape stays, even where the layout changes.
             for name, value in dice.shuffled(fields_of(donor.p).items()):
@@ -133,6 +136,17 @@ class Matrix:
         drawn = (build(self.op, draw_knobs(self.scope, self.op, dice)) for _ in range(300))
         refused = [case.traits for case in drawn if case and not self.scope.supports(case)]
         return sorted(set().union(*refused).difference(*(case.traits for case in opening)))
+
+
+def _rearrangements(knobs: Knobs, floors: Mapping[str, int]) -> Iterator[Knobs]:
+    """The same numbers in other places, which a key made of sums or products cannot tell apart."""
+    tuples = {name: knobs[name] for name in floors if isinstance(knobs[name], tuple)}
+    for name, value in tuples.items():
+        if value != value[::-1]:
+            yield {**knobs, name: value[::-1]}
+    for one, other in itertools.pairwise(tuples):
+        if floors[one] == floors[other] and tuples[one] != tuples[other]:
+            yield {**knobs, one: tuples[other], other: tuples[one]}
 
 
 def _with_parameter(case: Case, name: str, value: object) -> Case | None:

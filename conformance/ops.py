@@ -67,7 +67,7 @@ def _name(expect: Expect) -> str:
 
 
 def _sliding_ops() -> Iterator[Op]:
-    family = SlidingMax()
+    family: Sliding = SlidingMax()
     average = _forward(sums.expect_avg_pool, Sliding(grid=True), MEAN, *DIVISOR, *GEOMETRY)
     yield from _with_backward(average, sums.expect_avg_pool_backward, *slips.AVERAGE_GRADIENT)
     mistakes = (*slips.MAXIMUM, *slips.ZERO_PADDING, *GEOMETRY)
@@ -77,7 +77,7 @@ def _sliding_ops() -> Iterator[Op]:
     l2 = _forward(norms.expect_l2_pool, Sliding(), ROOT_MEAN_SQUARE, *DIVISOR, *GEOMETRY)
     yield from _with_backward(l2, norms.expect_l2_pool_backward)
     # Every float type holds these norms exactly.
-    family = Sliding(norms=(2, 1, 3, 4, 1.5, 2.5, 1, 3, 7))
+    family = Sliding(norms=(2, 1, 3, 4, 1.5, 2.5, 1, 3, 7, 5, 8))
     mistakes = (*slips.NORM, *GEOMETRY)
     lp = _forward(norms.expect_lp_pool, family, SUM, *mistakes, depending=lambda p: norm(p.norm))
     yield from _with_backward(lp, norms.expect_lp_pool_backward)

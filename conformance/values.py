@@ -122,6 +122,7 @@ PATTERNS: dict[str, Callable[[_Stock], Array]] = {
     "nan": _with((math.nan, -math.nan), 0.02, 0.15, 0.7),
     "inf": _with((math.inf, math.inf, -math.inf), 0.02, 0.2),
     "neg_inf": _with((-math.inf,), 0.3, 0.85, 1),
+    "lowest": lambda stock: stock.among(-math.inf, -stock.ceiling),
     "non_finite": _with((math.nan, math.inf, -math.inf, -math.inf), 0.3, 1),
 }
 

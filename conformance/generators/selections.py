@@ -28,11 +28,15 @@ def _draw_indices(dice: Dice, count: int, length: int) -> Shape:
     if not length:
         return ()
     if count > _LONGEST_RANDOM:
-        run = min(count, length) - dice.pick((0, 0, 3))
+        run = min(count, length) - dice.pick((0, 0, 3, min(count, length) - 1))
         descending = range(length - 1, length - 1 - run, -1)
         indices = [*descending[:: dice.pick((1, -1))], *[length - 1] * (count - run)]
     elif count <= length <= _LONGEST_RANDOM and dice.chance(0.35):
         indices = dice.shuffled(range(length))[:count]
+    elif count > 8 and dice.chance(0.3):
+        # Duplicates that are all the same distance apart, and so never neighbours.
+        period = min(dice.pick((2, count // 2, count - 1)), length)
+        indices = [place % period for place in range(count)]
     else:
         indices = [
             dice.pick((*[dice.between(0, length - 1)] * 4, length - 1)) for _ in range(count)
@@ -194,7 +198,7 @@ class Masking(Along[Mask]):
 
     def draw_along(self, dice: Dice, length: int) -> Knobs:
         if length > _LONGEST_RANDOM:
-            gap, start = dice.pick((0, 1, 3, length // 2)), dice.pick((0, 1, length // 3))
+            gap, start = dice.pick((0, 1, 3, *[length // 2] * 2)), dice.pick((0, 1, length // 3))
             mask = (1,) * start + (0,) * gap + (1,) * (length - start - gap)
         else:
             share = dice.pick((0.5, 0.5, 0.5, 0.8, 0.2, 1, 0))

@@ -68,7 +68,7 @@ class Sliding(Family[Pool]):
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
         rank = len(layout) - 2
-        knobs = _draw_common_layer(dice, rank) if dice.chance(0.12) else _draw_window(dice, rank)
+        knobs = dice.pick(_WINDOW_STYLES)(dice, rank)
         steps = zip(knobs["size"], knobs["kernel"], knobs["stride"], strict=True)
         work = math.prod(max(size, (size // stride + 1) * k) for size, k, stride in steps)
         return {
@@ -279,7 +279,24 @@ def _draw_common_layer(dice: Dice, rank: int) -> Knobs:
     size = [layer[0] + dice.between(0, 9 - 2 * rank) for _ in range(rank)]
     if dice.chance(0.5):
         size[dice.pick((-1, -1, 0))] += dice.between(4, 130 if rank < 3 else 30)
+    if dice.chance(0.25):
+        # So thin that both borders fall in one window.
+        size[dice.between(0, rank - 1)] = max(layer[0] - 2 * layer[2], 1)
     return {**_layer_knobs(layer, rank), "size": tuple(size)}
+
+
+def _draw_shortcut(dice: Dice, rank: int) -> Knobs:
+    """A layer that is a copy or a global pool, or that looks like one but for its pads."""
+    side = dice.pick((2, 3, 4, 7, 7, 7, 8, 14) if rank < 3 else (2, 3, 4))
+    kernel = dice.pick((1, side, side))
+    layer = _layer_knobs((kernel, dice.pick((1, kernel)), 0), rank)
+    if dice.chance(0.6 if kernel == 1 else 0.3):
+        shifts = tuple(dice.pick((1, -1, 0)) for _ in range(rank))
+        layer |= {"before": shifts, "after": tuple(-shift for shift in shifts)}
+    return {**layer, "size": (side,) * rank}
+
+
+_WINDOW_STYLES = (*[_draw_window] * 20, *[_draw_common_layer] * 4, _draw_shortcut)
 
 
 def _layer_knobs(layer: tuple[int, int, int], rank: int) -> Knobs:
