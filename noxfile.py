@@ -1,8 +1,10 @@
 """The project's commands. `nox -l` lists them; `./noxw` runs nox on a machine that lacks it."""
 
+import argparse
 import hashlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,6 +21,8 @@ nox.options.reuse_venv = "yes"
 ROOT = Path(__file__).resolve().parent
 FOLDERS = ("reference", "backends", "reports", "conformance")
 EXTRAS = ("numba", "gl")
+BUILT_IN = ("numpy", "numba", "gl")
+RUNTIMES = ("torch", "onnxruntime", "onnx-reference", "openvino", "jax")
 
 _DESCRIBE = """
 import json, site, sys
@@ -78,12 +82,42 @@ def bench(session: nox.Session) -> None:
 
 
 @task
+def scoreboard(session: nox.Session) -> None:
+    """One site for five runtimes and the built-in backends: nox -s scoreboard -- --level quick"""
+    install_checkout(session, "scoreboard")
+    # No bug is published that a direct call to the runtime does not confirm.
+    if not session.run("python", "-P", "-m", "pytest", "-q", "tests/runtime_bugs"):
+        return  # under --install-only
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--out", default="poolcert-report")
+    site, options = parser.parse_known_args(session.posargs)
+    parts = home(session) / "results"
+    shutil.rmtree(parts, ignore_errors=True)
+    for name in (*BUILT_IN, *RUNTIMES):
+        known = ("--known", name) if name in RUNTIMES else ()
+        command = ("certify", name, *known, *options, "--out", str(parts / name))
+        status = status_as_user(session, "-m", "poolcert.conformance", *command)
+        if status not in (0, 1, 3):  # a verdict goes on the site, and anything else ends the run
+            exit_with(session, status)
+    folders = [str(parts / name) for name in (*BUILT_IN, *RUNTIMES)]
+    run_as_user(session, "-m", "poolcert.conformance", "report", *folders, "--out", site.out)
+
+
+@task
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments go to pytest: nox -s tests -- -k shader"""
     install_checkout(session, "tests")
     # By file, so that what a module's fixtures build is built once.
     in_parallel = ("--numprocesses", str(min(usable_cores(), 8)), "--dist", "loadfile")
     session.run("python", "-P", "-m", "pytest", *in_parallel, *session.posargs)
+
+
+@task
+def power(session: nox.Session) -> None:
+    """Measure the suite on faulty backends, correct ones and mutants: see docs/power.md."""
+    install_checkout(session, "tests")
+    with session.chdir(ROOT / "tests"):
+        session.run("python", "-m", "power", *session.posargs)
 
 
 @task
@@ -160,8 +194,11 @@ def write_if_changed(path: Path, text: str) -> None:
 
 def run_as_user(session: nox.Session, *arguments: str) -> None:
     """Run the session's Python where the user stands, with their packages and its exit status."""
-    if not session.run("python", "-c", "", log=False):  # under --install-only
-        return
+    if session.run("python", "-c", "", log=False):  # not under --install-only
+        exit_with(session, status_as_user(session, *arguments))
+
+
+def status_as_user(session: nox.Session, *arguments: str) -> int:
     # With no arguments there is no adapter, and a stray package could only do harm.
     sites = borrowed_sites(session) if session.posargs else []
     process = subprocess.Popen(
@@ -169,7 +206,10 @@ def run_as_user(session: nox.Session, *arguments: str) -> None:
         cwd=session.invoked_from,
         env={**os.environ, "POOLCERT_USER_SITES": os.pathsep.join(sites)},
     )
-    status = wait_through_signals(process)
+    return wait_through_signals(process)
+
+
+def exit_with(session: nox.Session, status: int) -> None:
     if status == 1:
         session.error("see above")
     if status:

@@ -53,10 +53,10 @@ class Jax(Backend):
     channel_pool = _forward(channel_pool)
 
     def channel_unpool(self, x: Array, y: Array, dy: Array, p: ChannelPool) -> Array:
-        return self._gradient(partial(channel_pool, p=p), x, dy)
+        return np.asarray(self._gradient(partial(channel_pool, p=p), x, dy))
 
     def concat(self, xs: Sequence[Array], p: Concat) -> Array:
-        return self._run(partial(jnp.concatenate, axis=p.axis), xs)
+        return np.asarray(self._run(partial(jnp.concatenate, axis=p.axis), xs))
 
     def concat_backward(self, xs: Sequence[Array], dy: Array, p: Concat) -> Any:
         return self._gradient(partial(jnp.concatenate, axis=p.axis), tuple(xs), dy)

@@ -34,7 +34,7 @@ class Node(NamedTuple):
     op_type: str
     inputs: dict[str, Array]
     attributes: dict[str, Any]
-    constants: Sequence[str] = ()  # the inputs that come from the parameters
+    constants: Sequence[str] = ()  # the inputs that a model would hold as initializers
     outputs: Sequence[str] = ("y",)
 
 
@@ -145,7 +145,7 @@ def _trim(op: str, x: Array, p: Trim) -> Node:
 
 
 def _gather(x: Array, p: Gather) -> Node:
-    return Node("Gather", {"x": x, **_integers(indices=p.indices)}, {"axis": p.axis}, ["indices"])
+    return Node("Gather", {"x": x, **_integers(indices=p.indices)}, {"axis": p.axis})
 
 
 def _unpack_indices(x: Array, p: Scatter) -> Node:

@@ -1,0 +1,39 @@
+"""Each of jax's known deviations, from a direct call. A test fails when its bug is fixed."""
+
+import multiprocessing
+import signal
+
+import numpy as np
+import pytest
+
+jax = pytest.importorskip("jax")
+
+
+def gradient_of_max(x, kernel, pads):
+    def total(x):
+        return jax.lax.reduce_window(x, -np.inf, jax.lax.max, [kernel], [1], [pads]).sum()
+
+    return jax.grad(total)(np.array(x, np.float32)).tolist()
+
+
+def test_padding_takes_the_gradient_of_a_real_neg_inf():
+    assert gradient_of_max([-np.inf], 2, (0, 1)) == [1]
+    assert gradient_of_max([-np.inf], 2, (1, 0)) == [0]  # right: [1]
+
+
+def test_the_gradient_of_a_maximum_fails_on_a_negative_pad():
+    x = np.array([1, 2, 3], np.float32)
+    assert jax.lax.reduce_window(x, -np.inf, jax.lax.max, [2], [1], [(-1, 0)]).tolist() == [3]
+    with pytest.raises(TypeError, match="start_indices must have every element be nonnegative"):
+        gradient_of_max(x, 2, (-1, 0))  # right: [0, 0, 1]
+
+
+def crop_with_a_window_of_one_cell():
+    jax.lax.reduce_window(np.array([1, 2], np.float32), 0.0, jax.lax.add, [1], [1], [(-1, 0)])
+
+
+def test_a_window_of_one_cell_that_only_crops_kills_the_process():
+    process = multiprocessing.get_context("spawn").Process(target=crop_with_a_window_of_one_cell)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGABRT

@@ -1,0 +1,58 @@
+"""Each of onnxruntime's known deviations, from a direct call. A fix makes its test fail."""
+
+from math import inf, nan
+
+import numpy as np
+import pytest
+from direct_onnx import LOWEST, caller, integers, plane
+
+onnxruntime = pytest.importorskip("onnxruntime")
+
+POOLS = [("AveragePool", {}), ("MaxPool", {}), ("LpPool", {"p": 1})]
+
+
+@caller
+def call(model, feeds):
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), None, ["CPUExecutionProvider"]
+    )
+    return session.run(None, feeds)
+
+
+@pytest.mark.parametrize(("op_type", "own"), POOLS)
+def test_same_ignores_the_dilation(op_type, own):
+    x, window = plane([1, 2, 3]), {"kernel_shape": [2], "dilations": [2], **own}
+    right = call(op_type, x, pads=[1, 1], **window)
+    assert len(right) == 3
+    # For MaxPool: [3, 2] in place of [2, 3, 2].
+    assert call(op_type, x, auto_pad="SAME_UPPER", **window) == right[1:]
+
+
+def test_same_pads_go_negative():
+    x, window = plane([1, 2, 3]), {"kernel_shape": [1], "strides": [3], "auto_pad": "SAME_UPPER"}
+    assert call("AveragePool", x, **window) == [2]  # right: [1]
+    assert call("LpPool", x, **window) == [2]  # right: [1]
+    assert call("MaxPool", x, outputs=("y", "indices"), **window) == [1]  # right: [0]
+    with pytest.raises(Exception, match="padding values must be non-negative"):
+        call("MaxPool", x, **window)
+
+
+@pytest.mark.parametrize("value", [-inf, nan])
+def test_a_maximum_starts_at_the_lowest_finite_value(value):
+    assert call("MaxPool", plane([value]), kernel_shape=[1]) == [LOWEST]  # right: the value
+    assert call("GlobalMaxPool", plane([value])) == [LOWEST]
+
+
+def test_the_float16_maximum_of_nan_is_neg_inf():
+    assert call("MaxPool", plane([nan], np.float16), kernel_shape=[1]) == [-inf]  # right: NaN
+    assert call("GlobalMaxPool", plane([nan], np.float16)) == [-inf]
+
+
+@pytest.mark.parametrize("stop", [2**31 - 1, 2**63 - 1])
+def test_a_backward_slice_to_the_largest_integer_is_not_clamped(stop):
+    def backwards_to(stop):
+        x = np.array([1, 2], np.float32)
+        return call("Slice", x, integers(1), integers(stop), integers(0), integers(-1))
+
+    assert backwards_to(stop - 1) == []
+    assert backwards_to(stop) == [2, 1]  # right: []

@@ -1,0 +1,83 @@
+"""Each of OpenVINO's known deviations, from a direct call. A test fails when its bug is fixed."""
+
+import multiprocessing
+import signal
+from math import inf, nan
+
+import numpy as np
+import pytest
+from direct_onnx import LOWEST, caller, integers, plane
+
+openvino = pytest.importorskip("openvino")
+
+ONE = np.ones(1, np.float32)
+
+
+@caller
+def call(model, feeds):
+    core = openvino.Core()
+    network = core.read_model(model.SerializeToString())
+    return core.compile_model(network, "CPU", {"EXECUTION_MODE_HINT": "ACCURACY"})(feeds).to_tuple()
+
+
+def test_ceil_mode_counts_the_overhang_of_a_padded_input():
+    window = {"kernel_shape": [2], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}
+    got = call("AveragePool", plane([1, 2]), pads=[1, 0], **window)
+    assert got == [0.5, 1]  # right: [0.5, 2]
+
+
+def test_lp_pool_scales_up_a_window_that_overhangs():
+    got = call("LpPool", plane([1, 2, 3]), kernel_shape=[2], strides=[2], ceil_mode=1, p=1)
+    assert got == [3, 6]  # right: [3, 3]
+
+
+def test_ceil_mode_keeps_a_window_that_starts_past_the_input():
+    got = call("MaxPool", plane([1, 2]), kernel_shape=[1], strides=[2], ceil_mode=1)
+    assert len(got) == 2  # right: [1]
+
+
+def test_a_maximum_starts_at_the_lowest_finite_value():
+    assert call("MaxPool", plane([-inf]), kernel_shape=[1]) == [LOWEST]  # right: -inf
+    assert call("GlobalMaxPool", plane([-inf])) == [LOWEST]
+
+
+def test_with_a_nan_the_maximum_is_neither_nan_nor_the_largest_other_cell():
+    assert call("MaxPool", plane([nan]), kernel_shape=[1]) == [LOWEST]  # right: NaN
+    assert call("GlobalMaxPool", plane([2, 1, nan, 1])) == [1]  # right: NaN or 2
+
+
+@pytest.mark.parametrize("value", [-inf, nan])
+def test_a_window_with_no_cell_above_the_lowest_value_gets_the_index_0(value):
+    got = call("MaxPool", plane([1, value]), kernel_shape=[1], outputs=("y", "indices"))
+    assert got == [0, 0]  # right: [0, 1]
+
+
+def test_expand_does_not_stretch_to_size_0():
+    assert call("Expand", ONE, integers(0)) == [1]  # right: []
+
+
+def test_scatter_elements_does_not_load_with_no_indices():
+    with pytest.raises(RuntimeError, match="Indices rank and data rank"):
+        call("ScatterElements", ONE, integers(), ONE[:0], reduction="add")  # right: [1]
+
+
+def gather_with_no_indices():
+    call("Gather", ONE, fed=integers())
+
+
+def compress_with_no_true():
+    call("Compress", ONE, np.array([False]), axis=0)
+
+
+def expand_an_empty_input():
+    call("Expand", ONE[:0], integers(0))
+
+
+@pytest.mark.parametrize(
+    "target", [gather_with_no_indices, compress_with_no_true, expand_an_empty_input]
+)
+def test_an_empty_output_kills_the_process(target):
+    process = multiprocessing.get_context("spawn").Process(target=target)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGFPE
