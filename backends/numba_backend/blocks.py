@@ -13,7 +13,7 @@ from .boxes import plan
 from .tables import Tables, cut
 
 # About how many elements a block's first pass gives. Smaller blocks lose more time to calls.
-BLOCK = 1 << 17
+BLOCK = 1 << 18
 
 
 class Pass(NamedTuple):

@@ -1,6 +1,6 @@
 """The kernel that runs a pass: it folds the cells of each window into their sum or their maximum.
 
-It sweeps along each row of a box: first with two or three taps, then with two more at a time.
+It sweeps over each sheet of a box: first with two or three taps, then with two more at a time.
 LLVM vectorises a sweep for strides of 1 by itself. A stride of 2 needs a loop of its own, in which
 it is a constant. numba compiles a version for each set of arguments that are None.
 """
@@ -16,6 +16,8 @@ NO_CELL = np.uint32(2**32 - 1)
 
 # A value and its origin.
 Cell = tuple[float, np.uint32]
+# An offset in the input, and one in the output.
+Place = tuple[int, int]
 
 
 @compiled
@@ -26,45 +28,73 @@ def fold(x: Array, origins: Any, boxes: Array, lowest: Any, y: Array, where: Any
     """
     for box in boxes:
         for sheet in range(box["sheets"]):
-            for row in range(box["rows"]):
-                at = box["source"] + sheet * box["sheet_source"] + row * box["row_source"]
-                to = box["target"] + sheet * box["sheet_target"] + row * box["row_target"]
-                _fold_row(x, origins, at, box, lowest, y, where, to)
+            source = box["source"] + sheet * box["sheet_source"]
+            target = box["target"] + sheet * box["sheet_target"]
+            _begin_sheet(x, origins, box, (source, target), lowest, y, where)
+            _finish_sheet(x, origins, box, (source, target), lowest, y, where)
 
 
 @inlined
-def _fold_row(
-    x: Array, origins: Any, at: int, box: Any, lowest: Any, y: Array, where: Any, to: int
+def _begin_sheet(
+    x: Array, origins: Any, box: Any, corner: Place, lowest: Any, y: Array, where: Any
 ) -> None:
-    length, taps, step = box["length"], box["taps"], box["step"]
-    stride, pace = box["source_stride"], box["target_stride"]
-    halving = (stride == 2) & (pace == 1) & (step == 1)
+    """The first three taps. Each sweep has its own loop over rows, so that it is set up once."""
+    rows, length, taps, step = box["rows"], box["length"], box["taps"], box["step"]
+    moves = _moves(box)
+    halves = (moves[0], (plain(2), plain(1)))
+    halving = (box["source_stride"] == 2) & (box["target_stride"] == 1) & (step == 1)
     if taps == 0:
-        for i in range(length):
-            _store(0 if lowest is None else lowest, NO_CELL, y, where, to + i * pace)
+        for row in range(rows):
+            for i in range(length):
+                to = _place(moves, corner, row, i)[1]
+                _store(0 if lowest is None else lowest, NO_CELL, y, where, to)
     elif halving and taps == 2:
-        for i in range(length):
-            _two(x, origins, at + 2 * i, plain(1), lowest, y, where, to + i)
+        for row in range(rows):
+            for i in range(length):
+                _two(x, origins, _place(halves, corner, row, i), plain(1), lowest, y, where)
     elif halving and taps == 3:
-        for i in range(length):
-            _three(x, origins, at + 2 * i, plain(1), lowest, y, where, to + i)
+        for row in range(rows):
+            for i in range(length):
+                _three(x, origins, _place(halves, corner, row, i), plain(1), lowest, y, where)
     elif taps < 3:
-        for i in range(length):
-            _two(x, origins, at + i * stride, (taps - 1) * step, lowest, y, where, to + i * pace)
+        for row in range(rows):
+            for i in range(length):
+                _two(x, origins, _place(moves, corner, row, i), (taps - 1) * step, lowest, y, where)
     else:
-        for i in range(length):
-            _three(x, origins, at + i * stride, step, lowest, y, where, to + i * pace)
-    for tap in range(3, taps, 2):
-        start, gap = at + tap * step, min(taps - tap - 1, 1) * step
-        for i in range(length):
-            _two_more(x, origins, start + i * stride, gap, lowest, y, where, to + i * pace)
+        for row in range(rows):
+            for i in range(length):
+                _three(x, origins, _place(moves, corner, row, i), step, lowest, y, where)
 
 
 @inlined
-def _two(
-    x: Array, origins: Any, at: int, gap: int, lowest: Any, y: Array, where: Any, to: int
+def _finish_sheet(
+    x: Array, origins: Any, box: Any, corner: Place, lowest: Any, y: Array, where: Any
 ) -> None:
+    rows, length, taps, step = box["rows"], box["length"], box["taps"], box["step"]
+    moves = _moves(box)
+    for tap in range(3, taps, 2):
+        start, gap = (corner[0] + tap * step, corner[1]), min(taps - tap - 1, 1) * step
+        for row in range(rows):
+            for i in range(length):
+                _two_more(x, origins, _place(moves, start, row, i), gap, lowest, y, where)
+
+
+@inlined
+def _moves(box: Any) -> tuple[Place, Place]:
+    """To the next row, and along a row. As a tuple, they stay in registers while a sweep stores."""
+    return (box["row_source"], box["row_target"]), (box["source_stride"], box["target_stride"])
+
+
+@inlined
+def _place(moves: tuple[Place, Place], corner: Place, row: int, i: int) -> Place:
+    down, along = moves
+    return corner[0] + row * down[0] + i * along[0], corner[1] + row * down[1] + i * along[1]
+
+
+@inlined
+def _two(x: Array, origins: Any, place: Place, gap: int, lowest: Any, y: Array, where: Any) -> None:
     """With a gap of 0 there is one tap."""
+    at, to = place
     a, b = _load(x, origins, at), _load(x, origins, at + gap)
     if lowest is None:
         _store(a[0] + b[0] if gap else a[0], NO_CELL, y, where, to)
@@ -75,8 +105,9 @@ def _two(
 
 @inlined
 def _three(
-    x: Array, origins: Any, at: int, gap: int, lowest: Any, y: Array, where: Any, to: int
+    x: Array, origins: Any, place: Place, gap: int, lowest: Any, y: Array, where: Any
 ) -> None:
+    at, to = place
     a, b, c = _load(x, origins, at), _load(x, origins, at + gap), _load(x, origins, at + 2 * gap)
     if lowest is None:
         _store(a[0] + b[0] + c[0], NO_CELL, y, where, to)
@@ -86,8 +117,9 @@ def _three(
 
 @inlined
 def _two_more(
-    x: Array, origins: Any, at: int, gap: int, lowest: Any, y: Array, where: Any, to: int
+    x: Array, origins: Any, place: Place, gap: int, lowest: Any, y: Array, where: Any
 ) -> None:
+    at, to = place
     a, b, so_far = _load(x, origins, at), _load(x, origins, at + gap), _load(y, where, to)
     if lowest is None:
         _store(so_far[0] + (a[0] + b[0] if gap else a[0]), NO_CELL, y, where, to)
