@@ -9,6 +9,10 @@ import pytest
 
 from poolcert.backends import Unavailable, load
 
+# For the tests that import a runtime without its adapter.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
+
 
 @cache
 def why_gl_is_unavailable():

@@ -1,13 +1,9 @@
 """One ONNX node, made with onnx.helper and handed to a runtime, with none of poolcert between."""
 
-import os
-
 import numpy as np
 import pytest
 
 onnx = pytest.importorskip("onnx")
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 
 LOWEST = float(np.finfo(np.float32).min)
 
