@@ -5,7 +5,7 @@ import pytest
 
 from poolcert import reference
 from poolcert.backends import load
-from poolcert.conformance import certify
+from poolcert.conformance import certify, check
 from poolcert.conformance.ops import OPS
 from poolcert.reference import (
     Adaptive,
@@ -75,3 +75,9 @@ def test_an_invalid_call_names_the_argument_and_the_rule(name):
     for op, arrays, p, words in INVALID:
         with pytest.raises(InvalidParameter, match=words):
             getattr(implementation, op)(*arrays, p)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("op", ["max_unpool", "max_unpool_backward"])
+def test_unpooling_more_rows_than_numpy_buffers_at_once(name, op):
+    check(load(name), f"{op}/float32/1x9000x1+1x9000x1/ramp.0/size=3/layout=BWC")

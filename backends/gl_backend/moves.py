@@ -39,9 +39,10 @@ def unpooled_elements(x: Array, indices: Array, p: Unpool) -> Array:
     shape, axes = p.output_shape(x.shape), spatial_axes(p.layout)
     elements = np.arange(math.prod(shape)).reshape(shape)
     corners = elements[tuple(map(slice, with_sizes(shape, axes, [1] * len(axes))))]
-    position = np.unravel_index(np.maximum(indices, 0).astype(np.intp), p.size)
+    # Flat, because numpy 2.4's unravel_index goes wrong after 8,192 rows of one element.
+    position = np.unravel_index(np.maximum(indices, 0).ravel().astype(np.intp), p.size)
     offsets = [at * math.prod(shape[axis + 1 :]) for at, axis in zip(position, axes, strict=True)]
-    return np.where(indices >= 0, corners + sum(offsets), NOWHERE).ravel()
+    return np.where(indices >= 0, corners + np.sum(offsets, axis=0).reshape(x.shape), NOWHERE).ravel()
 
 
 def inverted(targets: Array, length: int) -> Array:
