@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..reference import Profile
-from ..reference.arrays import Array, Shape
+from ..reference.arrays import Array, Shape, as_dtype
 from . import hooks
 
 
@@ -47,7 +47,7 @@ class Backend:
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
         """An output buffer. Under test it is poisoned, and lies between guards."""
-        return hooks.allocate(shape, np.dtype(dtype))
+        return hooks.allocate(shape, as_dtype(dtype) if isinstance(dtype, str) else np.dtype(dtype))
 
     def environment(self) -> dict[str, str]:
         """The versions and the device, for the certificate."""

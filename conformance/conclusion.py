@@ -18,6 +18,8 @@ from .target import Target
 from .triage import Cause
 from .verdict import decide, unjudged
 
+_MOST_REPLAYED = 8  # a longer history is left to the script
+
 
 class Conclusion:
     def __init__(self, target: Target, settings: Settings, model: Model | None = None) -> None:
@@ -69,7 +71,7 @@ class Conclusion:
         if sweep.aligned:
             result.environment["alignment"] = "needs arrays that start on a vector's boundary"
         if not result.shortfalls:
-            ops = [ledger.op for ledger in ledgers if ledger.counts.judged]
+            ops = [one.op for one in ledgers if one.counts.judged or one.op in sweep.stopped]
             result.unjudged = list(unjudged(self._declared, self._settings.filters, ops, traits))
         stopped = {
             why: [op for op in sweep.stopped if sweep.stopped[op] == why]
@@ -93,16 +95,23 @@ class Conclusion:
         only = common_traits(ledger, cause.members, cause.case.traits, kept)
         cases, finding = [*cause.history, cause.case], cause.finding
         ids = [case.id for case in cases]
+        stateless = finding.kind != "state"
+        # An entry with no condition would excuse every other failure of the op too.
+        narrowing = only or (
+            ledger.in_order(cause.case.traits) if ledger.counts.passed > len(cause.members) else []
+        )
         reason = finding.explanation or finding.message
         return replace(
             finding,
             failing=len(cause.members),
-            conditions=describe(ledger, cause.members, only),
+            conditions=describe(ledger, cause.members, only) if stateless else "",
             history=ids[:-1],
             layers=self.layers.names(one.case for one in cause.members),
-            replay=replay_command(spec, settings.options, *ids) if spec else "",
+            replay=replay_command(spec, settings.options, *ids)
+            if spec and len(ids) <= _MOST_REPLAYED
+            else "",
             script=script(finding, cases, self._target.as_python(), settings),
-            known_entry="" if cause.history else entry_text(cause.case, cause.kind, only, reason),
+            known_entry=entry_text(cause.case, cause.kind, narrowing, reason) if stateless else "",
         )
 
 

@@ -9,6 +9,8 @@ from .traits import RANKS
 # A trait is a condition if cases fail at most this often without it, relative to with it.
 _WITHOUT_RATE = 0.25
 _ENOUGH_PASSES = 20
+_ENOUGH_FAILURES = 4
+_BY_CHANCE = 0.001
 _MOST_NAMED = 6
 
 
@@ -54,6 +56,11 @@ def describe(ledger: Ledger, failures: Sequence[Failed], only: Sequence[str]) ->
     passed, weight = ledger.passes()
     if not len(passed):
         return "in every case that was judged" if len(failures) > 1 else ""
+    if len(failures) < _ENOUGH_FAILURES:
+        return f"too few cases to tell; all have {_listed(only, 'and')}" if only else ""
+    # A few failures share some common traits by chance.
+    shares = {trait: passed[:, ledger.columns([trait])].mean() for trait in only}
+    only = [trait for trait in only if shares[trait] ** len(failures) < _BY_CHANCE]
     passed = passed[passed[:, ledger.columns(only)].all(1)]
     seen = set(only).union(*(one.traits for one in failures))
     # Where as many cases as this passed, the failure would have shown.

@@ -40,6 +40,14 @@ class Examiner:
         except Died as death:
             return self.unanswered(case, death.failure) if death.index == len(history) else None
 
+    def first_failure_afresh(self, cases: Sequence[Case]) -> int | None:
+        """Which of these fails first, when a new process runs them in order."""
+        self.worker.close()
+        try:
+            return self.worker.call(_first_failure, cases)
+        except Died as death:
+            return death.index
+
     @staticmethod
     def unanswered(case: Case, failure: Failure) -> Finding:
         arrays = case.arrays()
@@ -87,6 +95,10 @@ def _first_failing(
         if session.scope.allows(case) and fails(case, index):
             return index
     return None
+
+
+def _first_failure(session: Session, cases: Sequence[Case]) -> int | None:
+    return next((n for n, case in enumerate(cases) if session.trial(case, n).failure), None)
 
 
 def _finding(session: Session, case: Case, history: Sequence[Case]) -> Finding | None:

@@ -37,7 +37,7 @@ def reproduce(
     with closing(ProcessWorker(job) if isolate else LocalWorker(job)) as worker:
         for case in cases:
             try:
-                status, text = worker.call(_replay, case)
+                status, text = worker.call(_replay, case, len(cases) == 1)
             except Died as death:
                 status, text = 1, finding_text(Examiner.unanswered(case, death.failure))
             statuses.add(status)
@@ -55,7 +55,7 @@ def failure_text(trial: Trial, spec: str | None = None) -> str:
     return finding_text(finding)
 
 
-def _replay(session: Session, case: Case) -> tuple[int, str]:
+def _replay(session: Session, case: Case, alone: bool) -> tuple[int, str]:
     name = session.scope.declared.name
     if case.op not in session.scope.declared.ops:
         raise LoadError(f"{name} has no method {case.op}")
@@ -66,4 +66,7 @@ def _replay(session: Session, case: Case) -> tuple[int, str]:
     trial = session.trial(case)
     if trial.refusal is not None:
         return 3, f"refused: {case.id}\n  {trial.refusal}"
-    return (1, failure_text(trial)) if trial.failure else (0, f"passed: {case.id}")
+    if not trial.failure:
+        return 0, f"passed: {case.id}"
+    # After other calls, a match with a slip may be the work of what they left behind.
+    return 1, failure_text(trial) if alone else finding_text(finding_of(trial))

@@ -1,6 +1,7 @@
 """Which cases a backend is to be given: what it declares, narrowed by the user's filters."""
 
 import inspect
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,8 @@ from ..reference.profiles import PROFILES, as_profile
 from .case import Case
 from .generators.family import Knobs
 from .ops import OPS
+
+_AFFIXES = re.compile(r"[123]d|forward|_")  # as in max_pool2d_forward
 
 
 @dataclass(frozen=True)
@@ -160,7 +163,7 @@ def _methods(backend: type[Backend]) -> tuple[str, ...]:
     }
     missing = {op.replace("_", ""): op for op in OPS if op not in ops}
     for name in sorted(set(methods) - {*ops, *called, *dir(Backend)}):
-        meant = nearest(name.replace("_", ""), missing, cutoff=0.9 if ops else 0.5)
+        meant = nearest(_AFFIXES.sub("", name), missing, cutoff=0.9 if ops else 0.5)
         if meant and not name.startswith("_"):
             raise LoadError(
                 f"{backend.name}: the method {name!r} is no op; did you mean {missing[meant]!r}? "

@@ -17,7 +17,7 @@ class Shard(NamedTuple):
 
     @classmethod
     def parse(cls, text: str | None) -> "Shard":
-        number, _, count = (text or "1/1").partition("/")
+        number, _, count = str(text or "1/1").partition("/")
         if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count)):
             raise invalid("shard", text, "must be I/N with I from 1 to N, as in 2/4")
         return cls(int(number), int(count))

@@ -148,7 +148,7 @@ class Sweep:
             self.ledgers[op].add(status, cases)
             counts = self.ledgers[op].counts
             # The more that pass, the longer it goes on: a second cause may show among those.
-            if counts.failed >= _HOPELESS_AFTER + counts.passed * 4:
+            if counts.failed >= (_HOPELESS_AFTER + counts.passed * 4 if counts.passed else 50):
                 self.stopped.setdefault(op, "most cases failed")
             if counts.unsupported >= _HOPELESS_AFTER * 3 and not counts.judged:
                 self.stopped.setdefault(op, "every case was refused")

@@ -42,6 +42,8 @@ class Cause:
             return False
         if self.finding.explanation:
             return True
+        if not self.rule <= other.case.traits:
+            return False
         # Traits do not tell apart faults that hang on particular numbers. What shrinking left does.
         small, large = sorted((_size(self.case), _size(other.case)))
         if large > _PARTICULAR and large > small * 1.15:
@@ -87,7 +89,7 @@ class Triage:
         for cause in causes:
             if twin := next((old for old in distinct if old.is_like(cause)), None):
                 twin.members += cause.members
-                twin.rule &= cause.rule
+                twin.rule &= cause.case.traits
             else:
                 distinct.append(cause)
         return distinct

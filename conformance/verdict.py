@@ -50,6 +50,7 @@ def unjudged(
     for key, names in offered.items():
         for name in dict.fromkeys(getattr(filters, key) or names):
             if name not in names:
-                yield f"nothing was judged for {key} {name}: the backend does not offer it here"
+                why = "does not define it" if key == "op" else "has no selected op that takes it"
+                yield f"nothing was judged for {key} {name}: the backend {why}"
             elif name not in (ops if key == "op" else traits):
                 yield f"nothing was judged for {key} {name}"

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from .arrays import Shape
 from .errors import integer, integers, invalid
 from .profiles import Profile
@@ -32,7 +34,7 @@ class Params:
 def per_axis(argument: str, value: Ints, layout: str) -> Shape:
     """One positive integer for each spatial axis of the layout."""
     rank = len(layout) - 2
-    if not hasattr(value, "__len__"):
+    if not np.iterable(value):
         return (integer(argument, value, minimum=1),) * rank
     numbers = integers(argument, value, minimum=1)
     if len(numbers) != rank:

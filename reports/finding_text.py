@@ -1,5 +1,6 @@
 """A finding as plain text: for the terminal, JUnit and a failed test."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def finding_text(finding: Finding, folder: str | Path | None = None) -> str:
     paragraphs = [
         _labelled(
             ("case", finding.case_id),
-            ("run after", "\n".join(finding.history)),
+            ("run after", history(finding)),
             ("parameters", parameters(finding)),
             ("dtype", finding.dtype),
             ("shapes", "" if finding.arrays else shapes(finding)),
@@ -45,6 +46,13 @@ def finding_line(finding: Finding) -> str:
 
 def parameters(finding: Finding) -> str:
     return finding.call or ", ".join(f"{name}={value!r}" for name, value in finding.params.items())
+
+
+def history(finding: Finding) -> str:
+    runs = ((case_id, len(list(same))) for case_id, same in itertools.groupby(finding.history))
+    return "\n".join(
+        case_id + (f" ({count:,} times)" if count > 1 else "") for case_id, count in runs
+    )
 
 
 def shapes(finding: Finding) -> str:

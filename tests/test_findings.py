@@ -108,6 +108,17 @@ def test_a_common_fault_does_not_hide_a_rare_one(common):
     assert second.shapes == [[1, 33, 1, 1]]
 
 
+def test_a_second_fault_does_not_erase_the_conditions_of_the_first():
+    def method(x, p):
+        return reference.pack_indices(x, p) + np.float32(p.axis < 0 or len(p.indices) == 7)
+
+    first, *others = findings(method, "pack_indices")
+
+    assert first.conditions.startswith("only with negative_axis")
+    assert "negative_axis" in first.known_entry
+    assert [len(other.params["indices"]) for other in others] == [7]
+
+
 def test_a_finding_names_the_branch_that_only_its_cases_take(tmp_path):
     body = """
     sources = None

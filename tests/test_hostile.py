@@ -140,6 +140,23 @@ def test_a_cache_whose_key_lacks_a_parameter_is_traced_to_two_calls(tmp_path, bo
     assert run(sys.executable, script, cwd=tmp_path).returncode == 1
 
 
+def test_a_fault_on_every_nth_call_gets_a_script_that_makes_those_calls(tmp_path):
+    body = """
+    calls = 0
+
+    def avg_pool(self, x, p):
+        self.calls += 1
+        y = reference.avg_pool(x, p)
+        return y if self.calls % 128 else np.full_like(y, 99)
+    """
+    path = write_adapter(tmp_path / "mine.py", body, top=TOP)
+    (finding,) = certified(path, max_cases=300, out=tmp_path / "out").findings
+
+    assert (finding.kind, len(finding.history)) == ("state", 127)
+    script = tmp_path / "out" / "mine" / finding.reproducer
+    assert run(sys.executable, script, cwd=tmp_path).returncode == 1
+
+
 @pytest.mark.parametrize("statement", ["os._exit(0)", "outside(x, x.size).value", "y += 1"])
 def test_the_script_fails_until_the_bug_is_fixed(tmp_path, statement):
     result = certified(adapter(tmp_path, statement), max_cases=60, out=tmp_path / "out")
