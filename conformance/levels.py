@@ -39,7 +39,7 @@ LEVELS = {
     level.name: level
     for level in (
         Level("quick", 1_000, 12_000, 250, 2, 0, _SHORT_LADDER, False),
-        Level("standard", 12_000, 110_000, 500, 2, 24, _FULL_LADDER),
+        Level("standard", 12_000, 72_000, 500, 2, 24, _FULL_LADDER),
         Level("deep", 150_000, 1_500_000, 10_000, 3, 24, _FULL_LADDER * 4, deep=True),
     )
 }
