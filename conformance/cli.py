@@ -113,6 +113,7 @@ def parser() -> argparse.ArgumentParser:
     add("--op", action="append", metavar="NAME", help="only this op, as in max_pool_backward")
     add("--layout", action="append", metavar="NAME", help="only BCHW, or only BHWC")
     _add_options(bench)
+    add("--cpu-time", action="store_true", help="count processor time, for a busy machine")
     add("--seconds", type=float, default=0.3, help="for each timing (default: %(default)s)")
     add("--out", default="poolcert-report", metavar="DIR", help="default: %(default)s")
 

@@ -107,11 +107,13 @@ def run_bench(args: argparse.Namespace) -> int:
     from ..reports.benchmark_page import check_benchmark_dir, write_benchmark
     from ..reports.benchmark_terminal import print_benchmark
     from .bench.command import bench, select_work
+    from .bench.timing import Clock
 
     work = select_work(args.op, args.layout)
+    clock = Clock(args.seconds, args.cpu_time)
     check_benchmark_dir(args.out)
     with _progress_bar("bench", visible=True) as progress:
-        benchmark = bench(args.backends, dict(args.set), work, args.seconds, progress)
+        benchmark = bench(args.backends, dict(args.set), work, clock, progress)
     console = Console(highlight=False)
     print_benchmark(benchmark, console)
     page = write_benchmark(benchmark, args.out)

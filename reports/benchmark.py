@@ -98,7 +98,7 @@ class Benchmark:
     columns: list[Column]
     timings: list[Timing]
     machine: str
-    skipped: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
     def sections(self) -> list[Section]:
         rows: dict[str, dict[str, dict[str, Timing]]] = {}
@@ -117,7 +117,7 @@ class Benchmark:
         refusals = [f"{_place(one)}: refused: {one.refusal}" for one in self.timings if one.refusal]
         threaded = {one.column for one in self.timings if one.cores > _SEVERAL_THREADS}
         unfair = [f"{name} used more than one thread" for name in sorted(threaded)]
-        return [*self.skipped, *unfair, *refusals]
+        return [*self.remarks, *unfair, *refusals]
 
 
 def milliseconds(seconds: float) -> str:

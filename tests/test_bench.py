@@ -89,9 +89,10 @@ def test_only_a_right_result_gets_a_time(bench, tmp_path):
 
 @pytest.mark.usefixtures("without_peers")
 def test_what_is_missing_or_refused_is_noted_and_is_no_failure(bench, tmp_path):
-    done = bench("mine.py")
+    done = bench("mine.py", "--cpu-time")
     assert done.returncode == 0
     assert "torch was skipped: torch is not installed" in done.stdout
+    assert "these are processor times" in done.stdout
     assert "refused: outside its scope" in done.stdout
     assert {one["section"] for one in timings(tmp_path)} == {"forward, BCHW"}
 

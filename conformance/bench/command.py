@@ -1,6 +1,5 @@
 """poolcert bench: who enters, and where the figures go."""
 
-import math
 import os
 import platform
 import re
@@ -11,12 +10,12 @@ from pathlib import Path
 
 from ...backends import Unavailable
 from ...backends.discovery import LoadError, describe_error, find
-from ...reference.errors import invalid, one_of
+from ...reference.errors import one_of
 from ...reports.benchmark import Benchmark, Column
 from .entrants import BackendEntrant, Copy, Entrant
 from .layers import LAYERS, LAYOUTS, Work, all_work
 from .peers import PEERS
-from .timing import Progress, time_all
+from .timing import Clock, Progress, time_all
 
 BUILT_IN = ("numba", "numpy")
 
@@ -29,12 +28,10 @@ def bench(
     specs: Sequence[str],
     options: Mapping[str, str],
     work: Sequence[Work],
-    seconds: float,
+    clock: Clock,
     progress: Progress = lambda stage, done, total: None,
 ) -> Benchmark:
     """Time these backends, the built-in ones, the peers and a copy. `options` go to `specs`."""
-    if not 0 < seconds < math.inf:
-        raise invalid("seconds", seconds, "must be positive")
     if find_spec("pytest_benchmark") is None:
         raise Unavailable("pytest-benchmark is not installed; run: pip install pytest-benchmark")
     os.environ.update({f"{library}_NUM_THREADS": "1" for library in _THREAD_COUNTS})
@@ -46,8 +43,10 @@ def bench(
         if not wanted:
             raise Unavailable("no backend has a float32 op and a layout that the benchmark times")
         entries = [(one, entrant) for one in wanted for entrant in entrants if entrant.enters(one)]
-        timings = time_all(entries, seconds, progress)
+        timings = time_all(entries, clock, progress)
         columns = [Column(one.name, one.role, one.environment()) for one in entrants]
+    if clock.cpu_time:
+        notes.append("these are processor times: they leave out any wait, as for a GPU")
     return Benchmark(columns, timings, _machine(), notes)
 
 

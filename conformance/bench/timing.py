@@ -1,8 +1,10 @@
 """Judges each entrant's result, and has pytest-benchmark time those that are right."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 from ...backends import Unsupported
 from ...backends.discovery import describe_error
 from ...reference.arrays import Array
+from ...reference.errors import invalid
 from ...reference.expected import Expected
 from ...reports.benchmark import Timing
 from ..case import Case
@@ -29,13 +32,27 @@ Entries = Sequence[tuple[Work, Entrant]]
 Progress = Callable[[str, int, int], None]
 
 
-def time_all(entries: Entries, seconds: float, progress: Progress) -> list[Timing]:
+@dataclass(frozen=True)
+class Clock:
+    seconds: float  # to spend on each timing
+    cpu_time: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 < self.seconds < math.inf:
+            raise invalid("seconds", self.seconds, "must be positive")
+
+    def arguments(self) -> list[str]:
+        timer = "process_time" if self.cpu_time else "perf_counter"
+        return [f"--benchmark-max-time={self.seconds}", f"--benchmark-timer=time.{timer}"]
+
+
+def time_all(entries: Entries, clock: Clock, progress: Progress) -> list[Timing]:
     """Entries of the same work should be neighbours: they then share its right answer."""
     plugin = _Plugin(entries, progress)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         patch.delenv("PYTEST_ADDOPTS", raising=False)
-        status = pytest.main([*_PYTEST, f"--benchmark-max-time={seconds}"], [plugin])
+        status = pytest.main([*_PYTEST, *clock.arguments()], [plugin])
     if status == pytest.ExitCode.INTERRUPTED:
         raise KeyboardInterrupt
     if len(plugin.timings) != len(entries):
