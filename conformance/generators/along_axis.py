@@ -104,6 +104,8 @@ class Along(Family[A]):
         yield partial(self._large, 1, size, 1)
         yield partial(self._large, 1, 2, size)
         if is_above_rung(size):
+            # Well past the power, so that more than one position overflows a narrow type.
+            yield partial(self._large, 1, size + size // 2, 1)
             yield partial(self._large, *factors_above(size), 1)
             yield partial(self._large, 1, *factors_above(size))
 

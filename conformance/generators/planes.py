@@ -16,7 +16,6 @@ TRAITS = {
     "non_square": "spatial sizes that differ",
     "long_axis": "a spatial size, or any axis of a move's input, above 32",
 }
-_LARGEST_POWER = 2**16
 FLOORS = {"batch": 1, "channels": 1, "size": 1}
 
 
@@ -44,6 +43,11 @@ def exact_pattern(knobs: Knobs) -> str:
     """One whose sums are exact, so that one wrong cell shows in a window of any size."""
     patterns = ("ones", "integers", "one_hot", "sparse", "sparse", "ramp")
     return patterns[int(knobs["seed"]) // 256 % len(patterns)]
+
+
+def ascending(variation: Variation) -> Variation:
+    """On a ramp, so that the last cell of a window is its maximum."""
+    return lambda knobs: ({**one, "pattern": "ramp"} for one in variation(knobs))
 
 
 def draw_planes(dice: Dice, work_per_plane: int) -> Knobs:
@@ -107,9 +111,6 @@ def rungs(size: int, reductions: Variation) -> Iterator[Variation]:
         yield partial(vary, {"batch": low, "channels": high}, {})
         yield partial(vary, {"channels": low}, {-1: high})
         yield partial(vary, {}, {-2: low, -1: high})
-    if size == _LARGEST_POWER:
-        # Over 2^18 outputs, for a grid of threads that is capped and has no loop.
-        yield partial(vary, {"batch": 3, "channels": 3}, {-2: 245, -1: 246})
 
 
 def is_above_rung(size: int) -> bool:

@@ -93,6 +93,8 @@ class Adapting(_Resizing[Adaptive]):
         yield from super().rungs(size)
         root = math.isqrt(size)
         yield partial(_global, (root, root) if root * root == size else (size,))
+        if planes.is_above_rung(size):
+            yield planes.ascending(partial(_global, (size,)))
 
     def enumerated(self, deep: bool) -> Iterator[Variation]:
         sizes = range(1, 41 if deep else 21)

@@ -41,6 +41,9 @@ def _draw_indices(dice: Dice, count: int, length: int) -> Shape:
         indices = [
             dice.pick((*[dice.between(0, length - 1)] * 4, length - 1)) for _ in range(count)
         ]
+    if length > _LONGEST_RANDOM >= count:
+        # Few cases have a long axis, so none may leave its far end to chance.
+        indices = [*indices[1:], length - 1][:count]
     if count > _LONGEST_RANDOM:
         return tuple(np.subtract(indices, length * dice.chance(0.3)).tolist())
     indices = sorted(indices) if dice.chance(0.2) else indices

@@ -22,6 +22,12 @@ _COMMON_LAYERS = (
     *((2, 2, 0), (3, 2, 0), (3, 2, 1), (3, 1, 1), (2, 1, 0), (3, 1, 0)),
     *((3, 3, 0), (2, 2, 1), (4, 4, 0), (5, 1, 2), (5, 3, 0), (7, 1, 0)),
 )
+# What a special path may not expect, and its condition may forget to rule out.
+_NEAR_MISSES: tuple[Knobs, ...] = (
+    *({"size": size} for thin in (1, 2, 3) for size in ((thin, 19), (19, thin))),
+    *({"dilation": dilation} for dilation in ((2, 1), (1, 2))),
+    *({"after": after} for after in ((0, 1), (1, 0))),
+)
 _NO_PADS = {"before": (), "after": (), "auto_pad": None}
 
 
@@ -135,10 +141,13 @@ class Sliding(Family[Pool]):
         yield partial(_large_window, (size,))
         if planes.is_above_rung(size):
             yield partial(_large_window, planes.factors_above(size))
+            yield planes.ascending(partial(_large_window, (size,)))
             yield partial(_large_window, (size, 1))
             yield partial(_large_window, (size, 1, 1))
         elif math.isqrt(size) ** 2 == size:
             yield partial(_large_window, (math.isqrt(size),) * 2)
+        if size == 2**16:
+            yield _many_outputs
         if size <= 257:
             yield partial(_long_reach, "stride", size)
             yield partial(_long_reach, "dilation", size)
@@ -153,6 +162,8 @@ class Sliding(Family[Pool]):
                 yield partial(_with_geometries, trio, ceil_mode)
         for layer, size in itertools.product(_COMMON_LAYERS[:4], range(7, 73)):
             yield partial(_with_layer, layer, size)
+        for layer, change in itertools.product(_COMMON_LAYERS[:4] * 4, _NEAR_MISSES):
+            yield partial(_with_near_miss, layer, change)
         for channels in range(6, 131):
             yield partial(_with_channels, channels)
         if deep and self._grid:
@@ -329,6 +340,13 @@ def _large_window(kernel: tuple[int, ...], knobs: Knobs) -> Iterator[Knobs]:
             yield {**window, "channels": channels, "stride": kernel}
 
 
+def _many_outputs(knobs: Knobs) -> Iterator[Knobs]:
+    """Over 2^18 of them, for a grid of threads that is capped and has no loop."""
+    size = (30_000,) if planes.rank_of(knobs) == 1 else (174, 175)
+    lean = {"kernel": (2,), "stride": (), "dilation": (), **_NO_PADS}
+    yield {**knobs, **lean, "size": size, "batch": 3, "channels": 3, "pattern": "uniform"}
+
+
 def _long_reach(knob: str, length: int, knobs: Knobs) -> Iterator[Knobs]:
     for small in _reductions(knobs):
         size = replaced(small["size"], -1, length * small["kernel"][-1] + 2)
@@ -339,7 +357,10 @@ def _long_reach(knob: str, length: int, knobs: Knobs) -> Iterator[Knobs]:
 def _wide_overlap(length: int, knobs: Knobs) -> Iterator[Knobs]:
     """Each cell is under many windows, so its gradient is a long sum."""
     pad = (length // 2,)
-    window = {"kernel": (length,), "stride": (), "dilation": (), "before": pad, "after": pad}
+    window: Knobs = {"kernel": (length,), "stride": (), "dilation": (), "before": pad, "after": pad}
+    if knobs["seed"] // 64 % 3:
+        # Equal terms round the same way each time, so a narrow accumulator drifts.
+        window["pattern"] = "ones"
     yield {**knobs, **window, "size": (length,), "batch": 1, "channels": 1, "auto_pad": None}
     yield {**knobs, **window, **_NO_PADS, "size": (2 * length,), "batch": 1, "channels": 1}
 
@@ -376,6 +397,11 @@ def _with_layer(layer: tuple[int, int, int], size: int, knobs: Knobs) -> Iterato
     square = {**knobs, **_layer_knobs(layer, planes.rank_of(knobs)), "batch": 1}
     for channels in (1, knobs["channels"]):
         yield {**square, "size": (layer[0], size, size), "channels": channels}
+
+
+def _with_near_miss(layer: tuple[int, int, int], change: Knobs, knobs: Knobs) -> Iterator[Knobs]:
+    for square in _with_layer(layer, 9, knobs):
+        yield {**square, **change}
 
 
 def _with_channels(channels: int, knobs: Knobs) -> Iterator[Knobs]:
