@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -180,7 +181,11 @@ def test_ctrl_c_leaves_a_valid_result_and_no_process(tmp_path):
     stall = "open('stalled', 'w').close(); time.sleep(600)"
     adapter(tmp_path, stall, condition="x.size % 97 == 5")
     command = [*POOLCERT, "certify", "mine.py", "--jobs", "2"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as process:
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.DEVNULL, preexec_fn=heed
+    ) as process:
         while not (tmp_path / "stalled").exists():
             assert process.poll() is None
             time.sleep(0.05)

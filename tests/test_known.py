@@ -55,7 +55,7 @@ def test_the_entry_that_a_finding_prints_covers_it(known):
     result = certified(CountsOverhang, known(finding.known_entry))
 
     assert (result.verdict, result.counts.failed) == ("certified", 0)
-    assert result.deviations[0].cases == result.counts.known > 20
+    assert result.deviations[0].cases == result.counts.known >= finding.failing > 1
 
 
 def test_an_entry_hides_nothing_outside_its_conditions(known):
