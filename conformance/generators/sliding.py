@@ -349,9 +349,9 @@ def _many_outputs(knobs: Knobs) -> Iterator[Knobs]:
 
 def _long_reach(knob: str, length: int, knobs: Knobs) -> Iterator[Knobs]:
     for small in _reductions(knobs):
-        size = replaced(small["size"], -1, length * small["kernel"][-1] + 2)
+        size = replaced(small["size"], -1, length * (small["kernel"][-1] + 1) + 8)
         lengths = replaced(fitted(small[knob], planes.rank_of(knobs), 1), -1, length)
-        yield {**small, "size": size, knob: lengths}
+        yield {**small, "size": size, knob: lengths, "pattern": "uniform"}
 
 
 def _wide_overlap(length: int, knobs: Knobs) -> Iterator[Knobs]:

@@ -19,12 +19,19 @@ from poolcert.backends.numpy_backend import NumpyBackend
 from poolcert.conformance.judge import compare, run
 from poolcert.conformance.memory import Arena
 from poolcert.conformance.scope import Scope
+from poolcert.reference import Profile
 
 from .hunting import matrix_budgets, matrix_cases
 from .mutations import functions, mutations
 
 _CPU_SECONDS_PER_CASE = 5
 _MOST_BYTES = 4 << 30
+
+
+class _EveryTieRule(NumpyBackend):
+    """It has code for tie rules that no named profile uses."""
+
+    profiles = (*NumpyBackend.profiles, Profile(ties="last"), Profile(ties="split"))
 
 
 class Mutant(NamedTuple):
@@ -66,7 +73,7 @@ def _modules():
 
 def _cases_by_line(paths, arena):
     """With their right answers. The ops take turns, so that a kill comes early."""
-    scope, reaching, lines = Scope(NumpyBackend), defaultdict(list), set()
+    scope, reaching, lines = Scope(_EveryTieRule), defaultdict(list), set()
 
     def trace(frame, event, argument):
         if frame.f_code.co_filename not in paths:
