@@ -16,7 +16,7 @@ from .generators.reshaping import Broadcasting, Reshaping
 from .generators.resizing import Adapting, Unpooling
 from .generators.selections import Gathering, Masking, Reindexing, Scattering
 from .generators.slices import Joining, Slicing, Trimming
-from .generators.sliding import Sliding, SlidingMax
+from .generators.sliding import Sliding, SlidingMax, SlidingNorm
 from .slips import AXIS, DIVISOR, GEOMETRY, Slip
 
 Expect = Callable[..., Expected | tuple[Expected, ...]]
@@ -77,7 +77,7 @@ def _sliding_ops() -> Iterator[Op]:
     l2 = _forward(norms.expect_l2_pool, Sliding(), ROOT_MEAN_SQUARE, *DIVISOR, *GEOMETRY)
     yield from _with_backward(l2, norms.expect_l2_pool_backward)
     # Every float type holds these norms exactly.
-    family = Sliding(norms=(2, 1, 3, 4, 1.5, 2.5, 1, 3, 7, 5, 8))
+    family = SlidingNorm(norms=(2, 1, 3, 4, 1.5, 2.5, 1, 3, 7, 5, 8))
     mistakes = (*slips.NORM, *GEOMETRY)
     lp = _forward(norms.expect_lp_pool, family, SUM, *mistakes, depending=lambda p: norm(p.norm))
     yield from _with_backward(lp, norms.expect_lp_pool_backward)

@@ -190,6 +190,20 @@ class SlidingMax(Sliding):
         return {"lowest_window": not higher.all() and (max_pool(higher, p) == 0).any()}
 
 
+class SlidingNorm(Sliding):
+    """Powers leave the range of a 16-bit float long before the values do."""
+
+    traits: ClassVar = {
+        **Sliding.traits,
+        "tiny_powers": "a cell whose power, divided by the window's size, is below 2^-10",
+    }
+
+    def array_traits(self, arrays: list[Array], p: Pool) -> Mapping[str, object]:
+        sizes = np.abs(arrays[0].astype(np.float64))
+        least = sizes.min(where=sizes > 0, initial=np.inf)
+        return {"tiny_powers": least < (math.prod(p.kernel) * 2.0**-10) ** (1 / p.norm)}
+
+
 def axis_traits(axes: tuple[Axis, ...], ceil_mode: bool) -> dict[str, bool]:
     found: dict[str, bool] = {}
     for axis in axes:

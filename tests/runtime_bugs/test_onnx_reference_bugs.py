@@ -32,6 +32,11 @@ def test_a_nan_is_taken_for_padding():
     assert call("LpPool", plane([nan, 1]), kernel_shape=[2], p=1) == [2]  # right: NaN
 
 
+def test_the_mean_of_the_powers_underflows_in_float16():
+    x = plane([0.125] + [0] * 15, np.float16)
+    assert call("LpPool", x, kernel_shape=[16], p=7) == [0]  # right: [0.125]
+
+
 def test_same_pads_go_negative():
     x, window = plane([1, 2]), {"kernel_shape": [1], "strides": [2], "auto_pad": "SAME_UPPER"}
     assert call("MaxPool", x, **window) == [2]  # right: [1]

@@ -1,5 +1,7 @@
 """Each of OpenVINO's known deviations, from a direct call. A test fails when its bug is fixed."""
 
+import ctypes
+import mmap
 import multiprocessing
 import signal
 from math import inf, nan
@@ -73,11 +75,24 @@ def expand_an_empty_input():
     call("Expand", ONE[:0], integers(0))
 
 
+def gather_the_last_byte_of_a_page():
+    pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.int8)
+    second_page, no_access = ctypes.c_void_p(pages.ctypes.data + mmap.PAGESIZE), 0
+    assert ctypes.CDLL(None).mprotect(second_page, mmap.PAGESIZE, no_access) == 0
+    call("Gather", pages[mmap.PAGESIZE - 1 : mmap.PAGESIZE], fed=integers(0))
+
+
 @pytest.mark.parametrize(
-    "target", [gather_with_no_indices, compress_with_no_true, expand_an_empty_input]
+    ("target", "cause"),
+    [
+        (gather_with_no_indices, signal.SIGFPE),
+        (compress_with_no_true, signal.SIGFPE),
+        (expand_an_empty_input, signal.SIGFPE),
+        (gather_the_last_byte_of_a_page, signal.SIGSEGV),
+    ],
 )
-def test_an_empty_output_kills_the_process(target):
+def test_the_process_dies(target, cause):
     process = multiprocessing.get_context("spawn").Process(target=target)
     process.start()
     process.join()
-    assert process.exitcode == -signal.SIGFPE
+    assert process.exitcode == -cause

@@ -16,6 +16,15 @@ def test_lp_pool_scales_up_a_window_that_overhangs():
     assert x.grad.flatten().tolist() == [1, 1, 2]  # right: [1, 1, 1]
 
 
+def test_the_mean_of_the_powers_underflows_in_float16():
+    x = torch.tensor([[[0.125] + [0.0] * 15]], dtype=torch.float16, requires_grad=True)
+    assert x.pow(7).sum() > 0
+    y = functional.lp_pool1d(x, 7, kernel_size=16)
+    y.backward()
+    assert y.item() == 0  # right: 0.125
+    assert x.grad[0, 0, 0] != 1  # right: 1
+
+
 def test_the_gradient_of_a_window_with_no_real_cell_goes_to_the_next_row():
     x = torch.tensor([[[[1.0], [2.0]]]], requires_grad=True)
     y, indices = functional.max_pool2d(x, (1, 2), 1, (0, 1), (1, 2), return_indices=True)
