@@ -58,6 +58,11 @@ def test_with_stride_1_pads_are_misread():
     assert call("MaxPool", plane([1, 2]), kernel_shape=[2], pads=[0, 1]) == [2]  # right: [2, 2]
 
 
+def test_with_stride_1_ceil_mode_counts_pads_twice():
+    got = call("MaxPool", plane([[1]]), kernel_shape=[3, 3], pads=[1, 1, 1, 1], ceil_mode=1)
+    assert len(got) == 9  # right: [1]
+
+
 def test_with_stride_1_indices_leave_out_the_channel():
     x = np.array([[[1], [2]]], np.float32)
     assert call("MaxPool", x, kernel_shape=[1], **INDICES) == [0, 0]  # right: [0, 1]
