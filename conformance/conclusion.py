@@ -100,6 +100,11 @@ class Conclusion:
         narrowing = only or (
             ledger.in_order(cause.case.traits) if ledger.counts.passed > len(cause.members) else []
         )
+        if cause.only_in_part:
+            matches, _, _ = finding.explanation.partition(": declare it")
+            finding.explanation = (
+                f"{matches}; but other cases do not, so declaring it will not help"
+            )
         reason = finding.explanation or finding.message
         return replace(
             finding,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..reports.record import Finding
 from .case import Case
-from .explain import explanations, fits
+from .explain import contradicts, explanations, fits
 from .findings import finding_of
 from .judge import Failure, Trial
 from .known import Entry
@@ -65,6 +65,12 @@ class Examiner:
         except Died:
             return [False] * len(cases)
 
+    def is_contradicted(self, explanation: str, passing: Sequence[Case]) -> bool:
+        try:
+            return self.worker.call(_is_contradicted, explanation, passing)
+        except Died:
+            return False
+
     def dies_without_guard_pages(self, case: Case) -> bool:
         try:
             self.worker.call(_run_unguarded, case)
@@ -113,6 +119,10 @@ def _explanations(session: Session, case: Case) -> list[str]:
 
 def _fitting(session: Session, explanation: str, cases: Sequence[Case]) -> list[bool]:
     return [fits(explanation, session.trial(case, index)) for index, case in enumerate(cases)]
+
+
+def _is_contradicted(session: Session, explanation: str, passing: Sequence[Case]) -> bool:
+    return any(contradicts(explanation, session.trial(case, n)) for n, case in enumerate(passing))
 
 
 def _run_unguarded(session: Session, case: Case) -> None:

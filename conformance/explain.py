@@ -1,6 +1,7 @@
 """Explanations of a wrong answer: another profile's choice, a common slip, or unwritten memory."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
@@ -41,6 +42,17 @@ def fits(explanation: str, trial: Trial) -> bool:
             return _tests(trial.case.op)[explanation](trial)
     except ValueError:  # what it supposes is no valid call on these arrays
         return False
+
+
+def contradicts(explanation: str, trial: Trial) -> bool:
+    """Whether a case that passes would fail under the profile that an explanation suggests."""
+    test = _tests(trial.case.op)[explanation]
+    if trial.failure or trial.refusal or not (isinstance(test, partial) and test.func is _follows):
+        return False
+    profile = trial.case.p.profile
+    with suppress(ValueError):
+        return replace(profile, **test.args[0]) != profile and not test(trial)
+    return False
 
 
 @cache

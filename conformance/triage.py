@@ -36,6 +36,7 @@ class Cause:
     rule: frozenset[str] = frozenset()  # those of them that the statistics single out
     history: Sequence[Case] = ()
     reproduced: bool = True
+    only_in_part: bool = False  # the profile that explains it would fail cases that now pass
 
     def is_like(self, other: "Cause") -> bool:
         if self.kind != other.kind or self.finding.explanation != other.finding.explanation:
@@ -152,6 +153,7 @@ class Triage:
         if best is None or not scores[best][0] or sum(scores[best]) < 0.7 * len(sample):
             return []
         cause.finding.explanation = best
+        cause.only_in_part = self._examiner.is_contradicted(best, self._ledger.passing)
         # Those that the rule does not cover come first, as the likeliest to have another cause.
         examined = sorted(alike, key=lambda one: one is not seed and cause.rule <= one.traits)
         examined, rest = examined[:_MOST_EXAMINED], examined[_MOST_EXAMINED:]

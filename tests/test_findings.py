@@ -88,6 +88,7 @@ def test_the_conditions_name_the_layouts_that_never_fail():
 
     assert "overhang" in finding.conditions
     assert "never in BCHW" in finding.conditions
+    assert finding.explanation.endswith("declaring it will not help")
     assert [tile.kind for tile in finding.drawing.rows[-1]].count("overhang") == 1
 
 

@@ -1,0 +1,169 @@
+"""The sliding windows that are not left to chance: the ladder, and small sizes in full."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from ...reference import InvalidParameter
+from ...reference.geometry import slide, span
+from ...reference.profiles import PROFILES
+from . import planes
+from .family import Dice, Knobs, Variation, fitted, replaced
+from .sliding_draws import COMMON_LAYERS, NO_PADS, PER_AXIS, layer_knobs
+
+# What a special path may not expect, and its condition may forget to rule out.
+_NEAR_MISSES: tuple[Knobs, ...] = (
+    *({"size": size} for thin in (1, 2, 3) for size in ((thin, 19), (19, thin))),
+    *({"dilation": dilation} for dilation in ((2, 1), (1, 2))),
+    *({"after": after} for after in ((0, 1), (1, 0))),
+)
+
+
+def rungs(size: int) -> Iterator[Variation]:
+    yield from planes.rungs(size, _reductions)
+    yield partial(_large_window, (size,))
+    if planes.is_above_rung(size):
+        yield partial(_large_window, planes.factors_above(size))
+        yield planes.ascending(partial(_large_window, (size,)))
+        yield partial(_large_window, (size, 1))
+        yield partial(_large_window, (size, 1, 1))
+    elif math.isqrt(size) ** 2 == size:
+        yield partial(_large_window, (math.isqrt(size),) * 2)
+    if size == 2**16:
+        yield _many_outputs
+    if size <= 257:
+        yield partial(_long_reach, "stride", size)
+        yield partial(_long_reach, "dilation", size)
+        yield partial(_wide_overlap, size)
+
+
+def enumerated(deep: bool, grid: bool) -> Iterator[Variation]:
+    for ceil_mode in (False, True):
+        geometries = Dice("geometries").shuffled(_small_geometries(ceil_mode, deep))
+        for index in range(len(geometries)):
+            # Each axis meets each geometry, beside a different one on the other axes.
+            trio = [geometries[index - offset] for offset in (2, 1, 0)]
+            yield partial(_with_geometries, trio, ceil_mode)
+    for layer, size in itertools.product(COMMON_LAYERS[:4], range(7, 73)):
+        yield partial(_with_layer, layer, size)
+    for layer, change in itertools.product(COMMON_LAYERS[:4] * 4, _NEAR_MISSES):
+        yield partial(_with_near_miss, layer, change)
+    for channels in range(6, 131):
+        yield partial(_with_channels, channels)
+    if deep and grid:
+        yield from _genix_grid()
+
+
+def _reductions(knobs: Knobs) -> Iterator[Knobs]:
+    """The case with as few planes and windows as its scope may allow, and with ever fewer taps."""
+    rank = planes.rank_of(knobs)
+    reach = map(span, knobs["kernel"], fitted(knobs["dilation"], rank, 1))
+    one_window = {**knobs, "size": tuple(reach)}
+    lean = {"kernel": (2,), "stride": (2,), "dilation": (), "size": fitted((2,), rank, 1)}
+    for few in ({"batch": 1, "channels": 1}, {"batch": 1}):
+        yield {**one_window, **few}
+        yield {**knobs, **few, **lean, **NO_PADS}
+        yield {**knobs, **few}
+
+
+def _large_window(kernel: tuple[int, ...], knobs: Knobs) -> Iterator[Knobs]:
+    rank, seed = planes.rank_of(knobs), knobs["seed"]
+    if len(kernel) <= rank:
+        kernel = fitted(kernel, rank, 1)
+        size = replaced(kernel, -1, kernel[-1] + seed // 64 % 3 // 2)
+        window = {**knobs, **NO_PADS, "kernel": kernel, "dilation": (), "size": size, "batch": 1}
+        window["pattern"] = planes.exact_pattern(knobs)
+        for channels in (2, 1, knobs["channels"]):
+            yield {**window, "channels": channels}
+            yield {**window, "channels": channels, "stride": kernel}
+
+
+def _many_outputs(knobs: Knobs) -> Iterator[Knobs]:
+    """Over 2^18 of them, for a grid of threads that is capped and has no loop."""
+    size = (30_000,) if planes.rank_of(knobs) == 1 else (174, 175)
+    lean = {"kernel": (2,), "stride": (), "dilation": (), **NO_PADS}
+    yield {**knobs, **lean, "size": size, "batch": 3, "channels": 3, "pattern": "uniform"}
+
+
+def _long_reach(knob: str, length: int, knobs: Knobs) -> Iterator[Knobs]:
+    for small in _reductions(knobs):
+        size = replaced(small["size"], -1, length * (small["kernel"][-1] + 1) + 8)
+        lengths = replaced(fitted(small[knob], planes.rank_of(knobs), 1), -1, length)
+        yield {**small, "size": size, knob: lengths, "pattern": "uniform"}
+
+
+def _wide_overlap(length: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Each cell is under many windows, so its gradient is a long sum."""
+    pad = (length // 2,)
+    window: Knobs = {"kernel": (length,), "stride": (), "dilation": (), "before": pad, "after": pad}
+    if knobs["seed"] // 64 % 3:
+        # Equal terms round the same way each time, so a narrow accumulator drifts.
+        window["pattern"] = "ones"
+    yield {**knobs, **window, "size": (length,), "batch": 1, "channels": 1, "auto_pad": None}
+    yield {**knobs, **window, **NO_PADS, "size": (2 * length,), "batch": 1, "channels": 1}
+
+
+Geometry = tuple[int, int, int, int, int, int]  # size, then the entries of PER_AXIS
+
+
+def _small_geometries(ceil_mode: bool, deep: bool) -> Iterator[Geometry]:
+    """Every valid geometry of one small axis."""
+    more = 2 if deep else 0
+    pads = range(-1 - more // 2, 3 + more // 2)
+    sizes, kernels, strides = range(1, 6 + more), range(1, 5 + more // 2), range(1, 4 + more // 2)
+    for geometry in itertools.product(sizes, kernels, strides, (1, 2), pads, pads):
+        size, kernel, stride, dilation, before, after = geometry
+        try:
+            slide(
+                *(size, kernel, stride, dilation, (before, after), PROFILES["canonical"]),
+                ceil_mode=ceil_mode,
+            )
+        except InvalidParameter:
+            continue
+        if kernel > 1 or dilation == 1:
+            yield geometry
+
+
+def _with_geometries(trio: list[Geometry], ceil_mode: bool, knobs: Knobs) -> Iterator[Knobs]:
+    few = {"batch": min(knobs["batch"], 2), "channels": min(knobs["channels"], 4)}
+    for axes in (trio, trio[-1:] * 3, trio[-1:]):
+        geometry = dict(zip(("size", *PER_AXIS), zip(*axes, strict=True), strict=True))
+        yield {**knobs, **few, **geometry, "ceil_mode": ceil_mode, "auto_pad": None}
+
+
+def _with_layer(layer: tuple[int, int, int], size: int, knobs: Knobs) -> Iterator[Knobs]:
+    square = {**knobs, **layer_knobs(layer, planes.rank_of(knobs)), "batch": 1}
+    for channels in (1, knobs["channels"]):
+        yield {**square, "size": (layer[0], size, size), "channels": channels}
+
+
+def _with_near_miss(layer: tuple[int, int, int], change: Knobs, knobs: Knobs) -> Iterator[Knobs]:
+    for square in _with_layer(layer, 9, knobs):
+        yield {**square, **change}
+
+
+def _with_channels(channels: int, knobs: Knobs) -> Iterator[Knobs]:
+    return ({**small, "channels": channels} for small in _reductions(knobs))
+
+
+def _genix_grid() -> Iterator[Variation]:
+    axis = list(itertools.product(range(1, 6), range(1, 4), (0, 2, -2)))
+    for layout, batch, h, w in itertools.product(("BWHC", "BHWC", "BCHW"), (1, 2, 3), axis, axis):
+        kernel, stride, pads = zip(h, w, strict=True)
+        yield partial(_on_grid, layout, batch, kernel, stride, pads)
+
+
+def _on_grid(
+    layout: str,
+    batch: int,
+    kernel: tuple[int, ...],
+    stride: tuple[int, ...],
+    pads: tuple[int, ...],
+    knobs: Knobs,
+) -> Iterator[Knobs]:
+    point = {**knobs, "layout": layout, "batch": batch, "channels": 2, "size": (11, 13)}
+    point |= {"kernel": kernel, "stride": stride, "dilation": (), "before": pads, "after": pads}
+    point |= {"auto_pad": None, "ceil_mode": True, "count_include_pad": True}
+    yield {**point, "profile": PROFILES["genix"]}
+    yield point
