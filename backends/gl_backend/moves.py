@@ -42,7 +42,8 @@ def unpooled_elements(x: Array, indices: Array, p: Unpool) -> Array:
     # Flat, because numpy 2.4's unravel_index goes wrong after 8,192 rows of one element.
     position = np.unravel_index(np.maximum(indices, 0).ravel().astype(np.intp), p.size)
     offsets = [at * math.prod(shape[axis + 1 :]) for at, axis in zip(position, axes, strict=True)]
-    return np.where(indices >= 0, corners + np.sum(offsets, axis=0).reshape(x.shape), NOWHERE).ravel()
+    targets = corners + np.sum(offsets, axis=0).reshape(x.shape)
+    return np.where(indices >= 0, targets, NOWHERE).ravel()
 
 
 def inverted(targets: Array, length: int) -> Array:
