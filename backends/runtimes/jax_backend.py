@@ -19,6 +19,9 @@ from .jax_ops import OPS, channel_pool, why_not
 
 Function = Callable[..., jax.Array]
 
+# With a thousand, compiling the gradient of concat can outlast a case's timeout.
+_MOST_INPUTS = 130
+
 
 def _forward(function: Function) -> Callable[["Jax", Array, Any], Array]:
     return lambda self, x, p: self._run(partial(function, p=p), x)
@@ -44,7 +47,7 @@ class Jax(Backend):
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
-        return why_not(op, p) is None
+        return len(shapes) <= _MOST_INPUTS and why_not(op, p) is None
 
     def environment(self) -> dict[str, str]:
         device = f"{self._device.platform} ({self._device.device_kind})"

@@ -16,6 +16,15 @@ def gradient_of_max(x, kernel, pads):
     return jax.grad(total)(np.array(x, np.float32)).tolist()
 
 
+def test_from_4096_elements_on_a_maximum_loses_nan():
+    def maxima(size):
+        x = np.full(size, np.nan, np.float32)
+        return jax.lax.reduce_window(x, -np.inf, jax.lax.max, [2], [2], "VALID")
+
+    assert np.isnan(maxima(4094)).all()
+    assert np.isneginf(maxima(4096)).all()  # right: NaN
+
+
 def test_padding_takes_the_gradient_of_a_real_neg_inf():
     assert gradient_of_max([-np.inf], 2, (0, 1)) == [1]
     assert gradient_of_max([-np.inf], 2, (1, 0)) == [0]  # right: [1]

@@ -75,11 +75,19 @@ def expand_an_empty_input():
     call("Expand", ONE[:0], integers(0))
 
 
+def page_between_guards():
+    pages = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), np.int8).reshape(3, -1)
+    for guard in pages[::2]:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), guard.size, 0) == 0
+    return pages[1]
+
+
 def gather_the_last_byte_of_a_page():
-    pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.int8)
-    second_page, no_access = ctypes.c_void_p(pages.ctypes.data + mmap.PAGESIZE), 0
-    assert ctypes.CDLL(None).mprotect(second_page, mmap.PAGESIZE, no_access) == 0
-    call("Gather", pages[mmap.PAGESIZE - 1 : mmap.PAGESIZE], fed=integers(0))
+    call("Gather", page_between_guards()[-1:], fed=integers(0))
+
+
+def pool_the_first_bytes_of_a_page():
+    call("MaxPool", page_between_guards()[None, None, :36], kernel_shape=[1])
 
 
 @pytest.mark.parametrize(
@@ -89,6 +97,7 @@ def gather_the_last_byte_of_a_page():
         (compress_with_no_true, signal.SIGFPE),
         (expand_an_empty_input, signal.SIGFPE),
         (gather_the_last_byte_of_a_page, signal.SIGSEGV),
+        (pool_the_first_bytes_of_a_page, signal.SIGSEGV),
     ],
 )
 def test_the_process_dies(target, cause):
