@@ -121,7 +121,9 @@ class Matrix:
                 yield build(sibling, knobs)
         if dice.chance(0.3):
             for rearranged in dice.shuffled(_rearrangements(knobs, case.family.floors)):
-                yield build(self.op, rearranged)
+                # A mask that takes the place of a shape could give it any number of axes.
+                twin = build(self.op, rearranged)
+                yield twin if twin and len(twin.shapes[0]) == len(case.shapes[0]) else None
         if dice.chance(0.5) and type(donor.p) is type(case.p):
             # The raw shape stays, even where the layout changes.
             for name, value in dice.shuffled(fields_of(donor.p).items()):
