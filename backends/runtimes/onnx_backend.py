@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 # ONNX does not say what a maximum makes of NaN, which of equal cells an index names, or what a
 # window of padding alone gives.
 ONNX = Profile("onnx", nan="any", ties="any", empty_window="unspecified")
+# A graph with tens of thousands can take longer to load than a case's timeout allows.
+_MOST_INPUTS = 300
 
 
 class OnnxBackend(Backend):
@@ -55,7 +57,7 @@ class OnnxBackend(Backend):
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
-        return why_not(op, p, shapes, dtype) is None
+        return len(shapes) <= _MOST_INPUTS and why_not(op, p, shapes, dtype) is None
 
     def environment(self) -> dict[str, str]:
         from .onnx_models import OPSET

@@ -17,12 +17,15 @@ def test_lp_pool_scales_up_a_window_that_overhangs():
 
 
 def test_the_mean_of_the_powers_underflows_in_float16():
-    x = torch.tensor([[[0.125] + [0.0] * 15]], dtype=torch.float16, requires_grad=True)
+    x = torch.tensor([[[0.125] + [0.0] * 15]], dtype=torch.float16)
     assert x.pow(7).sum() > 0
-    y = functional.lp_pool1d(x, 7, kernel_size=16)
-    y.backward()
-    assert y.item() == 0  # right: 0.125
-    assert x.grad[0, 0, 0] != 1  # right: 1
+    assert functional.lp_pool1d(x, 7, kernel_size=16).item() == 0  # right: 0.125
+
+
+def test_the_gradient_of_tiny_powers_overflows_in_float16():
+    x = torch.full((1, 1, 2), 0.125, dtype=torch.float16, requires_grad=True)
+    functional.lp_pool1d(x, 7, kernel_size=2).backward()
+    assert x.grad.flatten().tolist() == [inf, inf]  # right: 0.552 each
 
 
 def test_the_gradient_of_a_window_with_no_real_cell_goes_to_the_next_row():
