@@ -103,7 +103,7 @@ def test_a_missing_device_is_unavailable(runtime, options):
 def test_a_setting_is_recorded(tmp_path):
     setting = ("--set", "provider=CPUExecutionProvider")
     done, result = certify(
-        "onnxruntime", "--op", "concat", "--max-cases", 5, *setting, cwd=tmp_path
+        "onnxruntime", "--op", "concat", "--max-cases", 60, *setting, cwd=tmp_path
     )
     assert done.returncode == 0, done.stdout
     assert result["options"] == {"provider": "CPUExecutionProvider"}
