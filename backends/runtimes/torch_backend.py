@@ -116,8 +116,8 @@ def _refusing_missing_kernels() -> Iterator[None]:
 def _array(tensor: Tensor, p: Any) -> Array:
     tensor = (tensor.movedim(1, -1) if _is_channels_last(p) else tensor).cpu()
     if tensor.dtype == torch.bfloat16:
-        bits: Array = tensor.view(torch.int16).numpy()
-        return bits.view(np.dtype(ml_dtypes.bfloat16))
+        values: Array = tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+        return values
     return np.asarray(tensor.numpy())
 
 
