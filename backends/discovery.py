@@ -79,7 +79,7 @@ def describe_error(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)[1:]
-        if not frame.filename.startswith("<") and frame.filename not in _PLUMBING
+        if not frame.filename.startswith(_PLUMBING)
     ]
     own = [
         frame for frame in frames if Path(frame.filename).parent == Path(frames[0].filename).parent
@@ -88,7 +88,8 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip()}{place}"
 
 
-_PLUMBING = (__file__, importlib.__file__, inspect.getfile(Backend))
+_SUITE = str(Path(__file__).parent.with_name("conformance"))
+_PLUMBING = ("<", __file__, _SUITE, importlib.__file__, inspect.getfile(Backend))
 
 
 def _built_in(name: str) -> type[Backend]:

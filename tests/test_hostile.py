@@ -51,7 +51,7 @@ def certified(path, **keywords):
         ("os.abort()", "crash", "Abort"),
         ("os._exit(0)", "crash", "exited with status 0"),
         ("time.sleep(60)", "timeout", "no answer in 0.5 s"),
-        ("raise SystemExit", "error", "SystemExit"),
+        ("raise SystemExit(4)", "error", "SystemExit: 4 (mine.py, line"),
         ("x[...] = 7", "memory", "changed its input x"),
         ("outside(x, x.size).value", "memory", "guard page"),
         ("outside(x, -1).value", "memory", "guard page"),
