@@ -5,10 +5,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..reference.arrays import DTYPES, LAYOUTS
+from ..reference.arrays import DTYPES, FLOATS, LAYOUTS
 from .case import Case
 from .sampler import Sampler
-from .traits import RANKS, VIEWS
+from .traits import RANKS, VALUE_TRAITS, VIEWS
+from .values import PATTERNS
 
 _SURELY_SEEN = 6
 
@@ -41,7 +42,10 @@ def covering(sampler: Sampler, pool: Sequence[Case], order: int, tries: int) -> 
         # Had it been possible, a combination of common traits would almost surely be in the pool.
         due = math.prod(len(having[trait]) / len(pool) for trait in traits) * len(pool)
         effort = tries if due < _SURELY_SEEN else tries // 6
-        for child in _offspring(sampler, [having[trait] for trait in traits], effort):
+        children = _offspring(sampler, [having[trait] for trait in traits], effort)
+        if tries and VALUE_TRAITS.keys() >= set(traits):
+            children = itertools.chain(children, _with_other_values(sampler, having[traits[0]][:2]))
+        for child in children:
             if seen.add(child):
                 first.append(child)
             if seen.has(traits):
@@ -62,6 +66,14 @@ def _offspring(sampler: Sampler, parents: list[list[Case]], tries: int) -> Itera
         }
         child = sampler.admit(knobs)
         if child is not None:
+            yield child
+
+
+def _with_other_values(sampler: Sampler, parents: list[Case]) -> Iterator[Case]:
+    """Some values occur together in just one pattern and dtype."""
+    dtypes = [name for name in sampler.scope.declared.dtypes if name in FLOATS]
+    for parent, pattern, dtype in itertools.product(parents, PATTERNS, dtypes):
+        if child := sampler.admit({**parent.knobs(), "pattern": pattern, "dtype": dtype}):
             yield child
 
 

@@ -23,6 +23,7 @@ from .spelling import fields_of
 _PART_SIZES = {"ladder": 60, "enumerated": 200, "random": 100}
 # A rung may be this much more work than its size, so that the ladder stays cheap.
 _RUNG_WORK_FACTORS = (3, 40)
+_LONGEST_HALF_SUM = 8_000
 _SMALL_WORK = 25_000
 
 
@@ -91,9 +92,19 @@ class Matrix:
                     bases.append(sampler.next())
                 for knobs in variation(bases[attempt].knobs()):
                     case = build(self.op, knobs)
-                    if case is not None and case.work <= limit and self.scope.allows(case):
+                    if case is not None and case.work <= limit and self._is_worth_a_rung(case):
                         return case
         return None
+
+    def _is_worth_a_rung(self, case: Case) -> bool:
+        """Not a sum so long that float16, where it may be the accumulator, gives it no bound."""
+        op, native = OPS[case.op], case.p.profile.half_sums == "native"
+        adds = op.arithmetic(case.p).adds or (op.backward and op.arithmetic(case.p).linear)
+        if native and adds and case.dtype == "float16":
+            return case.family.terms(case.p, case.shapes) < _LONGEST_HALF_SUM and self.scope.allows(
+                case
+            )
+        return self.scope.allows(case)
 
     def _random(self, sampler: Sampler, count: int) -> list[Case]:
         """Some cases are followed by a twin, or repeated, to show what a backend remembers."""

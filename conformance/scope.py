@@ -1,6 +1,7 @@
 """Which cases a backend is to be given: what it declares, narrowed by the user's filters."""
 
 import inspect
+import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from ..reference import InvalidParameter, Profile
 from ..reference.arrays import DTYPES, LAYOUTS, as_dtype
 from ..reference.errors import integer, nearest, one_of
 from ..reference.profiles import PROFILES, as_profile
-from .case import Case
+from .case import MAX_ELEMENTS, Case
 from .generators.family import Knobs
 from .ops import OPS
 
@@ -106,8 +107,11 @@ def build(op: str, knobs: Knobs) -> Case | None:
 def if_valid(case: Case) -> Case | None:
     try:
         least = 1 if case.family.has_layout else 0
-        sizes = (min(shape, default=-1) for shape in {*case.shapes, case.output_shape})
-        return case if min(sizes) >= least else None
+        shapes = {*case.shapes, case.output_shape}
+        # numpy limits the sizes of an empty array too.
+        extent = max(math.prod(filter(None, shape)) for shape in shapes)
+        smallest = min(min(shape, default=-1) for shape in shapes)
+        return case if smallest >= least and extent <= MAX_ELEMENTS else None
     except InvalidParameter:
         return None
 

@@ -52,6 +52,7 @@ def time_all(entries: Entries, clock: Clock, progress: Progress) -> list[Timing]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         patch.delenv("PYTEST_ADDOPTS", raising=False)
+        patch.delenv("PYTEST_XDIST_WORKER", raising=False)  # would switch timing off
         status = pytest.main([*_PYTEST, *clock.arguments()], [plugin])
     if status == pytest.ExitCode.INTERRUPTED:
         raise KeyboardInterrupt

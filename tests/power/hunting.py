@@ -10,6 +10,7 @@ from poolcert.conformance.judge import Failure, judge
 from poolcert.conformance.levels import LEVELS
 from poolcert.conformance.matrix import Matrix
 from poolcert.conformance.memory import Arena
+from poolcert.conformance.ops import OPS
 from poolcert.conformance.scope import Scope
 from poolcert.conformance.shrink import shrink
 
@@ -30,6 +31,8 @@ def matrix_cases(scope, op, level, seed):
     supports = getattr(scope.backend.supports, "__func__", scope.backend.supports)
     key = op, level, seed, supports, declared.dtypes, declared.layouts, declared.strided
     key += tuple((profile, profile.name) for profile in declared.profiles)
+    # A case's twin may be of another op that the backend has.
+    key += tuple(one for one in declared.ops if OPS[one].family.params is OPS[op].family.params)
     if key not in _streams:
         _streams[key] = itertools.tee(Matrix(scope, op, LEVELS[level], seed).cases(), 1)[0]
     return copy.copy(_streams[key])
