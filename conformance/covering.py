@@ -44,7 +44,7 @@ def covering(sampler: Sampler, pool: Sequence[Case], order: int, tries: int) -> 
         effort = tries if due < _SURELY_SEEN else tries // 6
         children = _offspring(sampler, [having[trait] for trait in traits], effort)
         if tries and VALUE_TRAITS.keys() >= set(traits):
-            children = itertools.chain(children, _with_other_values(sampler, having[traits[0]][:2]))
+            children = itertools.chain(children, _with_other_values(sampler, pool))
         for child in children:
             if seen.add(child):
                 first.append(child)
@@ -69,10 +69,14 @@ def _offspring(sampler: Sampler, parents: list[list[Case]], tries: int) -> Itera
             yield child
 
 
-def _with_other_values(sampler: Sampler, parents: list[Case]) -> Iterator[Case]:
+def _with_other_values(sampler: Sampler, pool: Sequence[Case]) -> Iterator[Case]:
     """Some values occur together in just one pattern and dtype."""
     dtypes = [name for name in sampler.scope.declared.dtypes if name in FLOATS]
-    for parent, pattern, dtype in itertools.product(parents, PATTERNS, dtypes):
+    # Short sums allow the widest range of values, and many elements show it.
+    parent = min(
+        pool, key=lambda case: (case.family.terms(case.p, case.shapes), abs(case.work - 500))
+    )
+    for pattern, dtype in itertools.product(PATTERNS, dtypes):
         if child := sampler.admit({**parent.knobs(), "pattern": pattern, "dtype": dtype}):
             yield child
 
