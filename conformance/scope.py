@@ -57,6 +57,7 @@ class Declaration:
     strided: bool
     max_cases: int | None
     exclusive: bool
+    has_other_ops: bool = False  # which the filters leave out
 
     def dtypes_of(self, op: str) -> tuple[str, ...]:
         return tuple(dtype for dtype in self.dtypes if dtype in OPS[op].dtypes)
@@ -194,6 +195,7 @@ def _filtered(declared: Declaration, filters: Filters) -> Declaration:
     return replace(
         declared,
         ops=kept(declared.ops, filters.op),
+        has_other_ops=kept(declared.ops, filters.op) != declared.ops,
         dtypes=kept(declared.dtypes, filters.dtype),
         layouts=kept(declared.layouts, filters.layout),
         profiles=tuple(profiles[name] for name in kept(list(profiles), filters.profile)),

@@ -48,7 +48,9 @@ def unjudged(
         "profile": [profile.name for profile in declared.profiles],
     }
     for key, names in offered.items():
-        for name in dict.fromkeys(getattr(filters, key) or names):
+        # What the backend declares may be meant for ops that were not selected.
+        implied = () if declared.has_other_ops else names
+        for name in dict.fromkeys(getattr(filters, key) or implied):
             if name not in names:
                 why = "does not define it" if key == "op" else "has no selected op that takes it"
                 yield f"nothing was judged for {key} {name}: the backend {why}"
