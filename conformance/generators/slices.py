@@ -167,6 +167,11 @@ class Joining(Along[Concat]):
         if size <= _MOST_INPUTS_ON_EVERY_RUNG or is_above_rung(size):
             yield partial(_many_inputs, size)
 
+    def enumerated(self, deep: bool) -> Iterator[Variation]:
+        for count in range(2, 6 if deep else 5):
+            for lengths in itertools.product(range(4), repeat=count):
+                yield setting(lengths=lengths)
+
 
 def _many_inputs(count: int, knobs: Knobs) -> Iterator[Knobs]:
     ones = {name: (1,) * len(knobs[name]) for name in ("outer", "inner")}

@@ -100,11 +100,12 @@ def _wide_overlap(length: int, knobs: Knobs) -> Iterator[Knobs]:
     """Each cell is under many windows, so its gradient is a long sum."""
     pad = (length // 2,)
     window: Knobs = {"kernel": (length,), "stride": (), "dilation": (), "before": pad, "after": pad}
-    if SeedBits.SHAPE.pick(knobs["seed"], (False, True, True)):
-        # Equal terms round the same way each time, so a narrow accumulator drifts.
-        window["pattern"] = "ones"
-    yield {**knobs, **window, "size": (length,), "batch": 1, "channels": 1, "auto_pad": None}
-    yield {**knobs, **window, **NO_PADS, "size": (2 * length,), "batch": 1, "channels": 1}
+    window |= {"batch": 1, "channels": 1}
+    # Equal terms round the same way each time, so a narrow accumulator drifts.
+    drifting = [{"pattern": "ones", "dtype": "float16"}, {"pattern": "ones"}]
+    for values in SeedBits.SHAPE.pick(knobs["seed"], ([{}], drifting, drifting, drifting[1:])):
+        yield {**knobs, **window, **values, "size": (length,), "auto_pad": None}
+        yield {**knobs, **window, **values, **NO_PADS, "size": (2 * length,)}
 
 
 Geometry = tuple[int, int, int, int, int, int]  # size, then the entries of PER_AXIS

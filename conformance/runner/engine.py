@@ -23,6 +23,7 @@ from ..execution.leaks import leak_in
 from ..execution.session import Died, Job, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
+from ..generators.family import Dice
 from ..models import read_model
 from ..ops.case import Case
 from ..planning.case_stream import Part, Survey
@@ -35,7 +36,7 @@ from .branch_search import BranchSearch
 from .coverage_run import CoverageRun
 from .dispatch import Dispatcher
 from .profile_search import closest_profile
-from .queues import Feed, in_batches
+from .queues import Feed, in_batches, interleaved
 from .report import Report
 from .restart import Restart
 from .result_builder import ResultBuilder
@@ -46,6 +47,7 @@ from .source_watch import SourceWatch
 Progress = Callable[[str, int, int], None]
 
 _SEARCH_SHARE = 5  # one case in this many is the search's, or the stream's if the search ends early
+_MIXED_SHARE = 10
 _SUSPICIOUS_GROWTH = 8 << 20  # of the workers in one op's cases, which is then tested for a leak
 # Tracing may cost as many calls as were judged, and never has fewer than these.
 _LEAST_TRACING, _LEAST_FOR_AN_OP = 4_000, 1_000
@@ -59,6 +61,7 @@ class _Plan:
     anchors: Sequence[Case]
     feed: Feed
     left: int  # of its budget
+    mixed: int  # the cases that it runs between those of other ops
 
 
 class Run:
@@ -156,7 +159,8 @@ class Run:
             self._judge_old_witnesses(self._baseline)
         self._judge_model(from_model)
         for plan in plans:
-            self._judge(plan, plan.left - plan.left // _SEARCH_SHARE)
+            self._judge(plan, plan.left - plan.left // _SEARCH_SHARE - plan.mixed)
+        self._judge_in_turns(plans)
 
         # Counted last, so that a branch's witness is a small case wherever one takes it.
         for batch in in_batches(self._builder.layers.survived):
@@ -216,12 +220,24 @@ class Run:
         plans = []
         for turn, (op, survey) in enumerate(zip(ops, surveys, strict=True)):
             feed = Feed(shard.select(self._stream(op, survey, whole[op]), turn))
-            plans.append(_Plan(op, survey.anchors, feed, shares[turn]))
+            mixed = shares[turn] // _MIXED_SHARE if len(ops) > 1 else 0
+            plans.append(_Plan(op, survey.anchors, feed, shares[turn], mixed))
         return from_model[shard.number - 1 :: shard.of], plans
 
     def _judge(self, plan: _Plan, wanted: int) -> None:
         self._begin(plan.op)
         plan.left -= self._dispatcher.run(plan.feed, wanted, plan.op)
+
+    def _judge_in_turns(self, plans: Sequence[_Plan]) -> None:
+        """As in a network, where one op may leave a mode or a buffer behind for the next."""
+        self._begin("the ops in turns")
+        by_op = self._results.by_op
+        before = [by_op[plan.op].counts.judged for plan in plans]
+        shares = [itertools.islice(plan.feed, plan.mixed) for plan in plans]
+        cases = interleaved(shares, Dice(self._settings.seed, "turns"))
+        self._dispatcher.run(Feed(cases), sum(plan.mixed for plan in plans))
+        for plan, judged in zip(plans, before, strict=True):
+            plan.left -= min(by_op[plan.op].counts.judged - judged, plan.left)
 
     def _judge_the_rest(self, plans: Sequence[_Plan]) -> None:
         """The ops share what the search has left of the budget."""

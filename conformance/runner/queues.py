@@ -1,10 +1,12 @@
 """Cases that wait for a worker, in memory and on disk."""
 
+import itertools
 import pickle
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..generators.family import Dice
 from ..ops.case import Case
 
 _BATCH = 100
@@ -27,6 +29,16 @@ class Feed:
 
     def put_back(self, cases: Sequence[Case]) -> None:
         self._returned.extendleft(reversed(cases))
+
+
+def interleaved(streams: Iterable[Iterable[Case]], dice: Dice) -> Iterator[Case]:
+    """Each stream keeps its order, and a twin stays behind the case whose seed it shares."""
+    runs = [itertools.groupby(stream, lambda case: case.seed) for stream in streams]
+    while runs:
+        if run := next(stream := dice.pick(runs), None):
+            yield from run[1]
+        else:
+            runs.remove(stream)
 
 
 def in_batches(cases: Iterable[Case], count: int | None = None) -> Iterator[list[Case]]:

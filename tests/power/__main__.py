@@ -15,16 +15,20 @@ from .first_failure import first_failure, first_failure_among_all_ops, first_sou
 from .grouping import findings_of, seconds_to_first_finding, unrelated_pairs, with_both
 from .mutants import judge_mutants, limit_memory
 from .node_tests import onnx_catches
+from .shared_plans import scope_of
 
 _ROW = "{:40}{:>8}{:>10}{:>8}{:>9}"
 _ONNX_VERDICTS = {True: "caught", False: "missed", None: "no test"}
 _LEAST_SHARE = 0.95
+_CHUNK = 4
+_BY_SCOPE = sorted(FAULTS, key=lambda name: scope_of(FAULTS[name]))
 
 
 def each(function, items, options):
     """Pairs of an item and its result, worked out on all cores."""
     with ProcessPoolExecutor(Settings().workers, initializer=limit_memory) as pool:
-        yield from zip(items, pool.map(partial(function, options=options), items), strict=True)
+        results = pool.map(partial(function, options=options), items, chunksize=_CHUNK)
+        yield from zip(items, results, strict=True)
 
 
 def _caught(name, options):
@@ -38,7 +42,7 @@ def _caught(name, options):
 def show_faults(options):
     print(_ROW.format("Cases judged when it stopped", "quick", "standard", "shrunk", "ONNX"))
     rows = []
-    for name, (*numbers, onnx) in each(_caught, FAULTS, options):
+    for name, (*numbers, onnx) in each(_caught, _BY_SCOPE, options):
         rows.append((*numbers, onnx))
         print(
             _ROW.format(
@@ -58,7 +62,7 @@ def _source(name, options):
 
 
 def show_sources(options):
-    for source, count in Counter(one for _, one in each(_source, FAULTS, options)).most_common():
+    for source, count in Counter(one for _, one in each(_source, _BY_SCOPE, options)).most_common():
         print(f"{source or 'none':12} is the first to catch {count}")
     return True
 
@@ -74,7 +78,7 @@ def _of_two(pair, options):
 
 
 def show_findings(options):
-    singles = dict(each(_of_one, list(FAULTS)[:: options.every], options))
+    singles = dict(each(_of_one, _BY_SCOPE[:: options.every], options))
     counts = {name: len(findings) for name, (findings, _) in singles.items()}
     pairs = list(unrelated_pairs({name: found[0] for name, (found, _) in singles.items() if found}))
     both = {" + ".join(pair[:2]): len(found) for pair, found in each(_of_two, pairs, options)}

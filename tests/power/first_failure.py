@@ -12,13 +12,17 @@ from poolcert.conformance.planning.case_stream import CaseStream
 from poolcert.conformance.planning.levels import LEVELS
 from poolcert.conformance.planning.scope import Scope
 
-# Nothing is counted, so no branch leads the search to a fault.
-IN_THIS_PROCESS = {"jobs": 0, "no_coverage": True}
+from .shared_plans import shared_plans
 
 
-def first_failure(backend, level, seed=0, max_cases=None, op=None):
-    flags = {"level": level, "seed": seed, "max_cases": max_cases, "op": op}
-    return certify(backend, **flags, **IN_THIS_PROCESS, fail_fast=True)
+def certify_here(backend, planned_as=None, **flags):
+    """Nothing is counted, so no branch leads the search to a fault."""
+    with shared_plans(planned_as or backend):
+        return certify(backend, **flags, jobs=0, no_coverage=True)
+
+
+def first_failure(backend, level, seed=0, max_cases=None):
+    return certify_here(backend, level=level, seed=seed, max_cases=max_cases, fail_fast=True)
 
 
 def ops_of(backend):
@@ -41,21 +45,21 @@ def budget_among_all(backend):
 
 def first_failure_among_all_ops(backend, seed=0):
     """At standard. Its own ops get what they would among all, and the sound ones are not run."""
-    budget, own = budget_among_all(backend), ops_of(backend)
-    return first_failure(with_all_ops(backend), "standard", seed, budget, own)
+    flags = {"seed": seed, "max_cases": budget_among_all(backend), "op": ops_of(backend)}
+    return certify_here(with_all_ops(backend), backend, **flags, fail_fast=True)
 
 
 def first_source(backend, seed=0):
     """Where the first failing case of its first op comes from, at standard."""
     scope, instance, arena = Scope.of(backend), backend(), Arena(guard_pages=False)
     stream = CaseStream(scope, scope.declared.ops[0], LEVELS["standard"], seed)
-    survey = stream.survey()
-    parts = ((part.kind, stream.part(part, survey.anchors)) for part in survey.parts())
-    for source, cases in itertools.islice(
-        itertools.chain([("trait pairs", survey.opening)], parts), 120
-    ):
-        if any(judge(instance, case, arena).failure for case in cases):
-            return source
+    with shared_plans(backend):
+        survey = stream.survey()
+        parts = ((part.kind, stream.part(part, survey.anchors)) for part in survey.parts())
+        parts = itertools.chain([("trait pairs", survey.opening)], parts)
+        for source, cases in itertools.islice(parts, 120):
+            if any(judge(instance, case, arena).failure for case in cases):
+                return source
     return None
 
 

@@ -8,24 +8,22 @@ from collections import defaultdict
 from catalogue import FAULTS
 
 from poolcert.backends import Backend
-from poolcert.conformance import Case, certify
+from poolcert.conformance import Case
 from poolcert.conformance.execution.guarded_memory import Arena
 from poolcert.conformance.execution.judge import compare, judge
 from poolcert.conformance.generators.family import Dice
 from poolcert.conformance.ops import OPS
 from poolcert.conformance.planning.scope import Scope
 
-from .first_failure import IN_THIS_PROCESS, budget_among_all, first_failure_among_all_ops
+from .first_failure import budget_among_all, certify_here, first_failure_among_all_ops
 
 
 def findings_of(backend, seed=0, faults=1):
     """At quick. If that gives too few, at standard, with the budget that its ops get among all."""
-    found = certify(backend, level="quick", seed=seed, **IN_THIS_PROCESS).findings
+    found = certify_here(backend, level="quick", seed=seed).findings
     if len(found) >= faults:
         return found
-    return certify(
-        backend, max_cases=budget_among_all(backend), seed=seed, **IN_THIS_PROCESS
-    ).findings
+    return certify_here(backend, max_cases=budget_among_all(backend), seed=seed).findings
 
 
 def seconds_to_first_finding(backend, seed=0):
