@@ -48,6 +48,7 @@ class RunResults:
                 self.on_outcome(case, status, outcome)
         for (op, status), cases in groups.items():
             self._add(op, status, cases)
+        for op, _ in groups:
             if why := _why_hopeless(self.by_op[op].counts):
                 self.stopped.setdefault(op, why)
 
