@@ -1,6 +1,7 @@
 """Whether a gradient is right when each window may follow a rule of its own (`ties="any"`)."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from .windows import Arrays, Block, Windows
 
 Rule = Callable[[Block, Array, Precision], Arrays]
 
-# The search is exponential at worst. A plane that it cannot decide in this many steps for each
-# window has every cell within reach of some mixture, and gets the benefit of the doubt.
-_STEPS_PER_WINDOW = 200
+# The search is exponential at worst. What it cannot decide in this many steps, for each tied window
+# and for a whole case, has every cell within reach of some mixture, and gets the benefit of the doubt.
+_STEPS_PER_WINDOW, _STEPS_PER_CASE = 200, 10_000
 
 
 def explains(
@@ -27,56 +28,57 @@ def explains(
         wrong = expect_gradient(x, dy, windows, rule, profile).wrong(got)
         right |= ~windows.to_planes(wrong).any(-1)
         if right.all():
-            break
+            return np.ones(x.shape, bool)
 
     rounding = precision(x.dtype, profile)
+    low, high = map(windows.to_planes, _reach(x, dy, windows, rules, rounding))
+    results = results.astype(np.float64)
+    possible = right | ((low <= results) & (results <= high)).all(-1)
+    search = _Search(windows, rules, rounding)
     for index in np.flatnonzero(~right):
-        plane = _Plane(planes[index], gradients[index], windows, rules, rounding)
-        right[index] = plane.can_give(results[index].astype(np.float64))
-        if not right[index]:
-            # One wrong plane decides the case, so the later ones are not searched.
-            right[index + 1 :] = True
-            break
-    return windows.from_planes(np.repeat(right, planes.shape[1]), x.shape)
+        # One wrong plane decides the case, so the later ones are not searched.
+        if search.steps > 0 and possible.all():
+            plane = planes[index], gradients[index], low[index], high[index]
+            possible[index] = search.can_give(results[index], *plane)
+    return windows.from_planes(np.repeat(possible, planes.shape[1]), x.shape)
 
 
-class _Plane:
-    def __init__(
-        self, x: Array, dy: Array, windows: Windows, rules: Sequence[Rule], rounding: Precision
-    ) -> None:
-        # For each window: its cells, and the distinct rows of shares that the rules give them.
-        self.choices: list[tuple[Array, Array]] = []
-        self.low, self.high, magnitude, terms, error = np.zeros((5, len(x)))
-        for block in windows.blocks(x[None]):
-            gradient = dy[None, block.rows, None].astype(np.float64)
-            shares, errors = np.array([rule(block, gradient, rounding) for rule in rules])[
-                :, :, 0
-            ].swapaxes(0, 1)
-            errors += np.abs(shares) * (rounding.flushable(gradient) | rounding.flushable(shares))
-            for window, real in enumerate(block.real):
-                cells, options = block.cells[window, real], shares[:, window, real]
-                self.low[cells] += options.min(0)
-                self.high[cells] += options.max(0)
-                magnitude[cells] += np.abs(options).max(0)
-                terms[cells] += options.any(0)
-                error[cells] += errors[:, window, real].max(0)
-                if (options != options[0]).any():
-                    self.choices.append((cells, np.unique(options, axis=0)))
-        reach = np.maximum(np.abs(self.low), np.abs(self.high))
+def _reach(
+    x: Array, dy: Array, windows: Windows, rules: Sequence[Rule], rounding: Precision
+) -> Arrays:
+    """The least and the most that each cell may get."""
+
+    def terms(block: Block, dy: Array) -> Arrays:
+        shares, errors = np.array([rule(block, dy, rounding) for rule in rules]).swapaxes(0, 1)
+        sizes = np.abs(shares)
+        errors += sizes * (rounding.flushable(dy) | rounding.flushable(shares))
+        return shares.min(0), shares.max(0), sizes.max(0), shares.any(0), errors.max(0)
+
+    def finish(low: Array, high: Array, magnitude: Array, count: Array, error: Array) -> Arrays:
+        reach = np.maximum(np.abs(low), np.abs(high))
         # Doubled, because the search's own running sums round too.
-        self.bound = 2 * sum_bound(reach, magnitude, terms, error, rounding)
+        bound = 2 * sum_bound(reach, magnitude, count, error, rounding)
+        return low - bound, high + bound
 
-    def can_give(self, got: Array) -> bool:
-        """A depth-first search that keeps each cell within the range that is still open to it."""
-        low, high = self.low - self.bound, self.high + self.bound
-        if not ((low <= got) & (got <= high)).all():
-            return False
+    return windows.spread(x, dy, terms, finish)
+
+
+class _Search:
+    def __init__(self, windows: Windows, rules: Sequence[Rule], rounding: Precision) -> None:
+        self.steps = _STEPS_PER_CASE
+        self._windows, self._rules, self._rounding = windows, rules, rounding
+
+    def can_give(self, got: Array, x: Array, dy: Array, low: Array, high: Array) -> bool:
+        """Depth first, keeping each cell of a plane within the range that is still open to it."""
+        choices = list(itertools.islice(self._choices(x, dy), self.steps))
+        self.steps -= len(choices)
         taken: list[tuple[int, Array, Array]] = []
         option = 0
-        for _ in range(_STEPS_PER_WINDOW * len(self.choices)):
-            if len(taken) == len(self.choices):
+        for _ in range(min(_STEPS_PER_WINDOW * len(choices), self.steps)):
+            if len(taken) == len(choices):
                 break
-            cells, options = self.choices[len(taken)]
+            self.steps -= 1
+            cells, options = choices[len(taken)]
             if option < len(options):
                 new_low = low[cells] + (options[option] - options.min(0))
                 new_high = high[cells] + (options[option] - options.max(0))
@@ -84,9 +86,19 @@ class _Plane:
                     taken.append((option, low[cells], high[cells]))
                     low[cells], high[cells], option = new_low, new_high, -1
             elif taken:
-                cells, _options = self.choices[len(taken) - 1]
+                cells, _options = choices[len(taken) - 1]
                 option, low[cells], high[cells] = taken.pop()
             else:
                 return False
             option += 1
         return True
+
+    def _choices(self, x: Array, dy: Array) -> Iterator[tuple[Array, Array]]:
+        """For each tied window: its cells, and the distinct rows of shares that rules give them."""
+        for block in self._windows.blocks(x[None]):
+            gradient = dy[None, block.rows, None].astype(np.float64)
+            shares = np.array([rule(block, gradient, self._rounding)[0][0] for rule in self._rules])
+            for window in np.flatnonzero((shares != shares[0]).any((0, 2))):
+                real = block.real[window]
+                rows = dict.fromkeys(map(tuple, shares[:, window, real].tolist()))
+                yield block.cells[window, real], np.array(list(rows))
