@@ -13,8 +13,8 @@ from .windows import Arrays, Block, Windows
 
 Rule = Callable[[Block, Array, Precision], Arrays]
 
-# The search is exponential at worst. What it cannot decide in this many steps, for each tied window
-# and for a whole case, has every cell within reach of some mixture, and gets the benefit of the doubt.
+# The search is exponential at worst. A plane that it cannot decide in this many steps has every
+# cell within reach of some mixture, and gets the benefit of the doubt.
 _STEPS_PER_WINDOW, _STEPS_PER_CASE = 200, 10_000
 
 
