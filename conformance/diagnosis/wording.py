@@ -1,5 +1,6 @@
 """A bug as a finding: its title, its "when" line and its witnesses."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from .trigger import Evidence, Trigger, learn, listed
 _MOST_CONSULTED = 1_500
 _ENOUGH_FAILURES = _ENOUGH_PASSES = 20
 _FEW = 6
+_LEAST_EXPLAINED = 0.25
 _SYMPTOMS = {"value": "wrong values", "shape": "a wrong shape", "timeout": "hangs"}
 _LONGEST_TITLE = 100
 
@@ -25,13 +27,28 @@ _LONGEST_TITLE = 100
 def in_order(causes: Sequence[Cause]) -> list[Cause]:
     """The one that shows the bug best comes first."""
 
+    for cause in causes:
+        cause.finding.severity = severity_of(cause)
+    _drop_chance_explanations(causes)
+
     def key(cause: Cause) -> tuple[object, ...]:
         finding, case = cause.finding, cause.case
-        finding.severity = severity_of(cause)
         is_bare = not (finding.explanation_key or finding.backtrace)
         return rank(finding)[0], is_bare, OPS[case.op].backward, case.size
 
     return sorted(causes, key=key)
+
+
+def _drop_chance_explanations(causes: Sequence[Cause]) -> None:
+    """On a few small cases, many a mistake gives the same answer as the bug."""
+    explained, failed = Counter[tuple[str, str]](), Counter[str]()
+    for cause in causes:
+        explained[cause.case.op, cause.finding.explanation_key] += len(cause.members)
+        failed[cause.case.op] += len(cause.members)
+    for cause in causes:
+        fitting = explained[cause.case.op, cause.finding.explanation_key]
+        if fitting < _LEAST_EXPLAINED * failed[cause.case.op]:
+            cause.finding.explanation_key = ""
 
 
 def finding_for(causes: Sequence[Cause], by_op: Mapping[str, OpResults]) -> Finding:
@@ -54,19 +71,19 @@ def finding_for(causes: Sequence[Cause], by_op: Mapping[str, OpResults]) -> Find
     return finding
 
 
-def _members(causes: Sequence[Cause]) -> list[Failed]:
+def members_of(causes: Sequence[Cause]) -> list[Failed]:
     return [failed for cause in causes for failed in cause.members]
 
 
 def _witness(causes: Sequence[Cause]) -> Witness:
-    case, members = causes[0].case, _members(causes)
+    case, members = causes[0].case, members_of(causes)
     traits = sorted(set[str]().union(*(one.traits for one in members)))
     return Witness(case.op, case.id, len(members), traits)
 
 
 def _when(causes: Sequence[Cause], op_results: OpResults) -> tuple[Trigger, str]:
     """Only conditions that every failing case meets, and without which cases were seen to pass."""
-    members = _members(causes)
+    members = members_of(causes)
     judged = op_results.evidence(members)
     probes = sum((cause.probes for cause in causes), Evidence())
     if not (judged.passing or probes.passing):

@@ -1,5 +1,6 @@
 """Runs one case on a backend, and says whether the answer is right."""
 
+import math
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from ..ops.table import OPS
 from .guarded_memory import Arena
 
 FATAL = ("crash", "timeout", "state")  # the kinds of failure that end the worker
+_GARBAGE = 1e30
 
 During = AbstractContextManager[Any] | None
 
@@ -31,6 +33,7 @@ class Failure(NamedTuple):
     message: str
     signal: int = 0  # the one that killed the process, if one did
     backtrace: tuple[str, ...] = ()  # of native code, the innermost frame first
+    symptom: str = ""  # how the first wrong element is wrong
 
 
 @dataclass
@@ -102,7 +105,9 @@ def compare(expected: Sequence[Expected], got: Sequence[Array]) -> Failure | Non
             return Failure("dtype", f"{name} has dtype {array.dtype}, expected {right.dtype}")
         wrong = right.wrong(array)
         if wrong.any():
-            return Failure("value", _first_difference(name, right, array, wrong))
+            index = first_index(wrong)
+            symptom = _symptom(float(array[index]), float(right.value[index]))
+            return Failure("value", _first_difference(name, right, array, wrong), symptom=symptom)
     return None
 
 
@@ -120,6 +125,14 @@ def number_text(value: Any) -> str:
             if np.array(float(text)).astype(value.dtype) == value:
                 break
     return text
+
+
+def _symptom(got: float, right: float) -> str:
+    if not math.isfinite(right):
+        return "lost"
+    if not abs(got) < _GARBAGE:
+        return "garbage"
+    return "zero" if got == 0 else "near" if math.isclose(got, right, rel_tol=0.01) else "other"
 
 
 def _first_difference(name: str, right: Expected, got: Array, wrong: Array) -> str:

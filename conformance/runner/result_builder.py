@@ -15,7 +15,7 @@ from ..diagnosis.op_results import Failed
 from ..diagnosis.reproducer import Spelled, script
 from ..diagnosis.reruns import Rerunner
 from ..diagnosis.severity import rank
-from ..diagnosis.wording import finding_for, in_order
+from ..diagnosis.wording import finding_for, in_order, members_of
 from ..execution.backend_spec import BackendSpec
 from ..execution.judge import Failure
 from ..models import Model
@@ -183,7 +183,7 @@ class ResultBuilder:
 
 
 def _cases_of(bug: Bug) -> list[Case]:
-    return [failed.case for cause in bug.causes for failed in cause.members]
+    return [failed.case for failed in members_of(bug.causes)]
 
 
 def _incident(death: Failed) -> Incident:
