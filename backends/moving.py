@@ -10,7 +10,21 @@ from typing import Literal
 
 import numpy as np
 
-from ..reference import Broadcast, Concat, Gather, Mask, Reindex, Reshape, Scatter, Slice, Trim
+from ..reference import (
+    Broadcast,
+    Concat,
+    Gather,
+    GatherElements,
+    Mask,
+    Pad,
+    Permute,
+    Reindex,
+    Reshape,
+    Scatter,
+    Slice,
+    Tile,
+    Trim,
+)
 from ..reference.arrays import Array, Shape, require_shape
 from ..reference.shape_params import AlongAxis
 from .base import Backend
@@ -120,11 +134,51 @@ class MovingBackend(Backend, ABC):
         return self._reshape(dy, x.shape, p)
 
     def broadcast_to(self, x: Array, p: Broadcast) -> Array:
-        return self._gather(_flat(x), _broadcast_sources(x, p)).reshape(p.shape)
+        return self._gather(_flat(x), stretched_sources(x, p.output_shape(x.shape))).reshape(
+            p.shape
+        )
 
     def broadcast_to_backward(self, x: Array, dy: Array, p: Broadcast) -> Array:
         require_shape("dy", dy, p.output_shape(x.shape))
-        return self._scatter_add(_flat(dy), _broadcast_sources(x, p), x.size).reshape(x.shape)
+        return self._sum_back(x, dy, stretched_sources(x, p.shape))
+
+    def pad_axes(self, x: Array, p: Pad) -> Array:
+        sources = _pad_sources(x, p)
+        # The filling comes last.
+        y = self._gather(_flat(np.append(x, p.filling(x))), sources % (x.size + 1))
+        return y.reshape(p.output_shape(x.shape))
+
+    def pad_axes_backward(self, x: Array, dy: Array, p: Pad) -> Array:
+        require_shape("dy", dy, p.output_shape(x.shape))
+        return self._sum_back(x, dy, _pad_sources(x, p))
+
+    def permute_axes(self, x: Array, p: Permute) -> Array:
+        shape = p.output_shape(x.shape)
+        return self._gather(_flat(x), _numbered(x).transpose(p.order).ravel()).reshape(shape)
+
+    def permute_axes_backward(self, x: Array, dy: Array, p: Permute) -> Array:
+        require_shape("dy", dy, p.output_shape(x.shape))
+        return MovingBackend.permute_axes(self, dy, Permute(np.argsort(p.order).tolist()))
+
+    def tile_axes(self, x: Array, p: Tile) -> Array:
+        return self._gather(_flat(x), _tile_sources(x, p)).reshape(p.output_shape(x.shape))
+
+    def tile_axes_backward(self, x: Array, dy: Array, p: Tile) -> Array:
+        require_shape("dy", dy, p.output_shape(x.shape))
+        return self._sum_back(x, dy, _tile_sources(x, p))
+
+    def gather_elements(self, x: Array, indices: Array, p: GatherElements) -> Array:
+        return self._gather(_flat(x), _element_sources(x, indices, p)).reshape(indices.shape)
+
+    def gather_elements_backward(
+        self, x: Array, indices: Array, dy: Array, p: GatherElements
+    ) -> Array:
+        require_shape("dy", dy, indices.shape)
+        return self._sum_back(x, dy, _element_sources(x, indices, p))
+
+    def _sum_back(self, x: Array, dy: Array, sources: Array) -> Array:
+        """The adjoint of a gather from the flat x."""
+        return self._scatter_add(_flat(dy), sources, x.size).reshape(x.shape)
 
     def _select(self, x: Array, p: AlongAxis, sources: Array) -> Array:
         y = self._gather(_around_axis(x, p, x.shape, p.length_in(x.shape)), sources.ravel())
@@ -201,8 +255,42 @@ def _kept(p: Mask, packed: Shape) -> Array:
     return np.arange(p.length_in(packed)) if p.mask is None else np.flatnonzero(p.mask)
 
 
-def _broadcast_sources(x: Array, p: Broadcast) -> Array:
-    return np.broadcast_to(_numbered(x), p.output_shape(x.shape)).ravel()
+def stretched_sources(x: Array, shape: Shape) -> Array:
+    return np.broadcast_to(_numbered(x), shape).ravel()
+
+
+def _sources(shape: Shape, positions: Sequence[Array]) -> Array:
+    """Flat places, from a position for each axis. These broadcast, and any may be NOWHERE."""
+    sources = np.zeros((), np.int64)
+    for size, along in zip(shape, positions, strict=True):
+        sources = np.where((sources < 0) | (along < 0), NOWHERE, sources * size + along)
+    return sources.ravel()
+
+
+def _pad_sources(x: Array, p: Pad) -> Array:
+    def along(size: int, outputs: int, pads: tuple[int, int]) -> Array:
+        at, last = np.arange(outputs) - pads[0], size - 1
+        outside: dict[str, Array | int] = {
+            "constant": NOWHERE,
+            "edge": np.where(at < 0, 0, last),
+            "reflect": np.where(at < 0, -at, 2 * last - at),
+            "symmetric": np.where(at < 0, -1 - at, 2 * last + 1 - at),
+            "wrap": at - np.sign(at) * size,
+        }
+        return np.where((at >= 0) & (at < size), at, outside[p.mode])
+
+    return _sources(x.shape, np.ix_(*map(along, x.shape, p.output_shape(x.shape), p.pads)))
+
+
+def _tile_sources(x: Array, p: Tile) -> Array:
+    sizes = zip(x.shape, p.output_shape(x.shape), strict=True)
+    return _sources(x.shape, np.ix_(*(np.arange(new) % max(old, 1) for old, new in sizes)))
+
+
+def _element_sources(x: Array, indices: Array, p: GatherElements) -> Array:
+    own, positions = p.positions(x, indices), list(np.indices(indices.shape, sparse=True))
+    positions[p.axis] = own
+    return _sources(x.shape, positions)
 
 
 def _interleaving(xs: Sequence[Array], p: Concat, shape: Shape) -> Array:

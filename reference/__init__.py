@@ -1,21 +1,30 @@
 """What is right: the parameters of every op, and a function that defines it."""
 
-from . import moves
+from . import broadcasts, moves
 from .adaptive import (
     adaptive_avg_pool,
     adaptive_avg_pool_backward,
     adaptive_max_pool,
     adaptive_max_pool_backward,
 )
+from .array_params import Elementwise, GatherElements, Pad, Permute, Tile
 from .channels import channel_pool, channel_unpool
 from .errors import InvalidParameter
 from .maxima import max_pool, max_pool_backward, max_pool_indices
-from .moves import concat, concat_backward
+from .moves import (
+    concat,
+    concat_backward,
+    gather_elements,
+    gather_elements_backward,
+    pad_axes,
+    pad_axes_backward,
+)
 from .norms import l2_pool, l2_pool_backward, lp_pool, lp_pool_backward
-from .pool_params import Adaptive, ChannelPool, Pool, Unpool
+from .pool_params import Adaptive, ChannelPool, Pool, QuantizedPool, SumPool, Unpool
 from .profiles import Profile
+from .quantized import quantized_avg_pool, quantized_max_pool
 from .shape_params import Broadcast, Concat, Gather, Mask, Reindex, Reshape, Scatter, Slice, Trim
-from .sums import avg_pool, avg_pool_backward
+from .sums import avg_pool, avg_pool_backward, sum_pool, sum_pool_backward
 from .unpooling import max_unpool, max_unpool_backward
 
 slice_left, slice_left_backward = moves.slice_left.functions()
@@ -31,21 +40,37 @@ pack_mask, pack_mask_backward = moves.pack_mask.functions()
 unpack_mask, unpack_mask_backward = moves.unpack_mask.functions()
 reshape, reshape_backward = moves.reshape.functions()
 broadcast_to, broadcast_to_backward = moves.broadcast_to.functions()
+permute_axes, permute_axes_backward = moves.permute_axes.functions()
+tile_axes, tile_axes_backward = moves.tile_axes.functions()
+broadcast_add, broadcast_add_backward = broadcasts.ADD.functions()
+broadcast_sub, broadcast_sub_backward = broadcasts.SUB.functions()
+broadcast_mul, broadcast_mul_backward = broadcasts.MUL.functions()
+broadcast_div, broadcast_div_backward = broadcasts.DIV.functions()
+broadcast_maximum, broadcast_maximum_backward = broadcasts.MAXIMUM.functions()
+broadcast_minimum, broadcast_minimum_backward = broadcasts.MINIMUM.functions()
+broadcast_where, broadcast_where_backward = broadcasts.WHERE.functions()
 
 __all__ = [
     "Adaptive",
     "Broadcast",
     "ChannelPool",
     "Concat",
+    "Elementwise",
     "Gather",
+    "GatherElements",
     "InvalidParameter",
     "Mask",
+    "Pad",
+    "Permute",
     "Pool",
     "Profile",
+    "QuantizedPool",
     "Reindex",
     "Reshape",
     "Scatter",
     "Slice",
+    "SumPool",
+    "Tile",
     "Trim",
     "Unpool",
     "adaptive_avg_pool",
@@ -54,12 +79,28 @@ __all__ = [
     "adaptive_max_pool_backward",
     "avg_pool",
     "avg_pool_backward",
+    "broadcast_add",
+    "broadcast_add_backward",
+    "broadcast_div",
+    "broadcast_div_backward",
+    "broadcast_maximum",
+    "broadcast_maximum_backward",
+    "broadcast_minimum",
+    "broadcast_minimum_backward",
+    "broadcast_mul",
+    "broadcast_mul_backward",
+    "broadcast_sub",
+    "broadcast_sub_backward",
     "broadcast_to",
     "broadcast_to_backward",
+    "broadcast_where",
+    "broadcast_where_backward",
     "channel_pool",
     "channel_unpool",
     "concat",
     "concat_backward",
+    "gather_elements",
+    "gather_elements_backward",
     "index",
     "index_backward",
     "l2_pool",
@@ -77,6 +118,12 @@ __all__ = [
     "pack_indices_backward",
     "pack_mask",
     "pack_mask_backward",
+    "pad_axes",
+    "pad_axes_backward",
+    "permute_axes",
+    "permute_axes_backward",
+    "quantized_avg_pool",
+    "quantized_max_pool",
     "reshape",
     "reshape_backward",
     "reverse_index",
@@ -89,6 +136,10 @@ __all__ = [
     "slice_right_backward",
     "strided_slice",
     "strided_slice_backward",
+    "sum_pool",
+    "sum_pool_backward",
+    "tile_axes",
+    "tile_axes_backward",
     "unpack_indices",
     "unpack_indices_backward",
     "unpack_mask",

@@ -15,6 +15,9 @@ Shape = tuple[int, ...]
 FLOATS = ("float32", "float64", "float16", "bfloat16")
 NARROW_INTEGERS = ("int32", "int8", "uint8")
 DTYPES = (*FLOATS, *NARROW_INTEGERS, "int64", "bool")
+QUANTIZED = ("int8", "uint8", "int16")
+# Only quantised pooling takes int16, so an adapter that declares DTYPES is never given it.
+ALL_DTYPES = (*DTYPES, "int16")
 LAYOUTS = ("BCW", "BWC", "BCHW", "BHWC", "BWHC", "BCDHW", "BDHWC")
 
 
@@ -50,6 +53,19 @@ def lowest(dtype: np.dtype[Any]) -> float:
 
 def lowest_finite(dtype: np.dtype[Any]) -> float:
     return float(float_info(dtype).min) if is_float(dtype) else lowest(dtype)
+
+
+def holds(dtype: str, *values: float) -> bool:
+    """Whether a dtype has these values. A float may round them."""
+    if dtype in FLOATS:
+        return True
+    low, high = (0, 1) if dtype == "bool" else integer_range(dtype)
+    return all(low <= value <= high and value == int(value) for value in values)
+
+
+@cache
+def integer_range(dtype: str) -> tuple[int, int]:
+    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
 
 
 @cache

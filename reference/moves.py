@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 
+from .array_params import GatherElements, Pad, Permute, Tile
 from .arrays import Array, Shape, require_float, require_shape
 from .expected import Expected
 from .params import Params
@@ -150,6 +151,61 @@ def broadcast_to(shape: Shape, p: Broadcast) -> Route:
     return _flat(shape, p, np.broadcast_to(_numbered(shape), p.output_shape(shape)))
 
 
+@Move
+def permute_axes(shape: Shape, p: Permute) -> Route:
+    """numpy's transpose."""
+    p.output_shape(shape)
+    return _flat(shape, p, _numbered(shape).transpose(p.order))
+
+
+@Move
+def tile_axes(shape: Shape, p: Tile) -> Route:
+    """numpy's tile."""
+    output = p.output_shape(shape)
+    return _flat(shape, p, np.tile(_numbered(shape), p.repeats).reshape(output))
+
+
+def pad_axes(x: Array, p: Pad) -> Array:
+    """numpy's pad. A negative pad crops."""
+    return expect_pad_axes(x, p).answer()
+
+
+def pad_axes_backward(x: Array, dy: Array, p: Pad) -> Array:
+    """The adjoint of pad_axes, to which the constant is nothing."""
+    return expect_pad_axes_backward(x, dy, p).answer()
+
+
+def expect_pad_axes(x: Array, p: Pad) -> Expected:
+    # The filling comes last, where an index of -1 finds it.
+    return exactly(np.asarray(np.append(x, p.filling(x))[_padded(x.shape, p)]), p.profile)
+
+
+def expect_pad_axes_backward(x: Array, dy: Array, p: Pad) -> Expected:
+    sources = _padded(x.shape, p)
+    targets = np.flatnonzero(sources >= 0)
+    return Route(x.shape, sources.shape, sources.ravel()[targets], targets, p.profile).backward(dy)
+
+
+def gather_elements(x: Array, indices: Array, p: GatherElements) -> Array:
+    """Each element of the output is x at the same place, but with its own index along the axis."""
+    return expect_gather_elements(x, indices, p).answer()
+
+
+def gather_elements_backward(x: Array, indices: Array, dy: Array, p: GatherElements) -> Array:
+    """The adjoint of gather_elements, which adds where indices repeat."""
+    return expect_gather_elements_backward(x, indices, dy, p).answer()
+
+
+def expect_gather_elements(x: Array, indices: Array, p: GatherElements) -> Expected:
+    return _element_route(x, indices, p).forward(x)
+
+
+def expect_gather_elements_backward(
+    x: Array, indices: Array, dy: Array, p: GatherElements
+) -> Expected:
+    return _element_route(x, indices, p).backward(dy)
+
+
 def concat(xs: Sequence[Array], p: Concat) -> Array:
     """Join the arrays along the axis."""
     return expect_concat(xs, p).answer()
@@ -188,6 +244,24 @@ def _scatter(shape: Shape, p: AlongAxis, positions: Array, size: int) -> Route:
         _, from_the_end = np.unique(positions[::-1], return_index=True)
         sources = len(positions) - 1 - from_the_end
     return _along(shape, p, sources, positions[sources], size)
+
+
+def _padded(shape: Shape, p: Pad) -> Array:
+    """For each element of the output, its place in the input, or -1."""
+    output = p.output_shape(shape)
+    if not (shape and all(output)):
+        return _numbered(output)
+    ends = zip(shape, p.pads, strict=True)
+    kept = _numbered(shape)[tuple(slice(max(-a, 0), size + min(b, 0)) for size, (a, b) in ends)]
+    mode: Any = p.mode
+    padded: Array = np.pad(kept + 1, np.maximum(p.pads, 0), mode)
+    return padded - 1
+
+
+def _element_route(x: Array, indices: Array, p: GatherElements) -> Route:
+    positions, place = p.positions(x, indices), list(np.indices(indices.shape, sparse=True))
+    place[p.axis] = positions
+    return _flat(x.shape, p, _numbered(x.shape)[tuple(place)])
 
 
 def _true_positions(p: Mask, packed: Shape) -> Array:

@@ -6,7 +6,18 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self
 
-from .arrays import LAYOUTS, Array, Shape, require_shape, spatial_axes, spatial_size, with_sizes
+from .arrays import (
+    LAYOUTS,
+    QUANTIZED,
+    Array,
+    Shape,
+    holds,
+    integer_range,
+    require_shape,
+    spatial_axes,
+    spatial_size,
+    with_sizes,
+)
 from .errors import flag, integer, integers, invalid, one_of
 from .geometry import Axis, same_pads, slide, slide_all
 from .params import Ints, Params, per_axis
@@ -93,6 +104,66 @@ class Pool(Params):
     def output_shape(self, shape: Sequence[int]) -> Shape:
         outputs = [axis.outputs for axis in self.axes(shape)]
         return with_sizes(shape, spatial_axes(self.layout), outputs)
+
+
+@dataclass(frozen=True, init=False)
+class SumPool(Pool):
+    """The arguments of `Pool`, and one divisor for every window."""
+
+    divisor: int
+
+    def __init__(self, *window: Any, divisor: int = 1, **more: Any) -> None:
+        super().__init__(*window, **more)
+        self._store(divisor=integer("divisor", divisor, minimum=1))
+
+
+@dataclass(frozen=True, init=False)
+class QuantizedPool(Pool):
+    """The arguments of `Pool`, and what the stored integers mean.
+
+    `rescale` is the input's scale over the output's. `clamp` is (lowest, highest), in stored units.
+    """
+
+    zero_point: int
+    out_zero_point: int
+    rescale: float
+    clamp: tuple[int, int] | None
+
+    def __init__(
+        self,
+        *window: Any,
+        zero_point: int = 0,
+        out_zero_point: int | None = None,
+        rescale: float = 1.0,
+        clamp: Sequence[int] | None = None,
+        **more: Any,
+    ) -> None:
+        super().__init__(*window, **more)
+        if not isinstance(rescale, int | float | Real) or not 0 < rescale < math.inf:
+            raise invalid("rescale", rescale, "must be finite and above 0")
+        limits = None if clamp is None else integers("clamp", clamp)
+        if limits is not None and (len(limits) != 2 or limits[0] > limits[1]):
+            raise invalid("clamp", clamp, "must be (lowest, highest)")
+        out = zero_point if out_zero_point is None else out_zero_point
+        self._store(
+            zero_point=integer("zero_point", zero_point),
+            out_zero_point=integer("out_zero_point", out),
+            rescale=float(rescale),
+            clamp=limits,
+        )
+
+    @property
+    def dtypes(self) -> tuple[str, ...]:
+        """Those that hold the zero points and the clamp."""
+        stored = self.zero_point, self.out_zero_point, *(self.clamp or ())
+        return tuple(dtype for dtype in QUANTIZED if holds(dtype, *stored))
+
+    def limits(self, x: Array) -> tuple[int, int]:
+        """The lowest and the highest result for this input."""
+        if x.dtype.name not in self.dtypes:
+            rule = f"must be one of {', '.join(QUANTIZED)}, and hold the zero points and the clamp"
+            raise invalid("x.dtype", x.dtype.name, rule)
+        return self.clamp or integer_range(x.dtype.name)
 
 
 def _pad_pairs(pads: Any, layout: str) -> Pads:

@@ -18,9 +18,14 @@ CHOICES = {
     "max_start": ("identity", "lowest", "any"),
     "nan_sums": ("propagate", "zero", "any", "unspecified"),
     "precision": ("standard", "glsl"),
+    "operand_ties": ("split", "first", "last", "all", "any"),
+    "rounding": ("away", "away_from_zero_point", "even", "up", "any"),
+    "integer_mean": ("exact", "float_scale", "float_sum"),
 }
 # These admit the canonical behaviour and others too. Every other choice replaces it.
-LOOSE = frozenset({"any", "nan_mean", "unspecified", "native", "flush", "glsl"})
+LOOSE = frozenset(
+    {"any", "nan_mean", "unspecified", "native", "flush", "glsl", "float_scale", "float_sum"}
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,9 @@ class Profile:
     max_start: str = "identity"
     nan_sums: str = "propagate"
     precision: str = "standard"
+    operand_ties: str = "split"
+    rounding: str = "away"
+    integer_mean: str = "exact"
 
     def __post_init__(self) -> None:
         for convention, choices in CHOICES.items():
@@ -108,6 +116,8 @@ PROFILES = {
         Profile(
             "tinygrad", last_window="drop_all", nan="any", ties="split", empty_window="unspecified"
         ),
+        Profile("litert"),
+        Profile("tosa", rounding="away_from_zero_point"),
     )
 }
 

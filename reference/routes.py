@@ -1,7 +1,9 @@
 """The primitive under every op that moves data: a list of moves along one axis."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -53,18 +55,27 @@ class Route:
         adds = np.bincount(targets).max(initial=0) > 1
         if not (adds and is_float(array.dtype)):
             return exactly(delivered(moved, adds), self.profile)
-        rounding = precision(array.dtype, self.profile)
         with np.errstate(all="ignore"):
-            terms = moved.astype(np.float64)
-            total, sizes = delivered(terms), np.abs(terms)
-            flushed = delivered(np.where(rounding.flushable(terms), sizes, 0))
-            magnitude, count = delivered(sizes), delivered(1.0 * (terms != 0))
-            bound = sum_bound(total, magnitude, count, flushed, rounding)
-            # Small integers add exactly, however many there are, so only the store rounds.
-            exact = (delivered(sizes % 1) == 0) & (magnitude * rounding.summed.unit <= 1)
-            stored = STORE_UNITS * rounding.stored.unit * np.abs(total)
-            bound = np.where(exact & (stored < bound) & (bound != FREE), stored, bound)
-        return Expected(total, array.dtype, bound)
+            return added(array.dtype, self.profile, delivered, moved.astype(np.float64))
+
+
+def added(
+    dtype: np.dtype[Any],
+    profile: Profile,
+    delivered: Callable[[Array], Array],
+    terms: Array,
+    errors: Array | float = 0,
+) -> Expected:
+    """The sums that `delivered` makes of terms, which may have errors of their own."""
+    rounding, total, sizes = precision(dtype, profile), delivered(terms), np.abs(terms)
+    error = delivered(errors + np.where(rounding.flushable(terms), sizes, 0))
+    magnitude, count = delivered(sizes), delivered(1.0 * (terms != 0))
+    bound = sum_bound(total, magnitude, count, error, rounding)
+    # Small integers add exactly, however many there are, so only the store rounds.
+    exact = (delivered(sizes % 1) + error == 0) & (magnitude * rounding.summed.unit <= 1)
+    stored = STORE_UNITS * rounding.stored.unit * np.abs(total)
+    bound = np.where(exact & (stored < bound) & (bound != FREE), stored, bound)
+    return Expected(total, dtype, bound)
 
 
 def exactly(value: Array, profile: Profile) -> Expected:

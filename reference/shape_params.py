@@ -142,7 +142,7 @@ class Gather(AlongAxis):
 
     def positions(self, shape: Sequence[int]) -> Array:
         """`indices`, counted from the front."""
-        return _positions(self.indices, self.length_in(shape))
+        return from_the_front(self.indices, self.length_in(shape))
 
     def require_rank_one(self) -> None:
         if np.ndim(self.indices) != 1:
@@ -201,7 +201,7 @@ class Reindex(AlongAxis):
     def positions(self, shape: Sequence[int]) -> Array:
         """`indices`, counted from the front: of the input in a gather, else of the output."""
         if self.gather:
-            return _positions(self.indices, self.length_in(shape))
+            return from_the_front(self.indices, self.length_in(shape))
         return _scattered(self.indices, self.length_in(shape), self.size)
 
     def output_shape(self, shape: Sequence[int]) -> Shape:
@@ -304,7 +304,7 @@ def _nested_indices(indices: Any) -> Any:
     return as_tuples(array.tolist(), array.ndim)
 
 
-def _positions(indices: Any, length: int) -> Array:
+def from_the_front(indices: Any, length: int) -> Array:
     positions = np.asarray(indices)
     for index in (positions.min(), positions.max()) if positions.size else ():
         if not -length <= index < length:
@@ -315,4 +315,4 @@ def _positions(indices: Any, length: int) -> Array:
 def _scattered(indices: Shape, length: int, size: int) -> Array:
     if len(indices) != length:
         raise invalid("indices", indices, f"must have one entry for each of {length} positions")
-    return _positions(indices, size)
+    return from_the_front(indices, size)

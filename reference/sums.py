@@ -1,5 +1,6 @@
 """Sums and averages over windows, and the gradient that every pooling op's terms add up to."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
@@ -9,7 +10,7 @@ import numpy as np
 from .arrays import Array, require_float
 from .expected import FREE, Expected
 from .geometry import OVERHANG
-from .pool_params import Pool
+from .pool_params import Pool, SumPool
 from .profiles import Profile
 from .rounding import STORE_UNITS, Precision, precision
 from .windows import Arrays, Block, Windows, pool_windows
@@ -34,6 +35,27 @@ def expect_avg_pool(x: Array, p: Pool) -> Expected:
 def expect_avg_pool_backward(x: Array, dy: Array, p: Pool) -> Expected:
     windows = pool_windows(x.shape, p)
     return expect_sum_backward(x, dy, windows, divisors(windows, p), p.profile)
+
+
+def sum_pool(x: Array, p: SumPool) -> Array:
+    """The sum of each window's real cells, over `p.divisor`."""
+    return expect_sum_pool(x, p).answer()
+
+
+def sum_pool_backward(x: Array, dy: Array, p: SumPool) -> Array:
+    """Each window gives dy / p.divisor to each of its real cells."""
+    return expect_sum_pool_backward(x, dy, p).answer()
+
+
+def expect_sum_pool(x: Array, p: SumPool) -> Expected:
+    windows = pool_windows(x.shape, p)
+    return expect_sum(x, windows, np.full(math.prod(windows.outputs), p.divisor), p.profile)
+
+
+def expect_sum_pool_backward(x: Array, dy: Array, p: SumPool) -> Expected:
+    windows = pool_windows(x.shape, p)
+    divisor = np.full(math.prod(windows.outputs), p.divisor)
+    return expect_sum_backward(x, dy, windows, divisor, p.profile)
 
 
 def divisors(windows: Windows, p: Pool) -> Array:

@@ -16,7 +16,7 @@ _LEGEND = {"padding": ". padding", "overhang": "~ overhang", "cropped": "( ) cro
 
 def finding_text(finding: Finding, folder: str | Path | None = None) -> str:
     """The whole diagnosis. `folder` is that of result.json, to which the script is relative."""
-    script = finding.reproducer
+    script, drawing = finding.reproducer, finding.drawing
     if script and folder is not None:
         script = str(Path(folder, script))
     paragraphs = [
@@ -32,7 +32,7 @@ def finding_text(finding: Finding, folder: str | Path | None = None) -> str:
             ("shapes", "" if finding.arrays else shapes(finding)),
         ),
         _labelled(*((array.name, _array_text(array)) for array in finding.arrays)),
-        _labelled(("window", _drawing_text(finding.drawing) if finding.drawing else "")),
+        _labelled((drawing.subject, _drawing_text(drawing))) if drawing else "",
         _labelled(
             ("when", finding.conditions),
             ("where", finding.suspect),
@@ -122,7 +122,8 @@ def _drawing_text(drawing: Drawing) -> str:
     if not tiles:
         return drawing.caption
     kinds = {tile.kind for tile in tiles}
-    legend = ["[ ] in the window", *(text for kind, text in _LEGEND.items() if kind in kinds)]
+    legend = ["[ ] in the window"] * (drawing.subject == "window")
+    legend += [text for kind, text in _LEGEND.items() if kind in kinds]
     width = max(len(_tile_text(tile)) for tile in tiles)
     rows = ["".join(_framed(row, width)) for row in drawing.rows]
     return "\n".join(filter(None, [drawing.caption, *rows, "   ".join(legend)]))

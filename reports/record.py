@@ -120,6 +120,7 @@ class Drawing:
 
     caption: str
     rows: list[list[Tile]]
+    subject: str = "window"  # or "operands", with a row for each
 
 
 @dataclass

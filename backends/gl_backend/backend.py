@@ -5,18 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from ...reference import Adaptive, ChannelPool, Pool, Profile, Unpool
-from ...reference.arrays import LAYOUTS, Array, require_shape, spatial_size
+from ...reference import Adaptive, ChannelPool, Pool, Profile, QuantizedPool, SumPool, Unpool
+from ...reference.arrays import LAYOUTS, QUANTIZED, Array, Shape, require_shape, spatial_size
 from ...reference.errors import one_of
 from ...reference.profiles import STRICT
+from ..broadcasting import BroadcastingBackend, Rule, steps_table
 from ..gl_runtime.context import current_device
-from ..moving import MovingBackend
 from ..shader import Shader
 from . import moves
-from .formats import FORMATS, require_same_dtype
+from .formats import FORMATS, dtype_of, require_same_dtype
 from .tuned import MAXIMA, PATHS, SUMS, Path, Shaders
-from .walk import DIVISORS, DY, PER_WINDOW, RESULT, X
-from .windows import AdaptiveWindows, ChannelWindows, PoolWindows, Windows
+from .walk import DIVISORS, DY, PER_WINDOW, POSITIONS, RESULT, X, groups_for
+from .windows import (
+    AdaptiveWindows,
+    ChannelWindows,
+    IntegerWindows,
+    PoolWindows,
+    SumWindows,
+    Windows,
+)
 
 _AVG = Shader("shaders/avg_pool.comp")
 _AVG_BACKWARD = Shader("shaders/avg_pool_backward.comp")
@@ -24,6 +31,8 @@ _MAX = Shader("shaders/max_pool.comp")
 _MAX_BACKWARD = Shader("shaders/max_pool_backward.comp")
 _NORM = Shader("shaders/norm_pool.comp")
 _NORM_BACKWARD = Shader("shaders/norm_pool_backward.comp")
+_QUANTIZED = Shader("shaders/quantized_pool.comp")
+_COMBINE = Shader("shaders/combine.comp")
 
 # What max_pool.comp writes.
 _VALUES, _INDICES, _WINNERS = range(3)
@@ -33,11 +42,11 @@ _UNUSED = np.empty(0, np.uint32)
 _PATHS = {"true": PATHS, "false": ()}
 
 
-class GLBackend(MovingBackend):
+class GLBackend(BroadcastingBackend):
     """GLSL compute shaders on headless EGL."""
 
     name = "gl"
-    dtypes = tuple(FORMATS)
+    dtypes = (*FORMATS, *QUANTIZED)
     layouts = LAYOUTS
     profiles = ("canonical", "athena", "caffe", "genix", "acl", "mshadow", "diffstruc", *STRICT)
     strided = True
@@ -47,6 +56,10 @@ class GLBackend(MovingBackend):
         super().__init__(**options)
         self._paths = _PATHS[one_of("tuned", str(tuned).lower(), _PATHS)]
         self._device = current_device()
+
+    @classmethod
+    def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
+        return (dtype in QUANTIZED) == isinstance(p, QuantizedPool)
 
     def environment(self) -> dict[str, str]:
         return {
@@ -63,6 +76,18 @@ class GLBackend(MovingBackend):
 
     def avg_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
         return self._average_backward(PoolWindows(x, p), dy)
+
+    def sum_pool(self, x: Array, p: SumPool) -> Array:
+        return self._average(SumWindows(x, p))
+
+    def sum_pool_backward(self, x: Array, dy: Array, p: SumPool) -> Array:
+        return self._average_backward(SumWindows(x, p), dy)
+
+    def quantized_avg_pool(self, x: Array, p: QuantizedPool) -> Array:
+        return self._quantized(x, p, averages=True)
+
+    def quantized_max_pool(self, x: Array, p: QuantizedPool) -> Array:
+        return self._quantized(x, p, averages=False)
 
     def max_pool(self, x: Array, p: Pool) -> Array:
         windows = PoolWindows(x, p)
@@ -134,6 +159,28 @@ class GLBackend(MovingBackend):
         if p.reducer == "max":
             return self._maximum_backward(windows, dy, p.profile)
         return self._average_backward(windows, dy)
+
+    def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:
+        y, steps = self.empty(shape, a.dtype), steps_table(shape, a.shape, b.shape)
+        buffers = {X: a, DY: b, POSITIONS: steps.astype(np.int32), RESULT: y}
+        uniforms = {"targets": y.size, "axes": len(steps), "rule": int(rule), "setting": setting}
+        ranking = {"nan_wins": setting == 1, **FORMATS[dtype_of(a)]}
+        _COMBINE.run(buffers, groups_for(y.size), uniforms | ranking)
+        return y
+
+    def _quantized(self, x: Array, p: QuantizedPool, averages: bool) -> Array:
+        p.profile.require("rounding", ("away",))
+        windows = IntegerWindows(x, p)
+        y = self.empty(windows.output_shape, np.int32)
+        windows.reduce(
+            _QUANTIZED,
+            {X: x.astype(np.int32), DIVISORS: windows.divisors(), RESULT: y},
+            averages=averages,
+            zero_points=(p.zero_point, p.out_zero_point),
+            rescale=p.rescale,
+            limits=p.limits(x),
+        )
+        return y.astype(x.dtype)
 
     def _gather(self, x: Array, sources: Array) -> Array:
         y = self.empty((len(x), len(sources), x.shape[2]), x.dtype)

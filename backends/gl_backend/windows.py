@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...reference import Adaptive, ChannelPool, Pool
+from ...reference import Adaptive, ChannelPool, Pool, SumPool
 from ...reference.arrays import Array, require_shape, spatial_axes, spatial_size, with_sizes
 from ...reference.geometry import Axis
 from ..shader import Shader
@@ -23,7 +23,10 @@ class Windows(ABC):
         self.x = x
         self.output_shape = with_sizes(x.shape, places, outputs)
         self.places = places
-        self.format = FORMATS[dtype_of(x)]
+
+    @property
+    def format(self) -> Mapping[str, int]:
+        return FORMATS[dtype_of(self.x)]
 
     @abstractmethod
     def _cells_of_windows(self) -> list[Spans]:
@@ -84,6 +87,23 @@ class PoolWindows(_SlidingWindows):
 
     def _counted_taps(self) -> list[Array]:
         return [counted_taps(axis, self.p) for axis in self.axes]
+
+
+class SumWindows(_SlidingWindows):
+    def __init__(self, x: Array, p: SumPool) -> None:
+        super().__init__(x, spatial_axes(p.layout), p.axes(x.shape))
+        self._factors = [p.divisor, 1, 1]
+
+    def _counted_taps(self) -> list[Array]:
+        return list(map(np.full, [axis.outputs for axis in self.axes], self._factors))
+
+
+class IntegerWindows(PoolWindows):
+    """Its shader holds an element to a word."""
+
+    @property
+    def format(self) -> Mapping[str, int]:
+        return {}
 
 
 class ChannelWindows(_SlidingWindows):

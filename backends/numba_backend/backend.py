@@ -6,18 +6,20 @@ import llvmlite.binding  # type: ignore[import-untyped]
 import numba
 import numpy as np
 
-from ...reference import Adaptive, ChannelPool, Pool, Profile, Unpool
+from ...reference import Adaptive, ChannelPool, Pool, Profile, QuantizedPool, SumPool, Unpool
 from ...reference.arrays import (
-    DTYPES,
+    ALL_DTYPES,
     LAYOUTS,
     Array,
+    Shape,
     lowest,
     require_float,
     require_shape,
     spatial_axes,
 )
 from ...reference.profiles import STRICT
-from ..moving import MovingBackend
+from ..broadcasting import BroadcastingBackend, Rule, steps_table
+from .elementwise import combine, requantize
 from .frame import Frame, Planes
 from .jit import read_only, working_type
 from .moves import gather, put_at, scatter_add, take_at
@@ -31,9 +33,9 @@ from .winners import find_winners, max_ignoring_nan, send_to_ties, send_to_winne
 _TIE_RULES = ("first", "all", "any")
 
 
-class NumbaBackend(MovingBackend):
+class NumbaBackend(BroadcastingBackend):
     name = "numba"
-    dtypes = DTYPES
+    dtypes = ALL_DTYPES
     layouts = LAYOUTS
     profiles = ("canonical", "athena", "caffe", "genix", "acl", "mshadow", "diffstruc", *STRICT)
     strided = True
@@ -51,6 +53,19 @@ class NumbaBackend(MovingBackend):
 
     def avg_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
         return self._mean_backward(x, dy, _averaging_frame(x, p))
+
+    def sum_pool(self, x: Array, p: SumPool) -> Array:
+        return self._mean(x, _summing_frame(x, p))
+
+    def sum_pool_backward(self, x: Array, dy: Array, p: SumPool) -> Array:
+        return self._mean_backward(x, dy, _summing_frame(x, p))
+
+    def quantized_avg_pool(self, x: Array, p: QuantizedPool) -> Array:
+        return self._requantized(x, p, self._mean(_centred(x, p), _averaging_frame(x, p)))
+
+    def quantized_max_pool(self, x: Array, p: QuantizedPool) -> Array:
+        # An empty window's -inf is clamped to the lowest value.
+        return self._requantized(x, p, self._max(_centred(x, p), _sliding_frame(x, p), p.profile))
 
     def max_pool(self, x: Array, p: Pool) -> Array:
         return self._max(x, _sliding_frame(x, p), p.profile)
@@ -115,6 +130,22 @@ class NumbaBackend(MovingBackend):
         if p.reducer == "max":
             return self._max_backward(x, dy, frame, p.profile)
         return self._mean_backward(x, dy, frame)
+
+    def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:
+        y, dtype = self.empty(shape, a.dtype), working_type(a)
+        flat = [read_only(np.ascontiguousarray(one, dtype).ravel()) for one in (a, b)]
+        steps = steps_table(shape, a.shape, b.shape)
+
+        def kernel(out: Array) -> None:
+            combine(int(rule), setting, flat[0], flat[1], steps, out.ravel())
+
+        Planes((y.size,), (0,)).fill(y.reshape(-1), dtype, kernel)
+        return y
+
+    def _requantized(self, x: Array, p: QuantizedPool, centred: Array) -> Array:
+        p.profile.require("rounding", ("away",))
+        requantize(centred.reshape(-1), p.rescale, p.out_zero_point, *p.limits(x))
+        return centred.astype(x.dtype)
 
     def _gather(self, x: Array, sources: Array) -> Array:
         y = self.empty((len(x), len(sources), x.shape[2]), x.dtype)
@@ -185,6 +216,17 @@ def _sliding_frame(x: Array, p: Pool) -> Frame:
 def _averaging_frame(x: Array, p: Pool) -> Frame:
     tables = [averaging_table(axis, p) for axis in p.axes(x.shape)]
     return Frame(x.shape, spatial_axes(p.layout), tables)
+
+
+def _summing_frame(x: Array, p: SumPool) -> Frame:
+    tables = [sliding_table(axis) for axis in p.axes(x.shape)]
+    tables[0]["divisor"] = p.divisor
+    return Frame(x.shape, spatial_axes(p.layout), tables)
+
+
+def _centred(x: Array, p: QuantizedPool) -> Array:
+    """float64 adds these integers exactly."""
+    return x.astype(np.float64) - p.zero_point
 
 
 def _adaptive_frame(x: Array, p: Adaptive) -> Frame:

@@ -4,19 +4,27 @@ import math
 
 import numpy as np
 
-from ...reference import Adaptive, ChannelPool, Pool, Unpool
-from ...reference.arrays import DTYPES, LAYOUTS, Array, require_shape, spatial_axes, spatial_size
+from ...reference import Adaptive, ChannelPool, Pool, QuantizedPool, SumPool, Unpool
+from ...reference.arrays import (
+    ALL_DTYPES,
+    LAYOUTS,
+    Array,
+    Shape,
+    require_shape,
+    spatial_axes,
+    spatial_size,
+)
 from ...reference.params import Params
 from ...reference.profiles import STRICT
-from ..moving import MovingBackend
+from ..broadcasting import BroadcastingBackend, Rule
 from . import reductions
 from .passes import Pass, adaptive, sliding, taps_before
 from .reductions import widened
 
 
-class NumpyBackend(MovingBackend):
+class NumpyBackend(BroadcastingBackend):
     name = "numpy"
-    dtypes = DTYPES
+    dtypes = ALL_DTYPES
     layouts = LAYOUTS
     profiles = (
         *("canonical", "athena", "caffe", "genix", "acl", "mshadow", "diffstruc"),
@@ -35,6 +43,22 @@ class NumpyBackend(MovingBackend):
         passes, dy = _passes(x, p), _gradient(x, dy, p)
         shares = dy / _divisor(x, p, passes).astype(dy.dtype)
         return reductions.spread(shares, passes).astype(x.dtype, copy=False)
+
+    def sum_pool(self, x: Array, p: SumPool) -> Array:
+        return (reductions.total(widened(x), _passes(x, p)) / p.divisor).astype(x.dtype)
+
+    def sum_pool_backward(self, x: Array, dy: Array, p: SumPool) -> Array:
+        return reductions.spread(_gradient(x, dy, p) / p.divisor, _passes(x, p)).astype(x.dtype)
+
+    def quantized_avg_pool(self, x: Array, p: QuantizedPool) -> Array:
+        passes = _passes(x, p)
+        totals = reductions.total(x.astype(np.int64) - p.zero_point, passes)
+        return _requantized(totals / _divisor(x, p, passes), x, p)
+
+    def quantized_max_pool(self, x: Array, p: QuantizedPool) -> Array:
+        # An empty window's -inf is clamped to the lowest value.
+        maxima = reductions.maximum(x.astype(np.float64), _passes(x, p), p.profile)
+        return _requantized(maxima - p.zero_point, x, p)
 
     def max_pool(self, x: Array, p: Pool) -> Array:
         return reductions.maximum(widened(x), _passes(x, p), p.profile).astype(x.dtype, copy=False)
@@ -109,6 +133,11 @@ class NumpyBackend(MovingBackend):
             return reductions.maximum_gradient(widened(x), dy, passes, p.profile).astype(x.dtype)
         return reductions.spread(dy, passes).astype(x.dtype)
 
+    def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:
+        with np.errstate(all="ignore"):
+            y = _combined(rule, widened(a), widened(b), setting)
+            return np.asarray(y).astype(a.dtype, order="C", copy=False)
+
     def _gather(self, x: Array, sources: Array) -> Array:
         y = np.zeros((len(x), len(sources), x.shape[2]), x.dtype)
         y[:, sources >= 0] = x[:, sources[sources >= 0]]
@@ -119,6 +148,22 @@ class NumpyBackend(MovingBackend):
         y = np.zeros((length, *rows.shape[1:]), rows.dtype)
         np.add.at(y, targets[targets >= 0], rows)
         return y.swapaxes(0, 1).astype(x.dtype, order="C")
+
+
+def _combined(rule: Rule, a: Array, b: Array, setting: float) -> Array:
+    if rule == Rule.SHARE:
+        return np.where(a == b, setting, a > b)
+    larger, smaller = (np.maximum, np.minimum) if setting else (np.fmax, np.fmin)
+    y: Array = (np.add, np.subtract, np.multiply, np.divide, larger, smaller)[rule](a, b)
+    return y
+
+
+def _requantized(centred: Array, x: Array, p: QuantizedPool) -> Array:
+    """In float64, an exact half stays one, and no other mean comes near it."""
+    p.profile.require("rounding", ("away",))
+    exact = p.rescale * centred + p.out_zero_point
+    y: Array = np.trunc(exact + np.copysign(0.5, exact)).clip(*p.limits(x))
+    return y.astype(x.dtype)
 
 
 def _global_average(x: Array, p: Adaptive) -> Array:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ...backends import Unavailable
 from ...backends.discovery import LoadError, registered
-from ...reference.arrays import DTYPES, LAYOUTS
+from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reference.profiles import PROFILES, Profile
 from ..execution.session import Job, Session
 from ..execution.workers import lone_worker
@@ -36,9 +36,8 @@ def print_listing() -> None:
     traits = {name: text for op in OPS.values() for name, text in op.family.traits.items()}
     traits |= VALUE_TRAITS | VIEWS | RANKS
     section("Traits", traits.items())
-    console.print(
-        f"Each profile, layout ({' '.join(LAYOUTS)}) and dtype ({' '.join(DTYPES)}) is a trait too."
-    )
+    layouts, dtypes = " ".join(LAYOUTS), " ".join(ALL_DTYPES)
+    console.print(f"Each profile, layout ({layouts}) and dtype ({dtypes}) is a trait too.")
 
 
 def _choices(profile: Profile) -> str:

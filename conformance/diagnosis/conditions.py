@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...reference.arrays import DTYPES, LAYOUTS, Array
+from ...reference.arrays import ALL_DTYPES, LAYOUTS, Array
 from ..ops.table import OPS
 from ..ops.traits import RANKS, VIEWS
 from .measures import Measure, Table
@@ -53,11 +53,11 @@ def _of_traits(failing: Table) -> Iterator[Condition]:
     names = OPS[case.op].traits
     for trait in (*names, case.p.profile.name):
         if trait in every:
-            is_plain = trait in (*DTYPES[:1], *LAYOUTS, *RANKS) or trait not in names
+            is_plain = trait in (*ALL_DTYPES[:1], *LAYOUTS, *RANKS) or trait not in names
             yield Condition(trait, partial(_has_any, [trait]), 0, True, is_limit=is_plain)
         elif trait not in some and trait in case.family.traits:
             yield Condition(trait, partial(_lacks, trait), _BOUND, True, True, True)
-    for group in (DTYPES, RANKS, LAYOUTS):
+    for group in (ALL_DTYPES, RANKS, LAYOUTS):
         if len(among := [name for name in group if name in some]) > 1:
             yield Condition(" or ".join(among), partial(_has_any, among), _BOUND, True)
     for text, kinds in _KINDS_OF_VALUE.items():

@@ -33,6 +33,9 @@ _REMEDIES = {
     "max_start": "what a maximum starts at",
     "nan_sums": "how NaN is added",
     "precision": "how powers and quotients are computed",
+    "operand_ties": "which of two equal operands gets the gradient",
+    "rounding": "how halves are rounded",
+    "integer_mean": "the mean to integer arithmetic",
 }
 _MISTAKE = "matches a common mistake: "
 # Common mistakes that some systems make on purpose.
@@ -141,10 +144,8 @@ def _follows(choices: dict[str, str], trial: Trial) -> bool:
 
 def _made(mistake: Mistake, trial: Trial) -> bool:
     op = OPS[trial.case.op]
-    predicted = mistake.predict(
-        lambda arrays, p: op.expected(arrays, p)[0], trial.arrays, trial.case.p
-    )
-    return not compare([predicted], trial.got)
+    predicted = mistake.predict(partial(op.call, op.expect), trial.arrays, trial.case.p)
+    return not compare(predicted if isinstance(predicted, tuple) else [predicted], trial.got)
 
 
 def _is_poison(trial: Trial) -> bool:

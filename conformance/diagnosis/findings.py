@@ -9,6 +9,7 @@ from ...reference.arrays import Array
 from ...reports.record import Finding, Shown
 from ..execution.judge import Trial, first_index, number_text
 from ..ops.case_id import as_json, as_python
+from .operand_drawing import operand_drawing
 from .window_drawing import drawing
 
 _MOST_SHOWN = 256
@@ -31,7 +32,9 @@ def finding_of(trial: Trial) -> Finding:
         outputs += [_shown(f"expected{suffix}", right.answer(), wrong)] if right else []
         outputs += [] if got is None else [_shown(f"got{suffix}", got, wrong)]
         if wrong is not None and wrong.any():
-            window = drawing(case, trial.arrays[0], first_index(wrong))
+            index = first_index(wrong)
+            window = operand_drawing(case, trial.arrays, index)
+            window = window or drawing(case, trial.arrays[0], index)
     return Finding(
         op=case.op,
         kind=trial.failure.kind,

@@ -48,7 +48,8 @@ def _layers(like: Case) -> Iterator[tuple[str, Case]]:
     knobs = {**like.knobs(), "view": None}
     for network, layer in like.family.layers():
         for placed in as_layer(layer, knobs):
-            case = len(placed["layout"]) - 2 == len(layer["size"]) and build(like.op, placed)
+            has_its_rank = not like.layout or len(placed["layout"]) - 2 == len(layer["size"])
+            case = has_its_rank and build(like.op, placed)
             if case and case.work <= _MOST_LAYER_WORK:
                 yield network, case
 

@@ -29,6 +29,7 @@ class Operand(NamedTuple):
     shape: Shape
     dtype: str
     derived: bool = False  # `settle` makes it, from random values and not the case's pattern
+    apart: bool = False  # it has values of its own, where other operands continue one pattern
 
 
 class PooledAxis(NamedTuple):
@@ -78,6 +79,7 @@ class Family(ABC, Generic[P]):
     favoured_patterns: tuple[str, ...] = ()  # drawn more often than for other families
     # Knobs under which each output comes from two neighbours, in a family that combines values.
     two_cells: ClassVar[Knobs] = {}
+    subject = 0  # the first of the method's arrays that has the case's dtype
 
     @abstractmethod
     def draw(self, dice: Dice, layout: str) -> Knobs:
@@ -147,6 +149,10 @@ class Family(ABC, Generic[P]):
         """Those among the shapes of all the method's arrays that a case is described by."""
         return (shapes[0],)
 
+    def adjusted(self, arrays: list[Array], p: P, seed: int, backward: bool) -> list[Array]:
+        """What a pattern's values still need. Ids rebuild them, so this is a stored format."""
+        return arrays
+
     def settle(self, arrays: list[Array], p: P) -> list[Array]:
         """Make arrays that depend on each other agree. Those that agree already are kept."""
         return arrays
@@ -162,6 +168,10 @@ class Family(ABC, Generic[P]):
     def pooled_axes(self, p: P, shapes: Shapes) -> dict[int, PooledAxis]:
         """What to draw behind a wrong element, by the axis's place in the array."""
         return {}
+
+    def meeting(self, shapes: Shapes, index: Shape) -> list[Shape]:
+        """For a drawing: the element of each input that meets the others at this index."""
+        return []
 
 
 def fitted(values: Sequence[T], length: int, filler: T) -> tuple[T, ...]:

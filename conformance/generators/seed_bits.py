@@ -17,6 +17,7 @@ class SeedBits(IntEnum):
     SPARSE_ENDS = 4
     SHAPE = 6  # where a generator has several ways to reach a size
     DETAIL = 8  # a second choice beside that
+    FILLING = 10  # which operand has plain values, or whether a sum is aimed at a half
 
     def pick(self, seed: int, options: Sequence[T]) -> T:
         return options[(seed >> self) % len(options)]

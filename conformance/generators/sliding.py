@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ...reference import Pool, max_pool
+from ...reference import Pool, SumPool, max_pool
 from ...reference.arrays import Array, Shape, float_info, is_float, spatial_axes, spatial_size
 from ...reference.geometry import Axis, span
 from . import networks, planes, sliding_variations
@@ -15,7 +15,7 @@ from .sliding_draws import NO_PADS, PER_AXIS, WINDOW_STYLES, draw_window_for
 
 
 class Sliding(Family[Pool]):
-    params = Pool
+    params: type[Pool] = Pool
     has_layout = True
     weight = 4
     floors: ClassVar = {**PER_AXIS, **planes.FLOORS}
@@ -74,7 +74,7 @@ class Sliding(Family[Pool]):
         kernel, stride, dilation, before, after = (
             fitted(knobs[name], rank, neutral) for name, neutral in PER_AXIS.items()
         )
-        p = Pool(
+        p = self.params(
             kernel,
             stride,
             0 if auto_pad else tuple(zip(before, after, strict=True)),
@@ -85,8 +85,12 @@ class Sliding(Family[Pool]):
             norm=knobs["norm"],
             layout=knobs["layout"],
             profile=knobs["profile"],
+            **self._more_arguments(knobs),
         )
         return p.resolve(shape), (shape,)
+
+    def _more_arguments(self, knobs: Knobs) -> Knobs:
+        return {}
 
     def knobs(self, p: Pool, shapes: Shapes) -> Knobs:
         before, after = zip(*p.pads, strict=True)
@@ -172,6 +176,25 @@ class SlidingNorm(Sliding):
         sizes = np.abs(arrays[0].astype(np.float64))
         least = sizes.min(where=sizes > 0, initial=np.inf)
         return {"tiny_powers": least < (math.prod(p.kernel) * 2.0**-10) ** (1 / p.norm)}
+
+
+class SlidingSum(Sliding):
+    params = SumPool
+    floors: ClassVar = {"divisor": 1, **Sliding.floors}
+    traits: ClassVar = {**Sliding.traits, "divided": "a divisor above 1"}
+
+    def draw(self, dice: Dice, layout: str) -> Knobs:
+        divisor = dice.pick((1, 1, 2, 3, 4, 7, 9, dice.between(5, 300)))
+        return {**super().draw(dice, layout), "divisor": divisor}
+
+    def _more_arguments(self, knobs: Knobs) -> Knobs:
+        return {"divisor": knobs["divisor"]}
+
+    def knobs(self, p: Any, shapes: Shapes) -> Knobs:
+        return {**super().knobs(p, shapes), "divisor": p.divisor}
+
+    def traits_of(self, p: Any, shapes: Shapes) -> Mapping[str, object]:
+        return {**super().traits_of(p, shapes), "divided": p.divisor > 1}
 
 
 def axis_traits(axes: tuple[Axis, ...], ceil_mode: bool) -> dict[str, bool]:

@@ -29,7 +29,6 @@ from .case_id import (
 from .patterns import PATTERNS, Limits, fill
 from .table import OPS
 from .traits import VIEWS, value_traits
-from .value_limits import SUM
 
 MAX_ELEMENTS = 1 << 27
 MAX_WORK = 1 << 32
@@ -94,7 +93,8 @@ class Case:
         """The case with these arrays, in the order in which the method takes them."""
         family = OPS[one_of("op", op, OPS)].family
         shapes = family.forward_shapes([array.shape for array in arrays], OPS[op].backward)
-        case = cls(op, family.resolved(p, shapes), shapes, arrays[0].dtype.name, seed=seed)
+        dtype = arrays[family.subject].dtype.name
+        case = cls(op, family.resolved(p, shapes), shapes, dtype, seed=seed)
         return replace(case.with_arrays(arrays), view=view and View(*view)).validated()
 
     @classmethod
@@ -245,21 +245,28 @@ class Case:
         does, terms = op.arithmetic(self.p), self.family.terms(self.p, self.shapes)
         inputs = operands[: len(operands) - op.backward]
         # One pattern runs through all the inputs, so that a ramp tells them apart.
-        sizes = [0 if one.derived else math.prod(one.shape) for one in inputs]
+        sizes = [0 if one.derived or one.apart else math.prod(one.shape) for one in inputs]
         limits = does.input_limits(dtype, self.p.profile, terms, op.backward)
         flat = fill(self.pattern, self.seed, 0, (sum(sizes),), dtype, limits)
-        arrays = [
-            fill("uniform", self.seed, 2, one.shape, as_dtype(one.dtype), Limits())
-            if one.derived
-            else flat[end - size : end].reshape(one.shape)
-            for one, size, end in zip(inputs, sizes, itertools.accumulate(sizes), strict=True)
-        ]
+        # In half of the cases, one of the last two is plain, to show which one a fault needs.
+        plain = SeedBits.FILLING.pick(self.seed, (None, inputs[-1], None, inputs[-2:][0]))
+
+        def values(number: int, one: Operand, end: int) -> Array:
+            if one.derived:
+                return fill("uniform", self.seed, 2, one.shape, as_dtype(one.dtype), Limits())
+            if one.apart:
+                pattern = "integers" if one is plain else self.pattern
+                return fill(pattern, self.seed, 3 + number, one.shape, dtype, limits)
+            return flat[end - sizes[number] : end].reshape(one.shape)
+
+        arrays = list(map(values, itertools.count(), inputs, itertools.accumulate(sizes)))
         if op.backward:
             patterns = _ROUTED_PATTERNS if does.compares else _GRADIENT_PATTERNS
             pattern = SeedBits.GRADIENT_PATTERN.pick(self.seed, patterns)
             pattern = self.pattern if does.linear or self.pattern == "ramp" else pattern
-            limits = SUM.input_limits(dtype, self.p.profile, terms, backward=True)
+            limits = does.gradient_limits(dtype, self.p.profile, terms)
             arrays.append(fill(pattern, self.seed, 1, self.output_shape, dtype, limits))
+        arrays = self.family.adjusted(arrays, self.p, self.seed, op.backward)
         if self.view and self.view.kind == "zero_stride":
             index = self.view.operand % len(arrays)
             arrays[index] = _repeat_along(arrays[index], self.view_axis(arrays[index]))

@@ -18,7 +18,7 @@ from ...reference.errors import invalid, one_of
 from ...reference.params import Params
 from ...reference.profiles import CHOICES, PROFILES
 
-_WORDS = {"none": None, "true": True, "false": False}
+_WORDS = {"none": None, "true": True, "false": False, "inf": math.inf, "nan": math.nan}
 _SHORTEST_RUN = 6
 _LONGEST_RUN = 1 << 24
 _MOST_INPUTS = 1 << 20
@@ -68,7 +68,10 @@ def as_python(p: Params, shape: Shape) -> str:
 
 
 def as_json(p: Params) -> dict[str, Any]:
-    return {**fields_of(p), "profile": p.profile.name}
+    # JSON has no number for an infinity.
+    floats = {name: one for name, one in fields_of(p).items() if isinstance(one, float)}
+    words = {name: str(one) for name, one in floats.items() if not math.isfinite(one)}
+    return {**fields_of(p), **words, "profile": p.profile.name}
 
 
 def profile_as_python(profile: Profile) -> str:

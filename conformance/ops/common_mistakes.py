@@ -1,5 +1,6 @@
 """Mistakes that kernel authors often make, each as a prediction of the wrong answer."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -14,7 +15,8 @@ from ...reference.geometry import OVERHANG, PADDING
 from ...reference.sums import divisors
 from ...reference.windows import NO_CELL, pool_windows
 
-Reference = Callable[[list[Array], Any], Expected]
+# An op with several results gives a tuple of them.
+Reference = Callable[[list[Array], Any], Any]
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,14 @@ class Mistake:
     key: str  # stored in result.json
     text: str
     # From the reference, the arrays and the parameters. Raises ValueError where it cannot apply.
-    predict: Callable[[Reference, list[Array], Any], Expected]
+    predict: Callable[[Reference, list[Array], Any], Expected | tuple[Expected, ...]]
     forward_only: bool = False
 
 
 def misread(key: str, text: str, changes: Callable[[Any], dict[str, Any]]) -> Mistake:
     """The right answer to other parameters."""
 
-    def predict(right: Reference, arrays: list[Array], p: Any) -> Expected:
+    def predict(right: Reference, arrays: list[Array], p: Any) -> Any:
         explicit = {"auto_pad": None} if isinstance(p, Pool) else {}
         return right(arrays, replace(p, **explicit, **changes(p)))
 
@@ -92,6 +94,12 @@ DIVISOR = (
         lambda p: {"count_include_pad": True, "profile": replace(p.profile, overhang="count")},
     ),
 )
+FIXED_DIVISOR = (
+    misread("undivided", "the divisor is ignored", lambda p: {"divisor": 1}),
+    misread(
+        "by_taps", "the divisor is the kernel's size", lambda p: {"divisor": math.prod(p.kernel)}
+    ),
+)
 NORM = (
     misread("norm_2", "norm is ignored, and taken as 2", lambda p: {"norm": 2}),
     misread("norm_int", "norm is cut to an integer", lambda p: {"norm": int(p.norm)}),
@@ -137,7 +145,7 @@ ZERO_PADDING = (
     _read_as_zero("zero_overhang", "padding and overhang are", PADDING, OVERHANG),
 )
 
-_OVERWRITTEN = "overwritten", "the gradient is overwritten where it should be added up"
+OVERWRITTEN = "overwritten", "the gradient is overwritten where it should be added up"
 
 
 def _overwritten(x: Array, p: Pool, cells: Array, shares: Array, like: Expected) -> Expected:
@@ -162,8 +170,8 @@ def _maximum_overwritten(right: Reference, arrays: list[Array], p: Pool) -> Expe
     return _overwritten(x, p, planes(max_pool_indices(x, p)), planes(dy), right(arrays, p))
 
 
-AVERAGE_GRADIENT = (Mistake(*_OVERWRITTEN, _average_overwritten),)
-MAXIMUM_GRADIENT = (Mistake(*_OVERWRITTEN, _maximum_overwritten),)
+AVERAGE_GRADIENT = (Mistake(*OVERWRITTEN, _average_overwritten),)
+MAXIMUM_GRADIENT = (Mistake(*OVERWRITTEN, _maximum_overwritten),)
 
 
 def _gather_overwritten(right: Reference, arrays: list[Array], p: Gather) -> Expected:
@@ -174,7 +182,7 @@ def _gather_overwritten(right: Reference, arrays: list[Array], p: Gather) -> Exp
     return Expected(dx, dx.dtype)
 
 
-GATHER_GRADIENT = (Mistake(*_OVERWRITTEN, _gather_overwritten),)
+GATHER_GRADIENT = (Mistake(*OVERWRITTEN, _gather_overwritten),)
 AXIS = (
     misread("axis_first", "axis is ignored, and taken as the first", lambda p: {"axis": 0}),
     misread("axis_last", "axis is ignored, and taken as the last", lambda p: {"axis": -1}),

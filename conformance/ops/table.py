@@ -2,23 +2,53 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from ...reference import adaptive, channels, maxima, moves, norms, sums, unpooling
-from ...reference.arrays import DTYPES, FLOATS, LAYOUTS, Array
+from ...reference import (
+    adaptive,
+    broadcasts,
+    channels,
+    maxima,
+    moves,
+    norms,
+    quantized,
+    sums,
+    unpooling,
+)
+from ...reference.arrays import ALL_DTYPES, DTYPES, FLOATS, LAYOUTS, QUANTIZED, Array, holds
 from ...reference.expected import Expected
 from ...reference.params import Params
 from ..generators.channels import Channels
+from ..generators.elements import Picking
+from ..generators.elementwise import Choosing, Combining, Dividing, Subtracting
 from ..generators.family import Family
+from ..generators.quantized import Quantized
 from ..generators.reshaping import Broadcasting, Reshaping
 from ..generators.resizing import Adapting, Unpooling
 from ..generators.selections import Gathering, Masking, Reindexing, Scattering
 from ..generators.slices import Joining, Slicing, Trimming
-from ..generators.sliding import Sliding, SlidingMax, SlidingNorm
+from ..generators.sliding import Sliding, SlidingMax, SlidingNorm, SlidingSum
+from ..generators.whole_arrays import Padding, Permuting, Tiling
+from . import array_mistakes, quantized_mistakes
 from . import common_mistakes as mistakes
 from .common_mistakes import AXIS, DIVISOR, GEOMETRY, Mistake
 from .traits import RANKS, VALUE_TRAITS, VIEWS
-from .value_limits import MAX, MEAN, MOVE, ROOT_MEAN_SQUARE, SCATTER, SUM, Arithmetic, norm
+from .value_limits import (
+    LARGER,
+    MAX,
+    MEAN,
+    MOVE,
+    OVER,
+    PLUS,
+    ROOT_MEAN_SQUARE,
+    SCATTER,
+    SUM,
+    TIMES,
+    Arithmetic,
+    Quantizing,
+    norm,
+)
 
 Expect = Callable[..., Expected | tuple[Expected, ...]]
 
@@ -40,7 +70,7 @@ class Op:
     @property
     def traits(self) -> tuple[str, ...]:
         """Those that its cases may have, but for the profiles' names."""
-        return (*self.family.traits, *VALUE_TRAITS, *VIEWS, *RANKS, *LAYOUTS, *DTYPES)
+        return (*self.family.traits, *VALUE_TRAITS, *VIEWS, *RANKS, *LAYOUTS, *ALL_DTYPES)
 
     def call(self, function: Callable[..., Any], arrays: Sequence[Array], p: Params) -> Any:
         return function(*self.family.arguments(arrays, self.backward), p)
@@ -152,4 +182,49 @@ def _moving_ops() -> Iterator[Op]:
     yield from move(moves.broadcast_to, Broadcasting(), ())
 
 
-OPS = {op.name: op for op in (*_sliding_ops(), *_other_pooling_ops(), *_moving_ops())}
+def _whole_array_ops() -> Iterator[Op]:
+    def holding(p: Any) -> Arithmetic:
+        return Arithmetic(tuple(dtype for dtype in DTYPES if holds(dtype, p.value)))
+
+    pad = _forward(moves.expect_pad_axes, Padding(), MOVE, *array_mistakes.PAD, depending=holding)
+    yield from _with_backward(pad, moves.expect_pad_axes_backward)
+    yield from move(moves.permute_axes, Permuting(), array_mistakes.PERMUTATION)
+    yield from move(moves.tile_axes, Tiling(), array_mistakes.TILE)
+    pick = _forward(moves.expect_gather_elements, Picking(), MOVE, *array_mistakes.ELEMENTS, *AXIS)
+    overwrites = array_mistakes.ELEMENTS_GRADIENT
+    yield from _with_backward(pick, moves.expect_gather_elements_backward, *overwrites)
+
+
+def _broadcast_ops() -> Iterator[Op]:
+    for one, family, does in (
+        (broadcasts.ADD, Combining(), PLUS),
+        (broadcasts.SUB, Subtracting(), PLUS),
+        (broadcasts.MUL, Combining(), TIMES),
+        (broadcasts.DIV, Dividing(), OVER),
+        (broadcasts.MAXIMUM, Combining(), LARGER),
+        (broadcasts.MINIMUM, Combining(), LARGER),
+        (broadcasts.WHERE, Choosing(), MOVE),
+    ):
+        op = replace(_forward(one.expect, family, does, *array_mistakes.STRETCHING), name=one.name)
+        likely, name = array_mistakes.SUMMING_BACK, f"{one.name}_backward"
+        yield from _with_backward(op, one.expect_backward, *likely, several=True, name=name)
+
+
+def _summing_and_quantized_ops() -> Iterator[Op]:
+    total = _forward(sums.expect_sum_pool, SlidingSum(), SUM, *mistakes.FIXED_DIVISOR, *GEOMETRY)
+    yield from _with_backward(total, sums.expect_sum_pool_backward)
+    for expect, adds, own in (
+        (quantized.expect_quantized_avg_pool, True, (*quantized_mistakes.MEAN, *DIVISOR)),
+        (quantized.expect_quantized_max_pool, False, quantized_mistakes.MAXIMUM),
+    ):
+        does = Quantizing(QUANTIZED, adds=adds, compares=not adds)
+        likely = (*own, *quantized_mistakes.SCALES, *GEOMETRY)
+        yield _forward(expect, Quantized(adds), does, *likely, depending=partial(_holding, does))
+
+
+def _holding(does: Arithmetic, p: Any) -> Arithmetic:
+    return replace(does, dtypes=p.dtypes)
+
+
+_GROUPS = (_sliding_ops, _other_pooling_ops, _moving_ops, _whole_array_ops, _broadcast_ops)
+OPS = {op.name: op for group in (*_GROUPS, _summing_and_quantized_ops) for op in group()}

@@ -136,8 +136,9 @@ class CaseStream:
                 op for op in self.scope.declared.ops if OPS[op].family.params is type(case.p)
             ]
             sibling = dice.pick(siblings)
-            options = OPS[sibling].family.options
-            if all(knobs[name] in some for name, some in options.items()):
+            family = OPS[sibling].family
+            fits = family.floors.keys() <= knobs.keys()
+            if fits and all(knobs[name] in some for name, some in family.options.items()):
                 yield build(sibling, knobs)
         if dice.chance(0.3):
             for rearranged in dice.shuffled(_rearrangements(knobs, case.family.floors)):

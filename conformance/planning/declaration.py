@@ -11,7 +11,7 @@ import numpy as np
 from ...backends import Backend
 from ...backends.discovery import LoadError
 from ...reference import InvalidParameter, Profile
-from ...reference.arrays import DTYPES, LAYOUTS
+from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reference.errors import integer, nearest, one_of
 from ...reference.profiles import PROFILES, as_profile
 from ..ops.case import Case
@@ -33,7 +33,7 @@ class Filters:
     profile: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for key, valid in (("op", OPS), ("dtype", DTYPES), ("layout", LAYOUTS)):
+        for key, valid in (("op", OPS), ("dtype", ALL_DTYPES), ("layout", LAYOUTS)):
             for name in getattr(self, key):
                 one_of(key, name, valid)
 
@@ -99,14 +99,14 @@ def declaration_of(backend: type[Backend]) -> Declaration:
     if inspect.isfunction(inspect.getattr_static(backend, "supports")):
         raise LoadError(f"{backend.name}: supports() must be a @classmethod")
     try:
-        dtypes = [one_of("dtypes", dtype_name(one), DTYPES) for one in as_tuple(backend.dtypes)]
+        dtypes = [one_of("dtypes", dtype_name(one), ALL_DTYPES) for one in as_tuple(backend.dtypes)]
         layouts = [one_of("layouts", one, LAYOUTS) for one in as_tuple(backend.layouts)]
         profiles = _uniquely_named(map(as_profile, as_tuple(backend.profiles)))
         limit = None if backend.max_cases is None else integer("max_cases", backend.max_cases, 1)
     except (InvalidParameter, TypeError) as error:
         raise LoadError(f"{backend.name}: {error}") from None
     ops = _methods(backend)
-    known = {"ops": (OPS, ops), "dtypes": (DTYPES, dtypes), "layouts": (LAYOUTS, layouts)}
+    known = {"ops": (OPS, ops), "dtypes": (ALL_DTYPES, dtypes), "layouts": (LAYOUTS, layouts)}
     known["views"] = (VIEWS, list(VIEWS) if backend.strided else [])
     return Declaration(
         name=str(backend.name),
@@ -114,7 +114,7 @@ def declaration_of(backend: type[Backend]) -> Declaration:
         absent={
             key: [one for one in every if one not in own] for key, (every, own) in known.items()
         },
-        dtypes=tuple(dtype for dtype in DTYPES if dtype in dtypes),
+        dtypes=tuple(dtype for dtype in ALL_DTYPES if dtype in dtypes),
         layouts=tuple(layout for layout in LAYOUTS if layout in layouts),
         profiles=profiles,
         strided=bool(backend.strided),
@@ -128,7 +128,7 @@ def declaration_of(backend: type[Backend]) -> Declaration:
 def everything(profiles: Iterable[str | Profile]) -> Declaration:
     """That of a backend with every op, dtype and layout."""
     named = _uniquely_named(map(as_profile, profiles))
-    return Declaration("the reference", tuple(OPS), DTYPES, LAYOUTS, named)
+    return Declaration("the reference", tuple(OPS), ALL_DTYPES, LAYOUTS, named)
 
 
 def _uniquely_named(profiles: Iterable[Profile]) -> tuple[Profile, ...]:

@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ...reference.arrays import DTYPES, FLOATS, LAYOUTS
+from ...reference.arrays import ALL_DTYPES, FLOATS, LAYOUTS
 from ..ops.case import Case
 from ..ops.patterns import PATTERNS
 from ..ops.traits import RANKS, VALUE_TRAITS, VIEWS
@@ -29,7 +29,7 @@ def covering(sampler: Sampler, pool: Sequence[Case], order: int, tries: int) -> 
     first += [case for case in ranked if seen.add(case)]
 
     profiles = [profile.name for profile in sampler.scope.declared.profiles]
-    exclusive = [set(group) for group in (DTYPES, LAYOUTS, RANKS, VIEWS, profiles)]
+    exclusive = [set(group) for group in (ALL_DTYPES, LAYOUTS, RANKS, VIEWS, profiles)]
     having = defaultdict(list)
     for case in pool:
         for trait in case.traits:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...reference.arrays import DTYPES, LAYOUTS
+from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reference.profiles import PROFILES
 from ..generators.family import Dice, Knobs
 from ..generators.knobs import read, slots, written
@@ -209,7 +209,7 @@ def _complexity(case: Case) -> tuple[object, ...]:
         sum(entries) + sum(chosen),
         case.view is not None,
         LAYOUTS.index(case.layout) if case.layout else len(entries),
-        DTYPES.index(case.dtype),
+        ALL_DTYPES.index(case.dtype),
         (len(profile.differences()), [*PROFILES, profile.name].index(profile.name)),
         [*_PLAIN_PATTERNS, case.pattern].index(case.pattern),
         entries,

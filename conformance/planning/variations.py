@@ -78,6 +78,8 @@ def _moderate(level: Level) -> tuple[int]:
 
 def _bulk(layer: Knobs) -> int:
     """About its work."""
+    if "size" not in layer:
+        return math.prod(layer["target"])
     size, kernel = layer["size"], layer.get("kernel") or layer["size"]
     overlap = 1 if kernel == size else math.prod(kernel) // math.prod(layer["stride"])
     return int(layer["channels"] * math.prod(size) * max(overlap, 1))
@@ -94,7 +96,7 @@ def _layers(family: Family[Any], level: Level) -> list[Planned]:
         for one in (
             Planned(partial(_thinned, layer), (level.layer_work,)),
             Planned(partial(_neighbour, layer), _moderate(level)),
-        )
+        )[: 1 + family.has_layout]
     ]
     return planned * (4 if level.deep else 1)
 
@@ -119,6 +121,9 @@ def planned(op: str, level: Level, source: str) -> list[Planned]:
 
 def as_layer(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
     """With plain values, in each layout of the layer's rank, and last with axes of size 1 added."""
+    if "layout" not in knobs:
+        yield {**_plain(knobs), **layer}
+        return
     placed, rank, own = {**_plain(knobs), **layer}, len(layer["size"]), knobs["layout"]
     fitting = Dice(knobs["seed"]).shuffled(one for one in LAYOUTS if len(one) - 2 == rank)
     for layout in [*fitting, own] if planes.rank_of(knobs) > rank else fitting:
@@ -128,7 +133,7 @@ def as_layer(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
 def _thinned(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
     """The layer as it is, and then with ever fewer channels."""
     yield from as_layer(layer, knobs)
-    while layer["channels"] > 1:
+    while layer.get("channels", 1) > 1:
         layer = {**layer, "channels": layer["channels"] // 2}
         yield from as_layer(layer, knobs)
 

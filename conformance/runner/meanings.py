@@ -42,6 +42,22 @@ _CHOICES = {
         "unspecified": "a sum is not judged where it would be NaN",
     },
     "precision": {"glsl": "powers, roots and division may have the error that GLSL allows"},
+    "operand_ties": {
+        "first": "of two equal operands, a gets the gradient",
+        "last": "of two equal operands, b gets the gradient",
+        "all": "two equal operands each get the whole gradient",
+        "any": "the gradient may go to either or both of two equal operands, or be split",
+    },
+    "rounding": {
+        "away_from_zero_point": "a quantised half is rounded away from the zero point",
+        "even": "a quantised half is rounded to the even value",
+        "up": "a quantised half is rounded up",
+        "any": "a quantised half may be rounded either way",
+    },
+    "integer_mean": {
+        "float_scale": "a quantised sum may be scaled in float32",
+        "float_sum": "a quantised mean may be summed and scaled in float32",
+    },
 }
 
 

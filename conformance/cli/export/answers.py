@@ -44,7 +44,7 @@ def open_elements(case: Case, arrays: Sequence[Array], expected: Expected) -> Ar
     """Marks the elements that another rule of the profile's gets right in another way."""
     marks, op = np.zeros(expected.value.shape, bool), OPS[case.op]
     profile, answers = case.p.profile, [other.answer() for other in expected.others]
-    if op.arithmetic(case.p).compares:
+    if op.arithmetic(case.p).compares and case.layout:
         if op.backward:
             # Overlapping windows may each follow their own rule, so no list of answers is whole.
             return marks if profile.max_start == "identity" else may_not_win(arrays[0])

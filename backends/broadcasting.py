@@ -1,0 +1,123 @@
+"""The broadcast ops, for the built-in backends: all are made of one kernel for two operands."""
+
+from abc import abstractmethod
+from enum import IntEnum
+
+import numpy as np
+
+from ..reference import Elementwise
+from ..reference.arrays import Array, Shape, require_float, require_shape
+from ..reference.broadcasts import SHARES_OF_A_TIE
+from .moving import NOWHERE, MovingBackend, stretched_sources
+
+Gradients = tuple[Array, Array]
+
+
+class Rule(IntEnum):
+    """What a kernel makes of two elements. Its `setting` is explained beside those that use it."""
+
+    ADD = 0
+    SUBTRACT = 1
+    MULTIPLY = 2
+    DIVIDE = 3
+    LARGER = 4  # NaN wins if the setting is 1
+    SMALLER = 5
+    SHARE = 6  # 1 where a is the larger, 0 where b is, and the setting for a tie
+
+
+def steps_table(shape: Shape, a: Shape, b: Shape) -> Array:
+    """For each axis of the output, the last first: its size, and the step of each dense operand.
+
+    Axes that both operands walk straight through are joined, so that the first row is a long run.
+    """
+    rows, dense = [[1, 0, 0]], np.ones(2, np.int64)
+    for axis in range(1, len(shape) + 1):
+        sizes = np.array([((1,) * len(shape) + one)[-axis] for one in (a, b)])
+        steps, (run, *last) = dense * (sizes > 1), rows[-1]
+        if run == 1 or shape[-axis] == 1 or (steps == np.multiply(last, run)).all():
+            rows[-1] = [run * shape[-axis], *np.where(run == 1, steps, last)]
+        else:
+            rows.append([shape[-axis], *steps])
+        dense *= sizes
+    return np.array(rows, np.int64)
+
+
+class BroadcastingBackend(MovingBackend):
+    @abstractmethod
+    def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:
+        """An array of the shape that a and b broadcast to. They may be views, or empty."""
+
+    def broadcast_add(self, a: Array, b: Array, p: Elementwise) -> Array:
+        return self._apply(Rule.ADD, a, b)
+
+    def broadcast_add_backward(self, a: Array, b: Array, dy: Array, p: Elementwise) -> Gradients:
+        return self._summed(a, b, dy, dy, dy)
+
+    def broadcast_sub(self, a: Array, b: Array, p: Elementwise) -> Array:
+        return self._apply(Rule.SUBTRACT, a, b)
+
+    def broadcast_sub_backward(self, a: Array, b: Array, dy: Array, p: Elementwise) -> Gradients:
+        return self._summed(a, b, dy, dy, self._negated(dy))
+
+    def broadcast_mul(self, a: Array, b: Array, p: Elementwise) -> Array:
+        return self._apply(Rule.MULTIPLY, a, b)
+
+    def broadcast_mul_backward(self, a: Array, b: Array, dy: Array, p: Elementwise) -> Gradients:
+        return self._summed(a, b, dy, *(self._apply(Rule.MULTIPLY, dy, one) for one in (b, a)))
+
+    def broadcast_div(self, a: Array, b: Array, p: Elementwise) -> Array:
+        require_float("a", a)
+        return self._apply(Rule.DIVIDE, a, b)
+
+    def broadcast_div_backward(self, a: Array, b: Array, dy: Array, p: Elementwise) -> Gradients:
+        over_b = self._apply(Rule.DIVIDE, dy, b)
+        slope = self._apply(Rule.DIVIDE, self._negated(a), b)
+        return self._summed(a, b, dy, over_b, self._apply(Rule.MULTIPLY, over_b, slope))
+
+    def broadcast_maximum(self, a: Array, b: Array, p: Elementwise) -> Array:
+        return self._apply(Rule.LARGER, a, b, p.profile.nan != "ignore")
+
+    def broadcast_maximum_backward(
+        self, a: Array, b: Array, dy: Array, p: Elementwise
+    ) -> Gradients:
+        return self._summed(a, b, dy, *self._to_larger(dy, p, (a, b), (b, a)))
+
+    def broadcast_minimum(self, a: Array, b: Array, p: Elementwise) -> Array:
+        return self._apply(Rule.SMALLER, a, b, p.profile.nan != "ignore")
+
+    def broadcast_minimum_backward(
+        self, a: Array, b: Array, dy: Array, p: Elementwise
+    ) -> Gradients:
+        return self._summed(a, b, dy, *self._to_larger(dy, p, (b, a), (a, b)))
+
+    def broadcast_where(self, condition: Array, a: Array, b: Array, p: Elementwise) -> Array:
+        shape = p.require_arrays(condition, a, b)
+        is_a = np.broadcast_to(condition, shape).ravel()
+        sources = np.where(is_a, stretched_sources(a, shape), stretched_sources(b, shape) + a.size)
+        return self._gather(np.append(a, b).reshape(1, a.size + b.size, 1), sources).reshape(shape)
+
+    def broadcast_where_backward(
+        self, condition: Array, a: Array, b: Array, dy: Array, p: Elementwise
+    ) -> Gradients:
+        require_shape("dy", dy, p.require_arrays(condition, a, b))
+        is_a = np.broadcast_to(condition, dy.shape).ravel()
+        da = self._sum_back(a, dy, np.where(is_a, stretched_sources(a, dy.shape), NOWHERE))
+        return da, self._sum_back(b, dy, np.where(is_a, NOWHERE, stretched_sources(b, dy.shape)))
+
+    def _apply(self, rule: Rule, a: Array, b: Array, setting: float = 0) -> Array:
+        return self._combine(rule, a, b, Elementwise().require_arrays(a, b), float(setting))
+
+    def _negated(self, x: Array) -> Array:
+        return self._apply(Rule.SUBTRACT, np.zeros((), x.dtype), x)
+
+    def _to_larger(self, dy: Array, p: Elementwise, *pairs: tuple[Array, Array]) -> list[Array]:
+        """For each pair, the part of dy that its first array wins."""
+        ties = zip(pairs, SHARES_OF_A_TIE[p.profile.accepted("operand_ties")[0]], strict=True)
+        shares = (self._apply(Rule.SHARE, *pair, of_a_tie) for pair, of_a_tie in ties)
+        return [self._apply(Rule.MULTIPLY, dy, share) for share in shares]
+
+    def _summed(self, a: Array, b: Array, dy: Array, *terms: Array) -> Gradients:
+        require_shape("dy", dy, Elementwise().require_arrays(a, b))
+        require_float("dy", dy)
+        da = self._sum_back(a, terms[0], stretched_sources(a, dy.shape))
+        return da, self._sum_back(b, terms[1], stretched_sources(b, dy.shape))

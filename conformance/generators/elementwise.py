@@ -1,0 +1,217 @@
+"""Cases for the ops whose operands broadcast against each other."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...reference import Elementwise
+from ...reference.arrays import Array, Shape, float_info
+from ...reference.errors import invalid
+from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_shape, shape_traits
+from .family import Dice, Family, Knobs, Operand, Shapes, Variation, setting
+from .planes import factors_above, is_above_rung
+
+_RANKS = (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6)
+_WAYS = {
+    "leading": "stretched along the first axis",
+    "middle": "stretched along an axis between the first and the last",
+    "last": "stretched along the last axis",
+    "several": "stretched along more than one axis",
+    "lower_rank": "of lower rank than the output",
+    "scalar": "without axes",
+}
+# The output's shape, and the axes that the smaller operand has, as the knobs give them.
+_LAYERS = (
+    ("ResNet-50", (1, 64, 56, 56), (1, 0, 0)),  # a bias
+    ("ResNet-50", (1, 7, 7, 2048), (1,)),
+    ("ResNet-50", (1, 256, 14, 14), (1, 1, 1, 1)),  # a shortcut
+    ("SE-ResNet-50", (2, 512, 7, 7), (1, 1, 0, 0)),  # squeeze and excite
+    ("EfficientNet-B0", (2, 14, 14, 480), (1, 0, 0, 1)),
+    ("BERT", (2, 12, 64, 64), (1, 0, 0, 1)),  # a padding mask
+    ("BERT", (1, 128, 768), (1, 1, 0)),  # layer normalisation
+    ("GPT-2", (1, 12, 96, 96), (1, 1)),  # a causal mask
+    ("GPT-2", (1, 12, 96, 96), ()),  # the scale of attention
+)
+
+
+def least_divisor(dtype: np.dtype[Any], backward: bool) -> float:
+    """Its reciprocal, squared for a gradient, takes half of the dtype's octaves above 1."""
+    return math.ldexp(1, -((float_info(dtype).maxexp - 2) // (4 if backward else 2)))
+
+
+def _stretching(*names: str) -> dict[str, str]:
+    return {f"{name}_{way}": f"{name} {text}" for name in names for way, text in _WAYS.items()}
+
+
+class Combining(Family[Elementwise]):
+    params = Elementwise
+    # For each of its axes, an operand's knob has 1 for the target's size, and 0 for a size of 1.
+    floors: ClassVar[Mapping[str, int]] = {"target": 1, "a": 1, "b": 1}
+    traits: ClassVar[Mapping[str, str]] = {
+        **SHAPE_TRAITS,
+        **_stretching("a", "b"),
+        "same_shapes": "operands of one shape",
+        "both_stretched": "no operand with as many elements as the output",
+        "a_non_finite": "a NaN or an infinity in a",
+        "b_non_finite": "a NaN or an infinity in b",
+        "equal_operands": "a value of a that meets an equal one of b",
+        "zero_in_b": "a zero in b",
+    }
+    two_cells: ClassVar = {"target": (3, 19), "a": (1, 0), "b": (1,)}
+    _names: tuple[str, ...] = ("a", "b")
+
+    def draw(self, dice: Dice, layout: str) -> Knobs:
+        return self._stretched_to(draw_shape(dice, dice.pick(_RANKS)), dice)
+
+    def _stretched_to(self, target: Shape, dice: Dice) -> Knobs:
+        def axes() -> Shape:
+            rank = dice.between(0, len(target)) if dice.chance(0.4) else len(target)
+            return tuple(int(not dice.chance(0.4)) for _ in range(rank))
+
+        whole, kept = (1,) * len(target), [axes() for _ in self._names]
+        if not dice.chance(0.4):
+            kept[dice.between(0, len(kept) - 1)] = whole
+        kept = [whole] * len(kept) if dice.chance(0.08) else kept
+        return {"target": target, **dict(zip(self._names, kept, strict=True))}
+
+    def build(self, knobs: Knobs) -> tuple[Elementwise, Shapes]:
+        def shape(kept: Shape) -> Shape:
+            pairs = zip(knobs["target"][::-1], kept[::-1], strict=False)
+            return tuple(size if keeps else 1 for size, keeps in pairs)[::-1]
+
+        return Elementwise(knobs["profile"]), tuple(shape(knobs[name]) for name in self._names)
+
+    def knobs(self, p: Elementwise, shapes: Shapes) -> Knobs:
+        target = self.output_shape(p, shapes)
+        kept = (_kept(shape, target)[len(target) - len(shape) :] for shape in shapes)
+        return {"target": target, **dict(zip(self._names, kept, strict=True))}
+
+    def output_shape(self, p: Elementwise, shapes: Shapes) -> Shape:
+        if len(shapes) != len(self._names):
+            raise invalid("shapes", shapes, f"must be those of {', '.join(self._names)}")
+        return p.output_shape(shapes)
+
+    def traits_of(self, p: Elementwise, shapes: Shapes) -> Mapping[str, object]:
+        target = p.output_shape(shapes)
+        traits = shape_traits((target,), target)
+        for name, shape in zip(self._names, shapes, strict=True):
+            stretched = [not keeps for keeps in _kept(shape, target)]
+            traits |= {
+                f"{name}_leading": any(stretched[:1]),
+                f"{name}_middle": any(stretched[1:-1]),
+                f"{name}_last": any(stretched[-1:]),
+                f"{name}_several": sum(stretched) > 1,
+                f"{name}_lower_rank": len(shape) < len(target),
+                f"{name}_scalar": not shape,
+            }
+        both = not any(all(_kept(shape, target)) for shape in shapes)
+        return traits | {"same_shapes": len(set(shapes)) == 1, "both_stretched": both}
+
+    def array_traits(self, arrays: list[Array], p: Elementwise) -> Mapping[str, object]:
+        a, b = arrays[self.subject : self.subject + 2]
+        with np.errstate(all="ignore"):
+            return {
+                "a_non_finite": not np.isfinite(a).all(),
+                "b_non_finite": not np.isfinite(b).all(),
+                "equal_operands": np.any(a == b),
+                "zero_in_b": np.any(b == 0),
+            }
+
+    def is_degenerate(self, shapes: Shapes, output: Shape) -> bool:
+        return not output
+
+    def degenerate(self) -> Iterator[Variation]:
+        yield setting(target=())
+
+    def terms(self, p: Elementwise, shapes: Shapes) -> int:
+        fewest = min(map(math.prod, shapes[-2:]))
+        return max(math.prod(p.output_shape(shapes)) // max(fewest, 1), 1)
+
+    def work(self, p: Elementwise, shapes: Shapes, output: Shape) -> int:
+        return max(map(math.prod, (*shapes, output)))
+
+    def operands(self, p: Elementwise, shapes: Shapes, dtype: str, backward: bool) -> list[Operand]:
+        *conditions, a, b = shapes
+        chosen_by = [Operand("condition", shape, "bool", derived=True) for shape in conditions]
+        return [*chosen_by, Operand("a", a, dtype, apart=True), Operand("b", b, dtype, apart=True)]
+
+    def forward_shapes(self, shapes: Sequence[Shape], backward: bool) -> Shapes:
+        return tuple(shapes[: len(self._names)])
+
+    def meeting(self, shapes: Shapes, index: Shape) -> list[Shape]:
+        def in_operand(shape: Shape) -> Shape:
+            pairs = zip(shape[::-1], (*index[::-1], *[0] * len(shape)), strict=False)
+            return tuple(min(position, size - 1) for size, position in pairs)[::-1]
+
+        return list(map(in_operand, shapes))
+
+    def rungs(self, size: int) -> Iterator[Variation]:
+        for target in ((size,), (size, 2), (3, size), (2, size, 3)):
+            yield partial(self._somehow, target)
+        # A long sum of ones in the gradient, where one lost term shows.
+        for name in self._names[-2:]:
+            yield setting(**self._with_one_smaller(name, (size,), (0,)), pattern="ones")
+        if is_above_rung(size):
+            yield partial(self._somehow, factors_above(size))
+
+    def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
+        yield {**knobs, **self._stretched_to(draw_large_shape(dice), dice)}
+
+    def two_sizes(self, first: int, second: int) -> list[Knobs]:
+        return [self._with_one_smaller("b", (first, second), (0, 1))]
+
+    def enumerated(self, deep: bool) -> Iterator[Variation]:
+        """Every way to stretch one operand, beside a whole one and beside a stretched one."""
+        for target in ((5,), (3, 4), (2, 3, 4), (3, 3, 3), (2, 3, 4, 5)):
+            ranks = range(len(target) + 1)
+            ways = [way for rank in ranks for way in itertools.product((0, 1), repeat=rank)]
+            for name, way in itertools.product(self._names, ways):
+                yield setting(**self._with_one_smaller(name, target, way))
+                yield partial(self._somehow, target, **{name: way})
+
+    def layers(self) -> Iterator[tuple[str, Knobs]]:
+        for (network, target, way), name in itertools.product(_LAYERS, self._names):
+            yield network, self._with_one_smaller(name, target, way)
+
+    def _somehow(self, target: Shape, knobs: Knobs, **fixed: Shape) -> Iterator[Knobs]:
+        for attempt in range(8):
+            drawn = {**knobs, **self._stretched_to(target, Dice(knobs["seed"], attempt)), **fixed}
+            if self.output_shape(*self.build(drawn)) == target:
+                yield drawn
+
+    def _with_one_smaller(self, name: str, target: Shape, way: Shape) -> Knobs:
+        return {"target": target, **dict.fromkeys(self._names, (1,) * len(target)), name: way}
+
+
+class Subtracting(Combining):
+    def adjusted(self, arrays: list[Array], p: Any, seed: int, backward: bool) -> list[Array]:
+        """Both are below 128, so an unsigned difference cannot wrap once a is above."""
+        a, *others = arrays
+        return [np.asarray(a + 128), *others] if a.dtype == np.uint8 else arrays
+
+
+class Dividing(Combining):
+    def adjusted(self, arrays: list[Array], p: Any, seed: int, backward: bool) -> list[Array]:
+        """No quotient overflows. Only the forward op divides by zero."""
+        a, b, *dy = arrays
+        values, least = b.astype(np.float64), least_divisor(b.dtype, backward)
+        is_small = (np.abs(values) < least) & (backward | (values != 0))
+        values = np.where(is_small, values + np.copysign(least, values), values)
+        return [a, values.astype(np.float32 if b.itemsize == 2 else b.dtype).astype(b.dtype), *dy]
+
+
+class Choosing(Combining):
+    floors: ClassVar = {**Combining.floors, "condition": 1}
+    traits: ClassVar = {**Combining.traits, **_stretching("condition")}
+    subject = 1
+    _names = ("condition", "a", "b")
+
+
+def _kept(shape: Shape, target: Shape) -> Shape:
+    """For each axis of the target, 1 if an operand has its size there."""
+    padded = (1,) * (len(target) - len(shape)) + shape
+    return tuple(int(own == size) for own, size in zip(padded, target, strict=True))

@@ -1,0 +1,129 @@
+"""Cases for quantised pooling: sliding windows, with zero points, scales and clamps."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...reference import QuantizedPool
+from ...reference.arrays import QUANTIZED, Array, integer_range
+from ...reference.quantized import exact_means
+from ...reference.sums import divisors
+from ...reference.windows import NO_CELL, pool_windows
+from .family import Dice, Knobs, Shapes, Variation
+from .seed_bits import SeedBits
+from .sliding import Sliding
+
+# Of a window's cells, and of its zero points: together they leave an int32 room to round in.
+LARGEST_SUM = 1 << 29
+
+_FAR = 1 << 16  # beyond every dtype, so it is cut to each one's extreme
+_SCALES = (1.0, 0.5, 2.0, 0.75, 1.25, 0.3, 3.7)
+_SATURATING = ("large", "extremes", "uniform", "large")
+
+
+class Quantized(Sliding):
+    params = QuantizedPool
+    # `shift` is the output's zero point less the input's. `lowest` and `highest` are the clamp.
+    floors: ClassVar = {"zero_point": 0, "shift": 0, "lowest": 0, "highest": 0, **Sliding.floors}
+    traits: ClassVar = {
+        **Sliding.traits,
+        "zero_point": "a zero point other than 0",
+        "odd_zero_point": "an odd zero point",
+        "other_zero_point": "an output whose zero point is not the input's",
+        "rescaled": "an output whose scale is not the input's",
+        "clamped": "a clamp",
+        "over_256_taps": "a window of more than 256 taps",
+        "positive_half": "a mean that is an exact half, above 0",
+        "negative_half": "a mean that is an exact half, below 0",
+    }
+    favoured_patterns = ("uniform", "integers", "large", "extremes") * 3
+
+    def __init__(self, averages: bool) -> None:
+        super().__init__()
+        self.options = {**self.options, "rescale": _SCALES}
+        self._averages = averages
+
+    def draw(self, dice: Dice, layout: str) -> Knobs:
+        anywhere, requantizes = dice.between(-128, 255), dice.chance(0.25)
+        zero_point = dice.pick((0, 0, 0, 3, -5, 128, anywhere, anywhere, -_FAR, _FAR))
+        # A ReLU, a ReLU6, an upper limit alone, or any range.
+        lowest = dice.pick((zero_point, zero_point, -_FAR, dice.between(-100, 100)))
+        highest = dice.pick((_FAR, max(lowest, 0) + dice.between(1, 120)))
+        clamps = dice.chance(0.25)
+        return {
+            **super().draw(dice, layout),
+            "zero_point": zero_point,
+            "shift": dice.pick((0, 1, -7, dice.between(-99, 99))) * requantizes,
+            "rescale": dice.pick(_SCALES) if requantizes else 1.0,
+            "lowest": lowest * clamps,
+            "highest": highest * clamps,
+        }
+
+    def _more_arguments(self, knobs: Knobs) -> Knobs:
+        def stored(value: int) -> int:
+            return min(max(value, low), high)
+
+        low, high = integer_range(knobs["dtype"] if knobs["dtype"] in QUANTIZED else "int16")
+        most = LARGEST_SUM // max(math.prod(knobs["kernel"]), 1)
+        zero_point = stored(min(max(knobs["zero_point"], -most), most))
+        clamp = stored(knobs["lowest"]), stored(knobs["highest"])
+        return {
+            "zero_point": zero_point,
+            "out_zero_point": stored(zero_point + knobs["shift"]),
+            "rescale": knobs["rescale"],
+            "clamp": clamp if clamp[0] != clamp[1] else None,
+        }
+
+    def knobs(self, p: Any, shapes: Shapes) -> Knobs:
+        lowest, highest = p.clamp or (0, 0)
+        own = {"zero_point": p.zero_point, "shift": p.out_zero_point - p.zero_point}
+        return {**super().knobs(p, shapes), **own, "lowest": lowest, "highest": highest}
+
+    def traits_of(self, p: Any, shapes: Shapes) -> Mapping[str, object]:
+        return {
+            **super().traits_of(p, shapes),
+            "zero_point": p.zero_point,
+            "odd_zero_point": p.zero_point % 2,
+            "other_zero_point": p.out_zero_point != p.zero_point,
+            "rescaled": p.rescale != 1,
+            "clamped": p.clamp,
+            "over_256_taps": math.prod(p.kernel) > 256,
+        }
+
+    def array_traits(self, arrays: list[Array], p: Any) -> Mapping[str, object]:
+        if not self._averages:
+            return {}
+        means = exact_means(arrays[0], p)[0]
+        halves = means[means % 1 == 0.5]
+        return {"positive_half": (halves > 0).any(), "negative_half": (halves < 0).any()}
+
+    def adjusted(self, arrays: list[Array], p: Any, seed: int, backward: bool) -> list[Array]:
+        """In half of the cases, one window of each plane gets a sum that gives an exact half."""
+        (x,) = arrays
+        if not (self._averages and x.size and SeedBits.FILLING.pick(seed, (False, True))):
+            return arrays
+        windows = pool_windows(x.shape, p)
+        window = SeedBits.VARIANT.pick(seed, range(math.prod(windows.outputs)))
+        (cells,), count = windows.cells(slice(window, window + 1)), divisors(windows, p)[window]
+        if count % 2 or not len(cells := cells[cells != NO_CELL]):
+            return arrays
+        planes = windows.to_planes(x).astype(np.int64)
+        taken = planes[:, cells]
+        lacking = (count // 2 - (taken - p.zero_point).sum(-1, keepdims=True)) % count
+        low, high = integer_range(x.dtype.name)
+        # Towards the middle of the range, where there is room.
+        lacking -= count * (taken.mean(-1, keepdims=True) > (low + high) / 2)
+        planes[:, cells] = taken + (lacking + np.arange(len(cells))) // len(cells)
+        return [windows.from_planes(planes.clip(low, high), x.shape).astype(x.dtype, order="C")]
+
+    def rungs(self, size: int) -> Iterator[Variation]:
+        return (partial(_saturated, rung) for rung in super().rungs(size))
+
+
+def _saturated(rung: Variation, knobs: Knobs) -> Iterator[Knobs]:
+    """Integer sums are exact whatever the values, and the largest show a narrow accumulator."""
+    pattern = SeedBits.DETAIL.pick(knobs["seed"], _SATURATING)
+    return ({**one, "pattern": pattern, "lowest": 0, "highest": 0} for one in rung(knobs))

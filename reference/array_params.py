@@ -1,0 +1,146 @@
+"""Parameters of the ops that work on every axis at once."""
+
+import itertools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from .arrays import Array, Shape, holds
+from .errors import integers, invalid, one_of
+from .params import Params
+from .pool_params import Pads
+from .profiles import Profile, as_profile
+from .shape_params import AlongAxis, from_the_front
+
+PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+
+
+@dataclass(frozen=True, init=False)
+class Elementwise(Params):
+    def __init__(self, profile: str | Profile = "canonical") -> None:
+        self._store(profile=as_profile(profile))
+
+    def output_shape(self, shape: Sequence[Sequence[int]]) -> Shape:
+        """From the shapes of all the operands."""
+        output = []
+        for sizes in itertools.zip_longest(*(one[::-1] for one in shape), fillvalue=1):
+            if len(others := set(sizes) - {1}) > 1:
+                rule = "sizes must be equal or 1, counting from the last axis"
+                raise invalid("shapes", [tuple(one) for one in shape], rule)
+            output.append(max(others, default=1))
+        return tuple(output[::-1])
+
+    def require_arrays(self, *arrays: Array) -> Shape:
+        """The output's shape, for (a, b) or (condition, a, b)."""
+        *conditions, a, b = arrays
+        if a.dtype != b.dtype:
+            raise invalid("b.dtype", str(b.dtype), f"must be that of a, {a.dtype}")
+        if conditions and conditions[0].dtype != bool:
+            raise invalid("condition.dtype", str(conditions[0].dtype), "must be bool")
+        return self.output_shape([array.shape for array in arrays])
+
+
+@dataclass(frozen=True, init=False)
+class Pad(Params):
+    """A (before, after) pair for every axis. Under `constant`, a negative pad crops."""
+
+    pads: Pads
+    mode: str
+    value: float
+
+    def __init__(
+        self,
+        pads: Sequence[Sequence[int]],
+        mode: str = "constant",
+        value: float = 0,
+        profile: str | Profile = "canonical",
+    ) -> None:
+        pairs = tuple(integers("pads", pair) for pair in pads) if np.iterable(pads) else ((),)
+        if any(len(pair) != 2 for pair in pairs):
+            raise invalid("pads", pads, "must have a (before, after) pair for every axis")
+        if not isinstance(value, int | float | Real):
+            raise invalid("value", value, "must be a number")
+        number = int(value) if float(value).is_integer() and abs(value) < 2**63 else float(value)
+        mode = one_of("mode", mode, PAD_MODES)
+        self._store(pads=pairs, mode=mode, value=number, profile=as_profile(profile))
+
+    def output_shape(self, shape: Sequence[int]) -> Shape:
+        _require_rank("pads", self.pads, shape)
+        for size, pair in zip(shape, self.pads, strict=True):
+            longest = max(size - (self.mode == "reflect"), 0)
+            if self.mode != "constant" and not 0 <= min(pair) <= max(pair) <= longest:
+                rule = f"must be from 0 to {longest} to {self.mode}-pad an axis of {size}"
+                raise invalid("pads", pair, rule)
+            if size + min(pair[0], 0) + min(pair[1], 0) < 0:
+                raise invalid("pads", pair, f"must not crop more than the axis's {size} positions")
+        return tuple(size + sum(pair) for size, pair in zip(shape, self.pads, strict=True))
+
+    def filling(self, x: Array) -> Array:
+        """`value`, as one element of x's dtype."""
+        if not holds(x.dtype.name, self.value):
+            raise invalid("value", self.value, f"is not a value of {x.dtype}")
+        return np.array([self.value], x.dtype)
+
+
+@dataclass(frozen=True, init=False)
+class Permute(Params):
+    """Axis i of the output is axis `order[i]` of the input."""
+
+    order: Shape
+
+    def __init__(self, order: Sequence[int], profile: str | Profile = "canonical") -> None:
+        axes = integers("order", order)
+        if sorted(axes) != list(range(len(axes))):
+            raise invalid("order", order, "must name each axis once, counting from 0")
+        self._store(order=axes, profile=as_profile(profile))
+
+    def output_shape(self, shape: Sequence[int]) -> Shape:
+        _require_rank("order", self.order, shape)
+        return tuple(shape[axis] for axis in self.order)
+
+
+@dataclass(frozen=True, init=False)
+class Tile(Params):
+    repeats: Shape
+
+    def __init__(self, repeats: Sequence[int], profile: str | Profile = "canonical") -> None:
+        self._store(repeats=integers("repeats", repeats, minimum=0), profile=as_profile(profile))
+
+    def output_shape(self, shape: Sequence[int]) -> Shape:
+        _require_rank("repeats", self.repeats, shape)
+        return tuple(map(operator.mul, shape, self.repeats))
+
+
+@dataclass(frozen=True, init=False)
+class GatherElements(AlongAxis):
+    axis: int
+
+    def __init__(self, axis: int = 0, profile: str | Profile = "canonical") -> None:
+        self._store_with(axis, profile)
+
+    def output_shape(self, shape: Sequence[Sequence[int]]) -> Shape:
+        """From the shapes of x and of the indices."""
+        if len(shape) != 2 or len(shape[0]) != len(shape[1]):
+            raise invalid("shapes", shape, "must be those of x, and of indices of the same rank")
+        x, indices = shape
+        if any(map(operator.gt, self.resized(indices), self.resized(x))):
+            rule = f"may be larger than {tuple(x)} only on axis {self.axis}"
+            raise invalid("indices.shape", tuple(indices), rule)
+        if not self.length_in(x) and all(indices):
+            raise invalid("indices.shape", tuple(indices), "must be empty if the axis is")
+        return tuple(indices)
+
+    def positions(self, x: Array, indices: Array) -> Array:
+        """`indices`, counted from the front."""
+        self.output_shape([x.shape, indices.shape])
+        if indices.dtype.kind not in "iu":
+            raise invalid("indices.dtype", str(indices.dtype), "must be an integer type")
+        return from_the_front(indices, self.length_in(x.shape))
+
+
+def _require_rank(argument: str, entries: Sequence[object], shape: Sequence[int]) -> None:
+    if len(entries) != len(shape):
+        raise invalid(argument, entries, f"needs one entry for each axis of {tuple(shape)}")
