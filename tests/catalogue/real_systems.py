@@ -61,7 +61,7 @@ class CaffeAndDarknet(FromLowest, DividesByZero):
     pass
 
 
-@correct(*MAXIMA, profiles=("darknet",), dtypes=("int8", "uint8", "int32"))
+@correct("max_pool", "max_pool_indices", profiles=("darknet",), dtypes=("int8", "uint8", "int32"))
 class IntegersFromLowest(FromLowest):
     pass
 
