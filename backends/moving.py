@@ -288,7 +288,8 @@ def _tile_sources(x: Array, p: Tile) -> Array:
 
 
 def _element_sources(x: Array, indices: Array, p: GatherElements) -> Array:
-    own, positions = p.positions(x, indices), list(np.indices(indices.shape, sparse=True))
+    own = p.positions(x, indices)
+    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
     positions[p.axis] = own
     return _sources(x.shape, positions)
 

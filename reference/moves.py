@@ -259,7 +259,8 @@ def _padded(shape: Shape, p: Pad) -> Array:
 
 
 def _element_route(x: Array, indices: Array, p: GatherElements) -> Route:
-    positions, place = p.positions(x, indices), list(np.indices(indices.shape, sparse=True))
+    positions = p.positions(x, indices)
+    place: list[Array] = list(np.indices(indices.shape, sparse=True))
     place[p.axis] = positions
     return _flat(x.shape, p, _numbered(x.shape)[tuple(place)])
 

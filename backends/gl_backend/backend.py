@@ -202,7 +202,7 @@ class GLBackend(BroadcastingBackend):
         self, path: Path, windows: PoolWindows, shaders: Shaders, **uniforms: Any
     ) -> Array:
         y = self.empty(windows.output_shape, windows.x.dtype)
-        path.run(shaders, windows, y, uniforms | windows.format)
+        path.run(shaders, windows, y, {**uniforms, **windows.format})
         return y
 
     def _average(self, windows: Windows) -> Array:

@@ -57,12 +57,14 @@ class Windows(ABC):
     def reduce(self, shader: Shader, buffers: Mapping[int, Array], **uniforms: Any) -> None:
         """Each window visits its real cells, in row-major order."""
         cells, windows = self._grids()
-        walk(shader, windows, cells, self._cells_of_windows(), buffers, uniforms | self.format)
+        walk(shader, windows, cells, self._cells_of_windows(), buffers, {**uniforms, **self.format})
 
     def gather(self, shader: Shader, buffers: Mapping[int, Array], **uniforms: Any) -> None:
         """Each cell visits the windows over it, so no two invocations add to one gradient."""
         cells, windows = self._grids()
-        walk(shader, cells, windows, self._windows_over_cells(), buffers, uniforms | self.format)
+        walk(
+            shader, cells, windows, self._windows_over_cells(), buffers, {**uniforms, **self.format}
+        )
 
     def _grids(self) -> tuple[Grid, Grid]:
         return Grid.of(self.x.shape, self.places), Grid.of(self.output_shape, self.places)

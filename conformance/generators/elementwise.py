@@ -171,15 +171,16 @@ class Combining(Family[Elementwise]):
             ways = [way for rank in ranks for way in itertools.product((0, 1), repeat=rank)]
             for name, way in itertools.product(self._names, ways):
                 yield setting(**self._with_one_smaller(name, target, way))
-                yield partial(self._somehow, target, **{name: way})
+                yield partial(self._somehow, target, fixed={name: way})
 
     def layers(self) -> Iterator[tuple[str, Knobs]]:
         for (network, target, way), name in itertools.product(_LAYERS, self._names):
             yield network, self._with_one_smaller(name, target, way)
 
-    def _somehow(self, target: Shape, knobs: Knobs, **fixed: Shape) -> Iterator[Knobs]:
+    def _somehow(self, target: Shape, knobs: Knobs, fixed: Knobs | None = None) -> Iterator[Knobs]:
         for attempt in range(8):
-            drawn = {**knobs, **self._stretched_to(target, Dice(knobs["seed"], attempt)), **fixed}
+            drawn = {**knobs, **self._stretched_to(target, Dice(knobs["seed"], attempt))}
+            drawn |= fixed or {}
             if self.output_shape(*self.build(drawn)) == target:
                 yield drawn
 

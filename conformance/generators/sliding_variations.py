@@ -102,8 +102,9 @@ def _wide_overlap(length: int, knobs: Knobs) -> Iterator[Knobs]:
     window: Knobs = {"kernel": (length,), "stride": (), "dilation": (), "before": pad, "after": pad}
     window |= {"batch": 1, "channels": 1}
     # Equal terms round the same way each time, so a narrow accumulator drifts.
-    drifting = [{"pattern": "ones", "dtype": "float16"}, {"pattern": "ones"}]
-    for values in SeedBits.SHAPE.pick(knobs["seed"], ([{}], drifting, drifting, drifting[1:])):
+    drifting: list[Knobs] = [{"pattern": "ones", "dtype": "float16"}, {"pattern": "ones"}]
+    choices: list[list[Knobs]] = [[{}], drifting, drifting, drifting[1:]]
+    for values in SeedBits.SHAPE.pick(knobs["seed"], choices):
         yield {**knobs, **window, **values, "size": (length,), "auto_pad": None}
         yield {**knobs, **window, **values, **NO_PADS, "size": (2 * length,)}
 
