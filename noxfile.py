@@ -22,7 +22,9 @@ ROOT = Path(__file__).resolve().parent
 FOLDERS = ("reference", "backends", "reports", "conformance")
 EXTRAS = ("numba", "gl")
 BUILT_IN = ("numpy", "numba", "gl")
-RUNTIMES = ("torch", "onnxruntime", "onnx-reference", "openvino", "jax")
+RUNTIMES = ("torch", "onnxruntime", "onnx-reference", "openvino", "jax", "litert", "tosa")
+# It pins a numpy and an ml_dtypes that the other runtimes refuse, and works with later ones.
+TOSA = "tosa-tools==2026.11.0"
 
 _DESCRIBE = """
 import json, site, sys
@@ -83,8 +85,9 @@ def bench(session: nox.Session) -> None:
 
 @task
 def scoreboard(session: nox.Session) -> None:
-    """One site for five runtimes and the built-in backends: nox -s scoreboard -- --level quick"""
+    """One site for seven runtimes and the built-in backends: nox -s scoreboard -- --level quick"""
     install_checkout(session, "scoreboard")
+    install_once(session, "--no-deps", TOSA, stamp="tosa")
     # No deviation is published that a direct call to the runtime does not confirm.
     if not session.run("python", "-P", "-m", "pytest", "-q", "tests/runtime_bugs"):
         return  # under --install-only
@@ -105,8 +108,12 @@ def scoreboard(session: nox.Session) -> None:
 
 @task
 def tests(session: nox.Session) -> None:
-    """Run the tests. Arguments go to pytest: nox -s tests -- -k shader"""
-    install_checkout(session, "tests")
+    """Run the tests; with CI=1, those that need a heavy extra too. Arguments go to pytest."""
+    if os.environ.get("CI"):
+        install_checkout(session, "tests", "heavy-tests")
+        install_once(session, "--no-deps", TOSA, stamp="tosa")
+    else:
+        install_checkout(session, "tests", extras=())
     # By file, so that what a module's fixtures build is built once.
     in_parallel = ("--numprocesses", str(min(usable_cores(), 8)), "--dist", "loadfile")
     session.run("python", "-P", "-m", "pytest", *in_parallel, *session.posargs)
@@ -115,7 +122,7 @@ def tests(session: nox.Session) -> None:
 @task
 def power(session: nox.Session) -> None:
     """Measure the suite on faulty backends, correct ones and mutants: see docs/power.md."""
-    install_checkout(session, "tests")
+    install_checkout(session, "power", extras=())
     with session.chdir(ROOT / "tests"):
         session.run("python", "-m", "power", *session.posargs)
 
@@ -158,22 +165,24 @@ def links(session: nox.Session) -> Path:
     return home(session) / "checkout"
 
 
-def install_once(session: nox.Session, *requirements: str) -> None:
+def install_once(session: nox.Session, *requirements: str, stamp: str = "installed") -> None:
     """Call pip only if pyproject.toml or the request has changed since it last succeeded."""
     request = repr((ROOT, requirements)).encode() + (ROOT / "pyproject.toml").read_bytes()
-    digest, stamp = hashlib.sha256(request).hexdigest(), home(session) / "installed.sha256"
-    if stamp.is_file() and stamp.read_text() == digest:
+    digest, file = hashlib.sha256(request).hexdigest(), home(session) / f"{stamp}.sha256"
+    if file.is_file() and file.read_text() == digest:
         return
     # pip would take what it sees on PYTHONPATH as installed, and the next run may not have it.
     session.install(*requirements, env={"PYTHONPATH": None})
     # Like the line above, this does nothing under --no-install.
     if session.run_install("python", "-c", "", log=False):
-        stamp.write_text(digest)
+        file.write_text(digest)
 
 
 def install_checkout(session: nox.Session, *groups: str, extras: tuple[str, ...] = EXTRAS) -> None:
     """Install the checkout in place, so that edits take effect and numba keeps its cache."""
-    install_once(session, "--editable", f".[{','.join(extras)}]", *dependencies(*groups))
+    install_once(
+        session, "--editable", f".[{','.join(extras)}]" if extras else ".", *dependencies(*groups)
+    )
     # The import hook alone would lose to a copy of poolcert among the user's packages.
     package = links(session) / "poolcert"
     package.mkdir(parents=True, exist_ok=True)

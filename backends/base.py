@@ -27,6 +27,8 @@ class Backend:
     layouts: ClassVar[Sequence[str]] = ("BCHW",)
     profiles: ClassVar[Sequence[str | Profile]] = ("canonical",)
     strided: ClassVar[bool] = False
+    validates: ClassVar[bool] = False
+    edition: ClassVar[int] = 1
     sources: ClassVar[Sequence[str] | None] = None
     max_cases: ClassVar[int | None] = None
     exclusive: ClassVar[bool] = False

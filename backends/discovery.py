@@ -24,6 +24,8 @@ BUILT_IN = {
     "onnx-reference": ("runtimes.onnx_reference_backend:OnnxReference", "onnx"),
     "openvino": ("runtimes.openvino_backend:OpenVino", "openvino"),
     "jax": ("runtimes.jax_backend:Jax", "jax"),
+    "litert": ("runtimes.litert_backend:LiteRT", "litert"),
+    "tosa": ("runtimes.tosa_backend:Tosa", "tosa"),
 }
 
 

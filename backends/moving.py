@@ -34,6 +34,8 @@ _ORDERS: dict[str, Literal["C", "F"]] = {"C": "C", "F": "F"}
 
 
 class MovingBackend(Backend, ABC):
+    validates = True
+
     @abstractmethod
     def _gather(self, x: Array, sources: Array) -> Array:
         """y[:, j, :] = x[:, sources[j], :], or 0 for NOWHERE. x may be a view, or empty."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..reports.record import Result
-from .execution.backend_spec import BackendLike
+from .execution.backend_spec import BackendLike, BackendSpec
 from .planning.settings import Settings, taking_flags
 from .runner.engine import Run
 from .runner.report import Report
@@ -15,7 +15,8 @@ def certify(backend: BackendLike, **flags: Any) -> Result:
 
     The keywords are the flags of `poolcert certify`. A report is written only if `out` is given.
     """
-    settings = Settings.of("certify", flags)
+    with BackendSpec.of(backend).with_its_ops():
+        settings = Settings.of("certify", flags)
     run = Run(backend, settings)
     result = run.execute(None if settings.out is None else Report(settings.out))
     if run.interrupted:

@@ -31,7 +31,7 @@ _threads = threading.local()
 
 def reproduce(
     backend: BackendLike,
-    cases: Sequence[Case],
+    cases: Sequence[Case | str],
     *,
     options: Mapping[str, Any] | None = None,
     isolate: bool = False,
@@ -49,10 +49,12 @@ def reproduce(
     settings = Settings(set=options, timeout=timeout, sanitize=sanitize)
     target, isolate = BackendSpec.of(backend), isolate or sanitize
     target = target.found_from(near) if near else target
+    with target.with_its_ops():
+        built = [Case.from_id(one) if isinstance(one, str) else one for one in cases]
     job = Job(target.for_workers() if isolate else target.given, settings, checks_shaders=True)
     statuses = {0}
     with lone_worker(job, isolate) as worker:
-        for case in cases:
+        for case in built:
             _require_room(case)
             try:
                 status, text = worker.call(_replay, case, len(cases) == 1)
@@ -64,7 +66,7 @@ def reproduce(
                 print(text, flush=True)
             if status == 1 and len(cases) > 20:
                 break
-        leak = worker.call(leak_in, cases) if leaks else None
+        leak = worker.call(leak_in, built) if leaks else None
         for failure in filter(None, (leak and leak[1], closing_failure(worker))):
             statuses.add(1)
             print(failure.message, flush=True)

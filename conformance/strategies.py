@@ -33,12 +33,13 @@ def cases(
     elements in the inputs. Without a backend, cases have any layout and dtype, and by default the
     canonical profile.
     """
+    offered = None if backend is None else find(BackendSpec.of(backend).given)
     filters = Filters.of(op=op, layout=layout, dtype=dtype, profile=profile)
     most = math.inf if max_size is None else integer("max_size", max_size, 1)
-    if backend is None:
+    if offered is None:
         whole = Scope(filtered(everything(as_tuple(profile) or ["canonical"]), filters))
     else:
-        whole = Scope.of(find(BackendSpec.of(backend).given), filters)
+        whole = Scope.of(offered, filters)
     scope = Scope(whole.declared, lambda case: case.size <= most and whole.supports(case))
     anchors = find_anchors(scope, op, Dice("strategy")) if scope.declared.ops else []
     if not anchors:

@@ -73,6 +73,9 @@ def slide(
     any_axis_padded: bool = False,
 ) -> Axis:
     """Count the windows that fit along an axis."""
+    for name, value in (("kernel", kernel), ("stride", stride), ("dilation", dilation)):
+        if value < 1:
+            raise invalid(name, value, "must be at least 1")
     before, after = pads
     cells = size + min(before, 0) + min(after, 0)
     if cells < 1:

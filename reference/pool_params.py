@@ -158,6 +158,11 @@ class QuantizedPool(Pool):
         stored = self.zero_point, self.out_zero_point, *(self.clamp or ())
         return tuple(dtype for dtype in QUANTIZED if holds(dtype, *stored))
 
+    @property
+    def keeps_units(self) -> bool:
+        """Whether the output has the input's scale and zero point, and no clamp."""
+        return (self.rescale, self.out_zero_point, self.clamp) == (1, self.zero_point, None)
+
     def limits(self, x: Array) -> tuple[int, int]:
         """The lowest and the highest result for this input."""
         if x.dtype.name not in self.dtypes:

@@ -116,7 +116,7 @@ PROFILES = {
         Profile(
             "tinygrad", last_window="drop_all", nan="any", ties="split", empty_window="unspecified"
         ),
-        Profile("litert"),
+        Profile("litert", nan="any", subnormals="flush", max_start="any"),
         Profile("tosa", rounding="away_from_zero_point"),
     )
 }

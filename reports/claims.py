@@ -86,6 +86,19 @@ def absent_remark(result: Result, what: str) -> str:
     )
 
 
+def invalid_calls(result: Result) -> str:
+    sent = sum(
+        table[column][column]
+        for op in result.ops
+        for column, trait in enumerate(op.traits)
+        if trait == "invalid_call"
+        for table in op.pairs.values()
+    )
+    if sent:
+        return f"{sent:,} were made, and each had to raise"
+    return "not tested; a backend gets them if it sets validates = True"
+
+
 def incident_text(incident: Incident) -> str:
     calls = "".join(f"\n{case_id}" for case_id in incident.calls[-3:])
     return (

@@ -9,7 +9,9 @@ from typing import Any, Literal, get_args
 FORMAT = 1
 
 Verdict = Literal["certified", "failed", "incomplete"]
-Kind = Literal["value", "shape", "dtype", "error", "crash", "timeout", "memory", "state"]
+Kind = Literal[
+    "value", "shape", "dtype", "error", "crash", "timeout", "memory", "state", "accepted"
+]
 # Where shards differ on a layer, the first of these holds.
 LayerStatus = Literal[
     "failed", "known", "passed", "refused", "not run", "out of scope", "not usable"

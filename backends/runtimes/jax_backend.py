@@ -16,6 +16,7 @@ from ...reference import ChannelPool, Concat, Profile
 from ...reference.arrays import DTYPES, Array, Shape
 from ..base import Backend, Unavailable
 from .jax_ops import OPS, channel_pool, why_not
+from .methods import as_method
 from .onnx_backend import concat_limit
 
 Function = Callable[..., jax.Array]
@@ -24,12 +25,17 @@ Function = Callable[..., jax.Array]
 _MOST_INPUTS = 300
 
 
-def _forward(function: Function) -> Callable[["Jax", Array, Any], Array]:
-    return lambda self, x, p: self._run(partial(function, p=p), x)
+def _forward(function: Function) -> Callable[..., Array]:
+    return as_method(lambda self, arrays, p: self._run(partial(function, p=p), *arrays))
 
 
-def _backward(function: Function) -> Callable[["Jax", Array, Array, Any], Array]:
-    return lambda self, x, dy, p: self._gradient(partial(function, p=p), x, dy)
+def _backward(function: Function) -> Callable[..., Any]:
+    def method(self: "Jax", arrays: list[Array], p: Any) -> Any:
+        every = self._gradient(lambda xs: function(*xs, p=p), tuple(arrays[:-1]), arrays[-1])
+        gradients = tuple(one for one in every if one.dtype != jax.dtypes.float0)
+        return gradients if gradients[1:] else gradients[0]
+
+    return as_method(method)
 
 
 class Jax(Backend):
@@ -48,7 +54,7 @@ class Jax(Backend):
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
-        return len(shapes) <= _MOST_INPUTS and why_not(op, p) is None
+        return len(shapes) <= _MOST_INPUTS and why_not(op, p, shapes) is None
 
     def environment(self) -> dict[str, str]:
         device = f"{self._device.platform} ({self._device.device_kind})"

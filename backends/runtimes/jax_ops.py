@@ -10,14 +10,26 @@ import numpy as np
 from jax import lax
 from jax import numpy as jnp
 
-from ...reference import Broadcast, ChannelPool, Gather, Mask, Pool, Reshape, Scatter, Slice, Trim
-from ...reference.arrays import is_float, spatial_axes, with_sizes
+from ...reference import (
+    Broadcast,
+    ChannelPool,
+    Gather,
+    GatherElements,
+    Mask,
+    Pad,
+    Pool,
+    Reshape,
+    Scatter,
+    Slice,
+    Trim,
+)
+from ...reference.arrays import Shape, is_float, spatial_axes, with_sizes
 from .trims import TRIMS, as_slice
 
 _SAME = {"same_upper": "SAME", "same_lower": "SAME_LOWER"}
 
 
-def why_not(op: str, p: Any) -> str | None:
+def why_not(op: str, p: Any, shapes: Sequence[Shape]) -> str | None:
     """The reason why JAX has no call for this case, if it has none."""
     if isinstance(p, Pool) and p.ceil_mode:
         return "reduce_window has no ceil mode"
@@ -25,6 +37,8 @@ def why_not(op: str, p: Any) -> str | None:
         return "the gradient of a dilated maximum is not implemented"
     if isinstance(p, Mask) and p.mask is None:
         return "there is no mask to index with"
+    if isinstance(p, GatherElements) and len(set(map(p.resized, shapes))) > 1:
+        return "take_along_axis broadcasts the other axes of the indices"
     return None
 
 
@@ -101,11 +115,21 @@ def broadcast_to(x: jax.Array, p: Broadcast) -> jax.Array:
     return jnp.broadcast_to(x, p.shape)
 
 
+def pad_axes(x: jax.Array, p: Pad) -> jax.Array:
+    if p.mode == "constant":
+        return lax.pad(x, np.array(p.value, x.dtype), [(*pair, 0) for pair in p.pads])
+    return jnp.pad(x, np.reshape(p.pads, (-1, 2)).astype(int), p.mode)
+
+
+def _elementwise(name: str) -> Callable[..., jax.Array]:
+    return lambda *operands, p: getattr(jnp, name)(*operands)
+
+
 def _along(axis: int, key: Any) -> tuple[Any, ...]:
     return (slice(None),) * axis + (key,)
 
 
-# The ops that take one array, and whose gradient takes that array and dy.
+# The ops whose gradient takes their arrays and dy.
 OPS: dict[str, Callable[..., jax.Array]] = {
     "avg_pool": avg_pool,
     "max_pool": max_pool,
@@ -118,4 +142,16 @@ OPS: dict[str, Callable[..., jax.Array]] = {
     "unpack_mask": unpack_mask,
     "reshape": reshape,
     "broadcast_to": broadcast_to,
+    "sum_pool": lambda x, p: _slide(x, "sum", p) / p.divisor,
+    "pad_axes": pad_axes,
+    "permute_axes": lambda x, p: jnp.transpose(x, p.order),
+    "tile_axes": lambda x, p: jnp.tile(x, p.repeats),
+    "gather_elements": lambda x, indices, p: jnp.take_along_axis(x, indices, p.axis),
+    "broadcast_add": _elementwise("add"),
+    "broadcast_sub": _elementwise("subtract"),
+    "broadcast_mul": _elementwise("multiply"),
+    "broadcast_div": _elementwise("divide"),
+    "broadcast_maximum": _elementwise("maximum"),
+    "broadcast_minimum": _elementwise("minimum"),
+    "broadcast_where": _elementwise("where"),
 }

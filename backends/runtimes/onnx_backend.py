@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ...reference import Concat, Pool, Profile, Unpool
+from ...reference import Concat, Pool, Profile
 from ...reference.arrays import Array, Shape
 from ..base import Backend, Unavailable
+from .methods import as_method
 from .onnx_nodes import CHANNELS_FIRST, plane_starts, why_not
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ def concat_limit(max_inputs: int | None) -> dict[str, str]:
     return {"concat": f"at most {max_inputs:,} inputs"} if max_inputs else {}
 
 
-def _node(op: str) -> Callable[["OnnxBackend", Array, Any], Array]:
-    return lambda self, x, p: self._answer(op, p, x)
+def node_method(op: str) -> Callable[..., Array]:
+    return as_method(lambda self, arrays, p: self._answer(op, p, *arrays))
 
 
 class OnnxBackend(Backend):
@@ -73,25 +74,34 @@ class OnnxBackend(Backend):
             return indices  # for the judge to report
         return np.asarray(indices - plane_starts(x.shape).astype(indices.dtype))
 
-    def max_unpool(self, x: Array, indices: Array, p: Unpool) -> Array:
-        return self._answer("max_unpool", p, x, indices)
-
     def concat(self, xs: Sequence[Array], p: Concat) -> Array:
         return self._answer("concat", p, *xs)
 
-    avg_pool = _node("avg_pool")
-    max_pool = _node("max_pool")
-    lp_pool = _node("lp_pool")
-    adaptive_avg_pool = _node("adaptive_avg_pool")
-    adaptive_max_pool = _node("adaptive_max_pool")
-    slice_left = _node("slice_left")
-    slice_right = _node("slice_right")
-    ltrim = _node("ltrim")
-    rtrim = _node("rtrim")
-    strided_slice = _node("strided_slice")
-    index = _node("index")
-    pack_indices = _node("pack_indices")
-    unpack_indices = _node("unpack_indices")
-    pack_mask = _node("pack_mask")
-    reshape = _node("reshape")
-    broadcast_to = _node("broadcast_to")
+    avg_pool = node_method("avg_pool")
+    max_pool = node_method("max_pool")
+    max_unpool = node_method("max_unpool")
+    lp_pool = node_method("lp_pool")
+    adaptive_avg_pool = node_method("adaptive_avg_pool")
+    adaptive_max_pool = node_method("adaptive_max_pool")
+    slice_left = node_method("slice_left")
+    slice_right = node_method("slice_right")
+    ltrim = node_method("ltrim")
+    rtrim = node_method("rtrim")
+    strided_slice = node_method("strided_slice")
+    index = node_method("index")
+    pack_indices = node_method("pack_indices")
+    unpack_indices = node_method("unpack_indices")
+    pack_mask = node_method("pack_mask")
+    reshape = node_method("reshape")
+    broadcast_to = node_method("broadcast_to")
+    broadcast_add = node_method("broadcast_add")
+    broadcast_sub = node_method("broadcast_sub")
+    broadcast_mul = node_method("broadcast_mul")
+    broadcast_div = node_method("broadcast_div")
+    broadcast_maximum = node_method("broadcast_maximum")
+    broadcast_minimum = node_method("broadcast_minimum")
+    broadcast_where = node_method("broadcast_where")
+    pad_axes = node_method("pad_axes")
+    permute_axes = node_method("permute_axes")
+    tile_axes = node_method("tile_axes")
+    gather_elements = node_method("gather_elements")

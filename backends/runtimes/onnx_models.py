@@ -17,17 +17,21 @@ _IR_VERSION = 10
 def build_model(op: str, arrays: Sequence[Array], p: Any) -> tuple[ModelProto, dict[str, Array]]:
     """The model and its feeds. Raises Unsupported for a case that ONNX cannot state.
 
-    `arrays` is flat: (x,), (x, indices) for `max_unpool`, or the inputs of `concat`. The model's
-    last output is the op's answer. For `max_pool_indices` the first holds the maxima, and the
+    `arrays` is flat: the method's arrays, or the inputs of `concat`. The model's last
+    output is the op's answer. For `max_pool_indices` the first holds the maxima, and the
     indices are ours plus `onnx_nodes.plane_starts(x.shape)`.
     """
     node = node_for(op, arrays, p)
     # Filled in place: onnx.helper copies every part into its parent, which is slower than a run.
     model = ModelProto(ir_version=_IR_VERSION, producer_name="poolcert")
     model.opset_import.add(version=OPSET)
+    if node.domain:
+        model.opset_import.add(domain=node.domain, version=1)
     graph = model.graph
     graph.name = op
     proto = graph.node.add(op_type=node.op_type, input=node.inputs, output=node.outputs)
+    if node.domain:
+        proto.domain = node.domain
     for name, value in node.attributes.items():
         proto.attribute.add(name=name, **_attribute_fields(value))
 
@@ -38,7 +42,7 @@ def build_model(op: str, arrays: Sequence[Array], p: Any) -> tuple[ModelProto, d
         graph.initializer.append(onnx.numpy_helper.from_array(node.inputs[name], name))
     # Only the rank is declared, so that the runtime has to work out the sizes.
     unknown = [None] * _output_rank(op, arrays, p)
-    types = (_element_type(arrays[0]), TensorProto.INT64)
+    types = (_element_type(node.inputs.get("a", arrays[0])), TensorProto.INT64)
     for name, element_type in zip(node.outputs, types, strict=False):
         _declare(graph.output.add(name=name), element_type, unknown)
     return model, feeds
@@ -67,4 +71,4 @@ def _element_type(array: Array) -> int:
 
 def _output_rank(op: str, arrays: Sequence[Array], p: Any) -> int:
     changes_rank = op in ("index", "reshape", "broadcast_to")
-    return len(p.output_shape(arrays[0].shape)) if changes_rank else arrays[0].ndim
+    return len(p.output_shape(arrays[0].shape)) if changes_rank else max(one.ndim for one in arrays)

@@ -11,12 +11,18 @@ from ...reference import (
     Adaptive,
     Broadcast,
     Concat,
+    Elementwise,
     Gather,
+    GatherElements,
     Mask,
+    Pad,
+    Permute,
     Pool,
+    QuantizedPool,
     Reshape,
     Scatter,
     Slice,
+    Tile,
     Trim,
     Unpool,
 )
@@ -25,6 +31,16 @@ from ..base import Unsupported
 from .trims import TRIMS, as_slice
 
 CHANNELS_FIRST = ("BCW", "BCHW", "BCDHW")
+ELEMENTWISE = {
+    "broadcast_add": "Add",
+    "broadcast_sub": "Sub",
+    "broadcast_mul": "Mul",
+    "broadcast_div": "Div",
+    "broadcast_maximum": "Max",
+    "broadcast_minimum": "Min",
+    "broadcast_where": "Where",
+}
+MICROSOFT = "com.microsoft"
 _INT64 = np.iinfo(np.int64)
 
 
@@ -36,6 +52,7 @@ class Node(NamedTuple):
     attributes: dict[str, Any]
     constants: Sequence[str] = ()  # the inputs that a model would hold as initializers
     outputs: Sequence[str] = ("y",)
+    domain: str = ""
 
 
 def node_for(op: str, arrays: Sequence[Array], p: Any) -> Node:
@@ -50,6 +67,8 @@ def why_not(op: str, p: Any, shapes: Sequence[Shape], dtype: str) -> str | None:
         return f"ONNX has no operator for {op}"
     if isinstance(p, Pool | Adaptive | Unpool):
         return _why_no_pooling(op, p, dtype)
+    if isinstance(p, Pad) and p.mode == "symmetric":
+        return "Pad has no symmetric mode"
     if isinstance(p, Reshape) and p.order != "C":
         return "Reshape is row-major"
     if isinstance(p, Mask) and (p.mask is None or dtype == "bfloat16"):
@@ -64,6 +83,8 @@ def _why_no_pooling(op: str, p: Pool | Adaptive | Unpool, dtype: str) -> str | N
         return "ONNX pools with the channels first"
     if dtype not in FLOATS and not (isinstance(p, Pool) and dtype in ("int8", "uint8")):
         return f"ONNX has no {op} of {dtype}"
+    if isinstance(p, QuantizedPool) and (p.clamp or max(p.dilation) > 1):
+        return "QLinearAveragePool has no clamp and no dilation"
     if isinstance(p, Adaptive) and max(p.size) > 1:
         return "ONNX has global pooling, but no other adaptive size"
     if isinstance(p, Pool) and min(map(min, p.pads)) < 0:
@@ -170,6 +191,43 @@ def _broadcast_to(x: Array, p: Broadcast) -> Node:
     return Node("Expand", {"x": x, **_integers(shape=p.shape)}, {}, ["shape"])
 
 
+def _elementwise(op_type: str, *arrays: Array, p: Elementwise) -> Node:
+    return Node(
+        op_type, dict(zip(("condition", "a", "b")[-len(arrays) :], arrays, strict=True)), {}
+    )
+
+
+def _pad(x: Array, p: Pad) -> Node:
+    settings = _integers(pads=[pair[side] for side in (0, 1) for pair in p.pads])
+    settings |= {"value": p.filling(x).reshape(())} if p.mode == "constant" else {}
+    return Node("Pad", {"x": x, **settings}, {"mode": p.mode}, tuple(settings))
+
+
+def _transpose(x: Array, p: Permute) -> Node:
+    return Node("Transpose", {"x": x}, {"perm": p.order} if p.order else {})
+
+
+def _tile(x: Array, p: Tile) -> Node:
+    return Node("Tile", {"x": x, **_integers(repeats=p.repeats)}, {}, ["repeats"])
+
+
+def _gather_elements(x: Array, indices: Array, p: GatherElements) -> Node:
+    return Node("GatherElements", {"x": x, "indices": indices}, {"axis": p.axis})
+
+
+def _quantized_avg_pool(x: Array, p: QuantizedPool) -> Node:
+    units = {
+        "x_scale": np.array(p.rescale, np.float32),
+        "x_zero_point": np.array(p.zero_point, x.dtype),
+        "y_scale": np.array(1, np.float32),
+        "y_zero_point": np.array(p.out_zero_point, x.dtype),
+    }
+    is_global = p.kernel == x.shape[2:] and not (p.auto_pad or any(map(any, p.pads)))
+    op_type = "QLinearGlobalAveragePool" if is_global else "QLinearAveragePool"
+    window = {} if is_global else _avg_pool(x, p).attributes
+    return Node(op_type, {"x": x, **units}, window, tuple(units), domain=MICROSOFT)
+
+
 def _integers(**values: Any) -> dict[str, Array]:
     return {name: np.array(value, np.int64) for name, value in values.items()}
 
@@ -191,4 +249,10 @@ NODES: dict[str, Callable[..., Node]] = {
     "pack_mask": _pack_mask,
     "reshape": _reshape,
     "broadcast_to": _broadcast_to,
+    **{op: partial(_elementwise, op_type) for op, op_type in ELEMENTWISE.items()},
+    "pad_axes": _pad,
+    "permute_axes": _transpose,
+    "tile_axes": _tile,
+    "gather_elements": _gather_elements,
+    "quantized_avg_pool": _quantized_avg_pool,
 }

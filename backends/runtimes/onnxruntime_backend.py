@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 # The library reads this as it loads.
@@ -14,7 +15,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKern
 from ...reference import Pool
 from ...reference.arrays import DTYPES, Array, Shape
 from ..base import Unavailable, Unsupported
-from .onnx_backend import OnnxBackend
+from .onnx_backend import ONNX, OnnxBackend, node_method
 
 _CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4  # an error is raised too, and becomes a finding
@@ -29,6 +30,8 @@ _NO_KERNEL = {
 class OnnxRuntime(OnnxBackend):
     # InferenceSession.run takes numpy's own types only.
     dtypes = tuple(dtype for dtype in DTYPES if dtype != "bfloat16")
+    # QLinearAveragePool works on dequantised values.
+    profiles = (replace(ONNX, integer_mean="float_sum"),)
     max_inputs = 10_000
     sources = ()  # the kernels are in a binary
 
@@ -52,6 +55,8 @@ class OnnxRuntime(OnnxBackend):
     def environment(self) -> dict[str, str]:
         own = {"onnxruntime": onnxruntime.__version__, "provider": self._provider}
         return own | super().environment()
+
+    quantized_avg_pool = node_method("quantized_avg_pool")
 
     def run(self, model: ModelProto, feeds: Mapping[str, Array]) -> Sequence[Any]:
         try:

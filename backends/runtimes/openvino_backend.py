@@ -11,7 +11,7 @@ os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 import openvino
 from onnx import ModelProto
 
-from ...reference import Pool
+from ...reference import GatherElements, Pad, Pool
 from ...reference.arrays import Array, Shape
 from ...reference.geometry import Axis, span
 from ..base import Unavailable
@@ -44,6 +44,10 @@ class OpenVino(OnnxBackend):
             excludes_pad = op == "avg_pool" and not p.count_include_pad
             if not all(_is_allowed(axis, excludes_pad) for axis in p.axes(shapes[0])):
                 return False
+        if isinstance(p, Pad) and p.mode == "wrap":
+            return False  # "Unsupported padding mode"
+        if isinstance(p, GatherElements) and len(set(map(p.resized, shapes))) > 1:
+            return False  # it checks that the other axes are equal
         return super().supports(op, p, shapes, dtype)
 
     def environment(self) -> dict[str, str]:

@@ -1,4 +1,7 @@
-"""PyTorch's functional ops, with autograd for the gradients. `--set device=cuda` picks a device."""
+"""PyTorch's functional ops, with autograd for the gradients.
+
+`--set device=cuda` picks a device, and `--set engine=qnnpack` the quantised kernels.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -11,42 +14,58 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...reference import Concat, Profile, Unpool
+from ...reference import Concat, Profile
 from ...reference.arrays import DTYPES, Array, Shape
 from ..base import Backend, Unavailable, Unsupported
-from .torch_ops import OPS, max_pool_indices, max_unpool, why_not
+from .methods import as_method
+from .torch_ops import OPS, WITHOUT_GRADIENT, why_not
 
 Function = Callable[..., Tensor]
 
 
-def _forward(function: Function) -> Callable[["Torch", Array, Any], Array]:
-    return lambda self, x, p: self._apply(function, p, x)
+def _forward(function: Function) -> Callable[..., Array]:
+    return as_method(lambda self, arrays, p: self._apply(function, p, *arrays))
 
 
-def _backward(function: Function) -> Callable[["Torch", Array, Array, Any], Array]:
-    return lambda self, x, dy, p: self._gradients(partial(function, p=p), [x], dy, p)[0]
+def _backward(function: Function) -> Callable[..., Any]:
+    def method(self: "Torch", arrays: list[Array], p: Any) -> Any:
+        gradients = self._gradients(partial(function, p=p), arrays[:-1], arrays[-1], p)
+        return gradients if gradients[1:] else gradients[0]
+
+    return as_method(method)
 
 
 class Torch(Backend):
     dtypes = DTYPES
     layouts = ("BCW", "BWC", "BCHW", "BHWC", "BCDHW", "BDHWC")
     # Its notes on numerical accuracy promise no wider accumulator for these ops.
-    profiles = (Profile("torch", empty_window="unspecified", half_sums="native"),)
+    profiles = (
+        Profile(
+            "torch", empty_window="unspecified", half_sums="native", integer_mean="float_scale"
+        ),
+    )
     strided = True
     sources = ()  # the kernels are in a binary
 
-    def __init__(self, device: str = "cpu") -> None:
+    def __init__(self, device: str = "cpu", engine: str = "") -> None:
+        quantized = torch.backends.quantized
+        if engine and engine not in quantized.supported_engines:
+            raise Unavailable(
+                f"torch has no engine {engine}, only {', '.join(quantized.supported_engines)}"
+            )
         self._device = torch.device(device)
         try:
             torch.empty(1, device=self._device)
         except (AssertionError, RuntimeError, ImportError) as error:
             reason = str(error).splitlines()[0]
             raise Unavailable(f"torch has no device {device}: {reason}") from error
-        self._threads = torch.get_num_threads()
+        self._threads, self._engine = torch.get_num_threads(), quantized.engine
+        quantized.engine = engine or self._engine
         torch.set_num_threads(1)
 
     def close(self) -> None:
         torch.set_num_threads(self._threads)
+        torch.backends.quantized.engine = self._engine
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
@@ -58,16 +77,8 @@ class Torch(Backend):
             device += f" ({torch.cuda.get_device_name(self._device)})"
         elif self._device.type == "cpu":
             device += f" ({torch.backends.cpu.get_cpu_capability()})"
-        return {"torch": str(torch.__version__), "device": device}
-
-    max_pool_indices = _forward(max_pool_indices)
-
-    def max_unpool(self, x: Array, indices: Array, p: Unpool) -> Array:
-        return self._apply(max_unpool, p, x, indices)
-
-    def max_unpool_backward(self, x: Array, indices: Array, dy: Array, p: Unpool) -> Array:
-        unpool = partial(max_unpool, indices=self._tensor(indices, p), p=p)
-        return self._gradients(unpool, [x], dy, p)[0]
+        engine = torch.backends.quantized.engine
+        return {"torch": str(torch.__version__), "device": device, "quantised engine": engine}
 
     def concat(self, xs: Sequence[Array], p: Concat) -> Array:
         return _array(torch.cat([self._tensor(x, p) for x in xs], p.axis), p)
@@ -82,9 +93,10 @@ class Torch(Backend):
     def _gradients(
         self, function: Function, xs: Sequence[Array], dy: Array, p: Any
     ) -> tuple[Array, ...]:
-        inputs = [self._tensor(x, p).requires_grad_() for x in xs]
+        tensors = [self._tensor(x, p) for x in xs]
+        inputs = [one.requires_grad_() for one in tensors if one.is_floating_point()]
         with _refusing_missing_kernels():
-            gradients = torch.autograd.grad(function(*inputs), inputs, self._tensor(dy, p))
+            gradients = torch.autograd.grad(function(*tensors), inputs, self._tensor(dy, p))
         return tuple(_array(gradient, p) for gradient in gradients)
 
     def _tensor(self, array: Array, p: Any) -> Tensor:
@@ -99,8 +111,9 @@ class Torch(Backend):
         return (tensor.movedim(-1, 1) if _is_channels_last(p) else tensor).to(self._device)
 
 
-for _op, _function in OPS.items():
+for _op, _function in (OPS | WITHOUT_GRADIENT).items():
     setattr(Torch, _op, _forward(_function))
+for _op, _function in OPS.items():
     setattr(Torch, f"{_op}_backward", _backward(_function))
 
 

@@ -13,11 +13,15 @@ from ...reference import (
     Adaptive,
     Broadcast,
     Gather,
+    GatherElements,
     Mask,
+    Pad,
     Pool,
+    QuantizedPool,
     Reshape,
     Scatter,
     Slice,
+    SumPool,
     Trim,
     Unpool,
 )
@@ -25,11 +29,21 @@ from ...reference.arrays import FLOATS, Shape, spatial_size
 from ..base import Unsupported
 from .trims import TRIMS, as_slice
 
+_PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
+_SCALE = 0.02  # of a quantised tensor; it cancels out
+
 
 def why_not(op: str, p: Any, shapes: Sequence[Shape], dtype: str) -> str | None:
     """The reason why PyTorch has no call for this case, if it has none."""
+    if isinstance(p, QuantizedPool) and not p.keeps_units:
+        return "a quantised pool keeps its input's scale and zero point, and has no clamp"
+    if isinstance(p, SumPool) and len(p.kernel) == 1:
+        return "avg_pool1d has no divisor_override"
     if isinstance(p, Pool):
-        return _why_no_window(op, p, shapes[0])
+        like = "avg_pool" if op == "sum_pool" else op.removeprefix("quantized_")
+        return _why_no_window(like, p, shapes[0])
+    if isinstance(p, Pad) and p.mode != "constant":
+        return _why_no_pad(p, shapes[0])
     if isinstance(p, Adaptive | Unpool) and dtype not in FLOATS:
         return "adaptive pooling and unpooling take floats"
     if isinstance(p, Slice) and p.step < 0:
@@ -59,6 +73,14 @@ def _why_no_window(op: str, p: Pool, shape: Shape) -> str | None:
     return None
 
 
+def _why_no_pad(p: Pad, shape: Shape) -> str | None:
+    if p.mode not in _PAD_MODES:
+        return "there is no symmetric padding"
+    if not 2 <= len(shape) <= 5 or any(map(any, p.pads[: max(len(shape) - 3, 1)])):
+        return "only constants pad other axes than those of a plane"
+    return None
+
+
 def _for_rank(name: str, x: Tensor) -> Callable[..., Tensor]:
     function: Callable[..., Tensor] = getattr(functional, f"{name}{x.ndim - 2}d")
     return function
@@ -76,6 +98,16 @@ def avg_pool(x: Tensor, p: Pool) -> Tensor:
 def max_pool(x: Tensor, p: Pool, return_indices: bool = False) -> Tensor:
     pool = partial(_for_rank("max_pool", x), ceil_mode=p.ceil_mode, return_indices=return_indices)
     return pool(x, p.kernel, p.stride, _padding(p), p.dilation)
+
+
+def sum_pool(x: Tensor, p: SumPool) -> Tensor:
+    pool = _for_rank("avg_pool", x)
+    return pool(x, p.kernel, p.stride, _padding(p), p.ceil_mode, p.count_include_pad, p.divisor)
+
+
+def quantized(pool: Callable[..., Tensor], x: Tensor, p: QuantizedPool) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):  # that these tensors are deprecated
+        return pool(torch._make_per_tensor_quantized_tensor(x, _SCALE, p.zero_point), p).int_repr()
 
 
 def max_pool_indices(x: Tensor, p: Pool) -> Tensor:
@@ -146,6 +178,22 @@ def broadcast_to(x: Tensor, p: Broadcast) -> Tensor:
     return x.broadcast_to(p.shape)
 
 
+def pad_axes(x: Tensor, p: Pad) -> Tensor:
+    padded = p.pads if p.mode == "constant" else p.pads[max(x.ndim - 3, 1) :]
+    pads = [pad for pair in padded[::-1] for pad in pair]
+    return functional.pad(x, pads, _PAD_MODES[p.mode], p.value if p.mode == "constant" else None)
+
+
+def gather_elements(x: Tensor, indices: Tensor, p: GatherElements) -> Tensor:
+    if (indices < 0).any():
+        raise Unsupported("gather takes no negative index")
+    return x.gather(p.axis, indices)
+
+
+def _elementwise(name: str) -> Callable[..., Tensor]:
+    return lambda *operands, p: getattr(torch, name)(*operands)
+
+
 def _subscript(x: Tensor, axis: int, key: slice | Tensor) -> Tensor:
     return x[(slice(None),) * axis + (key,)]
 
@@ -155,7 +203,6 @@ def _from_the_front(x: Tensor, p: Gather | Scatter) -> Tensor:
     return x.new_tensor(p.positions(x.shape).tolist(), dtype=torch.int64)
 
 
-# The ops that take one tensor and have a gradient.
 OPS: dict[str, Callable[..., Tensor]] = {
     "avg_pool": avg_pool,
     "max_pool": max_pool,
@@ -171,4 +218,19 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "unpack_mask": unpack_mask,
     "reshape": reshape,
     "broadcast_to": broadcast_to,
+    "max_unpool": max_unpool,
+    "sum_pool": sum_pool,
+    "pad_axes": pad_axes,
+    "permute_axes": lambda x, p: x.permute(p.order),
+    "tile_axes": lambda x, p: x.repeat(p.repeats),
+    "gather_elements": gather_elements,
+    **{
+        f"broadcast_{name}": _elementwise(name)
+        for name in ("add", "sub", "mul", "div", "maximum", "minimum", "where")
+    },
+}
+WITHOUT_GRADIENT: dict[str, Callable[..., Tensor]] = {
+    "max_pool_indices": max_pool_indices,
+    "quantized_avg_pool": partial(quantized, avg_pool),
+    "quantized_max_pool": partial(quantized, max_pool),
 }

@@ -11,7 +11,7 @@ from ...backends.discovery import check_spec
 from ...reports.layout import INDEX
 from ...reports.record import Result
 from ...reports.text import one_line
-from ..ops.case import Case
+from ..execution.backend_spec import BackendSpec
 from ..planning.settings import Settings, flags_of
 
 if TYPE_CHECKING:
@@ -29,8 +29,9 @@ def run_certify(args: argparse.Namespace) -> int:
     from ..runner.engine import Run
     from ..runner.report import Report
 
-    settings = _settings(args)
     specs = list(dict.fromkeys(args.backends or DEFAULT_BACKENDS))
+    with BackendSpec(specs[0]).with_its_ops():
+        settings = _settings(args)
     for spec in specs:
         check_spec(spec)
     report, console = Report(args.out), Console(highlight=False)
@@ -54,8 +55,8 @@ def run_certify(args: argparse.Namespace) -> int:
 def run_replay(args: argparse.Namespace) -> int:
     from ..replay import reproduce
 
-    cases = [Case.from_id(case_id) for case_id in args.case_ids]
-    return reproduce(args.backend, cases, options=_settings(args).options, sanitize=args.sanitize)
+    options = _settings(args).options
+    return reproduce(args.backend, args.case_ids, options=options, sanitize=args.sanitize)
 
 
 def run_report(args: argparse.Namespace) -> int:

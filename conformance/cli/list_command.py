@@ -13,6 +13,7 @@ from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reference.profiles import PROFILES, Profile
 from ..execution.session import Job, Session
 from ..execution.workers import lone_worker
+from ..ops import invalid_calls
 from ..ops.table import OPS
 from ..ops.traits import RANKS, VALUE_TRAITS, VIEWS
 from ..planning.settings import Settings
@@ -34,7 +35,7 @@ def print_listing() -> None:
     section("Ops", ops.items())
     section("Profiles", ((name, _choices(profile)) for name, profile in PROFILES.items()))
     traits = {name: text for op in OPS.values() for name, text in op.family.traits.items()}
-    traits |= VALUE_TRAITS | VIEWS | RANKS
+    traits |= VALUE_TRAITS | VIEWS | RANKS | invalid_calls.TRAITS
     section("Traits", traits.items())
     layouts, dtypes = " ".join(LAYOUTS), " ".join(ALL_DTYPES)
     console.print(f"Each profile, layout ({layouts}) and dtype ({dtypes}) is a trait too.")

@@ -20,7 +20,7 @@ _LONGEST_CALL = 600
 def finding_of(trial: Trial) -> Finding:
     case = trial.case
     assert trial.failure is not None
-    named = zip(case.operands, trial.arrays, strict=True)
+    named = zip(case.operands, case.as_called(trial.arrays)[0], strict=True)
     inputs = [_shown(operand.name, array) for operand, array in named]
     outputs, window = [], None
     for number, (right, got) in enumerate(itertools.zip_longest(trial.expected, trial.got)):
@@ -35,6 +35,8 @@ def finding_of(trial: Trial) -> Finding:
             index = first_index(wrong)
             window = operand_drawing(case, trial.arrays, index)
             window = window or drawing(case, trial.arrays[0], index)
+    call = as_python(case.p, case.shapes[0])
+    call += f", but with {case.breach.text(case.operands)}" if case.breach else ""
     return Finding(
         op=case.op,
         kind=trial.failure.kind,
@@ -44,7 +46,7 @@ def finding_of(trial: Trial) -> Finding:
         traits=sorted(case.traits),
         dtype=case.dtype,
         message=trial.failure.message,
-        call=textwrap.shorten(as_python(case.p, case.shapes[0]), _LONGEST_CALL),
+        call=textwrap.shorten(call, _LONGEST_CALL),
         arrays=inputs[:_MOST_ARRAYS] + outputs[: 2 * _MOST_ARRAYS],
         drawing=window,
         backtrace=list(trial.failure.backtrace),

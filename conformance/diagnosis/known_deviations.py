@@ -17,7 +17,7 @@ from ...reference.profiles import EARLIER, PROFILES
 from ...reports.record import NATURES, Deviation, Kind
 from ..ops.case import Case
 from ..ops.case_id import as_json
-from ..ops.table import OPS
+from ..ops.registry import op_named
 
 SHIPPED = Path(runtimes.__file__).with_name("known")
 
@@ -131,7 +131,7 @@ def _entry(table: dict[str, Any]) -> Entry:
     for key in ("op", "reason", "witness"):
         if not table.get(key, "").strip():
             raise ValueError(f"{key} is missing")
-    op, witness = OPS[one_of("op", entry.op, OPS)], entry.witness
+    op, witness = op_named(entry.op), entry.witness
     for what, names, valid in (
         ("kind", entry.kinds, get_args(Kind)),
         ("class", [entry.nature] if entry.nature else [], NATURES),

@@ -79,7 +79,7 @@ def _place(cause: Cause) -> tuple[str, ...]:
 
 def _evidence(one: Cause, other: Cause, resemblance: Resemblance) -> float | None:
     """None where the two have nothing to compare."""
-    for certain in (_by_place, _by_state, _by_traits):
+    for certain in (_by_missing_check, _by_place, _by_state, _by_traits):
         if (evidence := certain(one, other)) is not None:
             return evidence
     key = one.finding.explanation_key
@@ -88,6 +88,13 @@ def _evidence(one: Cause, other: Cause, resemblance: Resemblance) -> float | Non
     if not _are_related(one, other):
         return None
     return resemblance.log_odds(one, other) + _by_explanation(one, other) + _by_values(one, other)
+
+
+def _by_missing_check(one: Cause, other: Cause) -> float | None:
+    checks = {cause.case.invalid and cause.case.invalid.partition("_")[0] for cause in (one, other)}
+    if checks == {None}:
+        return None
+    return _DIFFERENT if len(checks) > 1 else _SAME if _are_related(one, other) else None
 
 
 def _by_place(one: Cause, other: Cause) -> float | None:
@@ -148,7 +155,8 @@ def _is_one_call(one: Cause, other: Cause) -> bool:
 
 
 def _are_related(one: Cause, other: Cause) -> bool:
-    return one.case.family.params is other.case.family.params
+    ours, theirs = one.case.family.params, other.case.family.params
+    return issubclass(ours, theirs) or issubclass(theirs, ours)
 
 
 def _is_explained(cause: Cause) -> bool:

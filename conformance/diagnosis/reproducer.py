@@ -9,6 +9,7 @@ from ...reports.record import Finding
 from ..execution.judge import number_text
 from ..ops.case import Case
 from ..ops.case_id import as_python, write_number
+from ..ops.registry import BUILT_IN
 from ..planning.settings import Settings
 
 _MOST_LITERALS = 4_096
@@ -89,6 +90,9 @@ def _used(names: Sequence[str], code: str) -> list[str]:
 
 
 def _case(case: Case, literal: bool) -> str:
+    if case.op not in BUILT_IN:
+        return repr(case.id)  # which is read once the backend has brought its op
+    literal = literal and not case.invalid
     arrays = case.arrays() if literal else []
     call = as_python(case.p, case.shapes[0])
     if not literal or sum(array.size + 1 for array in arrays) + len(call) > _MOST_LITERALS:

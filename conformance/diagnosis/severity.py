@@ -46,7 +46,7 @@ def layers_that_may_meet(cause: Cause, declared: Declaration) -> list[tuple[str,
 
 def _layers(like: Case) -> Iterator[tuple[str, Case]]:
     knobs = {**like.knobs(), "view": None}
-    for network, layer in like.family.layers():
+    for network, layer in () if like.invalid else like.family.layers():
         for placed in as_layer(layer, knobs):
             has_its_rank = not like.layout or len(placed["layout"]) - 2 == len(layer["size"])
             case = has_its_rank and build(like.op, placed)

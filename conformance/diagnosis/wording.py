@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ...reference.arrays import LAYOUTS
 from ...reports.record import Finding, Witness
+from ..ops.invalid_calls import BREACHES
 from ..ops.table import OPS
 from ..ops.traits import EXTREME
 from .cause import Cause, candidates
@@ -55,6 +56,10 @@ def finding_for(causes: Sequence[Cause], by_op: Mapping[str, OpResults]) -> Find
     """`causes` are `in_order`."""
     first, finding = causes[0], replace(causes[0].finding)
     own = [cause for cause in causes if cause.case.op == first.case.op]
+    if any(
+        one.kind == "value" and finding.explanation_key not in one.explanations for one in causes
+    ):
+        first = replace(first, only_in_part=True)  # so no profile would mend all of it
     trigger = Trigger()
     if finding.kind != "state":
         trigger, finding.conditions = _when(own, by_op[finding.op])
@@ -140,6 +145,8 @@ def _title(cause: Cause, trigger: Trigger) -> str:
         return explanation_title(case.op, key, case.p.profile, cause.only_in_part)
     if finding.kind == "state":
         return "what a call gives depends on earlier calls, or on chance"
+    if finding.kind == "accepted" and case.invalid:
+        return f"answers a call with {BREACHES[case.invalid][0]}"
     symptom = _SYMPTOMS.get(finding.kind) or _gist(finding)
     whole = f"{symptom} with {trigger}"
     return whole if str(trigger) and len(whole) <= _LONGEST_TITLE else symptom

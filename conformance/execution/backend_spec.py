@@ -2,11 +2,14 @@
 
 import base64
 import sys
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...backends import Backend
-from ...backends.discovery import LoadError, describe_error, split_spec
+from ...backends.discovery import BUILT_IN, LoadError, describe_error, find, split_spec
+from ..ops.registry import unknown_ops_from
+from ..ops.table import OPS
 
 BackendLike = str | Path | type[Backend] | Backend
 
@@ -33,11 +36,20 @@ class BackendSpec:
         built_in = self.given.__module__.startswith("poolcert.")
         return f"{self.given.__module__ if built_in else file}:{self.given.__name__}"
 
+    def with_its_ops(self) -> AbstractContextManager[None]:
+        """An adapter may crash as it loads, so it is imported here only if an op is unknown."""
+        return unknown_ops_from(lambda: self.given in BUILT_IN or find(self.given))
+
     def for_workers(self) -> str | bytes:
         if isinstance(self.given, str):
             return self.given
         import cloudpickle
 
+        for op in OPS.values():
+            if hasattr(self.given, op.name) and op.family.params.__module__ == "__main__":
+                raise LoadError(
+                    f"a worker cannot import the op {op.name}: define it in a module, or use jobs=0"
+                )
         module = sys.modules.get(self.given.__module__)
         if module and module.__name__ != "__main__" and not _is_importable(module.__name__):
             cloudpickle.register_pickle_by_value(module)

@@ -66,24 +66,28 @@ def judge(backend: Backend, case: Case, arena: Arena, during: During = None) -> 
 def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> Trial:
     """Call the backend, inside `during`, and compare its answer with the expected one, if any."""
     case = trial.case
-    inputs = arena.lay_out(case, trial.arrays)
+    arrays, p = case.as_called(trial.arrays)
+    inputs = arena.lay_out(case, arrays)
     try:
         with during or nullcontext(), _allocating_from(arena):
-            result = OPS[case.op].call(getattr(backend, case.op), inputs, case.p)
+            result = OPS[case.op].call(getattr(backend, case.op), inputs, p)
     except Unsupported as refusal:
-        trial.refusal = shortened(str(refusal)) or "no reason given"
+        trial.refusal = None if case.invalid else shortened(str(refusal)) or "no reason given"
     except Unavailable:
         raise
     except (Exception, SystemExit) as error:
         if case.is_degenerate and isinstance(error, Exception):
             what = "rank 0" if case.layout is None else "an empty batch or no channels"
             trial.refusal = f"raised {type(error).__name__} on {what}, which is allowed"
-        else:
+        elif not (case.invalid and isinstance(error, Exception)):
             trial.failure = Failure("error", f"raised {shortened(describe_error(error))}")
     else:
         several = isinstance(result, tuple | list) and OPS[case.op].returns_several
         outputs = list(result) if several else [result]
-        if odd := [one for one in outputs if not isinstance(one, np.ndarray | np.generic)]:
+        if breach := case.breach:
+            text = f"answered a call with {breach.text(case.operands)}, where it must raise"
+            trial.failure = Failure("accepted", shortened(text))
+        elif odd := [one for one in outputs if not isinstance(one, np.ndarray | np.generic)]:
             trial.failure = Failure("dtype", f"returned {type(odd[0]).__name__}, not a numpy array")
         else:
             trial.got = [np.asarray(one) for one in outputs]

@@ -36,7 +36,7 @@ class Job:
     instrument: "Sources | None" = None
     profile: Profile | None = None  # in place of those that the backend declares
     # Two checks that double the work, for a backend that has given cause.
-    canary: Case | None = None  # runs after each case, to show one that spoils the process
+    canary: str | None = None  # the id of a case to run after each, to show one that spoils all
     checks_shaders: bool = False  # each shader first runs as a copy that checks its indices
 
 
@@ -59,7 +59,7 @@ class Outcome(NamedTuple):
 
 class Session:
     def __init__(self, job: Job, board: Board, guard_pages: bool) -> None:
-        self.settings, self._board, self._canary = job.settings, board, job.canary
+        self.settings, self._board = job.settings, board
         if job.instrument:
             from ..probes import Meter
 
@@ -67,6 +67,7 @@ class Session:
         with board.doing("the import"):
             self._class = _backend_class(job.backend)
             scope = Scope.of(self._class, job.settings.filters)
+        self._canary = Case.from_id(job.canary) if job.canary else None
 
         def supports(case: Case) -> bool:
             with board.doing("supports()"):

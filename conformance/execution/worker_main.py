@@ -3,6 +3,7 @@
 import faulthandler
 import gc
 import os
+import pickle
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -51,9 +52,11 @@ def serve(pipe: int, shared: int) -> None:
     sanitizers.set_up(start_again, everywhere=job.settings.sanitize and not job.instrument)
     try:
         while True:
-            task, arguments = connection.recv()
+            request = connection.recv_bytes()
             try:
                 session = session or Session(job, board, guard_pages=True)
+                # Only now, since a case may be of an op that the adapter defines.
+                task, arguments = pickle.loads(request)
                 connection.send((task(session, *arguments), None))
             except Exception as error:
                 connection.send((None, _to_send(error)))

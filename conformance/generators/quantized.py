@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...reference import QuantizedPool
-from ...reference.arrays import QUANTIZED, Array, integer_range
+from ...reference.arrays import QUANTIZED, Array, integer_range, spatial_size
 from ...reference.quantized import exact_means
 from ...reference.sums import divisors
 from ...reference.windows import NO_CELL, pool_windows
@@ -36,6 +36,7 @@ class Quantized(Sliding):
         "rescaled": "an output whose scale is not the input's",
         "clamped": "a clamp",
         "over_256_taps": "a window of more than 256 taps",
+        "single_cell": "a plane of one cell",
         "positive_half": "a mean that is an exact half, above 0",
         "negative_half": "a mean that is an exact half, below 0",
     }
@@ -91,6 +92,7 @@ class Quantized(Sliding):
             "rescaled": p.rescale != 1,
             "clamped": p.clamp,
             "over_256_taps": math.prod(p.kernel) > 256,
+            "single_cell": max(spatial_size(shapes[0], p.layout)) == 1,
         }
 
     def array_traits(self, arrays: list[Array], p: Any) -> Mapping[str, object]:

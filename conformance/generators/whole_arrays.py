@@ -107,6 +107,14 @@ class Padding(_EveryAxis[Pad]):
             "corners": sum(pad > 0 for pad in most) > 1,
         }
 
+    def is_degenerate(self, shapes: Shapes, output: Shape) -> bool:
+        """Few systems define a mirror or an edge for an empty input."""
+        return not shapes[0] or 0 in shapes[0]
+
+    def degenerate(self) -> Iterator[Variation]:
+        yield from super().degenerate()
+        yield from (partial(self._with_shape, shape) for shape in ((0, 3), (2, 0)))
+
     def terms(self, p: Pad, shapes: Shapes) -> int:
         """A corner is copied most often."""
         if p.mode == "constant":

@@ -24,10 +24,15 @@ class Call(NamedTuple):
     p: Any
     shapes: tuple[Shape, ...]
 
+    def as_case(self) -> Case:
+        """In the first dtype that it takes."""
+        dtypes = OPS[self.op].arithmetic(self.p).dtypes or ("float32",)
+        return Case(self.op, self.p, self.shapes, dtypes[0]).validated()
+
     def checked(self) -> "Call":
         """Resolved, and within the size limits. No array is made."""
         p = OPS[self.op].family.resolved(self.p, self.shapes)
-        case = Case(self.op, p, self.shapes, "float32").validated()
+        case = self._replace(p=p).as_case()
         if case.layout and 0 in self.shapes[0]:
             raise Unusable("its input is empty")
         return self._replace(p=p)

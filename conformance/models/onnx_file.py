@@ -11,7 +11,8 @@ from google.protobuf.message import DecodeError
 
 from ...reference import Pool
 from .layer import Layer, Model
-from .onnx_nodes import Node, calls_of, is_of_interest
+from .onnx_node import Node
+from .onnx_nodes import calls_of, is_of_interest
 from .onnx_sizes import fill_sizes, open_sizes
 from .onnx_tensors import ONNX_ERRORS, Tensors, text_of
 

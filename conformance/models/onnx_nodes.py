@@ -3,54 +3,37 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-import onnx
 
-from ...reference import Adaptive, Broadcast, Concat, Gather, Mask, Pool, Reshape, Slice, Trim
+from ...backends.runtimes.onnx_nodes import ELEMENTWISE
+from ...reference import (
+    Adaptive,
+    Broadcast,
+    Concat,
+    Elementwise,
+    Gather,
+    GatherElements,
+    Mask,
+    Pad,
+    Permute,
+    Pool,
+    Reshape,
+    Slice,
+    Tile,
+    Trim,
+)
 from ...reference.arrays import Shape
-from ...reference.errors import integer, integers, one_of
+from ...reference.errors import integer, one_of
 from ...reference.pool_params import Unpool
 from .layer import Call, Unusable
-from .onnx_tensors import Tensors, domain_of, text_of
+from .onnx_node import Node
+from .onnx_quantized import plain_kind, quantized_calls
+from .onnx_tensors import domain_of, text_of
 
-_LAYOUTS = {3: "BCW", 4: "BCHW", 5: "BCDHW"}
 _AUTO_PADS = {"NOTSET": None, "VALID": None, "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
-_REQUIRED: Any = object()
-
-
-@dataclass(frozen=True)
-class Node:
-    proto: onnx.NodeProto
-    tensors: Tensors
-
-    @property
-    def shape(self) -> Shape:
-        """That of the first input."""
-        return self.tensors.shape(next(iter(self.proto.input), ""))
-
-    @property
-    def layout(self) -> str:
-        if len(self.shape) not in _LAYOUTS:
-            raise Unusable(f"its input has {len(self.shape)} axes, and pooling takes 3 to 5")
-        return _LAYOUTS[len(self.shape)]
-
-    def setting(self, name: str, default: Any = _REQUIRED, position: int | None = None) -> Any:
-        """An attribute, or the constant input at `position` that later opsets have in its place."""
-        for attribute in self.proto.attribute:
-            if attribute.name == name:
-                return onnx.helper.get_attribute_value(attribute)
-        if position is not None and any(self.proto.input[position : position + 1]):
-            return self.tensors.values(self.proto.input[position], name).tolist()
-        if default is _REQUIRED:
-            raise Unusable(f"it has no {name!r}")
-        return default
-
-    def sizes(self, name: str, default: Any = _REQUIRED, position: int | None = None) -> Shape:
-        return integers(name, self.setting(name, default, position))
 
 
 def is_of_interest(node: Node) -> bool:
@@ -61,13 +44,15 @@ def is_of_interest(node: Node) -> bool:
 
 
 def calls_of(node: Node) -> Iterator[Call]:
-    kind = text_of(node.proto.op_type)
-    if domain := domain_of(node.proto):
+    kind = plain_kind(node) or text_of(node.proto.op_type)
+    if (domain := domain_of(node.proto)) and not plain_kind(node):
         raise Unusable(f"it is from the domain {domain!r}")
     if kind not in _TRANSLATIONS:
         raise Unusable(f"poolcert has no op like {kind}")
     try:
-        yield from _TRANSLATIONS[kind](node)
+        calls = list(_TRANSLATIONS[kind](node))
+        yield from () if domain else calls
+        yield from quantized_calls(node, calls)
     except (ValueError, TypeError) as error:
         raise Unusable(f"it is not a valid {kind}: {error}") from None
 
@@ -215,6 +200,40 @@ def _expand(node: Node) -> Iterator[Call]:
     yield Call("broadcast_to", Broadcast(shape), (node.shape,))
 
 
+def _elementwise(op: str, node: Node) -> Iterator[Call]:
+    """Max and Min take any number of inputs, one after another."""
+    shapes = tuple(map(node.tensors.shape, node.proto.input))
+    count = 3 if op == "broadcast_where" else 2
+    if len(shapes) < count:
+        raise Unusable(f"it has fewer than {count} inputs")
+    while len(shapes) >= count:
+        yield Call(op, Elementwise(), shapes[:count])
+        shapes = (Elementwise().output_shape(shapes[:count]), *shapes[count:])
+
+
+def _pad(node: Node) -> Iterator[Call]:
+    pads, rank = node.sizes("pads", position=1), len(node.shape)
+    axes = [Slice(axis=axis).axis_in(node.shape) for axis in node.sizes("axes", range(rank), 3)]
+    pairs = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
+    mode, value = text_of(node.setting("mode", "constant")), node.setting("value", 0, 2)
+    p = Pad([pairs.get(axis, (0, 0)) for axis in range(rank)], mode, np.asarray(value).item())
+    yield Call("pad_axes", p, (node.shape,))
+
+
+def _transpose(node: Node) -> Iterator[Call]:
+    order = node.sizes("perm", range(len(node.shape))[::-1])
+    yield Call("permute_axes", Permute(order), (node.shape,))
+
+
+def _tile(node: Node) -> Iterator[Call]:
+    yield Call("tile_axes", Tile(node.sizes("repeats", position=1)), (node.shape,))
+
+
+def _gather_elements(node: Node) -> Iterator[Call]:
+    shapes = tuple(map(node.tensors.shape, node.proto.input))
+    yield Call("gather_elements", GatherElements(node.setting("axis", 0)), shapes)
+
+
 _REDUCTIONS = {"ReduceMean": "avg_pool", "ReduceMax": "max_pool"}
 _GLOBALS = {"GlobalAveragePool": "avg_pool", "GlobalMaxPool": "max_pool", "GlobalLpPool": "lp_pool"}
 _TRANSLATIONS: dict[str, Callable[[Node], Iterator[Call]]] = {
@@ -231,6 +250,11 @@ _TRANSLATIONS: dict[str, Callable[[Node], Iterator[Call]]] = {
     "Reshape": _reshape,
     **dict.fromkeys(("Flatten", "Squeeze", "Unsqueeze"), _regroup),
     "Expand": _expand,
+    **{kind: partial(_elementwise, op) for op, kind in ELEMENTWISE.items()},
+    "Pad": _pad,
+    "Transpose": _transpose,
+    "Tile": _tile,
+    "GatherElements": _gather_elements,
 }
-_WITHOUT_AN_OP = {"GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND", "Tile"}
-_WITHOUT_AN_OP |= {"Transpose", "Pad", "DepthToSpace", "SpaceToDepth", "RoiAlign"}
+_WITHOUT_AN_OP = {"GatherND", "Scatter", "ScatterElements", "ScatterND"}
+_WITHOUT_AN_OP |= {"DepthToSpace", "SpaceToDepth", "RoiAlign"}

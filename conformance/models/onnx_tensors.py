@@ -13,6 +13,7 @@ import onnx
 from onnx import helper, numpy_helper, shape_inference
 from onnx.reference import ReferenceEvaluator
 
+from ...backends.runtimes.onnx_nodes import MICROSOFT
 from ...reference.arrays import Array, Shape
 from .layer import Unusable
 from .onnx_sizes import is_fixed
@@ -48,6 +49,9 @@ class Tensors:
     def __init__(self, model: onnx.ModelProto) -> None:
         graph = model.graph
         self._opsets = {"": 1} | {domain_of(one): one.version for one in model.opset_import}
+        self.makers = {name: node for node in graph.node for name in node.output}
+        quantizers = (node for node in graph.node if node.op_type == "QuantizeLinear")
+        self.quantizers = {name: node for node in quantizers for name in node.input[:1]}
         self._constants: dict[str, onnx.TensorProto] = {}
         self._withheld: dict[str, str] = {}  # why a constant's values are not read
         self._causes: dict[str, str] = {}  # why a tensor has no shape
@@ -72,10 +76,12 @@ class Tensors:
     def has_shape(self, name: str) -> bool:
         return _fixed_shape(self._types.get(name)) is not None
 
+    def element_type(self, name: str) -> int:
+        return self._types.get(name, onnx.TypeProto()).tensor_type.elem_type
+
     def set_shape(self, name: str, shape: Shape) -> None:
         if name in self._types:
-            element = self._types[name].tensor_type.elem_type
-            self._types[name] = helper.make_tensor_type_proto(element, shape)
+            self._types[name] = helper.make_tensor_type_proto(self.element_type(name), shape)
 
     def values(self, name: str, role: str) -> Array:
         if name not in self._constants:
@@ -120,6 +126,8 @@ class Tensors:
 
     def _inferred(self, node: onnx.NodeProto) -> dict[str, onnx.TypeProto]:
         domain = node.domain = domain_of(node)
+        if domain == MICROSOFT and text_of(node.op_type).startswith("QLinear"):
+            return self._inferred_as_floats(node)
         opsets = [helper.make_opsetid(*entry) for entry in self._opsets.items()]
         data = {name: self._constants[name] for name in node.input if name in self._constants}
         # A subgraph may use any tensor that is made before it.
@@ -130,6 +138,26 @@ class Tensors:
             return shape_inference.infer_node_outputs(schema, node, types, data, None, opsets)
         except (KeyError, IndexError, *ONNX_ERRORS):
             return {}
+
+    def _inferred_as_floats(self, node: onnx.NodeProto) -> dict[str, onnx.TypeProto]:
+        """ONNX has no schema for these. Each input is followed by its scale and zero point."""
+        kind = node.op_type.removeprefix("QLinear")
+        inputs = node.input[2::3] if kind == "Concat" else node.input[:-2:3]
+        if not all(map(self.has_shape, inputs)) or not inputs:
+            return {}
+        settings = {one.name: one for one in node.attribute}
+        if settings.pop("channels_last", onnx.AttributeProto()).i:
+            return {}
+        plain = helper.make_node(kind, [f"{name} as floats" for name in inputs], node.output)
+        plain.attribute.extend(one for name, one in settings.items() if name != "opset")
+        for name, own in zip(inputs, plain.input, strict=True):
+            self._types[own] = helper.make_tensor_type_proto(
+                onnx.TensorProto.FLOAT, self.shape(name)
+            )
+        inferred = self._inferred(plain)
+        for one in inferred.values():
+            one.tensor_type.elem_type = self.element_type(inputs[0])
+        return inferred
 
     def _evaluated(self, node: onnx.NodeProto) -> list[Array]:
         names = [name for name in node.input if name]

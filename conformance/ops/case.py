@@ -26,7 +26,9 @@ from .case_id import (
     write_shapes,
     write_values,
 )
+from .invalid_calls import BREACHES, TRAIT, Breach
 from .patterns import PATTERNS, Limits, fill
+from .registry import op_named
 from .table import OPS
 from .traits import VIEWS, value_traits
 
@@ -61,6 +63,7 @@ class Case:
     seed: int = 0
     view: View | None = None
     values: tuple[tuple[float, ...], ...] | None = None  # each array, flat, in place of a pattern
+    invalid: str | None = None  # a key of BREACHES: what is done to the call before it is made
 
     @classmethod
     def from_id(cls, case_id: str) -> "Case":
@@ -76,22 +79,23 @@ class Case:
         if case_id.count("/") < 3:
             raise ValueError("it must start with op/dtype/shape/pattern.seed")
         op, dtype, shapes_text, fill_text, *rest = case_id.split("/")
-        family = OPS[one_of("op", op, OPS)].family
+        family = op_named(op).family
         shapes = read_shapes(shapes_text)
         pattern, _, seed = fill_text.partition(".")
         fields = read_pairs(rest, "=")
         kind, _, operand = fields.pop("view", "").partition(".")
         values = read_values(fields.pop("values")) if "values" in fields else None
+        breach = fields.pop("invalid", None)
         p = family.resolved(read_params(family.params, fields), shapes)
         view = View(kind, int(operand)) if kind else None
-        return cls(op, p, shapes, dtype, pattern, int(seed), view, values)
+        return cls(op, p, shapes, dtype, pattern, int(seed), view, values, breach)
 
     @classmethod
     def of(
         cls, op: str, *arrays: Array, p: Any, seed: int = 0, view: tuple[str, int] | None = None
     ) -> "Case":
         """The case with these arrays, in the order in which the method takes them."""
-        family = OPS[one_of("op", op, OPS)].family
+        family = op_named(op).family
         shapes = family.forward_shapes([array.shape for array in arrays], OPS[op].backward)
         dtype = arrays[family.subject].dtype.name
         case = cls(op, family.resolved(p, shapes), shapes, dtype, seed=seed)
@@ -100,7 +104,8 @@ class Case:
     @classmethod
     def from_knobs(cls, op: str, knobs: Knobs) -> "Case":
         p, shapes = OPS[op].family.build(knobs)
-        return cls(op, p, shapes, knobs["dtype"], knobs["pattern"], knobs["seed"], knobs["view"])
+        filling = knobs["dtype"], knobs["pattern"], knobs["seed"], knobs["view"]
+        return cls(op, p, shapes, *filling, invalid=knobs.get("invalid"))
 
     def validated(self) -> "Case":
         """Raises InvalidParameter unless this is a case of its op, within the size limits."""
@@ -119,6 +124,12 @@ class Case:
             raise invalid("values", self.values, f"the arrays need {sizes} values")
         for flat, operand in zip(self.values or (), self.operands, strict=False):
             check_values(flat, as_dtype(operand.dtype))
+        if (
+            self.invalid is not None
+            and one_of("invalid", self.invalid, BREACHES)
+            and not self.breach
+        ):
+            raise invalid("invalid", self.invalid, "does not apply to this call")
         return self
 
     @cached_property
@@ -127,6 +138,8 @@ class Case:
         parts += [f"{self.pattern}.{self.seed}", *write_params(self.p, self.shapes[0])]
         if self.view:
             parts.append(f"view={self.view.kind}.{self.view.operand}")
+        if self.invalid:
+            parts.append(f"invalid={self.invalid}")
         if self.values is not None:
             parts.append(f"values={write_values(self.values)}")
         return "/".join(parts)
@@ -187,10 +200,25 @@ class Case:
         operands = self.family.operands(self.p, self.shapes, self.dtype, backward)
         return [*operands, Operand("dy", self.output_shape, self.dtype)] if backward else operands
 
+    @property
+    def breach(self) -> Breach | None:
+        if (
+            not self.invalid
+            or self.is_degenerate
+            or not all(map(all, (*self.shapes, self.output_shape)))
+        ):
+            return None
+        return BREACHES[self.invalid][1](self.p, self.operands)
+
+    def as_called(self, arrays: list[Array]) -> tuple[list[Array], Any]:
+        """The arrays and parameters that a backend gets."""
+        return breach.applied(arrays, self.p) if (breach := self.breach) else (arrays, self.p)
+
     def knobs(self) -> Knobs:
         pattern = "ramp" if self.values is not None else self.pattern
         shared = {"dtype": self.dtype, "profile": self.p.profile, "view": self.view}
         own = self.family.knobs(self.p, self.shapes)
+        shared |= {"invalid": self.invalid} if self.invalid else {}
         return {**own, **shared, "pattern": pattern, "seed": self.seed}
 
     def arrays(self) -> list[Array]:
@@ -209,7 +237,7 @@ class Case:
         return replace(self, pattern=LITERAL, values=values)
 
     def expected(self, arrays: Sequence[Array]) -> tuple[Expected, ...]:
-        return OPS[self.op].expected(arrays, self.p)
+        return () if self.invalid else OPS[self.op].expected(arrays, self.p)
 
     @property
     def traits(self) -> frozenset[str]:
@@ -238,6 +266,8 @@ class Case:
             traits += [self.layout, f"{len(self.layout) - 2}d"]
         if self.view:
             traits.append(self.view.kind)
+        if self.invalid:
+            traits += [TRAIT, self.invalid]
         return frozenset(traits)
 
     def _filled(self, operands: list[Operand]) -> list[Array]:

@@ -30,7 +30,7 @@ from ..generators.selections import Gathering, Masking, Reindexing, Scattering
 from ..generators.slices import Joining, Slicing, Trimming
 from ..generators.sliding import Sliding, SlidingMax, SlidingNorm, SlidingSum
 from ..generators.whole_arrays import Padding, Permuting, Tiling
-from . import array_mistakes, quantized_mistakes
+from . import array_mistakes, invalid_calls, quantized_mistakes
 from . import common_mistakes as mistakes
 from .common_mistakes import AXIS, DIVISOR, GEOMETRY, Mistake
 from .traits import RANKS, VALUE_TRAITS, VIEWS
@@ -66,11 +66,13 @@ class Op:
     backward: bool = False
     returns_several: bool = False
     gradient: str | None = None  # the name of its backward op
+    edition: int = 1  # as in Backend.edition
 
     @property
     def traits(self) -> tuple[str, ...]:
         """Those that its cases may have, but for the profiles' names."""
-        return (*self.family.traits, *VALUE_TRAITS, *VIEWS, *RANKS, *LAYOUTS, *ALL_DTYPES)
+        shared = (*VALUE_TRAITS, *VIEWS, *RANKS, *LAYOUTS, *ALL_DTYPES, *invalid_calls.TRAITS)
+        return (*self.family.traits, *shared)
 
     def call(self, function: Callable[..., Any], arrays: Sequence[Array], p: Params) -> Any:
         return function(*self.family.arguments(arrays, self.backward), p)
@@ -226,5 +228,13 @@ def _holding(does: Arithmetic, p: Any) -> Arithmetic:
     return replace(does, dtypes=p.dtypes)
 
 
-_GROUPS = (_sliding_ops, _other_pooling_ops, _moving_ops, _whole_array_ops, _broadcast_ops)
-OPS = {op.name: op for group in (*_GROUPS, _summing_and_quantized_ops) for op in group()}
+_EDITIONS = {
+    1: (_sliding_ops, _other_pooling_ops, _moving_ops),
+    2: (_whole_array_ops, _broadcast_ops, _summing_and_quantized_ops),
+}
+OPS = {
+    op.name: replace(op, edition=edition)
+    for edition, groups in _EDITIONS.items()
+    for group in groups
+    for op in group()
+}

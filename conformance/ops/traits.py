@@ -31,6 +31,7 @@ RANKS = {f"{rank}d": f"{rank} spatial axes" for rank in (1, 2, 3)}
 # For a finding's severity: what few callers meet, and what almost none does.
 UNUSUAL = {*VIEWS, "cropped", "wide_pads", "short_input", "late_window", "upsampling"}
 UNUSUAL |= {"fractional_norm", "high_rank", "many_inputs", "skipped_index", "all_false"}
+UNUSUAL |= {"invalid_call"}
 EXTREME = {"nan", "inf", "neg_inf", "subnormal", "empty_window", "lowest_window"}
 EXTREME |= {"empty_batch", "no_channels", "empty_input", "empty_output", "rank_0"}
 EXTREME_MAGNITUDES = {"large_values", "tiny_values", "tiny_powers"}

@@ -72,6 +72,7 @@ class CaseStream:
         counts = {
             kind: -(-len(planned(self.op, self.level, kind)) // size)
             for kind, (_, size) in SOURCES.items()
+            if kind != "invalid" or self.scope.declared.validates
         }
         return Survey(
             anchors, opening, left_out(self.scope, self.op, [*opening, *pool], dice), counts
@@ -87,8 +88,8 @@ class CaseStream:
                 cases.append(case)
                 twin = one.twin and self.scope.admit(self.op, case.knobs() | one.twin)
                 cases += [twin] if twin else []
-                if case.is_degenerate:
-                    # With its seed, as any twin has.
+                if case.is_degenerate or case.invalid:
+                    # To show what it has left behind. With its seed, as any twin has.
                     cases.append(replace(sampler.next(), seed=case.seed, pattern="uniform"))
         return cases
 

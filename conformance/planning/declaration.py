@@ -1,6 +1,7 @@
 """What a backend's class declares, narrowed by the user's filters."""
 
 import inspect
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reference.errors import integer, nearest, one_of
 from ...reference.profiles import PROFILES, as_profile
 from ..ops.case import Case
+from ..ops.registry import op_named
 from ..ops.table import OPS
 from ..ops.traits import VIEWS
 
@@ -33,7 +35,9 @@ class Filters:
     profile: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for key, valid in (("op", OPS), ("dtype", ALL_DTYPES), ("layout", LAYOUTS)):
+        for name in self.op:
+            op_named(name)
+        for key, valid in (("dtype", ALL_DTYPES), ("layout", LAYOUTS)):
             for name in getattr(self, key):
                 one_of(key, name, valid)
 
@@ -55,6 +59,7 @@ class Declaration:
     layouts: tuple[str, ...]
     profiles: tuple[Profile, ...]
     strided: bool = False
+    validates: bool = False
     max_cases: int | None = None
     exclusive: bool = False
     hints: tuple[int, ...] = ()  # the numbers that `supports` mentions
@@ -82,6 +87,7 @@ class Declaration:
             and case.layout in (None, *self.layouts)
             and case.p.profile in self.profiles
             and (self.strided or case.view is None)
+            and (self.validates or case.invalid is None)
         )
 
 
@@ -103,6 +109,7 @@ def declaration_of(backend: type[Backend]) -> Declaration:
         layouts = [one_of("layouts", one, LAYOUTS) for one in as_tuple(backend.layouts)]
         profiles = _uniquely_named(map(as_profile, as_tuple(backend.profiles)))
         limit = None if backend.max_cases is None else integer("max_cases", backend.max_cases, 1)
+        integer("edition", backend.edition, 1)
     except (InvalidParameter, TypeError) as error:
         raise LoadError(f"{backend.name}: {error}") from None
     ops = _methods(backend)
@@ -118,6 +125,7 @@ def declaration_of(backend: type[Backend]) -> Declaration:
         layouts=tuple(layout for layout in LAYOUTS if layout in layouts),
         profiles=profiles,
         strided=bool(backend.strided),
+        validates=bool(backend.validates) and _has_asked_for(backend, "validates", 2),
         max_cases=limit,
         exclusive=bool(backend.exclusive),
         is_choosy=any("supports" in vars(base) for base in backend.__mro__ if base is not Backend),
@@ -144,12 +152,16 @@ def _methods(backend: type[Backend]) -> tuple[str, ...]:
     """The ops that the class defines. A method that misspells one would go untested."""
     members = {name: getattr(backend, name, None) for name in dir(backend)}
     methods = {name: member for name, member in members.items() if callable(member)}
-    ops = tuple(op for op in OPS if op in methods)
+    ops = tuple(op for op in OPS if op in methods and _has_asked_for(backend, op, OPS[op].edition))
     called = {
         name for one in methods.values() for name in _names_in(getattr(one, "__code__", None))
     }
-    missing = {op.replace("_", ""): op for op in OPS if op not in ops}
-    for name in sorted(set(methods) - {*ops, *called, *dir(Backend)}):
+    # A helper of an older adapter may be named much like a newer op.
+    newest = max((OPS[op].edition for op in ops), default=math.inf)
+    missing = {
+        op.replace("_", ""): op for op in OPS if op not in methods and OPS[op].edition <= newest
+    }
+    for name in sorted(set(methods) - {*OPS, *called, *dir(Backend)}):
         meant = nearest(_AFFIXES.sub("", name), missing, cutoff=0.9 if ops else 0.5)
         if meant and not name.startswith("_"):
             raise LoadError(
@@ -159,6 +171,17 @@ def _methods(backend: type[Backend]) -> tuple[str, ...]:
     if not ops:
         raise LoadError(f"{backend.name} defines no op, such as avg_pool; see `poolcert list`")
     return ops
+
+
+def _has_asked_for(backend: type[Backend], member: str, edition: int) -> bool:
+    """What one of poolcert's classes gains must not reach the adapters that derive from it."""
+    owner = next((base for base in backend.__mro__ if member in vars(base)), backend)
+    is_inherited = _is_built_in(owner) and not _is_built_in(backend)
+    return not is_inherited or edition <= backend.edition
+
+
+def _is_built_in(backend: type) -> bool:
+    return backend.__module__.startswith("poolcert.backends.")
 
 
 def _names_in(code: Any) -> list[str]:

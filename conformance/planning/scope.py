@@ -60,4 +60,6 @@ def if_valid(case: Case, degenerate: bool = False) -> Case | None:
         # numpy limits the sizes of an empty array too.
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > MAX_ELEMENTS:
             return None
+    if case.invalid and not case.breach:
+        return None
     return case if degenerate or not case.is_degenerate else None

@@ -9,6 +9,7 @@ from ...reference.arrays import FLOATS, LAYOUTS
 from ..generators import planes
 from ..generators.family import Dice, Family, Knobs, Variation, setting
 from ..generators.seed_bits import SeedBits
+from ..ops.invalid_calls import BREACHES
 from ..ops.patterns import CLASS_PAIRS
 from ..ops.table import OPS
 from .levels import Level
@@ -32,6 +33,10 @@ class Planned(NamedTuple):
 
 def _degenerate(family: Family[Any], level: Level) -> list[Planned]:
     return [Planned(one) for one in family.degenerate()] * (1 + min(level.rounds, 4))
+
+
+def _invalid(family: Family[Any], level: Level) -> list[Planned]:
+    return [Planned(setting(invalid=name)) for name in BREACHES] * (3 + min(level.rounds, 20))
 
 
 def _lookalikes(family: Family[Any], level: Level) -> list[Planned]:
@@ -104,6 +109,7 @@ def _layers(family: Family[Any], level: Level) -> list[Planned]:
 # In the order in which they take turns, each with the number of its cases in one turn.
 SOURCES: dict[str, tuple[Callable[[Family[Any], Level], list[Planned]], int]] = {
     "degenerate": (_degenerate, 6),
+    "invalid": (_invalid, 2 * len(BREACHES)),
     "values": (_values, 20),
     "large": (_large, 12),
     "layers": (_layers, 8),

@@ -26,6 +26,7 @@ from ..execution.workers import Worker
 from ..generators.family import Dice
 from ..models import read_model
 from ..ops.case import Case
+from ..ops.registry import op_named
 from ..planning.case_stream import Part, Survey
 from ..planning.levels import LEVELS
 from ..planning.settings import Settings
@@ -74,7 +75,9 @@ class Run:
     ) -> None:
         """Raises ValueError for a file of known deviations, or a model, that cannot be read."""
         self.interrupted, target = False, BackendSpec.of(backend)
-        self._target, self._settings, self._known = target, settings, read_known(settings.known)
+        self._target, self._settings = target, settings
+        with target.with_its_ops():
+            self._known = read_known(settings.known)
         self._model = None if settings.model is None else read_model(settings.model, settings.sizes)
         self._baseline = Baseline(settings.baseline) if settings.baseline else None
         self._on_first_failure: Callable[[Failed], None] | None = on_first_failure
@@ -126,6 +129,9 @@ class Run:
         pool = self._pool
         pool.warm_up()
         self._declared = pool.one(lambda worker: worker.call(Session.declaration))
+        with self._target.with_its_ops():
+            for op in self._declared.ops:
+                op_named(op)
         if self._declared.exclusive:
             pool.keep_one()
             self._processes = min(self._processes, 1)

@@ -1,6 +1,7 @@
 """What the names in a result mean. The record holds this, since a page is made from it alone."""
 
 from ...reference.profiles import PROFILES, Profile
+from ..ops import invalid_calls
 from ..ops.table import OPS
 from ..ops.traits import RANKS, VALUE_TRAITS, VIEWS
 from ..planning.declaration import Declaration
@@ -64,7 +65,7 @@ _CHOICES = {
 def meanings(declared: Declaration) -> dict[str, str]:
     """They depend only on what was declared, so all the shards of a run have the same."""
     words = {name: text for op in declared.ops for name, text in OPS[op].family.traits.items()}
-    words |= VALUE_TRAITS | VIEWS | RANKS
+    words |= VALUE_TRAITS | VIEWS | RANKS | (invalid_calls.TRAITS if declared.validates else {})
     for layout in (*declared.layouts, *declared.absent.get("layouts", ())):
         order = "channels last" if layout.endswith("C") else "channels first"
         words[layout] = f"{order}: the axes are {', '.join(_AXES[axis] for axis in layout)}"

@@ -54,7 +54,7 @@ def _forms(call: Call, declared: Declaration) -> Iterator[Case]:
             p, shapes = replace(p, layout=layout), tuple(_moved(one, own, layout) for one in shapes)
         # A profile can change the size of the output, and so pass the limit.
         with suppress(InvalidParameter):
-            case = Case(call.op, p, shapes, "float32").validated()
+            case = Call(call.op, p, shapes).as_case()
             yield from (replace(case, dtype=dtype) for dtype in declared.dtypes_of(call.op))
 
 

@@ -30,6 +30,7 @@ class SpoilWatch:
     def check(self, worker: Worker, batch: Sequence[Case], outcomes: Sequence[Outcome]) -> None:
         pairs = zip(batch, outcomes, strict=True)
         passed = [case for case, one in pairs if not one.failure and one.refusal is None]
+        passed = [case for case in passed if not case.invalid]
         self._passed = min(passed, key=lambda case: case.work, default=self._passed)
         if not (last := outcomes[-1].failure) or last.kind != "error":
             return
@@ -45,7 +46,7 @@ class SpoilWatch:
             # Twice, since a case that passes may be the one that spoils the process.
             for one in (worker.call(_simplest, canary), canary):
                 if rerunner.afresh(one, [one]) is None:
-                    raise Restart(f"from some call on, every call {last.message}", canary=one)
+                    raise Restart(f"from some call on, every call {last.message}", canary=one.id)
 
 
 def _simplest(session: Session, case: Case) -> Case:

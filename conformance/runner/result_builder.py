@@ -80,7 +80,7 @@ class ResultBuilder:
         result.absent = declared.absent
         result.meanings = meanings(declared)
 
-    def begin(self, results: RunResults, environment: dict[str, str], canary: Case | None) -> None:
+    def begin(self, results: RunResults, environment: dict[str, str], canary: str | None) -> None:
         self._results, self._canary = results, canary
         sanitizers = {"sanitizers": "address, undefined"} if self._settings.sanitize else {}
         self.result.environment = {"poolcert": _version(), **environment, **sanitizers}
@@ -177,7 +177,7 @@ class ResultBuilder:
         finding = finding_for(causes, results.by_op)
         finding.layers = self.layers.names(_cases_of(bug))
         cases = [*first.history, first.case]
-        cases += [self._canary] if self._canary and first.kind == "state" else []
+        cases += [Case.from_id(self._canary)] if self._canary and first.kind == "state" else []
         also = [cause.case for cause in others if cause.finding.kind != "state"]
         return self._with_ways_back(finding, cases, also)
 

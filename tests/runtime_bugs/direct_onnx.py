@@ -28,7 +28,9 @@ def model_of(op_type, feeds, constants, outputs=("y",), **attributes):
         [helper.make_tensor_value_info(name, types[name], None) for name in outputs],
         list(map(onnx.numpy_helper.from_array, constants, names)),
     )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 22)], ir_version=10)
+    opsets = {"": 22} | ({attributes["domain"]: 1} if "domain" in attributes else {})
+    imports = [helper.make_opsetid(*pair) for pair in opsets.items()]
+    return helper.make_model(graph, opset_imports=imports, ir_version=10)
 
 
 def caller(run):

@@ -56,3 +56,19 @@ def test_a_backward_slice_to_the_largest_integer_is_not_clamped(stop):
 
     assert backwards_to(stop - 1) == []
     assert backwards_to(stop) == [2, 1]  # right: []
+
+
+def quantized_average(values, **window):
+    one, zero = np.array(1, np.float32), np.array(0, np.int8)
+    x = plane(values, np.int8)
+    return call("QLinearAveragePool", x, one, zero, one, zero, domain="com.microsoft", **window)
+
+
+def test_the_quantized_average_counts_the_overhang():
+    window = {"kernel_shape": [2], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}
+    assert quantized_average([2, 4, 6], **window) == [3, 3]  # poolcert: [3, 6]
+
+
+def test_same_pads_go_negative_in_the_quantized_average():
+    window = {"kernel_shape": [1], "strides": [3], "auto_pad": "SAME_UPPER"}
+    assert quantized_average([1, 2, 3], **window) == [2]  # poolcert: [1]

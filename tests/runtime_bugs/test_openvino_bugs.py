@@ -86,6 +86,15 @@ def gather_the_last_byte_of_a_page():
     call("Gather", page_between_guards()[-1:], fed=integers(0))
 
 
+def transpose_nothing_at_the_end_of_a_page():
+    end = np.ndarray((1, 0), np.float32, page_between_guards(), mmap.PAGESIZE)
+    call("Transpose", end, perm=[1, 0])
+
+
+def test_the_transpose_of_an_empty_input_has_an_element():
+    assert len(call("Transpose", np.ones((1, 0, 1), np.float16), perm=[1, 0, 2])) == 1  # right: 0
+
+
 def pool_the_first_bytes_of_a_page():
     call("MaxPool", page_between_guards()[None, None, :36], kernel_shape=[1])
 
@@ -97,6 +106,7 @@ def pool_the_first_bytes_of_a_page():
         (compress_with_no_true, signal.SIGFPE),
         (expand_an_empty_input, signal.SIGFPE),
         (gather_the_last_byte_of_a_page, signal.SIGSEGV),
+        (transpose_nothing_at_the_end_of_a_page, signal.SIGSEGV),
         (pool_the_first_bytes_of_a_page, signal.SIGSEGV),
     ],
 )

@@ -68,3 +68,23 @@ def test_the_gradient_of_max_unpool_raises_on_transposed_indices():
     y = functional.max_unpool2d(x, indices, 2)
     with pytest.raises(RuntimeError, match="view size is not compatible"):
         y.sum().backward()
+
+
+def quantized(values, zero_point, dtype):
+    return torch.quantize_per_tensor(torch.tensor(values) - zero_point, 1, zero_point, dtype)
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+@pytest.mark.parametrize("pool", [functional.avg_pool1d, functional.max_pool1d])
+def test_a_quantized_pool_of_one_cell_mixes_up_its_channels(pool):
+    y = pool(quantized([[[20.0], [40.0]]], 0, torch.qint8), 2, 1, 1).dequantize()
+    assert (y[0, 0, 1], y[0, 1, 0]) == (y[0, 1, 1], y[0, 0, 0])  # each is the other channel's
+    assert y[0, 1, 1] == 2 * y[0, 0, 0] > 0
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_qnnpack_always_counts_the_padding(monkeypatch):
+    monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")
+    x = quantized([[[40.0, 40.0, 40.0]]], 10, torch.quint8)
+    y = functional.avg_pool1d(x, 3, 1, 1, count_include_pad=False)
+    assert y.int_repr().flatten().tolist() == [30, 40, 30]  # right: [40, 40, 40]

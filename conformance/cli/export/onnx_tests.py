@@ -17,7 +17,13 @@ from .npy_files import Files
 
 # Those of onnx.backend.test.
 _RTOL, _ATOL = 1e-3, 1e-7
-_MAXIMA = ("max_pool", "max_pool_indices", "adaptive_max_pool")
+_MAXIMA = (
+    "max_pool",
+    "max_pool_indices",
+    "adaptive_max_pool",
+    "broadcast_maximum",
+    "broadcast_minimum",
+)
 
 
 def onnx_test(solved: Solved, folder: str) -> Files:
@@ -29,7 +35,7 @@ def onnx_test(solved: Solved, folder: str) -> Files:
         model, feeds = build_model(case.op, arrays, case.p)
     except Unsupported:
         return {}
-    if _is_left_open(solved):
+    if model.graph.node[0].domain or _is_left_open(solved):
         return {}
     outputs = list(_outputs(solved, model))
     files = {f"{folder}/model.onnx": model.SerializeToString()}

@@ -1,0 +1,94 @@
+"""LiteRT, on models of one operator. `--set kernels=reference` or `xnnpack` picks other kernels."""
+
+from importlib import metadata
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from ...reference.arrays import Array, Shape
+from ...reference.errors import one_of
+from ..base import Backend
+from .litert_ops import OPERATORS, Operator, why_not
+from .methods import as_method
+
+_KERNELS = {
+    "reference": OpResolverType.BUILTIN_REF,
+    "optimized": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    "xnnpack": OpResolverType.BUILTIN,
+}
+_SCHEMA_VERSION = 3
+_LAST_BYTE_CODE = 127  # older readers take an operator's code from one byte
+
+
+class LiteRT(Backend):
+    dtypes = ("float32", "int8", "uint8", "int16", "int32", "int64")
+    layouts = ("BHWC",)
+    profiles = ("litert",)
+    sources = ()  # the kernels are in a binary
+
+    def __init__(self, kernels: str = "optimized") -> None:
+        self._kernels = one_of("kernels", kernels, _KERNELS)
+
+    @classmethod
+    def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
+        return why_not(op, p, dtype) is None
+
+    def environment(self) -> dict[str, str]:
+        return {"ai-edge-litert": metadata.version("ai-edge-litert"), "kernels": self._kernels}
+
+    def _run(self, operator: Operator) -> Array:
+        interpreter = Interpreter(
+            model_content=_model(operator),
+            num_threads=1,
+            experimental_op_resolver_type=_KERNELS[self._kernels],
+        )
+        interpreter.allocate_tensors()
+        for index, array in enumerate(operator.inputs):
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return np.asarray(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
+
+
+def _model(operator: Operator) -> bytes:
+    """The output is declared in the shape that the inputs broadcast to, and is resized."""
+    fed, arrays = len(operator.inputs), [*operator.inputs, *operator.constants]
+    output = np.broadcast_arrays(*operator.inputs)[-1]
+    tensors = [_tensor(one, operator.units) for one in (*arrays, output)]
+    buffers = [schema.BufferT()]
+    for tensor, constant in zip(tensors[fed:], operator.constants, strict=False):
+        tensor.buffer = len(buffers)
+        buffers.append(schema.BufferT(data=np.frombuffer(constant.tobytes(), np.uint8)))
+    node = schema.OperatorT(inputs=list(range(len(arrays))), outputs=[len(arrays)])
+    if operator.options:
+        node.builtinOptionsType = getattr(schema.BuiltinOptions, operator.options)
+        node.builtinOptions = getattr(schema, f"{operator.options}T")(**operator.settings)
+    code = getattr(schema.BuiltinOperator, operator.name)
+    model = schema.ModelT(
+        version=_SCHEMA_VERSION,
+        operatorCodes=[
+            schema.OperatorCodeT(builtinCode=code, deprecatedBuiltinCode=min(code, _LAST_BYTE_CODE))
+        ],
+        subgraphs=[schema.SubGraphT(tensors, list(range(fed)), node.outputs, [node])],
+        buffers=buffers,
+    )
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def _tensor(array: Array, units: tuple[float, int] | None) -> Any:
+    tensor = schema.TensorT(list(array.shape), getattr(schema.TensorType, array.dtype.name.upper()))
+    if units:
+        tensor.quantization = schema.QuantizationParametersT(scale=units[:1], zeroPoint=units[1:])
+    return tensor
+
+
+def _method(op: str) -> Any:
+    return as_method(lambda self, arrays, p: self._run(OPERATORS[op](*arrays, p=p)))
+
+
+for _op in OPERATORS:
+    setattr(LiteRT, _op, _method(_op))
