@@ -151,6 +151,8 @@ def _made(mistake: Mistake, trial: Trial) -> bool:
 def _is_poison(trial: Trial) -> bool:
     if not trial.failure or trial.failure.kind != "value":
         return False
+    if trial.failure.symptom == "off by one":  # a byte of poison is a likely result too
+        return False
     pairs = zip(trial.expected, trial.got, strict=True)
     return all(
         got.shape == right.value.shape and _holds(got[right.wrong(got)], poison_of(trial.case))

@@ -80,7 +80,7 @@ class OpResults:
             self.failures.append(failed)
 
     def keep_pass(self, case: Case, traits: frozenset[str]) -> None:
-        if case.is_degenerate or case.invalid:  # it has no element that could be wrong
+        if not case.has_elements:
             return
         if len(self.passing) < _MOST_PASSING and (case.work < _CHEAP_WORK or not self.passing):
             self.passing.append(case)

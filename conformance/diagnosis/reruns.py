@@ -187,7 +187,8 @@ def _outcomes(
         if not session.scope.allows(case):
             return frozenset(), None
         trial = session.trial(case, index)
-        fails = likeness.holds(trial) or (None if trial.failure or trial.refusal else False)
+        passes = case.has_elements and not (trial.failure or trial.refusal)
+        fails = likeness.holds(trial) or (False if passes else None)
         return case.traits_given(trial.arrays), fails
 
     return list(itertools.starmap(outcome, enumerate(cases)))
@@ -201,7 +202,7 @@ def _runs(session: Session, case: Case) -> bool:
 def _run_watched(session: Session, case: Case) -> None:
     session.backend  # noqa: B018 - loading it may set handlers of its own
     describe_faults(session.arena)
-    session.run(Trial.of(case), 0)
+    _runs(session, case)
 
 
 def _first_failure(session: Session, cases: Sequence[Case]) -> tuple[int, Finding] | None:
@@ -230,7 +231,6 @@ def _is_contradicted(session: Session, explanation: str, passing: Sequence[Case]
 def _survives_unguarded(session: Session, case: Case) -> bool:
     guarded, session.arena = session.arena, Arena(guard_pages=False)
     try:
-        session.run(Trial.of(case), 0)
-        return True
+        return _runs(session, case)
     finally:
         session.arena = guarded

@@ -111,6 +111,8 @@ def compare(expected: Sequence[Expected], got: Sequence[Array]) -> Failure | Non
         if wrong.any():
             index = first_index(wrong)
             symptom = _symptom(float(array[index]), float(right.value[index]))
+            if array.dtype.kind in "iu" and abs(int(array[index]) - int(right.value[index])) == 1:
+                symptom = "off by one"
             return Failure("value", _first_difference(name, right, array, wrong), symptom=symptom)
     return None
 

@@ -27,8 +27,12 @@ def quantized_calls(node: Node, plain: Sequence[Call]) -> Iterator[Call]:
     for call in plain:
         if call.op in _OPS and (units := _units_around(node)):
             (scale, zero_point), (out_scale, out_zero_point) = units
-            own = {"zero_point": zero_point, "out_zero_point": out_zero_point}
-            p = QuantizedPool(**fields_of(call.p), **own, rescale=scale / out_scale)
+            p = QuantizedPool(
+                **fields_of(call.p),
+                zero_point=zero_point,
+                out_zero_point=out_zero_point,
+                rescale=scale / out_scale,
+            )
             yield Call(_OPS[call.op], p, call.shapes)
 
 

@@ -77,7 +77,7 @@ class Tensors:
         return _fixed_shape(self._types.get(name)) is not None
 
     def element_type(self, name: str) -> int:
-        return self._types.get(name, onnx.TypeProto()).tensor_type.elem_type
+        return int(self._types.get(name, onnx.TypeProto()).tensor_type.elem_type)
 
     def set_shape(self, name: str, shape: Shape) -> None:
         if name in self._types:

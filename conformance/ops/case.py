@@ -185,6 +185,11 @@ class Case:
     def is_degenerate(self) -> bool:
         return self.family.is_degenerate(self.shapes, self.output_shape)
 
+    @property
+    def has_elements(self) -> bool:
+        """Whether any could be wrong. If not, a pass says nothing about a fault."""
+        return not (self.is_degenerate or self.invalid) and all(self.output_shape)
+
     @cached_property
     def work(self) -> int:
         shapes, output = self.shapes, self.output_shape

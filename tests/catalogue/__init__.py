@@ -2,15 +2,18 @@
 
 from . import (
     arithmetic,
+    broadcasts,
     correct,
     geometry,
     holes,
     memory,
     moves,
     other_pools,
+    quantized,
     real_systems,
     reported,
     sizes,
+    whole_arrays,
     winners,
 )
 from .entries import CORRECT, FAULTS
@@ -19,14 +22,17 @@ __all__ = [
     "CORRECT",
     "FAULTS",
     "arithmetic",
+    "broadcasts",
     "correct",
     "geometry",
     "holes",
     "memory",
     "moves",
     "other_pools",
+    "quantized",
     "real_systems",
     "reported",
     "sizes",
+    "whole_arrays",
     "winners",
 ]
