@@ -20,7 +20,7 @@ from poolcert.conformance.planning.scope import Scope
 from poolcert.reference import Adaptive, Concat, Mask, Pool, Reshape, Slice, Unpool
 
 PACKAGES = {name: name for name in ("torch", "onnxruntime", "openvino", "jax")}
-PACKAGES["onnx-reference"] = "onnx"
+PACKAGES |= {"onnx-reference": "onnx", "litert": "ai_edge_litert", "tosa": "tosa_tools"}
 ROW = np.ones((1, 1, 4), np.float32)
 
 
@@ -38,13 +38,18 @@ def certify(runtime, *options, cwd):
 
 @pytest.mark.parametrize(
     ("runtime", "options"),
-    [("torch", ()), ("onnxruntime", ()), ("onnx-reference", ("--max-cases", 1000))],
+    [
+        ("torch", ()),
+        ("onnxruntime", ()),
+        ("onnx-reference", ("--max-cases", 1500)),
+        ("litert", ("--max-cases", 3000)),
+    ],
 )
 def test_a_runtime_is_certified_with_its_known_deviations(runtime, options, tmp_path):
     done, result = certify(runtime, "--known", runtime, *options, cwd=tmp_path)
     assert (done.returncode, result["verdict"]) == (0, "certified"), done.stdout
     assert 0 < result["counts"]["known"] < result["counts"]["passed"] / 5
-    assert PACKAGES[runtime] in result["environment"]
+    assert PACKAGES[runtime].replace("_", "-") in result["environment"]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +62,31 @@ def test_without_them_it_fails_on_its_bugs(runtime, op, traits, tmp_path):
     assert any(traits <= set(finding["traits"]) for finding in result["findings"])
 
 
-@pytest.mark.parametrize("runtime", PACKAGES)
+QUANTIZED = ("--op", "quantized_avg_pool", "--op", "quantized_max_pool")
+
+
+@pytest.mark.parametrize(
+    ("runtime", "options"),
+    [
+        ("tosa", ("--max-cases", 3000)),
+        *(("litert", (*QUANTIZED, "--set", f"kernels={one}")) for one in ("reference", "xnnpack")),
+    ],
+)
+def test_the_quantized_reference_agrees_bit_for_bit(runtime, options, tmp_path):
+    done, result = certify(runtime, *options, cwd=tmp_path)
+    assert (done.returncode, result["counts"]["known"]) == (0, 0), done.stdout
+    assert "integer_mean" not in result["profiles"][runtime]
+    (means,) = (op["traits"] for op in result["ops"] if op["op"] == "quantized_avg_pool")
+    assert {"negative_half", "positive_half", "odd_zero_point", "int16"} <= set(means)
+
+
+def test_generated_cases_find_that_qnnpack_always_counts_the_padding(tmp_path):
+    options = ("--op", "quantized_avg_pool", "--dtype", "uint8", "--set", "engine=qnnpack")
+    _, result = certify("torch", *options, "--max-cases", 400, cwd=tmp_path)
+    assert any("even without count_include_pad" in one["title"] for one in result["findings"])
+
+
+@pytest.mark.parametrize("runtime", [name for name in PACKAGES if name != "tosa"])
 def test_each_shipped_deviation_has_a_version_and_conditions(runtime):
     entries = read_known(runtime)
     assert entries == read_known(SHIPPED / f"{runtime}.toml")
@@ -131,7 +160,7 @@ def test_the_base_class_needs_onnx_only_once_it_is_used(tmp_path):
     assert "Unavailable: onnx is not installed" in done.stderr
 
 
-@pytest.mark.parametrize("op", NODES)
+@pytest.mark.parametrize("op", [op for op in NODES if hasattr(OnnxBackend, op)])
 def test_models_pass_the_checker_of_onnx(op):
     onnx = pytest.importorskip("onnx")
     from poolcert.backends.runtimes.onnx_models import build_model

@@ -5,12 +5,14 @@ import re
 import shlex
 import sys
 from types import ModuleType
+from unittest import mock
 
 import pytest
 from support import CHECKOUT
 
 from poolcert.conformance.cli import parser
 from poolcert.conformance.diagnosis.known_deviations import read_known
+from poolcert.conformance.ops import OPS
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^( *)```pycon\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
@@ -33,7 +35,8 @@ def test_examples(page, tmp_path, monkeypatch):
     test.globs = vars(sys.modules["example"])
     runner = doctest.DocTestRunner(False, False, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     report = []
-    results = runner.run(test, out=report.append)
+    with mock.patch.dict(OPS):  # an example registers one
+        results = runner.run(test, out=report.append)
     assert results.attempted
     assert not results.failed, "".join(report)
 

@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 from catalogue import CORRECT, FAULTS
 from power.first_failure import first_failure, first_failure_among_all_ops, input_size
+from power.shared_plans import scope_of
 
 from poolcert.conformance.diagnosis import triage
 from poolcert.conformance.ops import OPS
@@ -25,7 +26,7 @@ def quick_findings(name):
     return first_failure(FAULTS[name], "quick").findings
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", sorted(FAULTS, key=lambda name: scope_of(FAULTS[name])))
 def test_quick_or_else_standard_catches(name):
     assert quick_findings(name) or first_failure_among_all_ops(FAULTS[name]).findings
 
@@ -46,3 +47,12 @@ def test_a_correct_variant_passes(name):
     result = first_failure(CORRECT[name], "quick", max_cases=budget)
     assert [finding.case_id for finding in result.findings] == []
     assert result.counts.passed > budget / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("MeanTruncates", "the mean is truncated"), ("NegativeHalvesRoundUp", 'rounding="up"')],
+)
+def test_a_wrong_rounding_is_explained(name, words):
+    (finding,) = quick_findings(name)
+    assert words in finding.explanation

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from support.onnx_node_tests import LAYOUTS, node_tests, pool_of
+from support.onnx_node_tests import LAYOUTS, node_tests, pool_of, whole_array_calls
 
 from poolcert import reference
 from poolcert.reference import (
@@ -129,4 +129,12 @@ MOVES = {
 def test_moves(op_type):
     for node in node_tests(op_type):
         y = MOVES[op_type](node)
+        np.testing.assert_array_equal(y, node.outputs[0], err_msg=node.name, strict=True)
+
+
+def test_broadcasts_and_moves_on_every_axis():
+    calls = list(whole_array_calls())
+    assert len({op for op, *_ in calls}) == 11
+    for op, arrays, p, node in calls:
+        y = getattr(reference, op)(*arrays, p)
         np.testing.assert_array_equal(y, node.outputs[0], err_msg=node.name, strict=True)

@@ -27,9 +27,9 @@ def write_adapter(path, body="", *, top="", name="Mine"):
     return path
 
 
-def register(folder, name, value):
-    """What installing a package with a `poolcert.backends` entry point leaves in `folder`."""
+def register(folder, name, value, group="poolcert.backends"):
+    """What installing a package with an entry point leaves in `folder`."""
     info = folder / f"{name}-1.0.dist-info"
     info.mkdir()
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text(f"[poolcert.backends]\n{name} = {value}\n")
+    (info / "entry_points.txt").write_text(f"[{group}]\n{name} = {value}\n")

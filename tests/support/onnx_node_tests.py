@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import pytest
 
-from poolcert.reference import Pool
+from poolcert.backends.runtimes.onnx_nodes import ELEMENTWISE
+from poolcert.reference import Elementwise, GatherElements, Pad, Permute, Pool, Tile
+from poolcert.reference.arrays import DTYPES
 
 LAYOUTS = {3: "BCW", 4: "BCHW", 5: "BCDHW"}
 
@@ -47,3 +49,30 @@ def pool_of(node, profile="canonical"):
         layout=LAYOUTS[rank + 2],
         profile=profile,
     )
+
+
+def whole_array_calls():
+    """The op, its arrays, its parameters and the node, for broadcasts and moves on every axis."""
+    for op, op_type in ELEMENTWISE.items():
+        for node in node_tests(op_type):
+            dtype = node.outputs[0].dtype
+            is_ours = dtype.name in DTYPES and (op_type != "Div" or dtype.kind == "f")
+            if is_ours and len(node.inputs) == 2 + (op_type == "Where"):
+                yield op, node.inputs, Elementwise(), node
+    for node in node_tests("Pad"):
+        yield "pad_axes", node.inputs[:1], _pad_of(node), node
+    for node in node_tests("Transpose"):
+        order = node.attributes.get("perm", range(node.inputs[0].ndim)[::-1])
+        yield "permute_axes", node.inputs, Permute(order), node
+    for node in node_tests("Tile"):
+        yield "tile_axes", node.inputs[:1], Tile(node.inputs[1]), node
+    for node in node_tests("GatherElements"):
+        yield "gather_elements", node.inputs, GatherElements(node.attributes.get("axis", 0)), node
+
+
+def _pad_of(node):
+    x, pads, *optional = node.inputs
+    axes = optional[1] % x.ndim if optional[1:] else range(x.ndim)
+    pairs = dict(zip(axes, pads.reshape(2, -1).T, strict=True))
+    mode, value = node.attributes.get("mode", b"constant").decode(), optional[0] if optional else 0
+    return Pad([pairs.get(axis, (0, 0)) for axis in range(x.ndim)], mode, float(value))
