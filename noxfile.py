@@ -94,6 +94,7 @@ def scoreboard(session: nox.Session) -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--out", default="poolcert-report")
     site, options = parser.parse_known_args(session.posargs)
+    os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")  # as OpenVINO's known file assumes
     parts = home(session) / "results"
     shutil.rmtree(parts, ignore_errors=True)
     for name in (*BUILT_IN, *RUNTIMES):

@@ -43,7 +43,7 @@ class Jax(Backend):
     layouts = ("BCW", "BWC", "BCHW", "BHWC", "BCDHW", "BDHWC")
     # A window is reduced in its operand's type, and XLA flushes subnormals.
     profiles = (Profile("jax", empty_window="unspecified", half_sums="native", subnormals="flush"),)
-    max_cases = 6000  # every shape is compiled
+    max_cases = 10_000  # every shape is compiled
     sources = ()  # the kernels are in a binary
 
     def __init__(self, device: str = "cpu") -> None:

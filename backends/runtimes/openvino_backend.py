@@ -22,7 +22,7 @@ class OpenVino(OnnxBackend):
     # It computes float64 and int64 in 32 bits, and its Python API has no bfloat16 arrays.
     dtypes = ("float32", "float16", "int32", "int8", "uint8", "bool")
     profiles = (replace(ONNX, name="openvino"),)
-    max_cases = 3000  # every shape is compiled
+    max_cases = 5000  # every shape is compiled
     max_inputs = 2500
     sources = ()  # the kernels are in a binary
 

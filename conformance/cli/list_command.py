@@ -14,6 +14,7 @@ from ...reference.profiles import PROFILES, Profile
 from ..execution.session import Job, Session
 from ..execution.workers import lone_worker
 from ..ops import invalid_calls
+from ..ops.registry import import_installed
 from ..ops.table import OPS
 from ..ops.traits import RANKS, VALUE_TRAITS, VIEWS
 from ..planning.settings import Settings
@@ -31,6 +32,7 @@ def print_listing() -> None:
 
     with ThreadPoolExecutor(Settings().workers) as threads:
         section("Backends", zip(registered(), threads.map(_status, registered()), strict=True))
+    import_installed()
     ops = {op.name: f"{op.family.params.__name__}: {' '.join(op.dtypes)}" for op in OPS.values()}
     section("Ops", ops.items())
     section("Profiles", ((name, _choices(profile)) for name, profile in PROFILES.items()))

@@ -87,7 +87,8 @@ def _evidence(one: Cause, other: Cause, resemblance: Resemblance) -> float | Non
         return _SAME
     if not _are_related(one, other):
         return None
-    return resemblance.log_odds(one, other) + _by_explanation(one, other) + _by_values(one, other)
+    others = (weigh(one, other) for weigh in (_by_explanation, _by_values, _by_other_branches))
+    return resemblance.log_odds(one, other) + sum(others)
 
 
 def _by_missing_check(one: Cause, other: Cause) -> float | None:
@@ -141,6 +142,10 @@ def _by_explanation(one: Cause, other: Cause) -> float:
     explained, rest = (one, other) if _is_explained(one) else (other, one)
     is_outside = explained.trigger.conditions and not meets(rest, explained)
     return _UNLIKELY if same_op and _is_explained(explained) and is_outside else 0
+
+
+def _by_other_branches(one: Cause, other: Cause) -> float:
+    return _UNLIKELY if one.branch and other.branch and one.case.op == other.case.op else 0
 
 
 def _by_values(one: Cause, other: Cause) -> float:

@@ -56,9 +56,8 @@ def finding_for(causes: Sequence[Cause], by_op: Mapping[str, OpResults]) -> Find
     """`causes` are `in_order`."""
     first, finding = causes[0], replace(causes[0].finding)
     own = [cause for cause in causes if cause.case.op == first.case.op]
-    if any(
-        one.kind == "value" and finding.explanation_key not in one.explanations for one in causes
-    ):
+    fitted = {one.case.op for one in causes if finding.explanation_key in one.explanations}
+    if any(one.kind == "value" and one.case.op not in fitted for one in causes):
         first = replace(first, only_in_part=True)  # so no profile would mend all of it
     trigger = Trigger()
     if finding.kind != "state":

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
 
@@ -24,7 +25,9 @@ def register(ops: Op | Iterable[Op]) -> None:
     OPS.update(named)
 
 
+@cache
 def import_installed() -> None:
+    """On first use and not on import, since such a package may import any part of poolcert."""
     for entry in entry_points(group="poolcert.ops"):
         try:
             import_module(entry.module)
@@ -35,8 +38,9 @@ def import_installed() -> None:
 
 def op_named(name: str) -> Op:
     """For a name that a user gave."""
-    if not (isinstance(name, str) and name in OPS):
-        _last_resort.get()()
+    for load in (import_installed, _last_resort.get()):
+        if not (isinstance(name, str) and name in OPS):
+            load()
     return OPS[one_of("op", name, OPS)]
 
 

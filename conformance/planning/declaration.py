@@ -16,7 +16,7 @@ from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reference.errors import integer, nearest, one_of
 from ...reference.profiles import PROFILES, as_profile
 from ..ops.case import Case
-from ..ops.registry import op_named
+from ..ops.registry import import_installed, op_named
 from ..ops.table import OPS
 from ..ops.traits import VIEWS
 
@@ -112,6 +112,7 @@ def declaration_of(backend: type[Backend]) -> Declaration:
         integer("edition", backend.edition, 1)
     except (InvalidParameter, TypeError) as error:
         raise LoadError(f"{backend.name}: {error}") from None
+    import_installed()
     ops = _methods(backend)
     known = {"ops": (OPS, ops), "dtypes": (ALL_DTYPES, dtypes), "layouts": (LAYOUTS, layouts)}
     known["views"] = (VIEWS, list(VIEWS) if backend.strided else [])
@@ -135,6 +136,7 @@ def declaration_of(backend: type[Backend]) -> Declaration:
 
 def everything(profiles: Iterable[str | Profile]) -> Declaration:
     """That of a backend with every op, dtype and layout."""
+    import_installed()
     named = _uniquely_named(map(as_profile, profiles))
     return Declaration("the reference", tuple(OPS), ALL_DTYPES, LAYOUTS, named)
 

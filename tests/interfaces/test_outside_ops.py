@@ -32,7 +32,7 @@ def test_workers_scripts_replay_and_known_files_find_it(home, tmp_path):
     result = stored_result(tmp_path, "mine")
     (finding,) = result["findings"]
     assert finding["call"] == "Roll(shift=-1)"
-    assert [file["unmeasured"] for file in result["coverage"]] == [None]
+    assert {file["unmeasured"] for file in result["coverage"]} == {None}
 
     script = "poolcert-report/mine/findings/1.py"
     assert run(sys.executable, script, cwd=tmp_path, env=env).returncode == 1

@@ -159,7 +159,7 @@ BRANCH = graph_of([node("MaxPool", **K)], SHAPE)
         ([node("Odd", "x", "r", domain="vendor"), node("MaxPool", "r", **K)], SHAPE, "Odd node"),
         ([node("MaxPool", domain="vendor")], SHAPE, "domain 'vendor'"),
         ([node("ArgMax", "x", "i"), node("Gather", "x,i")], SHAPE, "computed at run time"),
-        ([node("Transpose")], SHAPE, "no op like Transpose"),
+        ([node("DepthToSpace")], SHAPE, "no op like DepthToSpace"),
         ([node("MaxPool")], SHAPE, "no 'kernel_shape'"),
         ([node("MaxPool", **K, pads=[1])], SHAPE, "not a valid MaxPool"),
         ([node("MaxPool", **K, strides=[0, 0])], SHAPE, "at least 1"),

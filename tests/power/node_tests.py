@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from support.onnx_node_tests import LAYOUTS, node_tests, pool_of, whole_array_calls
+from support.onnx_node_tests import LAYOUTS, WIDER_CROPS, node_tests, pool_of, whole_array_calls
 
 from poolcert.conformance.execution.guarded_memory import Arena
 from poolcert.conformance.execution.judge import Trial, run
@@ -56,8 +56,9 @@ def _moving_calls():
 
 @cache
 def _cases():
-    calls = (*_pooling_calls(), *_moving_calls(), *whole_array_calls())
-    return [Case.of(op, *arrays, p=p) for op, arrays, p, *_ in calls]
+    whole = (call[:3] for call in whole_array_calls() if call[3].name not in WIDER_CROPS)
+    calls = (*_pooling_calls(), *_moving_calls(), *whole)
+    return [Case.of(op, *arrays, p=p) for op, arrays, p in calls]
 
 
 def onnx_catches(backend):

@@ -31,6 +31,8 @@ def test_the_named_profiles():
             "empty_window": "nan_mean",
             "max_start": "any",
         },
+        "litert": {"nan": "any", "subnormals": "flush", "max_start": "any"},
+        "tosa": {"rounding": "away_from_zero_point"},
         "genix": {"last_window": "keep", "overhang": "count", "short_input": "one_window"},
         "acl": {
             "nan": "ignore",

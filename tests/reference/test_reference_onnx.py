@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from support.onnx_node_tests import LAYOUTS, node_tests, pool_of, whole_array_calls
+from support.onnx_node_tests import LAYOUTS, WIDER_CROPS, node_tests, pool_of, whole_array_calls
 
 from poolcert import reference
 from poolcert.reference import (
@@ -136,5 +136,9 @@ def test_broadcasts_and_moves_on_every_axis():
     calls = list(whole_array_calls())
     assert len({op for op, *_ in calls}) == 11
     for op, arrays, p, node in calls:
+        if node.name in WIDER_CROPS:
+            with pytest.raises(reference.InvalidParameter, match="pads="):
+                reference.pad_axes(*arrays, p)
+            continue
         y = getattr(reference, op)(*arrays, p)
         np.testing.assert_array_equal(y, node.outputs[0], err_msg=node.name, strict=True)

@@ -22,7 +22,7 @@ NODES = [
     node("AveragePool", "c", "d", name="third", kernel_shape=[1, 1]),
     node("AveragePool", "d", "e", name="dilated", kernel_shape=[2, 2], dilations=[2, 2]),
     node("MaxPool", "e", "f", name="max", kernel_shape=[2, 2]),
-    node("Transpose", "f", "g", name="transpose"),
+    node("GatherND", "f", "g", name="transpose"),
 ]
 SHAPE, SECOND_SHAPE, THIRD_SHAPE = (2, 3, 23, 19), (2, 3, 21, 18), (2, 3, 10, 9)
 STATUSES = ["failed", "failed", "passed", "refused", "out of scope", "out of scope", "not usable"]
@@ -64,7 +64,7 @@ def test_each_layer_has_its_outcome_and_a_finding_its_layers(model, tmp_path):
     assert [finding.layers for finding in result.findings] == [[MARKUP, "twin"]]
     assert result.counts.failed == result.layers[0].counts.failed == result.layers[1].counts.failed
     page = (tmp_path / "out" / result.backend / "index.html").read_text(encoding="utf-8")
-    assert "poolcert has no op like Transpose" in page
+    assert "poolcert has no op like GatherND" in page
     assert "&lt;b&gt;[red]stem" in page
     assert MARKUP not in page
 
@@ -124,7 +124,7 @@ def test_a_crash_is_booked_to_its_layer(model):
     assert [(finding.kind, finding.layers) for finding in result.findings] == [("crash", ["max"])]
 
 
-@pytest.mark.parametrize("kind", ["Relu", "GlobalMaxPool", "Transpose"])
+@pytest.mark.parametrize("kind", ["Relu", "GlobalMaxPool", "GatherND"])
 def test_a_model_of_which_nothing_was_judged_is_incomplete(tmp_path, kind):
     result = certified(Correct, model=save_model(tmp_path, [node(kind)], SHAPE))
     assert result.verdict == "incomplete"

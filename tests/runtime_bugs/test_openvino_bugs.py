@@ -110,7 +110,8 @@ def pool_the_first_bytes_of_a_page():
         (pool_the_first_bytes_of_a_page, signal.SIGSEGV),
     ],
 )
-def test_the_process_dies(target, cause):
+def test_the_process_dies(target, cause, monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")  # which MaxPool's stray read needs
     process = multiprocessing.get_context("spawn").Process(target=target)
     process.start()
     process.join()

@@ -10,6 +10,11 @@ from poolcert.reference import Elementwise, GatherElements, Pad, Permute, Pool, 
 from poolcert.reference.arrays import DTYPES
 
 LAYOUTS = {3: "BCW", 4: "BCHW", 5: "BCDHW"}
+# ONNX also crops in other modes than constant, and by more than the axis has.
+WIDER_CROPS = {
+    "constant_pad_negative_pads",
+    *(f"negative_pad_{end}" for end in ("axes", "reflect", "wrap")),
+}
 
 
 class Node(NamedTuple):
@@ -72,7 +77,8 @@ def whole_array_calls():
 
 def _pad_of(node):
     x, pads, *optional = node.inputs
-    axes = optional[1] % x.ndim if optional[1:] else range(x.ndim)
+    axes = next((one % x.ndim for one in optional if one.ndim), range(x.ndim))
+    value = next((one.item() for one in optional if not one.ndim), 0)
     pairs = dict(zip(axes, pads.reshape(2, -1).T, strict=True))
-    mode, value = node.attributes.get("mode", b"constant").decode(), optional[0] if optional else 0
-    return Pad([pairs.get(axis, (0, 0)) for axis in range(x.ndim)], mode, float(value))
+    mode = node.attributes.get("mode", b"constant").decode()
+    return Pad([pairs.get(axis, (0, 0)) for axis in range(x.ndim)], mode, value)
