@@ -160,7 +160,7 @@ class MovingBackend(Backend, ABC):
 
     def permute_axes_backward(self, x: Array, dy: Array, p: Permute) -> Array:
         require_shape("dy", dy, p.output_shape(x.shape))
-        return MovingBackend.permute_axes(self, dy, Permute(np.argsort(p.order).tolist()))
+        return self._sum_back(x, dy, _numbered(x).transpose(p.order).ravel())
 
     def tile_axes(self, x: Array, p: Tile) -> Array:
         return self._gather(_flat(x), _tile_sources(x, p)).reshape(p.output_shape(x.shape))

@@ -3,11 +3,14 @@
 import os
 import shutil
 from functools import cache
+from importlib.util import find_spec
 
 import ml_dtypes  # noqa: F401 - teaches numpy the name bfloat16
 import pytest
 
 from poolcert.backends import Unavailable, load
+
+HEAVY_PACKAGES = ("moderngl", "numba", "playwright", "torch", "triton")
 
 # For the tests that import a runtime without its adapter.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -23,9 +26,13 @@ def why_gl_is_unavailable():
     return None
 
 
+def is_installed(name):
+    return find_spec(name) if name in HEAVY_PACKAGES else shutil.which(name)
+
+
 def pytest_runtest_setup(item):
-    programs = [name for marker in item.iter_markers("needs") for name in marker.args]
-    reasons = [f"{name} is not installed" for name in programs if not shutil.which(name)]
+    needed = [name for marker in item.iter_markers("needs") for name in marker.args]
+    reasons = [f"{name} is not installed" for name in needed if not is_installed(name)]
     if item.get_closest_marker("gl") and why_gl_is_unavailable():
         reasons.append(why_gl_is_unavailable())
     if reasons and os.environ.get("CI"):

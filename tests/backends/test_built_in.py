@@ -26,7 +26,11 @@ from poolcert.reference import (
 )
 from poolcert.reports.totals import branch_totals, never_entered
 
-BUILT_IN = ["numpy", "numba", pytest.param("gl", marks=pytest.mark.gl)]
+BUILT_IN = [
+    "numpy",
+    pytest.param("numba", marks=pytest.mark.needs("numba")),
+    pytest.param("gl", marks=pytest.mark.gl),
+]
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -163,6 +163,7 @@ def without_egl(monkeypatch):
     monkeypatch.setenv("GLCONTEXT_LINUX_LIBEGL", "libEGL-is-not-installed.so")
 
 
+@pytest.mark.needs("numba", "moderngl")
 @pytest.mark.usefixtures("without_egl")
 def test_without_egl_the_default_run_certifies_the_other_two(tmp_path):
     done = poolcert("certify", *TINY_RUN, "--jobs", 0, cwd=tmp_path)
@@ -172,6 +173,7 @@ def test_without_egl_the_default_run_certifies_the_other_two(tmp_path):
     assert "apt install libegl1 libgl1 libegl-mesa0 libgl1-mesa-dri" in done.stdout
 
 
+@pytest.mark.needs("numba", "moderngl")
 @pytest.mark.usefixtures("without_egl")
 def test_without_egl_asking_for_gl_exits_3(tmp_path):
     done = poolcert_here("certify", "gl", "--jobs", 1, cwd=tmp_path)

@@ -1,10 +1,6 @@
 """Broadcasts, moves on every axis and quantised pools, as a model's file has them."""
 
 import numpy as np
-import pytest
-
-pytest.importorskip("onnx")
-
 from support.onnx_graphs import node, save_model
 
 from poolcert.conformance import certify

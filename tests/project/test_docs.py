@@ -28,6 +28,8 @@ def session(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if session(page)], ids=lambda p: p.name)
 def test_examples(page, tmp_path, monkeypatch):
+    if "import torch" in session(page):
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     test = doctest.DocTestParser().get_doctest(session(page), {}, page.name, str(page), 0)
     # In a module, as a user's code is, so that its classes can be pickled.

@@ -88,6 +88,8 @@ def test_the_cases_of_an_export_of_format_1_are_written_as_they_were(tmp_path):
 @pytest.mark.parametrize("line", (STORED / "public-names.txt").read_text().splitlines())
 def test_a_released_name_imports(line):
     module, *names = line.split()
+    if "numba" in module:
+        pytest.importorskip("numba")
     assert [name for name in names if not hasattr(importlib.import_module(module), name)] == []
 
 

@@ -170,7 +170,14 @@ def test_a_kernel_may_require_any_choice_that_the_profile_admits():
         PROFILES["darknet"].require("max_start", ("identity",))
 
 
-@pytest.mark.parametrize("name", ["numpy", "numba", pytest.param("gl", marks=pytest.mark.gl)])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "numpy",
+        pytest.param("numba", marks=pytest.mark.needs("numba")),
+        pytest.param("gl", marks=pytest.mark.gl),
+    ],
+)
 @pytest.mark.parametrize("op", MAXIMA)
 def test_a_built_in_backend_refuses_a_start_that_it_lacks(name, op):
     arrays = [row([1], np.float32)] * (1 + OPS[op].backward)

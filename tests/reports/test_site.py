@@ -27,7 +27,7 @@ from poolcert.reports.listing import listing
 from poolcert.reports.pages import write_site
 from poolcert.reports.record import Deviation, Result, SourceFile
 
-in_browser = pytest.mark.needs("chromium")
+in_browser = pytest.mark.needs("playwright", "chromium")
 
 QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 

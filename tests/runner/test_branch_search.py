@@ -15,7 +15,7 @@ BUDGET = {"level": "standard", "max_cases": 1200, "jobs": 1}
     "language",
     [
         "python",
-        "numba",
+        pytest.param("numba", marks=pytest.mark.needs("numba")),
         pytest.param("glsl", marks=pytest.mark.gl),
         pytest.param("c", marks=pytest.mark.needs("gcc")),
     ],
