@@ -19,6 +19,10 @@ class Unsupported(Exception):
     """The backend refuses this case. A refusal is never a pass."""
 
 
+class LoadError(Exception):
+    """The spec names no usable backend."""
+
+
 class Backend:
     """Implements the ops whose methods it defines. docs/backends.md describes each attribute."""
 

@@ -25,23 +25,6 @@ class Rule(IntEnum):
     SHARE = 6  # 1 where a is the larger, 0 where b is, and the setting for a tie
 
 
-def steps_table(shape: Shape, a: Shape, b: Shape) -> Array:
-    """For each axis of the output, the last first: its size, and the step of each dense operand.
-
-    Axes that both operands walk straight through are joined, so that the first row is a long run.
-    """
-    rows, dense = [[1, 0, 0]], np.ones(2, np.int64)
-    for axis in range(1, len(shape) + 1):
-        sizes = np.array([((1,) * len(shape) + one)[-axis] for one in (a, b)])
-        steps, (run, *last) = dense * (sizes > 1), rows[-1]
-        if run == 1 or shape[-axis] == 1 or (steps == np.multiply(last, run)).all():
-            rows[-1] = [run * shape[-axis], *np.where(run == 1, steps, last)]
-        else:
-            rows.append([shape[-axis], *steps])
-        dense *= sizes
-    return np.array(rows, np.int64)
-
-
 class BroadcastingBackend(MovingBackend):
     @abstractmethod
     def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:

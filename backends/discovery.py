@@ -3,7 +3,9 @@
 import importlib
 import importlib.util
 import inspect
+import operator
 import pkgutil
+import re
 import sys
 import traceback
 from importlib.metadata import entry_points
@@ -13,6 +15,9 @@ from typing import Any
 
 from ..reference.errors import nearest
 from .base import Backend, Unavailable
+from .base import LoadError as LoadError
+from .callables import adapter
+from .runtimes.methods import as_method
 
 # Each with the extra that installs what it imports.
 BUILT_IN = {
@@ -29,12 +34,13 @@ BUILT_IN = {
 }
 
 
-class LoadError(Exception):
-    """The spec names no usable backend."""
+_SPEC = re.compile(
+    r"(.+?)(?:::?([^\W\d][\w.]*(?<!\.py))?(@[\w.]+)?)?"
+)  # pytest's users write file.py::Class
 
 
 def load(spec: str | Path | type[Backend], **options: Any) -> Backend:
-    """An instance of a registered name, `file.py`, `file.py:Class` or `module:Class`."""
+    """An instance of a registered name, `file.py`, `file.py:Name` or `module:Name`."""
     return find(spec)(**options)
 
 
@@ -51,13 +57,15 @@ def find(spec: str | Path | type[Backend]) -> type[Backend]:
     location, class_name = split_spec(spec)
     if not class_name and not location.endswith(".py"):
         location, class_name = split_spec(_entry_point(spec))
+    name, _, like = class_name.partition("@")
     try:
-        module = _import_file(Path(location)) if location.endswith(".py") else _import(location)
+        with adapter.importing(location, name, like):
+            module = _import_file(Path(location)) if location.endswith(".py") else _import(location)
+        return _backend_in(module, name, like, location)
     except (Unavailable, LoadError):
         raise
     except (Exception, SystemExit) as error:
         raise LoadError(f"{location} failed on import: {describe_error(error)}") from error
-    return _class_in(module, class_name, location)
 
 
 def check_spec(spec: str) -> None:
@@ -70,10 +78,18 @@ def check_spec(spec: str) -> None:
 
 
 def split_spec(spec: str) -> tuple[str, str]:
-    """A file or module, and the class that the spec names, if it does."""
-    location, _, class_name = spec.rpartition(":")
-    location = location.removesuffix(":")  # pytest's users write file.py::Class
-    return (location, class_name) if location and class_name.isidentifier() else (spec, "")
+    """A file or module, and what follows the colon: a name, `name@API` or `@API`."""
+    parts = _SPEC.fullmatch(spec)
+    return (parts[1], (parts[2] or "") + (parts[3] or "")) if parts else (spec, "")
+
+
+def spec_like(spec: str, like: str | None) -> str:
+    """With the API that --like names, so that one string finds the backend anywhere."""
+    if not like:
+        return spec
+    adapter.apis_named(like)
+    location, name = split_spec(spec)
+    return f"{location}:{name.partition('@')[0]}@{like}"
 
 
 def describe_error(error: BaseException) -> str:
@@ -91,7 +107,16 @@ def describe_error(error: BaseException) -> str:
 
 
 _SUITE = str(Path(__file__).parent.with_name("conformance"))
-_PLUMBING = ("<", __file__, _SUITE, importlib.__file__, inspect.getfile(Backend))
+_CALLABLES = tuple(str(Path(__file__).with_name(name)) for name in ("callables", "emulation"))
+_PLUMBING = (
+    "<",
+    __file__,
+    *_CALLABLES,
+    inspect.getfile(as_method),
+    _SUITE,
+    importlib.__file__,
+    inspect.getfile(Backend),
+)
 
 
 def _built_in(name: str) -> type[Backend]:
@@ -169,6 +194,20 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
+def _backend_in(module: ModuleType, name: str, like: str, location: str) -> type[Backend]:
+    try:
+        targets = [operator.attrgetter(name)(module)] if name else adapter.in_module(module, like)
+    except AttributeError:
+        targets = []
+    classes = targets if name else vars(module).values()
+    has_backend = any(inspect.isclass(one) and issubclass(one, Backend) for one in classes)
+    if has_backend and like:
+        raise LoadError(f"--like is for a function or a module, and {location} has a Backend")
+    if has_backend or not (targets and all(map(callable, targets))):
+        return _class_in(module, name, location)
+    return adapter.adapter_for(targets, module, like)
+
+
 def _class_in(module: ModuleType, class_name: str, location: str) -> type[Backend]:
     classes = {
         name: member
@@ -178,7 +217,8 @@ def _class_in(module: ModuleType, class_name: str, location: str) -> type[Backen
     if class_name:
         if hasattr(module, class_name):
             return _checked(getattr(module, class_name), class_name)
-        hint = f"; did you mean {nearest(class_name, classes)!r}?" if classes else ""
+        others = classes or [name for name, one in vars(module).items() if callable(one)]
+        hint = f"; did you mean {nearest(class_name, others)!r}?" if others else ""
         raise LoadError(f"{location} has no class {class_name!r}{hint}")
 
     own = {member for member in classes.values() if member.__module__ == module.__name__}
@@ -188,7 +228,11 @@ def _class_in(module: ModuleType, class_name: str, location: str) -> type[Backen
         one for one in candidates if not any(one in other.__mro__[1:] for other in candidates)
     ]
     if not leaves:
-        raise LoadError(f"{location} defines no subclass of poolcert.backends.Backend")
+        raise LoadError(
+            f"{location} defines no subclass of poolcert.backends.Backend, and no function that is "
+            f"named like one of torch's pools; name one, as in "
+            f"{location}:pool --like torch.nn.AvgPool2d"
+        )
     if len(leaves) > 1:
         names = sorted(leaf.__name__ for leaf in leaves)
         raise LoadError(

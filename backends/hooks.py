@@ -1,5 +1,6 @@
 """What the suite swaps in while it tests a backend, so that this package never imports it."""
 
+import ast
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -16,6 +17,16 @@ class Arena(Protocol):
 
     def before_shader(self, *dispatch: Any) -> None: ...
 
+    def note_stray(self, access: str) -> None: ...
+
+
+class TritonCounter(Protocol):
+    """Triton's interpreter reads a kernel's source again, and so would lose its counters."""
+
+    def definition(self, function: Any) -> ast.FunctionDef | None: ...
+
+    def stored(self, lanes: Array) -> None: ...
+
 
 class Kernel(NamedTuple):
     """The files behind a Shader or a Library."""
@@ -29,6 +40,8 @@ class Kernel(NamedTuple):
 
 arenas: list[tuple[int, Arena]] = []  # for each call under test, with its thread
 kernels: set[Kernel] = set()  # all that this process has made
+emulated: set[str] = set()  # a sentence for each kind of kernel that has run in emulation
+triton_counter: TritonCounter | None = None
 
 
 def arena() -> Arena | None:

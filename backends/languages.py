@@ -44,6 +44,7 @@ _ROWS = (
     GLSL,
     Language("c", "C", "gcov", ".c", ".h .inc .inl", _CC, inert=_INERT),
     Language("cpp", "C++", "gcov", ".C .cc .cpp .cxx .c++", ".hh .hpp .hxx", _CXX, inert=_INERT),
+    Language("cuda", "CUDA", "gcov", ".cu", ".cuh", _CXX, inert=_INERT),
     Language(
         *("fortran", "Fortran", "gcov", ".f .for .ftn .f77 .f90 .f95 .f03 .f08", ".inc", _FC),
         comment=re.compile(r"![^\n]*"),
@@ -57,6 +58,7 @@ _ROWS = (
     ),
 )
 LANGUAGES = {language.name: language for language in _ROWS}
+CUDA = LANGUAGES["cuda"]
 
 
 def languages_of(path: str, headers: bool = False) -> list[Language]:

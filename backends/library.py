@@ -1,4 +1,4 @@
-"""C, C++ or Fortran, built and loaded as ctypes functions."""
+"""C, C++, CUDA or Fortran, built and loaded as ctypes functions."""
 
 import ctypes
 import os
@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from . import hooks
-from .native_runtime import sanitizers
+from .languages import CUDA
+from .native_runtime import cuda, sanitizers
+from .native_runtime.arguments import convert_arguments
 from .native_runtime.errors import LibraryError
 from .native_runtime.recipe import Flags, Recipe
 from .native_runtime.signatures import packed, unpacked
@@ -19,7 +21,7 @@ probe: Callable[[Recipe, hooks.Kernel], Path | None] | None = None
 
 
 class Library:
-    """Builds `sources` in the order given. Each function is an attribute, as in ctypes.CDLL.
+    """Builds `sources`, which may be globs. Each function is an attribute, as in ctypes.CDLL.
 
     A relative path, in `flags` too, is looked for beside the calling file, then in the working
     directory. Builds are cached by content, so a Library is cheap to make anywhere.
@@ -61,16 +63,9 @@ class Library:
             self[name].argtypes, self[name].restype = unpacked(signature)
 
     def _load(self, recipe: Recipe, caller: str) -> None:
-        from .native_runtime.build import build  # most adapters never need it
-
         self._recipe, self._caller = recipe, caller
         self._functions: dict[str, Any] = {}
-        recipe = sanitizers.without(recipe) if probe else sanitizers.loadable(recipe)
-        built = build(recipe)
-        kernel = hooks.Kernel(caller, recipe.units[0][1].name, built.files, linked=recipe.linked)
-        hooks.kernels.add(kernel)
-        counting = probe and probe(recipe, kernel)
-        path = str(counting or built.library)
+        path = loadable(recipe, caller)
         try:
             self._loaded: Any = ctypes.CDLL(path)
         except OSError as error:
@@ -78,6 +73,7 @@ class Library:
             raise LibraryError(f"the library of {self._names()} does not load: {cause}") from None
         # Each CDLL has a class of its own for its functions.
         setattr(self._loaded._FuncPtr, "__reduce__", _by_name)  # noqa: B010
+        convert_arguments(self._loaded._FuncPtr)
 
     def _names(self) -> str:
         return ", ".join(map(os.path.basename, self._recipe.sources))
@@ -86,6 +82,21 @@ class Library:
         compilers = dict.fromkeys(language.compiler for _, language in self._recipe.units)
         advice = "; ".join(one.exporting.format(name) for one in compilers if one)
         return f"no function {name!r} in {self._names()}; {advice}"
+
+
+def loadable(recipe: Recipe, caller: str, written_in: tuple[str, ...] = ()) -> str:
+    """The path of the build to load. `written_in` is for a source that was cut from other files."""
+    from .native_runtime.build import build  # most adapters never need it
+
+    recipe = sanitizers.without(recipe) if probe else sanitizers.loadable(recipe)
+    built, languages = build(recipe), [language for _, language in recipe.units]
+    kernel = hooks.Kernel(
+        caller, languages[0].name, written_in or built.files, linked=recipe.linked
+    )
+    hooks.kernels.add(kernel)
+    if CUDA in languages:
+        hooks.emulated.add(cuda.EMULATED)
+    return str((probe and probe(recipe, kernel)) or built.library)
 
 
 def _by_name(function: Any) -> tuple[Any, ...]:

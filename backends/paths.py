@@ -1,5 +1,6 @@
 """The files that an adapter names, and those that they include; the age of caches."""
 
+import glob
 import os
 import re
 import shutil
@@ -25,9 +26,21 @@ def locate(path: Location, caller: str) -> str:
     raise FileNotFoundError(f"no such file or folder: {' or '.join(dict.fromkeys(candidates))}")
 
 
-def locate_all(paths: Location | Iterable[Location], caller: str) -> tuple[str, ...]:
+def locate_all(
+    paths: Location | Iterable[Location], caller: str, globs: bool = False
+) -> tuple[str, ...]:
     several = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return tuple(locate(path, caller) for path in several)
+    found = (
+        (_matches(path, caller) if globs else []) or [locate(path, caller)] for path in several
+    )
+    return tuple(path for some in found for path in some)
+
+
+def _matches(pattern: Location, caller: str) -> list[str]:
+    for folder in (os.path.dirname(caller), "") if re.search(r"[*?]", str(pattern)) else ():
+        if names := glob.glob(os.fspath(pattern), root_dir=folder or None, recursive=True):
+            return [os.path.abspath(os.path.join(folder, name)) for name in sorted(names)]
+    return []
 
 
 def with_includes(files: Iterable[str], include_dirs: Sequence[str]) -> list[str]:

@@ -11,13 +11,14 @@ from .runner.report import Report
 
 @taking_flags("certify")
 def certify(backend: BackendLike, **flags: Any) -> Result:
-    """Certify a Backend class, or whatever names one on the command line.
+    """Certify a Backend class, a function or a module, or what names one on the command line.
 
     The keywords are the flags of `poolcert certify`. A report is written only if `out` is given.
     """
-    with BackendSpec.of(backend).with_its_ops():
+    target = BackendSpec.of(backend, flags.get("like"))
+    with target.with_its_ops():
         settings = Settings.of("certify", flags)
-    run = Run(backend, settings)
+    run = Run(target.given, settings)
     result = run.execute(None if settings.out is None else Report(settings.out))
     if run.interrupted:
         raise KeyboardInterrupt

@@ -33,7 +33,8 @@ def conformance_tests(backend: BackendLike, **flags: Any) -> type:
 
     The keywords are flags of `poolcert certify`.
     """
-    suite = _Suite(find(BackendSpec.of(backend).given), backend, Settings.of("pytest", flags))
+    cls = find(BackendSpec.of(backend, flags.get("like")).given)
+    suite = _Suite(cls, backend, Settings.of("pytest", flags))
 
     class Conformance:
         @pytest.mark.parametrize("item", suite.items(), ids=_item_id)

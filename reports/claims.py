@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .deviations import known_deviations
 from .layout import op_anchor
-from .record import LAYER_STATUSES, Finding, Incident, OpResult, Result, SourceFile
+from .record import EMULATION, LAYER_STATUSES, Finding, Incident, OpResult, Result, SourceFile
 from .text import percent, plural
 from .totals import Totals, branch_totals
 
@@ -18,6 +18,7 @@ def scope(result: Result) -> list[str]:
     """The level, then all that made the run or its claim narrower than that level."""
     parts = [result.level, *([_op_count(result)] if result.ops else [])]
     parts += [f"{flag}: {', '.join(values)}" for flag, values in result.filters.items() if values]
+    parts += ["in emulation"] * (EMULATION in result.environment)
     if result.max_cases is not None:
         parts.append(f"max cases: {result.max_cases:,}")
     if known := known_deviations(result):

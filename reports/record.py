@@ -23,6 +23,8 @@ NATURES = {
     "crash": "crashes",
     "unspecified": "differs where nothing is specified",
 }
+# Keys of `Result.environment` that a reader must not miss.
+TAKEN_FOR, EMULATION = "taken for", "emulation"
 # How bad a finding is, the worst first.
 SEVERITIES = {
     "unsafe": "it crashes, hangs or touches memory that is not its own",

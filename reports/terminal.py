@@ -11,7 +11,7 @@ from . import claims
 from .finding_text import finding_line, finding_text
 from .layer_table import layer_table
 from .layout import backend_folder
-from .record import Result
+from .record import EMULATION, TAKEN_FOR, Result
 from .text import one_line, plural, visible
 from .totals import branch_totals, never_entered
 
@@ -40,7 +40,12 @@ def print_result(result: Result, console: Console, out_dir: str | Path | None = 
     limits = [f"left out: {sentence}" for sentence in claims.left_out(result)]
     if len(limits) > _MOST_LIMITS:
         limits[_MOST_LIMITS - 1 :] = ["left out: more, as the certificate says"]
-    for line in [*limits, *_coverage_lines(result), *result.reasons]:
+    remarks = [
+        f"{key}: {result.environment[key]}"
+        for key in (TAKEN_FOR, EMULATION)
+        if key in result.environment
+    ]
+    for line in [*remarks, *limits, *_coverage_lines(result), *result.reasons]:
         _print(console, Text("  " + visible(line).replace("\n", "\n    ")))
     _print_findings(result, console, out_dir)
     for line in _closing_lines(result):

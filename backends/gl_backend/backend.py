@@ -9,9 +9,10 @@ from ...reference import Adaptive, ChannelPool, Pool, Profile, QuantizedPool, Su
 from ...reference.arrays import LAYOUTS, QUANTIZED, Array, Shape, require_shape, spatial_size
 from ...reference.errors import one_of
 from ...reference.profiles import STRICT
-from ..broadcasting import BroadcastingBackend, Rule, steps_table
+from ..broadcasting import Rule
 from ..gl_runtime.context import current_device
 from ..shader import Shader
+from ..stepping import SteppingBackend
 from . import moves
 from .formats import FORMATS, dtype_of, require_same_dtype
 from .tuned import MAXIMA, PATHS, SUMS, Path, Shaders
@@ -42,7 +43,7 @@ _UNUSED = np.empty(0, np.uint32)
 _PATHS = {"true": PATHS, "false": ()}
 
 
-class GLBackend(BroadcastingBackend):
+class GLBackend(SteppingBackend):
     """GLSL compute shaders on headless EGL."""
 
     name = "gl"
@@ -161,7 +162,7 @@ class GLBackend(BroadcastingBackend):
         return self._average_backward(windows, dy)
 
     def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:
-        y, steps = self.empty(shape, a.dtype), steps_table(shape, a.shape, b.shape)
+        y, steps = self.empty(shape, a.dtype), self._steps(shape, a.shape, b.shape)
         buffers = {X: a, DY: b, POSITIONS: steps.astype(np.int32), RESULT: y}
         uniforms = {"targets": y.size, "axes": len(steps), "rule": int(rule), "setting": setting}
         ranking = {"nan_wins": setting == 1, **FORMATS[dtype_of(a)]}

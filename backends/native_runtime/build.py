@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import platformdirs
 
-from ..languages import LANGUAGES, Language
+from ..languages import CUDA, LANGUAGES, Language
 from ..paths import remove_unused, stamps, with_includes
-from . import toolchain
+from . import cuda, toolchain
 from .recipe import Recipe, is_binary
 
 _DEFAULT_FLAGS = ("-O2", "-fPIC", "-g")  # -g changes no code, and gives a crash its line
@@ -43,7 +43,7 @@ def build(recipe: Recipe) -> Build:
             return built
     files = _files(recipe)
     stamp = stamps([*files, *recipe.binaries])
-    folder = _cache() / _key(recipe, files)
+    folder = cache_folder() / _key(recipe, files)
     if not (folder / _LIBRARY).exists():
         _build_into(folder, recipe)
     with suppress(OSError):
@@ -56,6 +56,8 @@ def _files(recipe: Recipe) -> tuple[str, ...]:
     texts = [path for path in recipe.sources if not is_binary(path)]
     files = with_includes(texts, recipe.include_dirs)
     for path, language in recipe.units:
+        for file in files if language is CUDA else ():
+            cuda.require_no_library(Path(file).read_text(errors="replace"))
         if language.compiler and language.compiler.lists_headers:
             files += _headers(path, language, recipe)
     return tuple(dict.fromkeys(files))
@@ -63,7 +65,7 @@ def _files(recipe: Recipe) -> tuple[str, ...]:
 
 def _headers(path: str, language: Language, recipe: Recipe) -> list[str]:
     """Only the compiler knows what a macro or a flag includes."""
-    command = [*toolchain.compiler(language), *_compile_flags(recipe), "-MM", "-MT", "rule", path]
+    command = [*_compiler(recipe, language), "-MM", "-MT", "rule", path]
     with tempfile.TemporaryDirectory() as folder:
         rule = toolchain.run(command, f"{os.path.basename(path)} does not compile", folder)
     names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", name) for name in _PREREQUISITE.findall(rule))
@@ -76,7 +78,13 @@ def _key(recipe: Recipe, files: tuple[str, ...]) -> str:
     # Machines that share a home folder need not share a processor.
     host = platform.node() if any("=native" in flag for flag in recipe.flags) else ""
     digest = hashlib.sha256(repr((recipe, files, compilers, versions, host)).encode())
-    for file in (*files, *filter(os.path.isfile, recipe.binaries), __file__):
+    for file in (
+        *files,
+        *filter(os.path.isfile, recipe.binaries),
+        __file__,
+        cuda.__file__,
+        *cuda.OWN_FILES,
+    ):
         digest.update(hashlib.sha256(Path(file).read_bytes()).digest())
     return digest.hexdigest()[:32]
 
@@ -99,23 +107,31 @@ def _build_into(folder: Path, recipe: Recipe) -> None:
 def _compile_and_link(recipe: Recipe, work: Path) -> None:
     objects = [f"{number}.o" for number in range(len(recipe.units))]
     for (path, language), output in zip(recipe.units, objects, strict=True):
-        command = [*toolchain.compiler(language), *_compile_flags(recipe), "-c", path, "-o", output]
-        toolchain.run(command, f"{os.path.basename(path)} does not compile", work)
+        command, failure = _compiler(recipe, language), f"{os.path.basename(path)} does not compile"
+        if language is CUDA:
+            # After the preprocessor, since a launch may lie in a header or a macro.
+            text = cuda.as_host_code(toolchain.run([*command, "-E", path], failure, work))
+            (work / (path := "host.ii")).write_text(text, encoding="utf-8")
+            command, failure = [*command, "-x", "c++-cpp-output"], f"{failure} in emulation"
+        toolchain.run([*command, "-c", path, "-o", output], failure, work)
+        (work / "host.ii").unlink(missing_ok=True)
 
     *others, driver = (one for one in LANGUAGES.values() if one in dict(recipe.units).values())
     runtimes = [*(one.compiler.runtime for one in others if one.compiler), "-lm"]
     binaries = [path for path in recipe.sources if is_binary(path)]
     run_paths = [f"-Wl,-rpath,{flag[2:]}" for flag in recipe.flags if flag.startswith("-L")]
-    options = [*recipe.flags, *runtimes, *run_paths, *_OWN_SYMBOLS_FIRST]
+    options = [*recipe.flags_for(None), *runtimes, *run_paths, *_OWN_SYMBOLS_FIRST]
     command = [*toolchain.compiler(driver), "-shared", *objects, *binaries, *options]
     toolchain.run([*command, "-o", _LIBRARY], "the library does not link", work)
 
 
-def _compile_flags(recipe: Recipe) -> list[str]:
-    return [*_DEFAULT_FLAGS, *(flag for flag in recipe.flags if not is_binary(flag))]
+def _compiler(recipe: Recipe, language: Language) -> list[str]:
+    own = (cuda.empty_headers(cache_folder() / "cuda"), *cuda.FLAGS) if language is CUDA else ()
+    given = (flag for flag in recipe.flags_for(language) if not is_binary(flag))
+    return [*toolchain.compiler(language), *_DEFAULT_FLAGS, *own, *given]
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     folder = platformdirs.user_cache_path("poolcert") / "libraries"
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)

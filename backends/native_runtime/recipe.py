@@ -3,34 +3,49 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from ...reference.errors import invalid
-from ..languages import Language, languages_of
+from ...reference.errors import invalid, one_of
+from ..languages import LANGUAGES, Language, languages_of
 from ..paths import Location, locate, locate_all
+from .fortran_order import in_module_order
 
-Flags = str | Iterable[Location]
+Words = str | Iterable[Location]
+Flags = Words | Mapping[str, Words]  # by language
 
 _FLAG_WITH_PATH = re.compile(r"(-I|-L|-isystem|-iquote|-include)(.*)")
 # The libraries of the languages themselves, which do no kernel's work.
-_RUNTIMES = re.compile(r"-l(m|mvec|c|dl|rt|pthread|atomic|g?omp|gfortran|quadmath|(std)?c\+\+)")
+_RUNTIMES = re.compile(
+    r"-l(m|mvec|c|dl|rt|pthread|atomic|g?omp|gfortran|quadmath|(std)?c\+\+|c10|torch_\w+)"
+)
 
 
 class Recipe(NamedTuple):
     sources: tuple[str, ...]
     flags: tuple[str, ...]
+    by_language: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @classmethod
     def of(cls, sources: Location | Iterable[Location], flags: Flags, caller: str) -> "Recipe":
-        paths = locate_all(sources, caller)
+        paths = in_module_order(locate_all(sources, caller, globs=True))
         for path in paths:
             if not (_compiled_as(path) or languages_of(path, headers=True) or is_binary(path)):
-                raise invalid("sources", path, "does not have a suffix of C, C++ or Fortran")
+                raise invalid("sources", path, "does not have a suffix of C, C++, CUDA or Fortran")
         if not any(map(_compiled_as, paths)):
-            raise invalid("sources", list(paths), "must name a C, C++ or Fortran file")
-        return cls(paths, tuple(_anchored(_words(flags), caller)))
+            raise invalid("sources", list(paths), "must name a C, C++, CUDA or Fortran file")
+        given = dict(flags) if isinstance(flags, Mapping) else {"all": flags}
+        names = ["all", *(name for name, one in LANGUAGES.items() if one.compiler)]
+        words = {
+            one_of("flags", name, names): tuple(_anchored(_words(own), caller))
+            for name, own in given.items()
+        }
+        return cls(paths, words.pop("all", ()), tuple(words.items()))
+
+    def flags_for(self, language: Language | None) -> tuple[str, ...]:
+        """Without a language, those for the linker."""
+        return (*self.flags, *dict(self.by_language).get(language.name if language else "", ()))
 
     @property
     def units(self) -> list[tuple[str, Language]]:
@@ -39,7 +54,8 @@ class Recipe(NamedTuple):
 
     @property
     def include_dirs(self) -> tuple[str, ...]:
-        return tuple(flag[2:] for flag in self.flags if flag.startswith("-I"))
+        every = (*self.flags, *(flag for _, own in self.by_language for flag in own))
+        return tuple(flag[2:] for flag in every if flag.startswith("-I"))
 
     @property
     def binaries(self) -> list[str]:
@@ -60,7 +76,7 @@ def _compiled_as(path: str) -> Language | None:
     return next((language for language in languages_of(path) if language.compiler), None)
 
 
-def _words(flags: Flags) -> Iterator[str]:
+def _words(flags: Words) -> Iterator[str]:
     if isinstance(flags, str):
         yield from shlex.split(flags)
         return

@@ -18,7 +18,8 @@ from ...reference.arrays import (
     spatial_axes,
 )
 from ...reference.profiles import STRICT
-from ..broadcasting import BroadcastingBackend, Rule, steps_table
+from ..broadcasting import Rule
+from ..stepping import SteppingBackend
 from .elementwise import combine, requantize
 from .frame import Frame, Planes
 from .jit import read_only, working_type
@@ -33,7 +34,7 @@ from .winners import find_winners, max_ignoring_nan, send_to_ties, send_to_winne
 _TIE_RULES = ("first", "all", "any")
 
 
-class NumbaBackend(BroadcastingBackend):
+class NumbaBackend(SteppingBackend):
     name = "numba"
     dtypes = ALL_DTYPES
     layouts = LAYOUTS
@@ -134,7 +135,7 @@ class NumbaBackend(BroadcastingBackend):
     def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:
         y, dtype = self.empty(shape, a.dtype), working_type(a)
         flat = [read_only(np.ascontiguousarray(one, dtype).ravel()) for one in (a, b)]
-        steps = steps_table(shape, a.shape, b.shape)
+        steps = self._steps(shape, a.shape, b.shape)
 
         def kernel(out: Array) -> None:
             combine(int(rule), setting, flat[0], flat[1], steps, out.ravel())

@@ -19,7 +19,7 @@ from ..planning.settings import flags_of
 from . import commands
 from .output import forgiving_output
 
-_BACKEND = "a registered name, file.py, file.py:Class or module:Class"
+_BACKEND = "a registered name, file.py, file.py:Name or module:Name"
 _EXIT_CODES = """exit status:
   0  certified
   1  failed: a finding, a stale known deviation, or coverage below --fail-under

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...backends.discovery import check_spec
+from ...backends.discovery import check_spec, spec_like
 from ...reports.layout import INDEX
 from ...reports.record import Result
 from ...reports.text import one_line
@@ -56,7 +56,9 @@ def run_replay(args: argparse.Namespace) -> int:
     from ..replay import reproduce
 
     options = _settings(args).options
-    return reproduce(args.backend, args.case_ids, options=options, sanitize=args.sanitize)
+    return reproduce(
+        spec_like(args.backend, args.like), args.case_ids, options=options, sanitize=args.sanitize
+    )
 
 
 def run_report(args: argparse.Namespace) -> int:
@@ -89,7 +91,8 @@ def run_bench(args: argparse.Namespace) -> int:
     clock = Clock(args.seconds, args.cpu_time)
     check_benchmark_dir(args.out)
     with _progress_bar("bench", visible=True) as progress:
-        benchmark = bench(args.backends, _settings(args).options, work, clock, progress)
+        specs = [spec_like(one, args.like) for one in args.backends]
+        benchmark = bench(specs, _settings(args).options, work, clock, progress)
     console = Console(highlight=False)
     page = write_benchmark(benchmark, args.out)
     print_benchmark(benchmark, console)

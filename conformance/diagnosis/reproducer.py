@@ -60,7 +60,7 @@ def script(
         keywords += f", isolate=True, timeout={settings.timeout:g}"
     keywords += ", sanitize=True" * settings.sanitize + ", leaks=True" * leaks
     near = f"sys.path[0] + {'/' + backend.folder!r}" if backend.folder else "__file__"
-    notes = [f"{finding.op}: {finding.message}", finding.explanation]
+    notes = [f"{finding.op}: {finding.message}", finding.call, finding.explanation]
     outputs = (one for one in finding.arrays if one.name.startswith(("expected", "got")))
     notes += [f"{one.name}: {' '.join(one.values)}" for one in outputs if 0 < len(one.values) < 20]
     return "\n".join(

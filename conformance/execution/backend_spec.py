@@ -2,16 +2,19 @@
 
 import base64
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ...backends import Backend
-from ...backends.discovery import BUILT_IN, LoadError, describe_error, find, split_spec
+from ...backends.callables.adapter import adapter_for
+from ...backends.discovery import BUILT_IN, LoadError, describe_error, find, spec_like, split_spec
 from ..ops.registry import unknown_ops_from
 from ..ops.table import OPS
 
-BackendLike = str | Path | type[Backend] | Backend
+BackendLike = str | Path | type[Backend] | Backend | Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,18 @@ class BackendSpec:
     given: str | type[Backend]
 
     @classmethod
-    def of(cls, backend: BackendLike) -> "BackendSpec":
+    def of(cls, backend: BackendLike, like: str | None = None) -> "BackendSpec":
         if isinstance(backend, Backend):
             return cls(type(backend))
-        return cls(backend if isinstance(backend, type) else str(backend))
+        if isinstance(backend, type) and issubclass(backend, Backend):
+            return cls(backend)
+        if not callable(backend):
+            return cls(spec_like(str(backend), like))
+        module, name = sys.modules[backend.__module__], getattr(backend, "__name__", "")
+        file = getattr(module, "__file__", None)
+        if file and getattr(module, name, None) is backend and module.__name__ != "__main__":
+            return cls(spec_like(f"{module.__name__ if module.__package__ else file}:{name}", like))
+        return cls(adapter_for([backend], module, like or ""))
 
     @property
     def spec(self) -> str | None:

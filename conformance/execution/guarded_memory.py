@@ -78,6 +78,10 @@ class Arena:
 
             self._stray = stray_access(*dispatch)
 
+    def note_stray(self, access: str) -> None:
+        """An interpreter sees one that no guard would."""
+        self._stray = self._stray or access
+
     def damage(self) -> str | None:
         """What was touched that should not have been."""
         for name, region, content in self._used:

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ...backends import Backend, Unavailable
+from ...backends import Backend, Unavailable, hooks
+from ...backends.callables.adapter import Imitation
 from ...backends.discovery import LoadError, describe_error, find
 from ...reference import Profile
+from ...reports.record import EMULATION
 from ..ops.case import Case
 from ..planning.case_stream import CaseStream, Part, Survey
 from ..planning.declaration import Declaration
@@ -74,7 +76,8 @@ class Session:
                 return scope.supports(case)
 
         profiles = (job.profile,) if job.profile else scope.declared.profiles
-        self.scope = Scope(replace(scope.declared, profiles=profiles), supports)
+        declared = replace(scope.declared, profiles=profiles, max_work=job.settings.max_work)
+        self.scope = Scope(declared, supports)
         # Where branches are counted, the copy with counters checks the indices.
         uncounted = job.settings.no_coverage or self._class.sources is not None
         self.arena = Arena(guard_pages, not job.instrument and (job.checks_shaders or uncounted))
@@ -107,7 +110,12 @@ class Session:
         own["platform"] = f"{platform.system()} {platform.machine()}"
         backend = self.backend
         with self._board.doing("environment()"):
-            return own | {str(key): str(value) for key, value in backend.environment().items()}
+            own |= {str(key): str(value) for key, value in backend.environment().items()}
+        return own | ({EMULATION: "; ".join(sorted(hooks.emulated))} if hooks.emulated else {})
+
+    def spelled(self, case: Case) -> str:
+        assert issubclass(self._class, Imitation)
+        return self._class.spelled(case.op, case.p, case.shapes)
 
     def sources(self) -> "Sources":
         from ..probes import find_sources

@@ -61,6 +61,7 @@ class Declaration:
     strided: bool = False
     validates: bool = False
     max_cases: int | None = None
+    max_work: int | None = None  # the run's limit, and not the backend's
     exclusive: bool = False
     hints: tuple[int, ...] = ()  # the numbers that `supports` mentions
     is_choosy: bool = False  # it has a `supports` of its own
@@ -88,6 +89,7 @@ class Declaration:
             and case.p.profile in self.profiles
             and (self.strided or case.view is None)
             and (self.validates or case.invalid is None)
+            and (self.max_work is None or case.work <= self.max_work)
         )
 
 

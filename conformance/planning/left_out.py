@@ -141,8 +141,10 @@ class _Ranges:
         """A limit on a pad is often one relative to the kernel, or to the other pad."""
         if name not in ("before", "after"):
             return []
-        window = {"kernel": (2 * value + 1,), "size": (2 * value + 1,), "auto_pad": None}
-        return [{**knobs, **window, "before": (value,), "after": (value,), "dilation": ()}]
+        sizes = {"kernel": 2 * value + 1, "size": 2 * value + 1, "before": value, "after": value}
+        plain = {**knobs, "auto_pad": None, "dilation": ()}
+        # On the last axis, and on all: the scope may want them equal.
+        return [plain | {name: (one,) * axes for name, one in sizes.items()} for axes in (1, 3)]
 
 
 def _entries(knobs: Knobs, name: str) -> tuple[int, ...]:

@@ -37,8 +37,16 @@ class Settings:
     dtype: Names = _filter("float16")
     layout: Names = _filter("BHWC", "bench")
     profile: Names = _filter("caffe")
+    like: str | None = _flag(
+        None,
+        "API",
+        "what a function or module imitates, as in torch.nn.AvgPool2d",
+        "pytest replay bench",
+    )
     level: str = _flag("standard", "|".join(LEVELS), "how much to test", "pytest export")
     max_cases: int | None = _flag(None, "N", "at most N cases in all", "pytest export", type=int)
+    max_work: int | None = _flag(None, "N", "no case with more than N taps", "pytest", type=int)
+    time: float | None = _flag(None, "SECONDS", "choose those two limits to fit this", type=float)
     seed: int = _flag(0, "N", "another seed gives other cases", "pytest export", type=int)
     jobs: int | None = _flag(None, "N", "worker processes; 0 runs in this one", type=int)
     set: Mapping[str, Any] | None = _flag(
@@ -70,7 +78,7 @@ class Settings:
         vars(self).update(vars(filters), filters=filters, part=Shard.parse(self.shard))
         one_of("level", self.level, LEVELS)
         integer("seed", self.seed)
-        for name, least in (("max_cases", 1), ("jobs", 0)):
+        for name, least in (("max_cases", 1), ("max_work", 1), ("jobs", 0)):
             if getattr(self, name) is not None:
                 integer(name, getattr(self, name), least)
         if (self.jobs or 0) > _MOST_JOBS:
@@ -79,8 +87,15 @@ class Settings:
             raise invalid("jobs", 0, "the sanitizers need a worker process")
         if self.sizes and self.model is None:
             raise invalid("size", self.sizes, "is for a model, and none is given")
-        if not 0 < self.timeout < math.inf:
-            raise invalid("timeout", self.timeout, "must be a positive number of seconds")
+        for name, seconds in (("timeout", self.timeout), ("time", self.time)):
+            if seconds is not None and not 0 < seconds < math.inf:
+                raise invalid(name, seconds, "must be a positive number of seconds")
+        if self.time and self.shard:
+            raise invalid(
+                "time",
+                self.time,
+                "would give each shard other limits; use --max-cases and --max-work",
+            )
         if self.fail_under is not None and not 0 <= self.fail_under <= 100:
             raise invalid("fail_under", self.fail_under, "must be a percentage from 0 to 100")
 

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from ...backends import Backend
+from ...backends import Backend, hooks
 from .syntax import dotted, runs_outside_cases, truth
 
 _POOLCERT = Backend.__module__.partition(".")[0]
@@ -107,6 +107,8 @@ def _unmeasured_helper(name: str, measured: Mapping[Path, str]) -> str | None:
         return None
     if top == _POOLCERT:
         return name if _computes(module_name, member) else None
+    if top in ("torch", "triton") and hooks.emulated:  # they only hold and launch the kernel
+        return top if "pool" in name else None
     if top in _BUILDING_BLOCKS:
         return next((door for door in _DOORS if f"{name}.".startswith(f"{door}.")), None)
     own_package = module_file(sys.modules.get(top)) in measured

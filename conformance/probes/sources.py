@@ -208,6 +208,8 @@ def read_source(file: Path, root: Path, used_as: str | None) -> Source:
 
 def _language(file: Path, used_as: str | None) -> str:
     """A header is in the language that includes it, unless the two are written differently."""
+    if file.suffix == ".py":  # a CUDA source may be a string in it
+        return PYTHON.name
     user, headers = LANGUAGES.get(used_as or ""), languages_of(file.name, headers=True)
     if user and any(one.comment == user.comment for one in headers):
         return user.name

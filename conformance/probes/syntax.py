@@ -73,10 +73,18 @@ def runs_outside_cases(member: ast.AST, owner: ast.AST) -> bool:
     return closes_backend or member.name in ("supports", "environment")
 
 
-def is_uncountable(function: Function) -> bool:
-    names = [
+def _decorators(function: Function) -> list[str]:
+    return [
         dotted(one.func if isinstance(one, ast.Call) else one) for one in function.decorator_list
     ]
+
+
+def is_triton(function: Function) -> bool:
+    return "triton.jit" in _decorators(function)
+
+
+def is_uncountable(function: Function) -> bool:
+    names = _decorators(function)
     return any(_FOREIGN.fullmatch(name) or _CODE_GENERATORS.fullmatch(name) for name in names)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...backends import Unavailable
 from ...backends.discovery import LoadError, split_spec
-from ...reports.record import Result
+from ...reports.record import TAKEN_FOR, Result
 from ..diagnosis.cause import Cause
 from ..diagnosis.fault_location import locate
 from ..diagnosis.known_deviations import read_known
@@ -43,6 +43,7 @@ from .restart import Restart
 from .result_builder import ResultBuilder
 from .run_results import RunResults
 from .source_watch import SourceWatch
+from .time_budget import limits_for
 
 # What is being done, the cases judged so far, and the budget.
 Progress = Callable[[str, int, int], None]
@@ -74,7 +75,7 @@ class Run:
         on_first_failure: Callable[[Failed], None] = lambda failed: None,
     ) -> None:
         """Raises ValueError for a file of known deviations, or a model, that cannot be read."""
-        self.interrupted, target = False, BackendSpec.of(backend)
+        self.interrupted, target = False, BackendSpec.of(backend, settings.like)
         self._target, self._settings = target, settings
         with target.with_its_ops():
             self._known = read_known(settings.known)
@@ -137,6 +138,8 @@ class Run:
             self._processes = min(self._processes, 1)
         if self._settings.detect_profile:
             self._detect_profile()
+        if self._settings.time:
+            self._fit_into(self._settings.time)
         if self._baseline:
             self._baseline.choose(self._declared.name)
         self._builder.declare(self._declared)
@@ -156,6 +159,16 @@ class Run:
         self._settings = replace(self._settings, detect_profile=False, profile=None)
         self._builder.detected(profile)
         raise Restart("", settings=self._settings, profile=profile)
+
+    def _fit_into(self, seconds: float) -> None:
+        self._progress("timing a few cases", 0, 0)
+        workers = max(self._processes, 1)
+        limits = self._pool.one(
+            lambda worker: limits_for(worker, self._declared, self._settings, seconds * workers)
+        )
+        self._settings = replace(self._settings, time=None, **limits)
+        self._builder.limit(self._settings)
+        raise Restart("", settings=self._settings)
 
     def _certify(self) -> None:
         from_model, plans = self._plan()
@@ -340,6 +353,8 @@ class Run:
         self._begin("shrinking")
         for op, causes in zip(ops, self._pool.map(causes_of, ops), strict=True):
             self._builder.causes[op] = causes
+            for cause in causes if TAKEN_FOR in self._builder.result.environment else ():
+                cause.finding.call = self._pool.one(lambda w: w.call(Session.spelled, cause.case))  # noqa: B023
 
     def _name_suspects(self, counter: CoverageRun) -> None:
         def locate_on(worker: Worker, cause: Cause) -> None:

@@ -45,6 +45,7 @@ class ResultBuilder:
         self._results: RunResults | None = None
         self._failing: list[list[Case]] = []  # for each finding
         filters = {key: list(names) for key, names in asdict(settings.filters).items() if names}
+        filters |= {"max-work": [str(settings.max_work)]} if settings.max_work else {}
         sharded = settings.part.of > 1
         self.result = Result(
             backend=target.given if isinstance(target.given, str) else str(target.given.name),
@@ -71,6 +72,11 @@ class ResultBuilder:
     def detected(self, profile: Profile) -> None:
         self.result.detected = declaration(profile)
         self._settings = replace(self._settings, profile=None)
+
+    def limit(self, settings: Settings) -> None:
+        self._settings = replace(
+            self._settings, max_cases=settings.max_cases, max_work=settings.max_work
+        )
 
     def declare(self, declared: Declaration) -> None:
         result = self.result

@@ -115,8 +115,10 @@ class Binary:
 def _load(recipe: Recipe) -> tuple[Path, ctypes.CDLL]:
     kept = tuple(flag for flag in recipe.flags if not _DROPPED.fullmatch(flag))
     kept += _SERIAL_OPENMP if "-fopenmp" in kept else ()
+    # A language's own flags come last, and must not turn optimisation on again.
+    own = tuple((name, (*flags, *_FLAGS)) for name, flags in recipe.by_language)
     for extra in ((), _DEFINE_INLINES):
-        path = build(Recipe((*recipe.sources, _RUNTIME), (*kept, *_FLAGS, *extra))).library
+        path = build(Recipe((*recipe.sources, _RUNTIME), (*kept, *_FLAGS, *extra), own)).library
         try:
             return path, ctypes.CDLL(str(path))
         except OSError as error:

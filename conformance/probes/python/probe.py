@@ -1,5 +1,7 @@
 """The probe for Python, and for what numba compiles from it."""
 
+import ast
+import copy
 import hashlib
 import os
 import sys
@@ -7,16 +9,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ....backends import Unavailable
+from ....backends import Unavailable, hooks
+from .. import syntax
 from ..delegation import module_file
 from ..model import Named, Position, Site, Tally
 from ..sources import Source, Sources
-from . import counters
+from . import counters, lanes
 from .statements import UNINSTRUMENTABLE, compiled, instrument, why_not
 
 
@@ -27,6 +30,7 @@ class PythonProbe:
         self._branches: set[Site] = set()
         # By real path: the source, its code, and its first counter and row.
         self._modules: dict[str, tuple[Source, CodeType, tuple[int, int]]] = {}
+        self._triton_kernels: dict[tuple[str, int], ast.FunctionDef] = {}  # by file and first line
         self._tally = Tally()
         self._reached = 0  # how many counters are not 0
         loaded = set(map(module_file, list(sys.modules.values())))
@@ -43,6 +47,15 @@ class PythonProbe:
         self.trace(False)
         self._forget_witnesses()
         self._hook_imports()
+        hooks.triton_counter = self
+
+    stored = staticmethod(lanes.stored)
+
+    def definition(self, function: FunctionType) -> ast.FunctionDef | None:
+        place = os.path.realpath(function.__code__.co_filename), function.__code__.co_firstlineno
+        if counted := copy.deepcopy(self._triton_kernels.get(place)):
+            counted.decorator_list = []
+        return counted
 
     def trace(self, enabled: bool) -> None:
         self._tracing = counters.tracing[0] = enabled
@@ -76,6 +89,7 @@ class PythonProbe:
 
     def close(self) -> None:
         SourceFileLoader.exec_module = self._exec_plainly  # type: ignore[method-assign]
+        hooks.triton_counter = None
         self.trace(False)
 
     def _prepare(self, source: Source) -> None:
@@ -89,6 +103,9 @@ class PythonProbe:
             self._tally.unmeasured[source.path] = why_not(error)
             return
         self._modules[str(source.file)] = source, code, first
+        for node in ast.walk(result.tree):
+            if isinstance(node, ast.FunctionDef) and syntax.is_triton(node):
+                self._triton_kernels[str(source.file), syntax.span(node)[0]] = node
         self._sites |= result.sites
         self._positions |= result.comparisons
         self._branches |= {site for one in result.outline.decisions for site in one.branches}
@@ -121,7 +138,7 @@ class PythonProbe:
     def _exec_module(self, loader: SourceFileLoader, module: ModuleType) -> None:
         if prepared := self._modules.get(os.path.realpath(loader.path)):
             source, code, _ = prepared
-            vars(module).update(counters.GLOBALS)
+            vars(module).update(counters.GLOBALS | lanes.GLOBALS)
             with self._set_aside(source.path):
                 exec(code, vars(module))
             return

@@ -11,6 +11,7 @@ from ..sources import Source
 from . import counters, pragmas
 from .counter_table import CounterTable, Located
 from .expressions import Expressions, always, call, is_compound
+from .masks import Masks
 
 UNINSTRUMENTABLE = (SyntaxError, ValueError, RecursionError)
 
@@ -186,6 +187,12 @@ class _Statements:
         ]
 
     def _function(self, node: syntax.Function) -> None:
+        if syntax.is_triton(node):
+            plain, self._expressions = self._expressions, Masks(self._table, node)
+            with self._table.inside(node), self._table.scope(node):
+                node.body = self.block(node.body)
+            self._expressions = plain
+            return
         if syntax.is_uncountable(node) or (node.name in self._overloaded and syntax.is_stub(node)):
             return
         outer = self._expressions.variables

@@ -1,0 +1,169 @@
+"""The APIs that `--like` can name: what each argument means, and which calls the API has."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from ... import reference as ref
+from ...reference.arrays import Shape
+
+REQUIRED: Any = object()
+_CHANNELS_FIRST, _CHANNELS_LAST = ("BCW", "BCHW", "BCDHW"), ("BWC", "BHWC", "BDHWC")
+
+Rule = Callable[[Any, Sequence[Shape]], bool]
+
+
+class Argument(NamedTuple):
+    value: Callable[[Any], Any]  # from the parameters
+    default: Any = REQUIRED
+    per_axis: bool = False  # one number may stand for the same on every axis
+    none_means: Callable[[Any], Any] | None = None
+
+    def is_default(self, p: Any) -> bool:
+        value = self.value(p)
+        if self.default is None and self.none_means:
+            return bool(value == self.none_means(p))
+        return set(value) == {self.default} if self.per_axis else bool(value == self.default)
+
+
+@dataclass(frozen=True)
+class Api:
+    name: str
+    op: str
+    arguments: Mapping[str, Argument]
+    sample: Any  # the parameters of a plain call
+    shapes: Sequence[Shape] = ((2, 3),)
+    allows: Rule = lambda p, shapes: True
+    # Other ops that it does through one more argument: its name and its value.
+    variants: Mapping[str, tuple[str, Callable[[Any], Any]]] = field(default_factory=dict)
+
+    @property
+    def library(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def layout(self) -> str | None:
+        return getattr(self.sample, "layout", None)
+
+
+def _per_axis(name: str, default: Any = REQUIRED, none_means: str = "") -> Argument:
+    return Argument(attrgetter(name), default, True, attrgetter(none_means) if none_means else None)
+
+
+def _plain(name: str, default: Any = REQUIRED) -> Argument:
+    return Argument(attrgetter(name), default)
+
+
+def _fits_torch(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
+    pairs = zip(p.pads, p.kernel, strict=True)
+    return not p.auto_pad and all(0 <= before == after <= k // 2 for (before, after), k in pairs)
+
+
+def _fits_torch_average(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
+    fits = len(p.kernel) < 3 or all(map(int.__le__, p.kernel, shapes[0][2:]))
+    return fits and max(p.dilation) == 1 and _fits_torch(p, shapes)
+
+
+def _fits_torch_norm(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
+    """It takes no absolute value, and scales up a window that overhangs."""
+    is_plain = p.norm % 2 == 0 and not (p.ceil_mode or any(map(any, p.pads)))
+    return is_plain and _fits_torch_average(p, shapes)
+
+
+def _torch_pools(layout: str) -> Iterator[Api]:
+    rank, shapes = len(layout) - 2, ((1, 2, *[6] * (len(layout) - 2)),)
+    window = {"kernel_size": _per_axis("kernel"), "stride": _per_axis("stride", None, "kernel")}
+    padding = Argument(lambda p: tuple(before for before, _ in p.pads), 0, True)
+    padded = {**window, "padding": padding, "ceil_mode": _plain("ceil_mode", False)}
+    pool, adaptive = ref.Pool(2, layout=layout), ref.Adaptive(2, layout)
+    indices = {"max_pool_indices": ("return_indices", lambda p: True)}
+    divisor = {"sum_pool": ("divisor_override", attrgetter("divisor"))} if rank > 1 else {}
+    average = {**padded, "count_include_pad": _plain("count_include_pad", True)}
+    maximum = {**padded, "dilation": _per_axis("dilation", 1)}
+    norm, size = {"norm_type": _plain("norm"), **window}, {"output_size": _per_axis("size")}
+    for api in (
+        Api("AvgPool", "avg_pool", average, pool, shapes, _fits_torch_average, divisor),
+        Api("MaxPool", "max_pool", maximum, pool, shapes, _fits_torch, indices),
+        Api("LPPool", "lp_pool", norm, pool, shapes, _fits_torch_norm),
+        Api("AdaptiveAvgPool", "adaptive_avg_pool", size, adaptive, shapes),
+        Api("AdaptiveMaxPool", "adaptive_max_pool", size, adaptive, shapes),
+    ):
+        yield replace(api, name=f"torch.nn.{api.name}{rank}d")
+        yield replace(api, name=f"torch.nn.functional.{api.op}{rank}d")
+        if rank == 2 and api.op in ("avg_pool", "max_pool"):
+            yield replace(api, name=f"tinygrad.Tensor.{api.op}2d")
+
+
+def _is_same_or_valid(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
+    is_plain = not p.ceil_mode and max(p.dilation) == 1
+    return is_plain and (p.auto_pad == "same_upper" or not (p.auto_pad or any(map(any, p.pads))))
+
+
+def _fits_keras_average(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
+    return _is_same_or_valid(p, shapes) and not (p.auto_pad and p.count_include_pad)
+
+
+def _channels_last_pools(layout: str) -> Iterator[Api]:
+    rank, shapes = len(layout) - 2, ((1, *[6] * (len(layout) - 2), 2),)
+    pool = ref.Pool(2, layout=layout)
+    keras = {"pool_size": _per_axis("kernel"), "strides": _per_axis("stride", None, "kernel")}
+    keras["padding"] = Argument(lambda p: "same" if p.auto_pad else "valid", "valid")
+    for op, function, layer, allows in (
+        ("avg_pool", "average_pool", "AveragePooling", _fits_keras_average),
+        ("max_pool", "max_pool", "MaxPooling", _is_same_or_valid),
+    ):
+        yield Api(f"keras.layers.{layer}{rank}D", op, keras, pool, shapes, allows)
+        yield Api(f"keras.ops.{function}", op, keras, pool, shapes, allows)
+    flax = {
+        "window_shape": _plain("kernel"),
+        "strides": Argument(attrgetter("stride"), None, False, lambda p: (1,) * rank),
+    }
+    flax["padding"] = Argument(lambda p: "SAME" if p.auto_pad else "VALID", "VALID")
+    counts = {"count_include_pad": _plain("count_include_pad", True)}
+    for op, own in (("avg_pool", counts), ("max_pool", {})):
+        yield Api(f"flax.linen.{op}", op, flax | own, pool, shapes, _is_same_or_valid)
+
+
+def _array_functions(library: str) -> Iterator[Api]:
+    is_torch = library == "torch"
+    names = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
+    for op in (*names, "maximum", "minimum", "where"):
+        shapes = ((2, 3),) * (3 if op == "where" else 2)
+        for name in {names.get(op, op), *[op] * is_torch}:
+            yield Api(f"{library}.{name}", f"broadcast_{op}", {}, ref.Elementwise(), shapes)
+    axis = {"dim" if is_torch else "axis": _plain("axis", 0)}
+    order = {"dims" if is_torch else "axes": _plain("order")}
+    yield Api(
+        f"{library}.{'permute' if is_torch else 'transpose'}",
+        "permute_axes",
+        order,
+        ref.Permute((1, 0)),
+    )
+    yield Api(
+        f"{library}.tile",
+        "tile_axes",
+        {"dims" if is_torch else "reps": _plain("repeats")},
+        ref.Tile((1, 2)),
+    )
+    yield Api(f"{library}.{'cat' if is_torch else 'concatenate'}", "concat", axis, ref.Concat())
+    shape = {"shape": _plain("shape")}
+    yield Api(f"{library}.broadcast_to", "broadcast_to", shape, ref.Broadcast((2, 2, 3)))
+    yield Api(
+        f"{library}.reshape", "reshape", shape, ref.Reshape(6), allows=lambda p, _: p.order == "C"
+    )
+    if not is_torch:
+        pad = {"pad_width": _plain("pads"), "mode": _plain("mode", "constant")}
+        yield Api(f"{library}.pad", "pad_axes", pad, ref.Pad([(0, 1), (1, 0)]), allows=_fits_pad)
+
+
+def _fits_pad(p: ref.Pad, shapes: Sequence[Shape]) -> bool:
+    return not p.value and min(map(min, p.pads), default=0) >= 0
+
+
+# Those of one name differ in their rank.
+APIS = (
+    *(api for layout in _CHANNELS_FIRST for api in _torch_pools(layout)),
+    *(api for layout in _CHANNELS_LAST for api in _channels_last_pools(layout)),
+    *(api for library in ("numpy", "jax.numpy", "torch") for api in _array_functions(library)),
+)
