@@ -10,7 +10,7 @@ class Compiler(NamedTuple):
     usual: tuple[str, ...]
     exporting: str  # what makes a function visible to ctypes
     runtime: str = "-lm"  # needed where another language's compiler links
-    lists_headers: bool = True  # gfortran would need the modules, which are not built yet
+    lists_headers: bool = True  # gfortran would need the modules, and torch's headers take seconds
 
 
 class Language(NamedTuple):
@@ -44,7 +44,9 @@ _ROWS = (
     GLSL,
     Language("c", "C", "gcov", ".c", ".h .inc .inl", _CC, inert=_INERT),
     Language("cpp", "C++", "gcov", ".C .cc .cpp .cxx .c++", ".hh .hpp .hxx", _CXX, inert=_INERT),
-    Language("cuda", "CUDA", "gcov", ".cu", ".cuh", _CXX, inert=_INERT),
+    Language(
+        "cuda", "CUDA", "gcov", ".cu", ".cuh", _CXX._replace(lists_headers=False), inert=_INERT
+    ),
     Language(
         *("fortran", "Fortran", "gcov", ".f .for .ftn .f77 .f90 .f95 .f03 .f08", ".inc", _FC),
         comment=re.compile(r"![^\n]*"),

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -65,6 +66,8 @@ def importing(location: str, name: str, like: str) -> AbstractContextManager[Any
         is_for_torch = bool(re.search(r"torch|triton", text)) and not re.search(
             r"poolcert|Backend", text
         )
+        if is_for_torch and "import triton" in text and find_spec("triton"):
+            import_module("triton")  # so that a launch during the import is emulated too
     else:
         is_for_torch = like.startswith(("torch", "nn.", "F.")) if like else bool(_guess(name))
     return TORCH.running() if is_for_torch and find_spec("torch") else nullcontext()
@@ -77,6 +80,7 @@ def in_module(module: ModuleType, like: str) -> list[Target]:
         for api in (apis_named(like) if like else APIS)
         if like or _guess(api.name)
     }
+    names |= {f"{name}_with_indices" for name in names}
     own = (
         one for one in vars(module).values() if getattr(one, "__module__", None) == module.__name__
     )
@@ -121,10 +125,11 @@ def _default(target: Target, module: ModuleType) -> str:
     name = getattr(target, "__name__", type(target).__name__)
     if module.__name__.startswith("tinygrad"):
         return f"tinygrad.Tensor.{name}"
-    beside = ""
-    with suppress(AttributeError, OSError, TypeError):
-        beside = inspect.getsource(module.Model)
-    if like := _guess(name) or _guess(beside):
+    texts = [name]
+    for holder in (getattr(module, "Model", None), module) if name == "ModelNew" else ():
+        with suppress(OSError, TypeError):
+            texts.append(inspect.getsource(holder))  # type: ignore[arg-type]
+    if like := next(filter(None, map(_guess, texts)), ""):
         return like
     raise LoadError(
         f"{name} is not a subclass of poolcert.backends.Backend; "

@@ -13,6 +13,7 @@ from ..native_runtime.errors import LibraryError
 from .apis import REQUIRED, Api
 from .array_kinds import KINDS
 
+_INDICES = "max_pool_indices"
 _ANY_NUMBER = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _INTEGER = re.compile(r"(<class ')?int('>)?|.*Optional\[int\]|int \| None")
 _SEVERAL = re.compile(r"(typing\.)?(tuple|list|sequence)\b[^|]*(\| None)?", re.IGNORECASE)
@@ -34,7 +35,7 @@ class Binding:
         self._find_out_forms(set(per_axis) - self._integers - self._tuples)
         self.ops = [api.op, *filter(self._has_variant, api.variants)]
         if self._works(f"{api.op}_backward"):
-            self.ops += [f"{op}_backward" for op in self.ops if op != "max_pool_indices"]
+            self.ops += [f"{op}_backward" for op in self.ops if op != _INDICES]
         self.dtypes = ["float32", *["float16"] * self._works(dtype="float16")]
 
     def allows(self, op: str, p: Any, shapes: Sequence[Shape], dtype: str) -> bool:
@@ -56,11 +57,7 @@ class Binding:
             given = [list(inputs)] if is_list else inputs
             is_class = inspect.isclass(self.target)
             result = self.target(**named)(*given) if is_class else self.target(*given, **named)
-            return (
-                result[forward == "max_pool_indices"]
-                if isinstance(result, tuple | list)
-                else result
-            )
+            return result[forward == _INDICES] if isinstance(result, tuple | list) else result
 
         try:
             with self.kind.running():
@@ -108,6 +105,8 @@ class Binding:
             yield f"one integer for all axes in {', '.join(sorted(self._integers))}"
         if f"{self.api.op}_backward" not in self.ops:
             yield "no gradient reaches its input"
+        if _INDICES in self.api.variants and _INDICES not in self.ops:
+            yield "it returns no indices"
         if "float16" not in self.dtypes:
             yield "it takes no float16"
 
@@ -150,26 +149,26 @@ class Binding:
             self._integers |= unannotated
 
     def _has_variant(self, op: str) -> bool:
+        """Some take return_indices and ignore it, and some always return a pair."""
+        if op == _INDICES:
+            return self._works(op)
         return self.api.variants[op][0] in self._parameters
 
     def _works(self, op: str = "", dtype: str = "float32") -> bool:
         """Whether a plain call gives arrays of its dtype. The cases judge their values."""
         api = self.api
         arrays: list[Any] = [np.ones(shape, dtype) for shape in api.shapes]
-        dy = np.ones(
-            api.sample.output_shape(
-                api.shapes if len(arrays) > 1 or api.op == "concat" else api.shapes[0]
-            ),
-            dtype,
-        )
+        several = len(arrays) > 1 or api.op == "concat"
+        dy = np.ones(api.sample.output_shape(api.shapes if several else api.shapes[0]), dtype)
         if api.op == "broadcast_where":
             arrays[0] = arrays[0] > 0
         arrays = [arrays] if api.op == "concat" else arrays
         try:
-            got = self.call(op or api.op, [*arrays, dy] if op else arrays, api.sample)
+            got = self.call(op or api.op, [*arrays, dy] if "backward" in op else arrays, api.sample)
         except (Unavailable, LibraryError):
             raise
         except Exception:
             return False
         outputs = got if isinstance(got, tuple) else (got,)
-        return bool(outputs) and all(getattr(one, "dtype", None) == dtype for one in outputs)
+        wanted = ("int32", "int64") if op == _INDICES else (dtype,)
+        return bool(outputs) and all(str(getattr(one, "dtype", "")) in wanted for one in outputs)

@@ -1,7 +1,6 @@
 """A CUDA device for torch that is really the CPU. torch is itself again after each call."""
 
 import math
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -59,8 +58,6 @@ def _is_gpu(argument: object) -> bool:
 
 @contextmanager
 def emulated_gpu() -> Iterator[None]:
-    # Triton reads this as a kernel is defined, those of its own library too.
-    os.environ["TRITON_INTERPRET"] = "1"
     with ExitStack() as stack:
         enter = stack.enter_context
         enter(mock.patch.multiple(torch.cuda, **_CUDA_MODULE))

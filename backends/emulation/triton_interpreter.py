@@ -6,7 +6,7 @@ import traceback
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import reduce
+from functools import cache, partial, reduce
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -17,6 +17,7 @@ import triton
 import triton.language as tl
 from triton.runtime import interpreter
 from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITFunction
 
 from ...reference.arrays import Array
 from .. import hooks
@@ -44,11 +45,53 @@ def checked_interpreter() -> Iterator[None]:
         mock.patch.multiple(
             _Builder, create_masked_load=_checked_load, create_masked_store=_checked_store
         ),
+        mock.patch.multiple(JITFunction, run=_run, __call__=_call, __get__=_bound, create=True),
+        # Compiled, a dtype comes wrapped in a constexpr.
+        mock.patch.object(tl.dtype, "value", property(lambda dtype: dtype), create=True),
         mock.patch.object(_Executor, "__call__", _launch),
         mock.patch.object(_Rewriter, "_transform_ast", _transformed),
         mock.patch.multiple(Autotuner, prune_configs=_one_config, run=_run_untuned),
     ):
         yield
+
+
+# Not by TRITON_INTERPRET, under which a kernel is of another class. Wrappers such as FlagGems' look
+# for the real one, and launch what its first run returns.
+@cache
+def _interpreted(function: Callable[..., Any]) -> Any:
+    return interpreter.InterpretedFunction(function)
+
+
+def _run(kernel: Any, *arguments: Any, **named: Any) -> "_Compiled":
+    _interpreted(kernel.fn).run(*arguments, **named)
+    return _Compiled(kernel, {**dict(zip(kernel.arg_names, arguments, strict=False)), **named})
+
+
+def _call(kernel: Any, *arguments: Any, **named: Any) -> Any:
+    return _interpreted(kernel.fn)(*arguments, **named)
+
+
+def _bound(kernel: Any, owner: Any, kind: Any = None) -> Any:
+    """As in `block.sum()`."""
+    return partial(kernel, owner) if isinstance(owner, tl.tensor) else kernel
+
+
+class _Compiled:
+    def __init__(self, kernel: Any, first: dict[str, Any]) -> None:
+        fixed = [one.name for one in kernel.params if one.is_constexpr]
+        self._kernel, self._constants = (
+            kernel,
+            {name: first[name] for name in fixed if name in first},
+        )
+        self._variables = [name for name in kernel.arg_names if name not in fixed]
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        def launch(*arguments: Any) -> Any:
+            every = self._kernel.arg_names
+            names = every if len(arguments) == len(every) else self._variables
+            return self._kernel[grid](**self._constants | dict(zip(names, arguments, strict=True)))
+
+        return launch
 
 
 def _launch(executor: Any, *arguments: Any, **named: Any) -> None:
@@ -118,11 +161,7 @@ def _run_untuned(tuner: Any, *arguments: Any, **named: Any) -> Any:
 def _one_config(tuner: Any, named: dict[str, Any]) -> list[Any]:
     """The call's sizes choose it, so cases take turns at the configs and a failure repeats."""
     given = (*tuner.nargs.values(), *named.values())
-    sizes = [
-        tuple(one.shape) if torch.is_tensor(one) else one
-        for one in given
-        if isinstance(one, int | torch.Tensor)
-    ]
+    sizes = [getattr(one, "shape", one) for one in given if isinstance(one, int | torch.Tensor)]
     configs = _prune(tuner, named)
     return [configs[zlib.crc32(repr(sizes).encode()) // 7 % len(configs)]]
 

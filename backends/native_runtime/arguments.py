@@ -20,5 +20,5 @@ def _converted(argument: Any) -> Any:
     if isinstance(argument, np.ndarray):
         return ctypes.c_void_p(argument.ctypes.data)
     if isinstance(argument, np.generic):
-        return np.ctypeslib.as_ctypes_type(argument.dtype)(argument.item())
+        return np.ctypeslib.as_ctypes(np.asarray(argument))
     return ctypes.c_double(argument) if isinstance(argument, float) else argument

@@ -73,7 +73,7 @@ def _headers(path: str, language: Language, recipe: Recipe) -> list[str]:
 
 
 def _key(recipe: Recipe, files: tuple[str, ...]) -> str:
-    compilers = [toolchain.compiler(language) for _, language in recipe.units]
+    compilers = [toolchain.compiler(language, recipe.needs_gcc) for _, language in recipe.units]
     versions = stamps(command[0] for command in compilers)
     # Machines that share a home folder need not share a processor.
     host = platform.node() if any("=native" in flag for flag in recipe.flags) else ""
@@ -110,7 +110,9 @@ def _compile_and_link(recipe: Recipe, work: Path) -> None:
         command, failure = _compiler(recipe, language), f"{os.path.basename(path)} does not compile"
         if language is CUDA:
             # After the preprocessor, since a launch may lie in a header or a macro.
-            text = cuda.as_host_code(toolchain.run([*command, "-E", path], failure, work))
+            text = cuda.as_host_code(
+                toolchain.run([*command, *cuda.PREPROCESS, path], failure, work)
+            )
             (work / (path := "host.ii")).write_text(text, encoding="utf-8")
             command, failure = [*command, "-x", "c++-cpp-output"], f"{failure} in emulation"
         toolchain.run([*command, "-c", path, "-o", output], failure, work)
@@ -121,14 +123,20 @@ def _compile_and_link(recipe: Recipe, work: Path) -> None:
     binaries = [path for path in recipe.sources if is_binary(path)]
     run_paths = [f"-Wl,-rpath,{flag[2:]}" for flag in recipe.flags if flag.startswith("-L")]
     options = [*recipe.flags_for(None), *runtimes, *run_paths, *_OWN_SYMBOLS_FIRST]
-    command = [*toolchain.compiler(driver), "-shared", *objects, *binaries, *options]
+    command = [
+        *toolchain.compiler(driver, recipe.needs_gcc),
+        "-shared",
+        *objects,
+        *binaries,
+        *options,
+    ]
     toolchain.run([*command, "-o", _LIBRARY], "the library does not link", work)
 
 
 def _compiler(recipe: Recipe, language: Language) -> list[str]:
     own = (cuda.empty_headers(cache_folder() / "cuda"), *cuda.FLAGS) if language is CUDA else ()
     given = (flag for flag in recipe.flags_for(language) if not is_binary(flag))
-    return [*toolchain.compiler(language), *_DEFAULT_FLAGS, *own, *given]
+    return [*toolchain.compiler(language, recipe.needs_gcc), *_DEFAULT_FLAGS, *own, *given]
 
 
 def cache_folder() -> Path:

@@ -14,6 +14,8 @@ FLAGS = (
     # Only the user's code needs counters.
     "-fprofile-exclude-files=/usr/include/;/usr/lib/gcc/;_on_host\\.h;/torch/include/;/include/python",
 )
+# Without tracking, a macro of ours puts no line marker into the middle of the user's statement.
+PREPROCESS = ("-E", "-ftrack-macro-expansion=0")
 OWN_FILES = tuple(map(str, sorted(_INCLUDE.glob("*.h"))))
 
 _LIBRARIES = re.compile(
@@ -59,8 +61,7 @@ def as_host_code(preprocessed: str) -> str:
     pieces: list[tuple[bool, list[str]]] = []
     for marker, text in zip(parts[::2], parts[1::2], strict=True):
         flags = marker.rpartition('"')[2].split()
-        # A marker also comes wherever a system header's macro is expanded in the user's file.
-        if "1" in flags or "2" in flags or not pieces:
+        if "1" in flags or "2" in flags or not pieces:  # another file begins, or goes on
             pieces.append(("3" not in flags, []))
         pieces[-1][1].extend((marker, text))
     return "".join(

@@ -26,6 +26,7 @@ class Recipe(NamedTuple):
     sources: tuple[str, ...]
     flags: tuple[str, ...]
     by_language: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    needs_gcc: bool = False  # whatever compiler the environment names
 
     @classmethod
     def of(cls, sources: Location | Iterable[Location], flags: Flags, caller: str) -> "Recipe":

@@ -16,11 +16,11 @@ _ERROR = re.compile(r"\berror\b ?:|undefined reference|multiple definition|canno
 _FORTRAN_PLACE = re.compile(r"^(\S.*:\d+:[\d-]+:)\n(?:(?: .*)?\n)*", re.MULTILINE)
 
 
-def compiler(language: Language) -> list[str]:
+def compiler(language: Language, needs_gcc: bool = False) -> list[str]:
     """The command that compiles a language. Raises Unavailable."""
     assert language.compiler
     name, (variable, usual, *_) = language.title, language.compiler
-    chosen = shlex.split(os.environ.get(variable, ""))
+    chosen = [] if needs_gcc else shlex.split(os.environ.get(variable, ""))
     for program in chosen[:1] or usual:
         if path := shutil.which(program):
             return [os.path.abspath(path), *chosen[1:]]

@@ -17,6 +17,7 @@ from ...reports.errors import ReportError
 from ..execution.worker_main import collecting_seldom
 from ..planning.settings import flags_of
 from . import commands
+from .init_command import STARTERS
 from .output import forgiving_output
 
 _BACKEND = "a registered name, file.py, file.py:Name or module:Name"
@@ -119,6 +120,8 @@ def parser() -> argparse.ArgumentParser:
     command("export", summary, epilog, level=None).add_argument(
         "--out", required=True, metavar="DIR"
     )
+
+    command("init", "write a small kernel with its adapter").add_argument("kind", choices=STARTERS)
 
     command("list", "show the backends, ops, profiles and traits")
     return parser

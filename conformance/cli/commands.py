@@ -13,6 +13,7 @@ from ...reports.record import Result
 from ...reports.text import one_line
 from ..execution.backend_spec import BackendSpec
 from ..planning.settings import Settings, flags_of
+from .init_command import write_starter
 
 if TYPE_CHECKING:
     from ..diagnosis.op_results import Failed
@@ -108,6 +109,11 @@ def run_export(args: argparse.Namespace) -> int:
     settings = _settings(args, level=args.level or "quick", max_cases=limit)
     print(export(settings, Path(args.out)))
     print(f"Manifest: {Path(args.out, MANIFEST).absolute()}")
+    return 0
+
+
+def run_init(args: argparse.Namespace) -> int:
+    print(write_starter(args.kind))
     return 0
 
 

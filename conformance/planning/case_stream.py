@@ -14,6 +14,7 @@ from ...reference import InvalidParameter
 from ..generators.family import Dice, Knobs
 from ..ops.case import Case
 from ..ops.case_id import fields_of
+from ..ops.patterns import PATTERNS
 from ..ops.table import OPS
 from .left_out import LeftOut, left_out
 from .levels import Level
@@ -154,6 +155,15 @@ class CaseStream:
         for name in dice.shuffled(knobs if donor.op == case.op else ()):
             if knobs[name] != theirs[name]:
                 yield build(self.op, {**knobs, name: theirs[name]})
+
+
+def with_other_values(cases: Iterable[Case], repeats: int) -> Iterator[Case]:
+    """For a kernel that is compiled for each shape and setting, and is quick after that."""
+    for case in cases:
+        dice = Dice(case.seed, "values")
+        yield case
+        for _ in range(repeats - 1):
+            yield replace(case, pattern=dice.pick(list(PATTERNS)), seed=dice.seed())
 
 
 def _rearrangements(knobs: Knobs, floors: Mapping[str, int]) -> Iterator[Knobs]:

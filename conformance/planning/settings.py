@@ -46,7 +46,8 @@ class Settings:
     level: str = _flag("standard", "|".join(LEVELS), "how much to test", "pytest export")
     max_cases: int | None = _flag(None, "N", "at most N cases in all", "pytest export", type=int)
     max_work: int | None = _flag(None, "N", "no case with more than N taps", "pytest", type=int)
-    time: float | None = _flag(None, "SECONDS", "choose those two limits to fit this", type=float)
+    repeats: int | None = _flag(None, "N", "make each call N times, with other values", type=int)
+    time: float | None = _flag(None, "SECONDS", "choose those three to fit this", type=float)
     seed: int = _flag(0, "N", "another seed gives other cases", "pytest export", type=int)
     jobs: int | None = _flag(None, "N", "worker processes; 0 runs in this one", type=int)
     set: Mapping[str, Any] | None = _flag(
@@ -78,7 +79,7 @@ class Settings:
         vars(self).update(vars(filters), filters=filters, part=Shard.parse(self.shard))
         one_of("level", self.level, LEVELS)
         integer("seed", self.seed)
-        for name, least in (("max_cases", 1), ("max_work", 1), ("jobs", 0)):
+        for name, least in (("max_cases", 1), ("max_work", 1), ("repeats", 1), ("jobs", 0)):
             if getattr(self, name) is not None:
                 integer(name, getattr(self, name), least)
         if (self.jobs or 0) > _MOST_JOBS:

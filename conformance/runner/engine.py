@@ -27,7 +27,7 @@ from ..generators.family import Dice
 from ..models import read_model
 from ..ops.case import Case
 from ..ops.registry import op_named
-from ..planning.case_stream import Part, Survey
+from ..planning.case_stream import Part, Survey, with_other_values
 from ..planning.levels import LEVELS
 from ..planning.settings import Settings
 from ..probes import Sources
@@ -167,7 +167,7 @@ class Run:
             lambda worker: limits_for(worker, self._declared, self._settings, seconds * workers)
         )
         self._settings = replace(self._settings, time=None, **limits)
-        self._builder.limit(self._settings)
+        self._builder.limit(limits)
         raise Restart("", settings=self._settings)
 
     def _certify(self) -> None:
@@ -288,7 +288,8 @@ class Run:
             return worker.call(Session.part, op, part, survey.anchors)
 
         self._results.by_op[op].out_of_scope, self._results.by_op[op].limits = survey.left_out
-        return survey.cases(partial(self._pool.map, cases_of, ahead=1), budget)
+        cases = survey.cases(partial(self._pool.map, cases_of, ahead=1), budget)
+        return with_other_values(cases, self._settings.repeats or 1)
 
     def _counter(self) -> CoverageRun:
         sources = Sources(Path.cwd(), ())

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from importlib import metadata
+from typing import Any
 
 from ...reference import Profile
 from ...reports.claims import replay_command
@@ -45,7 +46,8 @@ class ResultBuilder:
         self._results: RunResults | None = None
         self._failing: list[list[Case]] = []  # for each finding
         filters = {key: list(names) for key, names in asdict(settings.filters).items() if names}
-        filters |= {"max-work": [str(settings.max_work)]} if settings.max_work else {}
+        limits = {"max-work": settings.max_work, "repeats": settings.repeats}
+        filters |= {flag: [str(number)] for flag, number in limits.items() if number}
         sharded = settings.part.of > 1
         self.result = Result(
             backend=target.given if isinstance(target.given, str) else str(target.given.name),
@@ -73,10 +75,8 @@ class ResultBuilder:
         self.result.detected = declaration(profile)
         self._settings = replace(self._settings, profile=None)
 
-    def limit(self, settings: Settings) -> None:
-        self._settings = replace(
-            self._settings, max_cases=settings.max_cases, max_work=settings.max_work
-        )
+    def limit(self, limits: dict[str, Any]) -> None:
+        self._settings = replace(self._settings, **limits)
 
     def declare(self, declared: Declaration) -> None:
         result = self.result

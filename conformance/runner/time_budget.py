@@ -1,9 +1,9 @@
-"""--time: from a few timed cases to limits on their number and size, which repeat the run."""
+"""--time: from a few timed cases to the limits that repeat the run, on any machine."""
 
 import time
 from contextlib import suppress
-from statistics import fmean
-from typing import Any
+from statistics import fmean, median
+from typing import Any, NamedTuple
 
 from ..execution.session import Died, Session
 from ..execution.workers import Worker
@@ -13,40 +13,58 @@ from ..planning.levels import LEVELS
 from ..planning.settings import Settings
 
 # Of the time. The rest is for starting, counting, and tracing what fails.
-_FOR_JUDGING, _FOR_TIMING = 0.25, 0.03
+_FOR_JUDGING, _FOR_TIMING = 0.25, 0.04
+_LONGEST_CASE = 0.002  # of the time for judging
 _ENOUGH_CASES = 300  # sizes are given up before the number falls below this
-_LEAST_CASES, _LEAST_WORK = 20, 64
-_TIMED = 48
-_LONGEST_CASE = 0.02  # of the time for judging
+_LEAST_CASES, _LEAST_WORK = 20, 256
+_MOST_TIMED, _MOST_OPS, _MOST_REPEATS = 48, 8, 8
+_COMPILES = 4  # a first call that takes this many times as long as the second
+
+
+class _Timed(NamedTuple):
+    work: int
+    first: float
+    again: float
 
 
 def limits_for(
     worker: Worker, declared: Declaration, settings: Settings, seconds: float
 ) -> dict[str, Any]:
     """`seconds` are those of all workers together."""
-    cases = [case for op in declared.ops[:8] for case in worker.call(Session.survey, op).anchors]
-    cases = sorted(cases, key=lambda case: case.work)[:: len(cases) // _TIMED + 1]
-    judging, timed = seconds * _FOR_JUDGING, list[float]()
-    with suppress(Died):  # the run itself will find that case again
-        for case in cases[:1]:
-            worker.call(_seconds, case)  # the first may compile
+    cases = [
+        case for op in declared.ops[:_MOST_OPS] for case in worker.call(Session.survey, op).anchors
+    ]
+    cases = sorted(cases, key=lambda case: case.work)[:: len(cases) // (_MOST_TIMED + 1) + 1]
+    judging, timed = seconds * _FOR_JUDGING, list[_Timed]()
+    with suppress(Died):  # the run itself will meet that fault again
         for case in cases:
-            timed.append(worker.call(_seconds, case))
-            is_slow = fmean(timed) * _ENOUGH_CASES > judging or sum(timed) > seconds * _FOR_TIMING
-            if is_slow and len(timed) > 3 and case.work >= _LEAST_WORK:
+            timed.append(worker.call(_timed, case))
+            spent = sum(one.first + one.again for one in timed[1:])  # the first may load things
+            is_slow = fmean(one.again for one in timed) * _ENOUGH_CASES > judging
+            if len(timed) > 4 and (is_slow or spent > seconds * _FOR_TIMING):
                 break
-    if not timed:
-        return {"max_cases": settings.max_cases or _ENOUGH_CASES}
-    work = max(cases[len(timed) - 1].work, _LEAST_WORK)
-    if len(timed) == len(cases):
-        work = max(int(work * judging * _LONGEST_CASE / timed[-1] / 10), work)
-    whole = sum(LEVELS[settings.level].budgets(declared.ops, settings.max_cases).values())
-    # The planned cases are larger than these random ones.
-    affordable = max(int(judging / fmean(timed[len(timed) // 4 :])), _LEAST_CASES)
-    return {"max_cases": min(affordable, whole), "max_work": min(work, settings.max_work or work)}
+    whole = sum(
+        LEVELS[settings.level]
+        .budgets(declared.ops, declared.case_limit(settings.max_cases))
+        .values()
+    )
+    if not (later := timed[1 + len(timed) // 4 :]):
+        return {"max_cases": min(_ENOUGH_CASES, whole)}
+    slower = median(one.first / one.again for one in later)
+    repeats = settings.repeats or (min(int(slower), _MOST_REPEATS) if slower > _COMPILES else 1)
+    each = fmean(one.first + (repeats - 1) * one.again for one in later) / repeats
+    work, _, longest = timed[-1]
+    work = max(work, int(work * judging * _LONGEST_CASE / longest), _LEAST_WORK)
+    return {
+        "max_cases": min(max(int(judging / each), _LEAST_CASES), whole),
+        "max_work": min(work, settings.max_work or work),
+        "repeats": repeats if repeats > 1 else None,
+    }
 
 
-def _seconds(session: Session, case: Case) -> float:
-    start = time.perf_counter()
-    session.trial(case)
-    return time.perf_counter() - start
+def _timed(session: Session, case: Case) -> _Timed:
+    times = [time.perf_counter()]
+    for _ in range(2):
+        session.trial(case)
+        times.append(time.perf_counter())
+    return _Timed(case.work, times[1] - times[0], times[2] - times[1])

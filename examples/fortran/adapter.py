@@ -6,7 +6,7 @@ import numpy as np
 
 from poolcert.backends import Backend, Library
 
-LAYER = Library(["avgpool2d_layer.f90", "bindings.f90"])  # a module comes before its users
+LAYER = Library("*.f90")
 
 
 def reversed_ints(values):

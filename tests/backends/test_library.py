@@ -87,8 +87,9 @@ def test_mixed_languages_with_a_module(write):
     ]
     assert Library(sources).f() == 15
     assert sorted(os.listdir()) == sorted(sources)
+    assert Library(sources[::-1]).f() == 15
     with pytest.raises(LibraryError, match=r"^g\.f90 does not compile: .*g\.f90:2:\d+: .*m\.mod"):
-        Library(sources[1::-1])
+        Library(sources[1])
 
 
 def test_processes_may_build_at_once(write):
@@ -120,3 +121,20 @@ def test_errors(write, monkeypatch):
     monkeypatch.delenv("FC", raising=False)
     with pytest.raises(Unavailable, match="no Fortran compiler; install gfortran"):
         Library(write("e.f90", "end"))
+
+
+@pytest.mark.needs("gcc", "gfortran")
+def test_globs_module_order_flags_by_language_and_plain_arguments(tmp_path):
+    (tmp_path / "a.f90").write_text(
+        "subroutine scale(x, by, more) bind(C)\n  USE :: Zed\n  use iso_c_binding\n"
+        "  real(c_float) :: x(2)\n  real(c_double), value :: by\n  real(c_float), value :: more\n"
+        "  x = x * by * factor + more\nend subroutine\n"
+    )
+    (tmp_path / "z.f90").write_text(
+        "module zed ! last\n  integer, parameter :: factor = N\nend module\n"
+    )
+    (tmp_path / "n.c").write_text("int n(void) { return N; }")
+    flags = {"c": "-DN=7", "fortran": ["-cpp", "-DN=3"], "all": "-O1"}
+    library, x = Library([tmp_path / "*.f90", tmp_path / "n.c"], flags), np.float32([1, 2])
+    library.scale(x, 0.5, np.float32(10))
+    assert (x.tolist(), library.n()) == ([11.5, 13], 7)

@@ -44,7 +44,12 @@ class Binary:
     """Raises LibraryError if the recipe cannot be built with counters, or they cannot be read."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self._gcov = _gcov_of(toolchain.compiler(recipe.units[0][1])[0])
+        # A copy that only counts may come from gcc, where the verdict's comes from clang.
+        languages = [language for _, language in recipe.units]
+        recipe = recipe._replace(
+            needs_gcc=not all(_is_gcc(toolchain.compiler(one)[0]) for one in languages)
+        )
+        self._gcov = _gcov_of(toolchain.compiler(languages[0], recipe.needs_gcc)[0])
         self._units = len(recipe.units)
         self.path, self._loaded = _load(recipe)
         slots = (ctypes.c_int64 * (_SLOTS * _SLOT_WORDS)).in_dll(self._loaded, "poolcert_nearest")
@@ -118,12 +123,18 @@ def _load(recipe: Recipe) -> tuple[Path, ctypes.CDLL]:
     # A language's own flags come last, and must not turn optimisation on again.
     own = tuple((name, (*flags, *_FLAGS)) for name, flags in recipe.by_language)
     for extra in ((), _DEFINE_INLINES):
-        path = build(Recipe((*recipe.sources, _RUNTIME), (*kept, *_FLAGS, *extra), own)).library
+        path = build(
+            Recipe((*recipe.sources, _RUNTIME), (*kept, *_FLAGS, *extra), own, recipe.needs_gcc)
+        ).library
         try:
             return path, ctypes.CDLL(str(path))
         except OSError as error:
             cause = str(error).removeprefix(f"{path}: ")
     raise LibraryError(f"it does not load with counters: {cause}")
+
+
+def _is_gcc(compiler: str) -> bool:
+    return "Free Software Foundation" in toolchain.run([compiler, "--version"], "no version")
 
 
 def _gcov_of(compiler: str) -> list[str]:
@@ -134,7 +145,7 @@ def _gcov_of(compiler: str) -> list[str]:
         name, found = re.subn(r"\b(gcc|g\+\+|gfortran)(?=$|-\d)", "gcov", path.name)
         if found and (program := shutil.which(path.with_name(name))):
             return [str(program)]
-    if "Free Software Foundation" not in toolchain.run([compiler, "--version"], "no version"):
+    if not _is_gcc(compiler):
         raise LibraryError(f"counting needs gcc, and the compiler is {Path(compiler).name}")
     return ["gcov"]
 
