@@ -3,7 +3,17 @@
 from .base import Backend, Unavailable, Unsupported
 from .discovery import load
 from .library import Library
+from .program import Program
 from .runtimes.onnx_backend import OnnxBackend
 from .shader import Shader
 
-__all__ = ["Backend", "Library", "OnnxBackend", "Shader", "Unavailable", "Unsupported", "load"]
+__all__ = [
+    "Backend",
+    "Library",
+    "OnnxBackend",
+    "Program",
+    "Shader",
+    "Unavailable",
+    "Unsupported",
+    "load",
+]

@@ -17,6 +17,7 @@ from ..reference.errors import nearest
 from .base import Backend, Unavailable
 from .base import LoadError as LoadError
 from .callables import adapter
+from .program import Program
 from .runtimes.methods import as_method
 
 # Each with the extra that installs what it imports.
@@ -54,6 +55,8 @@ def find(spec: str | Path | type[Backend]) -> type[Backend]:
     spec = str(spec)
     if spec in BUILT_IN:
         return _built_in(spec)
+    if (command := command_in(spec)) is not None:
+        return Program(command)
     location, class_name = split_spec(spec)
     if not class_name and not location.endswith(".py"):
         location, class_name = split_spec(_entry_point(spec))
@@ -73,7 +76,7 @@ def check_spec(spec: str) -> None:
     location, class_name = split_spec(spec)
     if location.endswith(".py"):
         _require_file(Path(location))
-    elif not class_name and spec not in BUILT_IN:
+    elif not class_name and spec not in BUILT_IN and command_in(spec) is None:
         _entry_point(spec)
 
 
@@ -81,6 +84,14 @@ def split_spec(spec: str) -> tuple[str, str]:
     """A file or module, and what follows the colon: a name, `name@API` or `@API`."""
     parts = _SPEC.fullmatch(spec)
     return (parts[1], (parts[2] or "") + (parts[3] or "")) if parts else (spec, "")
+
+
+def spec_of_command(command: str) -> str:
+    return f"exec({command})"
+
+
+def command_in(spec: str) -> str | None:
+    return spec[5:-1] if spec.startswith("exec(") and spec.endswith(")") else None
 
 
 def spec_like(spec: str, like: str | None) -> str:

@@ -13,6 +13,8 @@ from ..reference.arrays import Array
 class Arena(Protocol):
     """The memory of a call under test."""
 
+    remark: str  # goes after the message, if the call fails
+
     def empty(self, shape: int | Sequence[int], dtype: np.dtype[Any]) -> Array: ...
 
     def before_shader(self, *dispatch: Any) -> None: ...

@@ -40,6 +40,14 @@ class Axis(NamedTuple):
         """Taps from here on are overhang."""
         return self.size + self.after
 
+    def has_empty_window(self) -> bool:
+        # A window that starts on a real cell has one, so only those that start before it can miss.
+        for first in range(-self.before, self.start, self.stride)[: self.outputs]:
+            skipped = -((first - self.start) // self.dilation)
+            if skipped >= self.kernel or first + skipped * self.dilation >= self.stop:
+                return True
+        return (self.outputs - 1) * self.stride - self.before >= self.stop
+
     def taps(self) -> Array:
         """For each window and tap: the position of a real cell, PADDING or OVERHANG."""
         return (_cached_taps if self.outputs * self.kernel <= 64 else _taps)(self)

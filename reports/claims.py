@@ -218,4 +218,5 @@ def refusals(result: Result) -> dict[str, dict[str, int]]:
 
 def replay_command(spec: str, options: Mapping[str, object], *case_ids: str) -> str:
     settings = [word for key, value in options.items() for word in ("--set", f"{key}={value}")]
-    return shlex.join(["poolcert", "replay", spec, *case_ids, *settings])
+    backend = ["--exec", spec[5:-1]] if spec.startswith("exec(") else [spec]
+    return shlex.join(["poolcert", "replay", *backend, *case_ids, *settings])

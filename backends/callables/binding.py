@@ -62,7 +62,8 @@ class Binding:
         try:
             with self.kind.running():
                 if op == forward:
-                    return self.kind.unwrap(function(*map(self.kind.wrap, flat)))
+                    y = self.kind.unwrap(function(*map(self.kind.wrap, flat)))
+                    return y.astype(np.int64) if op == _INDICES and y.dtype == np.int32 else y
                 gradients = tuple(
                     map(self.kind.unwrap, self.kind.gradients(function, flat[:-1], flat[-1]))
                 )
@@ -170,5 +171,5 @@ class Binding:
         except Exception:
             return False
         outputs = got if isinstance(got, tuple) else (got,)
-        wanted = ("int32", "int64") if op == _INDICES else (dtype,)
-        return bool(outputs) and all(str(getattr(one, "dtype", "")) in wanted for one in outputs)
+        wanted = "int64" if op == _INDICES else dtype
+        return bool(outputs) and all(str(getattr(one, "dtype", "")) == wanted for one in outputs)

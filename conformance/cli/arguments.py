@@ -67,8 +67,10 @@ class _Parser(argparse.ArgumentParser):
             if word.startswith("-"):
                 flag = nearest(word.partition("=")[0], self._option_string_actions)
                 self.error(f"unknown option {word}; did you mean {flag}?")
-        if unknown and getattr(parsed, "backends", None) is not None:
-            parsed.backends, unknown = [*parsed.backends, *unknown], []
+        for name in ("backends", "case_ids"):
+            if unknown and getattr(parsed, name, None) is not None:
+                setattr(parsed, name, [*getattr(parsed, name), *unknown])
+                unknown = []
         return parsed, unknown
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
@@ -106,7 +108,7 @@ def parser() -> argparse.ArgumentParser:
 
     replay = command("replay", "run cases in order, in this process, so that a debugger works")
     replay.add_argument("backend", metavar="BACKEND", help=_BACKEND)
-    replay.add_argument("case_ids", nargs="+", metavar="CASE_ID")
+    replay.add_argument("case_ids", nargs="*", metavar="CASE_ID")
 
     bench = command("bench", "time backends beside numba, numpy, torch and onnxruntime")
     add = bench.add_argument
@@ -115,11 +117,21 @@ def parser() -> argparse.ArgumentParser:
     add("--cpu-time", action="store_true", help="count processor time, for a busy machine")
     add("--seconds", type=float, default=0.3, help="for each timing (default: %(default)s)")
 
-    summary = "write cases with their right answers, as .npy and ONNX files"
+    summary = "write cases with their right answers, as .npy and ONNX files or C headers"
     epilog = f"By default, the first {commands.EXPORTED_CASES:,} cases of quick."
-    command("export", summary, epilog, level=None).add_argument(
-        "--out", required=True, metavar="DIR"
-    )
+    export = command("export", summary, epilog, level=None)
+    add = export.add_argument
+    add("--out", required=True, metavar="DIR")
+    add("--format", choices=("npy", "c"), default="npy", help="c: headers for a board")
+    add("--max-bytes", type=int, metavar="N", help="the most telling cases that fit in this")
+
+    for one in (certify, replay, export):
+        what = (
+            "only the cases that this program takes"
+            if one is export
+            else "a program in place of BACKEND"
+        )
+        one.add_argument("--exec", metavar="COMMAND", help=f"{what}, as in 'qemu-aarch64 ./kernel'")
 
     command("init", "write a small kernel with its adapter").add_argument("kind", choices=STARTERS)
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...backends.discovery import check_spec, spec_like
+from ...backends.discovery import check_spec, spec_like, spec_of_command
 from ...reports.layout import INDEX
 from ...reports.record import Result
 from ...reports.text import one_line
@@ -30,6 +30,7 @@ def run_certify(args: argparse.Namespace) -> int:
     from ..runner.engine import Run
     from ..runner.report import Report
 
+    args.backends = [*args.backends, *_programs(args)]
     specs = list(dict.fromkeys(args.backends or DEFAULT_BACKENDS))
     with BackendSpec(specs[0]).with_its_ops():
         settings = _settings(args)
@@ -56,9 +57,13 @@ def run_certify(args: argparse.Namespace) -> int:
 def run_replay(args: argparse.Namespace) -> int:
     from ..replay import reproduce
 
+    words: list[str] = [*_programs(args), args.backend, *args.case_ids]
+    backend, case_ids = words[0], words[1:]
+    if not case_ids:
+        raise ValueError("replay needs a backend, and at least one CASE_ID")
     options = _settings(args).options
     return reproduce(
-        spec_like(args.backend, args.like), args.case_ids, options=options, sanitize=args.sanitize
+        spec_like(backend, args.like), case_ids, options=options, sanitize=args.sanitize
     )
 
 
@@ -104,10 +109,10 @@ def run_bench(args: argparse.Namespace) -> int:
 def run_export(args: argparse.Namespace) -> int:
     from .export.command import MANIFEST, export
 
-    unbounded = args.level is None and args.max_cases is None
+    unbounded = args.level is None and args.max_cases is None and args.max_bytes is None
     limit = EXPORTED_CASES if unbounded else args.max_cases
     settings = _settings(args, level=args.level or "quick", max_cases=limit)
-    print(export(settings, Path(args.out)))
+    print(export(settings, Path(args.out), args.format, args.max_bytes, *_programs(args)))
     print(f"Manifest: {Path(args.out, MANIFEST).absolute()}")
     return 0
 
@@ -122,6 +127,10 @@ def run_list(args: argparse.Namespace) -> int:
 
     print_listing()
     return 0
+
+
+def _programs(args: argparse.Namespace) -> list[str]:
+    return [] if args.exec is None else [spec_of_command(args.exec)]
 
 
 def _settings(args: argparse.Namespace, **changes: Any) -> Settings:

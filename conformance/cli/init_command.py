@@ -2,31 +2,43 @@
 
 from pathlib import Path
 
+from ...backends.pipe import INCLUDE
+
 _TEMPLATES = Path(__file__).with_name("starters")
-# The kernel's file, its template, and that of the adapter if it needs one.
+HEADER = INCLUDE / "poolcert.h"
+_WITH_ADAPTER = "poolcert certify adapter.py --level quick"
+
+
+def _library(kernel: str, adapter: str = "library.py") -> tuple[str, dict[str, str]]:
+    return _WITH_ADAPTER, {kernel: kernel, "adapter.py": adapter}
+
+
+# What to run next, and each file's template. The kernel comes first.
 STARTERS = {
-    "c": ("kernel.c", "kernel.c", "library.py"),
-    "cpp": ("kernel.cpp", "kernel.cpp", "library.py"),
-    "fortran": ("kernel.f90", "kernel.f90", "library.py"),
-    "glsl": ("kernel.comp", "kernel.comp", "shader.py"),
-    "python": ("kernel.py", "kernel.py", "python.py"),
-    "triton": ("kernel.py", "triton.py", None),
-    "cuda": ("kernel.cu", "kernel.cu", "library.py"),
+    "c": _library("kernel.c"),
+    "cpp": _library("kernel.cpp"),
+    "fortran": _library("kernel.f90"),
+    "glsl": _library("kernel.comp", "shader.py"),
+    "python": _library("kernel.py", "python.py"),
+    "triton": ("poolcert certify kernel.py --level quick --time 60", {"kernel.py": "triton.py"}),
+    "cuda": _library("kernel.cu"),
+    "program": (
+        "make && poolcert certify --exec ./kernel --level quick",
+        {"kernel.c": "program.c", HEADER.name: "", "Makefile": "Makefile"},
+    ),
 }
 
 
 def write_starter(kind: str) -> str:
     """Returns what to tell the user. Raises ValueError, and writes nothing, if a file exists."""
-    kernel, template, adapter = STARTERS[kind]
-    files = {kernel: template} | ({"adapter.py": adapter} if adapter else {})
+    command, files = STARTERS[kind]
     if taken := [name for name in files if Path(name).exists() or Path(name).is_symlink()]:
         raise ValueError(f"{' and '.join(taken)} would be overwritten; run this in another folder")
     for name, own in files.items():
-        text = (_TEMPLATES / f"{own}.in").read_text(encoding="utf-8").replace("KERNEL", kernel)
+        text = (_TEMPLATES / f"{own}.in" if own else HEADER).read_text(encoding="utf-8")
         try:
             with open(name, "x", encoding="utf-8") as file:
-                file.write(text)
+                file.write(text.replace("KERNEL", next(iter(files))))
         except OSError as error:
             raise ValueError(f"{name}: {error.strerror}") from None
-    command = "adapter.py --level quick" if adapter else f"{kernel} --level quick --time 60"
-    return f"Wrote {' and '.join(files)}. Now run: poolcert certify {command}"
+    return f"Wrote {', '.join(files)}. Now run: {command}"

@@ -1,6 +1,7 @@
 """The backend that a run is about, in the forms that workers, commands and scripts need."""
 
 import base64
+import shlex
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -10,7 +11,17 @@ from typing import Any
 
 from ...backends import Backend
 from ...backends.callables.adapter import adapter_for
-from ...backends.discovery import BUILT_IN, LoadError, describe_error, find, spec_like, split_spec
+from ...backends.discovery import (
+    BUILT_IN,
+    LoadError,
+    command_in,
+    describe_error,
+    find,
+    spec_like,
+    spec_of_command,
+    split_spec,
+)
+from ...backends.program import ProgramBackend
 from ..ops.registry import unknown_ops_from
 from ..ops.table import OPS
 
@@ -25,6 +36,12 @@ class BackendSpec:
     def of(cls, backend: BackendLike, like: str | None = None) -> "BackendSpec":
         if isinstance(backend, Backend):
             return cls(type(backend))
+        if (
+            isinstance(backend, type)
+            and issubclass(backend, ProgramBackend)
+            and "command" in vars(backend)
+        ):
+            return cls(spec_of_command(shlex.join(backend.command)))
         if isinstance(backend, type) and issubclass(backend, Backend):
             return cls(backend)
         if not callable(backend):
@@ -75,11 +92,20 @@ class BackendSpec:
 
     def found_from(self, near: str | Path) -> "BackendSpec":
         """With a relative path looked up from `near` upwards, and then from here."""
-        if not isinstance(self.given, str) or not split_spec(self.given)[0].endswith(".py"):
+        folders = [f for one in (Path(near).absolute(), Path.cwd()) for f in (one, *one.parents)]
+
+        def found(file: str, whole: str) -> str:
+            return next((str(one / whole) for one in folders if (one / file).is_file()), whole)
+
+        if not isinstance(self.given, str):
             return self
-        folders = (f for one in (Path(near).absolute(), Path.cwd()) for f in (one, *one.parents))
-        found = (folder for folder in folders if (folder / split_spec(self.given)[0]).is_file())
-        return BackendSpec(str(next(found, Path()) / self.given))
+        if command := command_in(self.given):
+            words = (
+                found(one, one) if "." in one or "/" in one else one for one in shlex.split(command)
+            )
+            return BackendSpec(spec_of_command(shlex.join(words)))
+        location = split_spec(self.given)[0]
+        return BackendSpec(found(location, self.given)) if location.endswith(".py") else self
 
     def pickled_for_script(self) -> str:
         """An expression. A class that no file defines can only go in as it is now."""

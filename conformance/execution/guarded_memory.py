@@ -48,6 +48,7 @@ class Arena:
     def __init__(self, guard_pages: bool, checks_shaders: bool = False) -> None:
         self.guard_pages, self.checks_shaders = guard_pages, checks_shaders
         self._stray: str | None = None
+        self.remark = ""
         self._spare: list[_Region] = []
         self._used: list[tuple[str, _Region, bytes | None]] = []
         self._poison, self._at_end = _POISONS[0], False
@@ -56,7 +57,7 @@ class Arena:
         """Copies of the case's arrays, with the strides that it asks for."""
         # A backend may keep an array for later calls, and its memory is then its own.
         self._spare += [region for _, region, _ in self._used if region.is_reusable()]
-        self._used, self._stray = [], None
+        self._used, self._stray, self.remark = [], None, ""
         self._poison, self._at_end = poison_of(case), ends_at_guard(case)
         viewed = case.view.operand % len(arrays) if case.view else None
         return [

@@ -6,12 +6,13 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ...backends import Backend, Unavailable, Unsupported, hooks
 from ...backends.discovery import describe_error
+from ...backends.pipe.reply import Fault
 from ...reference.arrays import Array, is_float
 from ...reference.errors import shortened
 from ...reference.expected import Expected
@@ -75,6 +76,8 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
         trial.refusal = None if case.invalid else shortened(str(refusal)) or "no reason given"
     except Unavailable:
         raise
+    except Fault as fault:
+        trial.failure = Failure(cast(Kind, fault.kind), shortened(fault))
     except (Exception, SystemExit) as error:
         if case.is_degenerate and isinstance(error, Exception):
             what = "rank 0" if case.layout is None else "an empty batch or no channels"
@@ -95,6 +98,8 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
         trial.failure, trial.refusal = Failure("memory", damage), None
     if trial.expected and not (trial.failure or trial.refusal):
         trial.failure = compare(trial.expected, trial.got)
+    if trial.failure and arena.remark:
+        trial.failure = trial.failure._replace(message=trial.failure.message + arena.remark)
     return trial
 
 

@@ -216,21 +216,12 @@ def axis_traits(axes: tuple[Axis, ...], ceil_mode: bool) -> dict[str, bool]:
             ("leftover", end < axis.stop),
             ("overhang", end > axis.padded_stop),
             ("late_window", ceil_mode and room + -room % axis.stride - axis.before >= axis.stop),
-            ("empty_window", _has_empty_window(axis)),
+            ("empty_window", axis.has_empty_window()),
             ("short_input", room < 0),
         ):
             if holds:
                 found[trait] = True
     return found
-
-
-def _has_empty_window(axis: Axis) -> bool:
-    # A window that starts on a real cell has one, so only those that start before it can miss.
-    for first in range(-axis.before, axis.start, axis.stride)[: axis.outputs]:
-        skipped = -((first - axis.start) // axis.dilation)
-        if skipped >= axis.kernel or first + skipped * axis.dilation >= axis.stop:
-            return True
-    return (axis.outputs - 1) * axis.stride - axis.before >= axis.stop
 
 
 def _is_whole_axis(axis: Axis) -> bool:

@@ -13,8 +13,11 @@ from pathlib import Path
 from ...backends import Backend, hooks
 from ...backends.discovery import LoadError
 from ...backends.languages import LANGUAGES, PYTHON, languages_of
+from ...backends.native_runtime.errors import LibraryError
 from ...backends.paths import with_includes
+from ...backends.program import COUNTED, ProgramBackend
 from .delegation import module_file, why_wrapper
+from .gcov.notes import Notes
 
 _BACKENDS = Path(sys.modules[Backend.__module__].__file__ or "").resolve().parent
 _POOLCERT = [
@@ -66,6 +69,8 @@ class Sources:
 
 def find_sources(cls: type[Backend]) -> Sources:
     """The files to measure. Call it after some cases have run, so that lazy imports are seen."""
+    if issubclass(cls, ProgramBackend):
+        return _of_program(cls)
     adapter = _file_of(cls)
     if adapter is None:
         reason = (
@@ -88,11 +93,36 @@ def find_sources(cls: type[Backend]) -> Sources:
 
 def all_files(cls: type[Backend]) -> tuple[Path, set[Path]]:
     """The adapter's folder, and every file that the verdict rests on, measured or not."""
+    if issubclass(cls, ProgramBackend):
+        sources = (one.file for one in _of_program(cls).files if one.file)
+        return Path.cwd(), {*sources, *(Path(file).resolve() for file in cls.files()[-1:])}
     adapter = module_file(sys.modules.get(cls.__module__))
     if adapter is None:
         return Path.cwd(), set()
     own = {adapter, *_built_in_bases(cls, adapter), *_loaded(adapter), *_listed(cls, adapter)}
     return adapter.parent, own.union(*_kernels(own).values())
+
+
+def _of_program(cls: type[ProgramBackend]) -> Sources:
+    here = Path.cwd()
+    try:
+        if not (counted := cls.counted()):
+            raise LibraryError(
+                f"it has no counting copy beside it, whose name would end in {COUNTED}"
+            )
+        files = Notes(counted + COUNTED).sources()
+    except LibraryError as error:
+        name = Path([*cls.command[:1], *cls.files()][-1]).name
+        return Sources(here, (Source(name, language="text", unmeasured=str(error)),), listed=True)
+    built = os.path.getmtime(counted + COUNTED)
+    read = [read_source(file, here, "c") for file in files]
+    is_stale = any(file.is_file() and file.stat().st_mtime > built for file in files)
+    reason = "it has changed since the program was built; run make"
+    return Sources(
+        here,
+        tuple(replace(one, unmeasured=reason) if is_stale else one for one in read),
+        listed=True,
+    )
 
 
 def _kernels(own: set[Path]) -> dict[hooks.Kernel, list[Path]]:

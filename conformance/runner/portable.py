@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from ...backends.discovery import split_spec
+from ...backends.discovery import command_in, split_spec
 from ...reports.claims import replay_command
 from ...reports.record import Result
 from ..diagnosis.reproducer import Spelled
@@ -21,6 +21,8 @@ def project_root(spec: str | None, out: str | Path | None) -> Path:
 
 
 def relative_spec(spec: str, root: Path) -> str:
+    if command_in(spec) and root != root.parent:
+        return spec.replace(f"{root}/", "./")
     location, name = split_spec(spec)
     if not location.endswith(".py"):
         return spec

@@ -1,6 +1,6 @@
 """What has been judged so far: each op's results, the known deviations, and the ops given up."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from ...reports.record import Counts
@@ -11,12 +11,14 @@ from ..execution.session import Outcome
 from ..ops.case import Case
 from ..planning.declaration import Declaration
 
+_MOST_RESTARTS = 20  # for each op; an emulator or a board is slow to start
 _HOPELESS_AFTER = 300
 
 
 class RunResults:
     def __init__(self, declared: Declaration, known: Sequence[Entry], fail_fast: bool) -> None:
         self.declared, self.known, self._fail_fast = declared, known, fail_fast
+        self._restarts: Counter[str] = Counter()
         self.by_op = {op: OpResults(op, declared) for op in declared.ops}
         self.deviations = [(entry, entry.record()) for entry in known if entry.op in self.by_op]
         self.fatal: dict[str, list[Cause]] = {op: [] for op in declared.ops}
@@ -85,6 +87,9 @@ class RunResults:
             return "known"
         op_results.keep_failure(failed := Failed(case, failure, traits, batch, index))
         self.first_failure = self.first_failure or failed
+        self._restarts[case.op] += failure.kind == "crash"
+        if self._restarts[case.op] >= _MOST_RESTARTS:
+            self.stopped.setdefault(case.op, "its cases kept killing the program")
         return "failed"
 
 

@@ -7,7 +7,7 @@ const fs = require("fs");
 // BCHW has two spatial axes, so the layout alone keeps other ranks away.
 const GREETING = ["poolcert 1", "name pool-js", `processor ${process.arch}`,
   "ops avg_pool max_pool", "dtypes float32", "layouts BCHW",
-  "limit pads 0 1000000", // A negative pad crops, which taps() does not do.
+  "limit pads 0 inf", // A negative pad crops, which taps() does not do.
 ];
 const ANSWER = 0, DOUBLE = 2, TEXT = 3;
 

@@ -57,6 +57,38 @@ def compare(data):
 compare()
 assert len(outcomes) == {SCRIPT_CASES}
 """
+# The loop and the scope of the starter for programs, as a library.
+ENTRY = """
+void avg_pool(const float *x, float *y, int planes, int padded, const int *h, const int *w) {
+    for (int n = 0; n < planes * h[1] * w[1]; n++) {
+        const float *plane = x + n / (h[1] * w[1]) * h[0] * w[0];
+        int top = n / w[1] % h[1] * h[3] - h[4], left = n % w[1] * w[3] - w[4], cells = 0;
+        float sum = 0;
+        for (int i = top; i < top + h[2]; i++)
+            for (int j = left; j < left + w[2]; j++)
+                if (i >= 0 && i < h[0] && j >= 0 && j < w[0]) sum += plane[i * w[0] + j], cells++;
+        y[n] = sum / (padded ? h[2] * w[2] : cells);
+    }
+}
+"""
+ADAPTER = """
+import numpy as np
+from poolcert.backends import Backend, Library
+
+LIBRARY = Library("entry.c")
+
+class Mine(Backend):
+    @classmethod
+    def supports(cls, op, p, shapes, dtype):
+        plain = p.dilation == (1, 1) and min(map(min, p.pads)) >= 0 and not p.ceil_mode
+        return plain and not any(axis.has_empty_window() for axis in p.axes(shapes[0]))
+
+    def avg_pool(self, x, p):
+        y, axes = self.empty(p.output_shape(x.shape), x.dtype), p.axes(x.shape)
+        h, w = (np.int32([a.size, a.outputs, a.kernel, a.stride, a.before]) for a in axes)
+        LIBRARY.avg_pool(x, y, x.shape[0] * x.shape[1], int(p.count_include_pad), h, w)
+        return y
+"""
 
 
 def certifies(benchmark, folder, *arguments, rounds=2):
@@ -82,6 +114,17 @@ def test_onnxruntime(benchmark, tmp_path, jobs):
 def test_quick(benchmark, tmp_path, adapter):
     selection = (CHECKOUT / "examples" / adapter, "--op", EXAMPLES[adapter])
     certifies(benchmark, tmp_path, *selection, "--level", "quick", rounds=4)
+
+
+@pytest.mark.benchmark(group="one C kernel, judged in a library and over a pipe")
+@pytest.mark.parametrize("way", ["library", "pipe"])
+def test_pipe(benchmark, tmp_path, way):
+    poolcert("init", "program", cwd=tmp_path)
+    run("make", cwd=tmp_path)
+    (tmp_path / "entry.c").write_text(ENTRY)
+    (tmp_path / "adapter.py").write_text(ADAPTER)
+    backend = ["adapter.py"] if way == "library" else ["--exec", "./kernel"]
+    certifies(benchmark, tmp_path, *backend, "--no-coverage", "--jobs", 1, rounds=3)
 
 
 @pytest.mark.benchmark(group="standard, with warm caches")

@@ -1,23 +1,29 @@
-"""One library with counters, and what it has counted."""
+"""One library or program with counters, and what it has counted."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ....backends.native_runtime.recipe import Recipe
 from ..model import Named, Position, Site, Tally
 from ..sources import Source
 from .binary import Binary
 from .novelty import Span
+from .piped import PipedCounters
 from .reading import Reader
 
 
 class CountedLibrary:
     """Raises LibraryError if it cannot be counted. `sources` are those of `files` to measure."""
 
-    def __init__(self, recipe: Recipe, files: Sequence[str], sources: Mapping[str, Source]) -> None:
-        self.binary = Binary(recipe)
-        defines = [f"#define {f[2:].replace('=', ' ', 1)}" for f in recipe.flags if f[:2] == "-D"]
+    def __init__(
+        self,
+        binary: Binary | PipedCounters,
+        files: Sequence[str],
+        sources: Mapping[str, Source],
+        flags: Sequence[str] = (),
+    ) -> None:
+        self.binary = binary
+        defines = [f"#define {f[2:].replace('=', ' ', 1)}" for f in flags if f[:2] == "-D"]
         texts = [Path(file).read_text(errors="replace") for file in files]
         self._reader = Reader(sources, [*texts, *defines])
         report = self.binary.report()

@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ....backends import Unavailable, hooks
+from ....backends import Unavailable, hooks, program
 from ....backends import library as libraries
 from ....backends.native_runtime.errors import LibraryError
 from ....backends.native_runtime.recipe import Recipe
+from ....backends.pipe.link import Link
 from ..kernel_files import KernelFiles
 from ..model import Named, Position, Tally, keep_nearest
 from ..sources import Sources
+from .notes import Notes
 
 if TYPE_CHECKING:
     from .counted import CountedLibrary
@@ -19,17 +21,18 @@ class GcovProbe:
     def __init__(self, sources: Sources) -> None:
         self._files = KernelFiles(sources)
         self._seen: set[Recipe] = set()
-        self._libraries: dict[Recipe, CountedLibrary] = {}
+        self._libraries: dict[Recipe | str, CountedLibrary] = {}
         self._unmeasured: dict[str, str] = {}
         self._tracing = False
         self._last_operands: dict[Position, tuple[int, int]] = {}
-        libraries.probe = self.substitute
+        self._sources, self._paths = sources, dict[Recipe, Path]()
+        libraries.probe, program.probe = self.substitute, self._follow
 
     def substitute(self, recipe: Recipe, kernel: hooks.Kernel) -> Path | None:
         if recipe not in self._seen:
             self._seen.add(recipe)
             self._instrument(recipe, kernel)
-        return self._libraries[recipe].binary.path if recipe in self._libraries else None
+        return self._paths.get(recipe)
 
     def trace(self, enabled: bool) -> None:
         self._tracing, self._last_operands = enabled, {}
@@ -53,19 +56,36 @@ class GcovProbe:
             library.drain_into(tally)
 
     def close(self) -> None:
-        libraries.probe = None
+        libraries.probe = program.probe = None
         self.trace(False)
 
+    def _follow(self, link: Link, path: str) -> None:
+        from .counted import CountedLibrary
+        from .piped import PipedCounters
+
+        sources = {str(source.file): source for source in self._sources.measurable}
+        try:
+            if path not in self._libraries:
+                counters = PipedCounters(link, Notes(path))
+                self._libraries[path] = CountedLibrary(counters, list(sources), sources)
+            elif isinstance(known := self._libraries[path].binary, PipedCounters):
+                known.follow(link)
+        except LibraryError as error:
+            self._unmeasured |= {source.path: str(error) for source in sources.values()}
+
     def _instrument(self, recipe: Recipe, kernel: hooks.Kernel) -> None:
-        from .counted import CountedLibrary  # most backends never need it
+        from .binary import Binary  # most backends never need these
+        from .counted import CountedLibrary
 
         found = {file: self._files.source_of(file, kernel.language) for file in kernel.files}
         sources = {file: source for file, source in found.items() if source}
         if not sources:
             return
         try:
-            self._libraries[recipe] = CountedLibrary(recipe, kernel.files, sources)
-            self._libraries[recipe].binary.trace(self._tracing)
+            binary = Binary(recipe)
+            self._libraries[recipe] = CountedLibrary(binary, kernel.files, sources, recipe.flags)
+            self._paths[recipe] = binary.path
+            binary.trace(self._tracing)
         except (LibraryError, Unavailable) as error:
             reason = f"cannot be instrumented: {error}"
             self._unmeasured |= {source.path: reason for source in sources.values()}

@@ -1,0 +1,44 @@
+"""What a program says first. This is a stored format."""
+
+from dataclasses import dataclass, field, replace
+
+from ...reference import Profile
+from ...reference.errors import invalid, one_of
+from ...reference.profiles import CHOICES, as_profile
+
+VERSION = 1
+_KEYS = ("name", "processor", "ops", "dtypes", "layouts", "profile", "limit", "cases", "exclusive")
+
+
+@dataclass
+class Greeting:
+    words: dict[str, list[str]] = field(default_factory=dict)  # by the first of each line
+    limits: list[tuple[str, float, float]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, text: str) -> "Greeting":
+        """Raises ValueError."""
+        first, *lines = [line.split() for line in text.splitlines() if line.strip()] or [[]]
+        if first != ["poolcert", str(VERSION)]:
+            raise ValueError(
+                f"its output must begin with 'poolcert {VERSION}', and not {text[:60]!r}"
+            )
+        greeting = cls()
+        for key, *words in lines:
+            if one_of("line", key.lower(), _KEYS) != "limit":
+                greeting.words.setdefault(key.lower(), []).extend(words)
+            elif len(words) == 3:
+                greeting.limits.append((words[0], float(words[1]), float(words[2])))
+            else:
+                raise invalid("limit", " ".join(words), "must be FIELD LOW HIGH")
+        return greeting
+
+    def text(self, key: str, default: str) -> str:
+        return " ".join(self.words.get(key, ())) or default
+
+    @property
+    def profile(self) -> Profile:
+        name, *changes = self.words.get("profile") or ["canonical"]
+        pairs = (change.partition("=") for change in changes)
+        choices = {one_of("convention", key, CHOICES): choice for key, _, choice in pairs}
+        return replace(as_profile(name), name="custom", **choices) if choices else as_profile(name)
