@@ -27,7 +27,7 @@ from .case_id import (
     write_values,
 )
 from .invalid_calls import BREACHES, TRAIT, Breach
-from .patterns import PATTERNS, Limits, fill
+from .patterns import LARGEST, PATTERNS, Limits, fill
 from .registry import op_named
 from .table import OPS
 from .traits import VIEWS, value_traits
@@ -110,7 +110,9 @@ class Case:
     def validated(self) -> "Case":
         """Raises InvalidParameter unless this is a case of its op, within the size limits."""
         one_of("dtype", self.dtype, self.dtypes)
-        one_of("pattern", self.pattern, [LITERAL] if self.values is not None else PATTERNS)
+        one_of(
+            "pattern", self.pattern, [LITERAL] if self.values is not None else [*PATTERNS, LARGEST]
+        )
         if self.view:
             one_of("view", self.view.kind, VIEWS)
         check_magnitudes(self.p, LARGEST_SETTING if self.layout else sys.maxsize)
@@ -300,6 +302,7 @@ class Case:
             pattern = SeedBits.GRADIENT_PATTERN.pick(self.seed, patterns)
             pattern = self.pattern if does.linear or self.pattern == "ramp" else pattern
             limits = does.gradient_limits(dtype, self.p.profile, terms)
+            limits = Limits() if pattern == LARGEST and does.averages else limits
             arrays.append(fill(pattern, self.seed, 1, self.output_shape, dtype, limits))
         arrays = self.family.adjusted(arrays, self.p, self.seed, op.backward)
         if self.view and self.view.kind == "zero_stride":

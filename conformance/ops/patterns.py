@@ -152,12 +152,14 @@ PATTERNS: dict[str, Callable[[_Stock], Array]] = {
     "pair": _pair,
     "mixed": lambda stock: np.where(stock.some(1, 1, 0.3), stock.among(*_classes(stock)), 0.0),
 }
+# "large", with no room left in dy for a sum. It is only planned, for an op that must divide first.
+LARGEST = "largest"
 
 
 def fill(
     pattern: str, seed: int, operand: int, shape: Shape, dtype: np.dtype[Any], limits: Limits
 ) -> Array:
-    size = math.prod(shape)
+    size, pattern = math.prod(shape), "large" if pattern == LARGEST else pattern
     if size == 0:
         return np.zeros(shape, dtype)
     if is_float(dtype):

@@ -15,7 +15,7 @@ from .levels import LEVELS
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 30.0
-_MOST_DEFAULT_JOBS = 8
+_BYTES_PER_JOB = 2 << 30  # a worker that judges and one that counts, with a runtime loaded
 _MOST_JOBS, _MOST_SHARDS = 256, 10_000
 _BLOCK = 20  # of cases that go to one shard: long enough to keep most beside their twins
 
@@ -124,7 +124,8 @@ class Settings:
         if self.jobs is not None:
             return self.jobs
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(cores or 1, _MOST_DEFAULT_JOBS)
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return min(cores or 1, max(memory // _BYTES_PER_JOB, 8), _MOST_JOBS)
 
 
 def flags_of(command: str) -> dict[str, Field[Any]]:

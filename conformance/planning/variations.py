@@ -10,7 +10,7 @@ from ..generators import planes
 from ..generators.family import Dice, Family, Knobs, Variation, setting
 from ..generators.seed_bits import SeedBits
 from ..ops.invalid_calls import BREACHES
-from ..ops.patterns import CLASS_PAIRS
+from ..ops.patterns import CLASS_PAIRS, LARGEST
 from ..ops.table import OPS
 from .levels import Level
 
@@ -70,6 +70,16 @@ def _values(family: Family[Any], level: Level) -> list[Planned]:
     return [Planned(partial(_meeting, family, *fill)) for fill in fills]
 
 
+def _largest(family: Family[Any], level: Level) -> list[Planned]:
+    """For a mean's gradient: the sum of some dy overflows, and that of their shares does not."""
+
+    def variation(knobs: Knobs) -> Iterator[Knobs]:
+        for one in (*family.several_large(knobs, Dice(knobs["seed"])), knobs)[knobs["seed"] % 2 :]:
+            yield {**one, "pattern": LARGEST, "dtype": "float32"}
+
+    return [Planned(variation, _moderate(level))] * (12 * min(level.rounds, 8))
+
+
 def _large(family: Family[Any], level: Level) -> list[Planned]:
     def variation(knobs: Knobs) -> Iterator[Knobs]:
         return iter(family.several_large(_plain(knobs), Dice(knobs["seed"])))
@@ -122,7 +132,9 @@ SOURCES: dict[str, tuple[Callable[[Family[Any], Level], list[Planned]], int]] = 
 @cache
 def planned(op: str, level: Level, source: str) -> list[Planned]:
     """In an order in which any part is a fair sample."""
-    return SOURCES[source][0](OPS[op].family, level)
+    family = OPS[op].family
+    more = _largest(family, level) if (op, source) == ("avg_pool_backward", "values") else []
+    return SOURCES[source][0](family, level) + more
 
 
 def as_layer(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:

@@ -6,6 +6,7 @@ from support.onnx_graphs import node, save_model
 
 from poolcert import reference
 from poolcert.backends import load
+from poolcert.backends.numpy_backend import NumpyBackend
 from poolcert.conformance import certify, check
 from poolcert.conformance.ops import OPS
 from poolcert.reference import (
@@ -104,3 +105,33 @@ def test_an_invalid_call_names_the_argument_and_the_rule(name):
 @pytest.mark.parametrize("op", ["max_unpool", "max_unpool_backward"])
 def test_unpooling_more_rows_than_numpy_buffers_at_once(name, op):
     check(load(name), f"{op}/float32/1x9000x1+1x9000x1/ramp.0/size=3/layout=BWC")
+
+
+class AddsBeforeItDivides(NumpyBackend):
+    dtypes = ("float32",)
+
+    @classmethod
+    def supports(cls, op, p, shapes, dtype):
+        return p.count_include_pad and not p.ceil_mode
+
+    def avg_pool_backward(self, x, dy, p):
+        with np.errstate(all="ignore"):
+            dx = super().avg_pool_backward(x, dy, p)
+            sums = dx * np.float32(np.prod(p.kernel))
+        return np.where(np.isinf(sums), sums, dx)
+
+
+def test_a_gradient_that_overflows_before_it_divides_is_caught():
+    result = certify(
+        AddsBeforeItDivides, op="avg_pool_backward", level="quick", jobs=0, no_coverage=True
+    )
+    assert result.verdict == "failed"
+    assert all("inf" in finding.message for finding in result.findings)
+
+
+@pytest.mark.needs("numba")
+@pytest.mark.parametrize(("shape", "layout"), [((1, 2, 9, 40), "BCHW"), ((1, 5, 5, 64), "BHWC")])
+def test_the_tuned_gradients_take_the_largest_dy(shape, layout):
+    p, dy = Pool(3, 1, 1, layout=layout, count_include_pad=True), np.full(shape, 3e38, np.float32)
+    dx = load("numba").avg_pool_backward(np.zeros_like(dy), dy, p)
+    assert dx.max() == pytest.approx(3e38, rel=1e-6)
