@@ -8,7 +8,7 @@ from math import inf, nan
 
 import numpy as np
 import pytest
-from direct_onnx import LOWEST, caller, integers, plane
+from direct_onnx import LOWEST, caller, integers, model_of, plane
 
 openvino = pytest.importorskip("openvino")
 
@@ -69,6 +69,12 @@ def gather_with_no_indices():
 
 def compress_with_no_true():
     call("Compress", ONE, np.array([False]), axis=0)
+
+
+def test_expand_gives_a_scalar_an_axis():
+    x, core = np.ones((), np.float32), openvino.Core()
+    network = core.read_model(model_of("Expand", {"x": x}, [integers()]).SerializeToString())
+    assert core.compile_model(network, "CPU")([x])[0].shape == (1,)  # right: ()
 
 
 def expand_an_empty_input():
