@@ -4,6 +4,7 @@ import math
 import os
 import shlex
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from . import hooks
 from .base import Backend, LoadError
 from .pipe.greeting import Greeting
 from .pipe.link import Link
-from .pipe.request import FIELDS, call_of
+from .pipe.request import FIELDS, call_of, parameter
 from .runtimes.methods import as_method
 
 COUNTED = ".counted"  # ends the name of the copy with counters
@@ -34,16 +35,9 @@ class ProgramBackend(Backend):
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
-        fields = call_of(op, p, shapes, dtype).fields
-        for name, low, high in cls.greeting.limits:
-            values = fields.get(name, ())
-            if (
-                values
-                and not isinstance(values, str)
-                and not low <= min(values) <= max(values) <= high
-            ):
-                return False
-        return True
+        # Most cases that are turned down are so by a parameter, which needs no whole call.
+        allows = cls.greeting.allows
+        return allows(partial(parameter, p)) and allows(call_of(op, p, shapes, dtype).fields.get)
 
     @classmethod
     def files(cls) -> list[str]:
@@ -78,7 +72,7 @@ class ProgramBackend(Backend):
         if not self._link.is_open:
             self._link = self._start()
         # As the arrays lie here, so that the guarded end changes with the case.
-        at_end = flat[0].ctypes.data % 4096 != 0
+        at_end = flat[0].__array_interface__["data"][0] % 4096 != 0
         sizes = [one.bytes for one in call.outputs]
         answer = self._link.ask(call.encoded(flat, at_end), sum(sizes))
         if (remark := self._link.remark()) and (arena := hooks.arena()):

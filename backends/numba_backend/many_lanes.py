@@ -1,7 +1,7 @@
 """A tuned path for float32 with many lanes, as in channels-last: small windows, in a single pass.
 
 A vector holds some lanes of one cell, so a whole window is folded in registers. Maxima drop NaN,
-so a `probe` adds up all cells to tell of any. For means it tells of a sum that is not finite.
+so a `probe` adds up all cells to tell of any.
 """
 
 import numpy as np
@@ -80,11 +80,8 @@ def fold_lanes(
                         level -= down
                     if len(where):
                         store(where, to + lane, origins + slot_numbers(WIDE))
-                    elif is_mean:
-                        store(y, to + lane, best * share)
-                        probe = probe + narrowed(best - best)
                     else:
-                        store(y, to + lane, best)
+                        store(y, to + lane, best * share if is_mean else best)
                     lane += WIDE
                 to += lanes
     return not has_nan(probe)

@@ -15,7 +15,7 @@ from .folding import fold
 from .jit import NO_OFFSETS, read_only
 from .many_lanes import fold_lanes, suits_many_lanes
 from .small_windows import fold_small_windows
-from .tables import Tables, transposed
+from .tables import Tables, longest, transposed
 from .vectors import WIDE
 from .wide_windows import slide_maxima, suits_wide_windows
 
@@ -50,13 +50,18 @@ def spread_windows(dy: Array, tables: Tables, dx: Array) -> None:
     """Give each window's dy over its divisor to each of its cells."""
     # A cell adds up the windows that hold it, just as a window adds up its cells.
     holders, share_a_divisor = zip(*map(transposed, tables, dx.shape[1:]), strict=True)
-    if all(share_a_divisor) and _fold_at_once(dy, holders, None, dx):
+    if all(share_a_divisor) and _fold_at_once(dy, holders, None, dx) and _sums_fit(dy, holders):
         return
     divisors = _divisors(tables, dy)
     for planes, bands in blocks(dy.shape, holders):
         for windows, cells, _, passes in bands:
             shares = dy[planes, windows] / divisors[windows]
             _fold_block(read_only(shares), passes, None, dx[planes, cells])
+
+
+def _sums_fit(dy: Array, holders: Tables) -> bool:
+    """A tuned path adds before it divides. Far below where that overflows, a square does."""
+    return max(map(longest, holders)) < 2 or bool(np.isfinite(np.vdot(dy, dy)))
 
 
 def _fold_at_once(x: Array, tables: Tables, lowest: Any, y: Array) -> bool:

@@ -4,7 +4,6 @@ A vector holds neighbouring cells of a row. A window's rows are folded first, an
 shifted against itself in registers. Cells past an edge are read, and masked.
 
 `divisors` is None for maxima. These drop NaN, so a `probe` adds up all cells to tell of any.
-For means it tells of a sum that is not finite: a gradient must then divide before it adds.
 """
 
 from typing import Any
@@ -94,8 +93,7 @@ def _fold(
             elif kernel == 2:
                 while column < outputs:
                     evens, odds, probe = _pairs(source, column, divisors, probe)
-                    best = _join(evens, odds, divisors)
-                    probe = _finish(best, divisor, divisors, column, y, to, probe)
+                    _finish(_join(evens, odds, divisors), divisor, divisors, column, y, to)
                     column += NARROW
             elif stride == 2:
                 evens, odds, probe = _pairs(source, column, divisors, probe)
@@ -103,7 +101,7 @@ def _fold(
                     best = _join(evens, odds, divisors)
                     later, odds, probe = _pairs(source, column + NARROW, divisors, probe)
                     best = _join(best, spliced(evens, later, 1, 1), divisors)
-                    probe = _finish(best, divisor, divisors, column, y, to, probe)
+                    _finish(best, divisor, divisors, column, y, to)
                     evens, column = later, column + NARROW
             else:
                 cells, probe = _down(source, column, divisors, probe)
@@ -111,10 +109,10 @@ def _fold(
                     later, probe = _down(source, column + NARROW, divisors, probe)
                     best = _join(cells, spliced(cells, later, 1, 1), divisors)
                     best = _join(best, spliced(cells, later, 2, 1), divisors)
-                    probe = _finish(best, divisor, divisors, column, y, to, probe)
+                    _finish(best, divisor, divisors, column, y, to)
                     cells, column = later, column + NARROW
             to += outputs
-    return not has_nan(probe)
+    return (divisors is not None) | (not has_nan(probe))
 
 
 @inlined
@@ -138,7 +136,7 @@ def _down(source: Source, cell: int, divisors: Any, probe: Vector) -> tuple[Vect
         third = load(x, top + 2 * down + cell, NARROW)
         best, total = _join(best, third, divisors), total + third
     is_real = splat(np.int32(0), NARROW) > load(masks, cell, NARROW)
-    return select(is_real, best, blanks), (probe + total if divisors is None else probe)
+    return select(is_real, best, blanks), probe + total
 
 
 @inlined
@@ -147,14 +145,10 @@ def _join(one: Vector, other: Vector, divisors: Any) -> Vector:
 
 
 @inlined
-def _finish(
-    best: Vector, divisor: Vector, divisors: Any, column: int, y: Array, to: int, probe: Vector
-) -> Vector:
+def _finish(best: Vector, divisor: Vector, divisors: Any, column: int, y: Array, to: int) -> None:
     if divisors is not None:
         best = best / (divisor * load(divisors, column, NARROW))
-        probe = probe + (best - best)
     store(y, to + column, best)
-    return probe
 
 
 @inlined
@@ -173,5 +167,5 @@ def _fold_singly(
                 best, total, level = max(best, cell), total + cell, level + row["step"]
         divisor = np.float32(row["divisor"] * window["divisor"])
         y[number] = best if divisors is None else total / divisor
-        probe += total - total
+        probe += total
     return probe

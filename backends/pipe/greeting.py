@@ -1,10 +1,12 @@
 """What a program says first. This is a stored format."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ...reference import Profile
 from ...reference.errors import invalid, one_of
 from ...reference.profiles import CHOICES, as_profile
+from .request import Value
 
 VERSION = 1
 _KEYS = ("name", "processor", "ops", "dtypes", "layouts", "profile", "limit", "cases", "exclusive")
@@ -32,6 +34,13 @@ class Greeting:
             else:
                 raise invalid("limit", " ".join(words), "must be FIELD LOW HIGH")
         return greeting
+
+    def allows(self, field_named: Callable[[str], Value | None]) -> bool:
+        for name, low, high in self.limits:
+            values = field_named(name)
+            if values and isinstance(values, tuple) and (min(values) < low or max(values) > high):
+                return False
+        return True
 
     def text(self, key: str, default: str) -> str:
         return " ".join(self.words.get(key, ())) or default

@@ -13,6 +13,7 @@ from .greeting import Greeting
 from .reply import Fault, read_reply
 
 _LONGEST_GREETING, _HALF_A_REMARK = 1 << 14, 300
+_PIPE_BYTES = 1 << 18  # fewer turns between the two processes for a large array
 _SECONDS_TO_END = 2
 _SECONDS_IN_A_REPLY = 10  # of silence once it has begun, before it counts as short
 
@@ -23,7 +24,7 @@ class Link:
         pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(
-                command, bufsize=0, stdin=pipe, stdout=pipe, stderr=self._log
+                command, bufsize=0, stdin=pipe, stdout=pipe, stderr=self._log, pipesize=_PIPE_BYTES
             )
         except OSError as error:
             raise LoadError(f"{command[0]}: {error.strerror}") from None

@@ -1,13 +1,12 @@
 """A call as the bytes that a program reads. This is a stored format."""
 
 import dataclasses
+import itertools
 import math
 import struct
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ... import reference as ref
 from ...reference.arrays import Array, Shape, as_dtype, integer_range, spatial_size
@@ -27,6 +26,11 @@ FIELDS = (
 )
 
 
+_SENT = frozenset(FIELDS) - {"profile"}
+
+Value = tuple[float, ...] | str
+
+
 class Slot(NamedTuple):
     dtype: str
     shape: Shape
@@ -38,14 +42,14 @@ class Slot(NamedTuple):
 
 class Call(NamedTuple):
     op: str
-    fields: dict[str, Sequence[float] | str]
+    fields: dict[str, Value]
     inputs: list[Slot]
     outputs: list[Slot]
 
     def encoded(self, arrays: Sequence[Array], at_end: bool = True) -> bytes:
         counts = len(self.fields), len(self.inputs), len(self.outputs)
         parts = [struct.pack("<32s4I", self.op.encode(), *counts, at_end)]
-        parts += [_field(name, value) for name, value in self.fields.items()]
+        parts += map(_field, self.fields, self.fields.values())
         for dtype, shape in (*self.inputs, *self.outputs):
             parts.append(struct.pack(f"<32s{1 + len(shape)}I", dtype.encode(), len(shape), *shape))
         head = b"".join(parts)
@@ -68,39 +72,38 @@ def call_of(op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> Call:
     if op.endswith("_backward") or op == "channel_unpool":
         outputs = [one for one in inputs if one.dtype == dtype]
         inputs += [result] * (2 if op == "channel_unpool" else 1)
-    fields = {
-        name: _flat(value)
-        for name, value in vars(p).items()
-        if name in FIELDS and value is not None and name != "profile"
-    }
+    fields = {name: value for name in vars(p) if (value := parameter(p, name)) is not None}
     fields |= {
-        "bytes": [sum(one.bytes for one in (*inputs, *outputs))],
-        "arrays": [len(inputs) + len(outputs)],
-        "rank": [len(one.shape) for one in inputs],
-        "elements": [math.prod(one.shape) for one in inputs],
+        "bytes": (sum(one.bytes for one in (*inputs, *outputs)),),
+        "arrays": (len(inputs) + len(outputs),),
+        "rank": tuple(len(one.shape) for one in inputs),
+        "elements": tuple(math.prod(one.shape) for one in inputs),
     }
     return Call(op, fields | dict(_of_planes(p, inputs[0], result)), inputs, outputs)
 
 
-def _of_planes(p: Any, x: Slot, y: Slot) -> Iterator[tuple[str, Sequence[float]]]:
+def _of_planes(p: Any, x: Slot, y: Slot) -> Iterator[tuple[str, Value]]:
     if layout := getattr(p, "layout", ""):
-        yield from (("batch", x.shape[:1]), ("channels", [x.shape[layout.index("C")]]))
+        yield from (("batch", x.shape[:1]), ("channels", (x.shape[layout.index("C")],)))
         yield "input_size", spatial_size(x.shape, layout)
         yield "output_size", spatial_size(y.shape, layout)
     if isinstance(p, ref.Pool):
-        yield "empty_windows", [any(axis.has_empty_window() for axis in p.axes(x.shape))]
+        yield "empty_windows", (any(axis.has_empty_window() for axis in p.axes(x.shape)),)
     if isinstance(p, ref.QuantizedPool):
-        yield "requantizes", [(p.rescale, p.out_zero_point) != (1, p.zero_point)]
+        yield "requantizes", ((p.rescale, p.out_zero_point) != (1, p.zero_point),)
         yield "range", p.clamp or integer_range(x.dtype)
 
 
-def _flat(value: Any) -> Sequence[float] | str:
+def parameter(p: Any, name: str) -> Value | None:
+    """The field of that name, if it is one of the op's parameters."""
+    value = vars(p).get(name) if name in _SENT else None
     if isinstance(value, tuple):
-        return np.ravel(value).tolist() if value and isinstance(value[0], tuple) else value
-    return value if isinstance(value, str) else [value]
+        return tuple(itertools.chain(*value)) if value and isinstance(value[0], tuple) else value
+    return value if value is None or isinstance(value, str) else (value,)
 
 
-def _field(name: str, value: Sequence[float] | str) -> bytes:
+@lru_cache(maxsize=4096)
+def _field(name: str, value: Value) -> bytes:
     if isinstance(value, str):
         count = len(value) // 8 + 1
         return struct.pack(f"<32s2I{8 * count}s", name.encode(), _TEXT, count, value.encode())

@@ -58,7 +58,7 @@
 #endif
 
 enum { PC_DONE, PC_REFUSED, PC_FAILED, PC_STRAYED }; /* an op's function returns one of the first three */
-enum { PC_ARRAYS = 8, PC_RANK = 8, PC_NAME = 32, PC_CANARY = 32, PC_POISON = 0x7f };
+enum { PC_ARRAYS = 8, PC_RANK = 8, PC_NAME = 32, PC_CANARY = 32, PC_POISON = 0x7f, PC_MAGIC = 0x31524350 };
 
 typedef struct {
     void *data; /* row-major. An output starts out poisoned */
@@ -158,7 +158,7 @@ static size_t pc_length(const char *text) {
 static void pc_say(const char *text) { pc_send(text, pc_length(text)); }
 
 static void pc_begin_reply(int status, size_t bytes) {
-    uint32_t words[3] = {0x31524350, (uint32_t)status, (uint32_t)bytes};
+    uint32_t words[3] = {PC_MAGIC, (uint32_t)status, (uint32_t)bytes};
     pc_send(words, sizeof words);
 }
 
@@ -214,8 +214,13 @@ static unsigned char *pc_place(size_t slot, size_t bytes, int at_end) {
 }
 #endif
 
+static void pc_poison(unsigned char *at, const unsigned char *end) {
+    while (at < end) *at++ = PC_POISON;
+}
+
 static uint32_t pc_checksum(const unsigned char *at, const unsigned char *end) {
     uint32_t sum = 0;
+    for (; end - at >= 4; at += 4) sum = (sum << 5) + sum + (uint32_t)pc_word(at);
     while (at < end) sum = (sum << 5) + sum + *at++;
     return sum;
 }
@@ -294,7 +299,8 @@ static int pc_lay_out(const unsigned char *head, pc_call *call, int (*receive)(v
         for (size_t axis = 0; axis < array->rank; axis++) array->bytes *= array->shape[axis] = pc_word(at += 4);
         at += 4;
         array->data = pc_place(slot, array->bytes, pc_word(head + PC_NAME + 12) & 1);
-        for (unsigned char *byte = pc_starts[slot], *end = pc_ends[slot]; byte < end; byte++) *byte = PC_POISON;
+        unsigned char *data = (unsigned char *)array->data;
+        pc_poison(pc_starts[slot], data), pc_poison(data + (slot < pc_inputs) * array->bytes, pc_ends[slot]);
         if (slot < pc_inputs && !receive(array->data, array->bytes)) return 0;
     }
     return 1;
@@ -321,6 +327,12 @@ static void pc_answer(const pc_op *ops, const pc_call *call) {
         pc_reply(status, call->op, " did not return PC_DONE");
     } else {
         for (slot = 0; slot < call->output_count; slot++) bytes += call->outputs[slot].bytes;
+        uint32_t small[PC_PAGES ? 1024 : 16];
+        if (call->output_count == 1 && bytes <= sizeof small - 12) { /* in one write, which wakes the reader once */
+            small[0] = PC_MAGIC, small[1] = PC_DONE, small[2] = (uint32_t)bytes;
+            pc_copy(small + 3, call->outputs->data, bytes), pc_send(small, 12 + bytes);
+            return;
+        }
         pc_begin_reply(PC_DONE, bytes);
         for (slot = 0; slot < call->output_count; slot++) pc_send(call->outputs[slot].data, call->outputs[slot].bytes);
     }
