@@ -4,7 +4,6 @@ import math
 import os
 import shlex
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +15,7 @@ from . import hooks
 from .base import Backend, LoadError
 from .pipe.greeting import Greeting
 from .pipe.link import Link
-from .pipe.request import FIELDS, call_of, parameter
+from .pipe.request import Call
 from .runtimes.methods import as_method
 
 COUNTED = ".counted"  # ends the name of the copy with counters
@@ -35,9 +34,7 @@ class ProgramBackend(Backend):
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
-        # Most cases that are turned down are so by a parameter, which needs no whole call.
-        allows = cls.greeting.allows
-        return allows(partial(parameter, p)) and allows(call_of(op, p, shapes, dtype).fields.get)
+        return cls.greeting.allows(op, p, shapes, dtype)
 
     @classmethod
     def files(cls) -> list[str]:
@@ -68,7 +65,7 @@ class ProgramBackend(Backend):
         )
         forward = flat[: len(flat) - op.endswith("_backward") - 2 * (op == "channel_unpool")]
         dtype = flat[op.startswith("broadcast_where")].dtype.name
-        call = call_of(op, p, tuple(one.shape for one in forward), dtype)
+        call = Call(op, p, tuple(one.shape for one in forward), dtype)
         if not self._link.is_open:
             self._link = self._start()
         # As the arrays lie here, so that the guarded end changes with the case.
@@ -99,8 +96,6 @@ def Program(command: str | Sequence[str]) -> type[Backend]:
 
 
 def _declared(greeting: Greeting) -> dict[str, Any]:
-    for name, _, _ in greeting.limits:
-        one_of("limit", name, FIELDS)
     cases = greeting.text("cases", "")
     return {
         "greeting": greeting,

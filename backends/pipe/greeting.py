@@ -1,12 +1,13 @@
 """What a program says first. This is a stored format."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ...reference import Profile
+from ...reference.arrays import Shape
 from ...reference.errors import invalid, one_of
 from ...reference.profiles import CHOICES, as_profile
-from .request import Value
+from .request import FIELDS, Call, parameter
 
 VERSION = 1
 _KEYS = ("name", "processor", "ops", "dtypes", "layouts", "profile", "limit", "cases", "exclusive")
@@ -30,14 +31,21 @@ class Greeting:
             if one_of("line", key.lower(), _KEYS) != "limit":
                 greeting.words.setdefault(key.lower(), []).extend(words)
             elif len(words) == 3:
-                greeting.limits.append((words[0], float(words[1]), float(words[2])))
+                greeting.limits.append(
+                    (one_of("limit", words[0], FIELDS), float(words[1]), float(words[2]))
+                )
             else:
                 raise invalid("limit", " ".join(words), "must be FIELD LOW HIGH")
+        # Parameters first: they turn down most cases, and cost least to look at.
+        greeting.limits.sort(key=lambda limit: FIELDS.index(limit[0]))
         return greeting
 
-    def allows(self, field_named: Callable[[str], Value | None]) -> bool:
+    def allows(self, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
+        call = None
         for name, low, high in self.limits:
-            values = field_named(name)
+            if (values := parameter(p, name)) is None:
+                call = call or Call(op, p, shapes, dtype)
+                values = call.field(name)
             if values and isinstance(values, tuple) and (min(values) < low or max(values) > high):
                 return False
         return True

@@ -14,7 +14,8 @@ from support.commands import poolcert, poolcert_here, run
 
 from poolcert.backends import Program, Unsupported
 from poolcert.backends.pipe.reply import MAGIC, Fault, read_reply
-from poolcert.conformance import certify
+from poolcert.backends.pipe.request import Call
+from poolcert.conformance import Case, certify
 
 pytestmark = pytest.mark.needs("gcc", "make")
 ARM = pytest.mark.needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
@@ -114,6 +115,21 @@ def test_what_is_no_program_gets_a_short_error(tmp_path, command, message):
     assert (done.returncode, message in done.stderr + done.stdout) == (2, True), done.stderr
     assert "Traceback" not in done.stderr
     assert not (tmp_path / "marker").exists()
+
+
+def test_a_request_describes_the_arrays_of_every_op():
+    lines = (EXAMPLES.parents[1] / "tests/stored/case-ids.txt").read_text().splitlines()
+    cases = [Case.from_id(line.split()[1]) for line in lines if line and not line.startswith("#")]
+    for case in cases:
+        if not case.invalid:
+            call, arrays = Call(case.op, case.p, case.shapes, case.dtype), case.arrays()
+            both = [*arrays, *(one.answer() for one in case.expected(arrays))]
+            assert call.inputs + call.outputs == [(one.dtype.name, one.shape) for one in both], (
+                case.id
+            )
+            request = call.encoded(arrays)
+            head = struct.unpack_from("<2I", request)[1]
+            assert len(request) == 8 + head + sum(one.nbytes for one in arrays)
 
 
 WORDS = st.one_of(st.integers(0, 9), st.integers(0, 2**32 - 1))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....backends.pipe import INCLUDE
-from ....backends.pipe.request import call_of
+from ....backends.pipe.request import Call
 from ....reference.arrays import Array, is_float
 from .answers import Answer, Solved
 from .npy_files import Files
@@ -36,7 +36,7 @@ def frame(ops: list[str]) -> tuple[Files, Files]:
 
 def c_case(solved: Solved, name: str) -> tuple[dict[str, Any], Files]:
     case = solved.case
-    request = call_of(case.op, case.p, case.shapes, case.dtype).encoded(solved.arrays)
+    request = Call(case.op, case.p, case.shapes, case.dtype).encoded(solved.arrays)
     pieces = [case.id.encode(), *_packed(request + b"".join(map(_answer, solved.answers)))]
     text = b"".join(b'"%s",\n' % _UNPRINTABLE.sub(_octal, piece) for piece in pieces) + b"0,\n"
     return {"id": case.id, "header": header_of(case.op)}, {header_of(case.op): text}
