@@ -74,7 +74,11 @@ QUANTIZED = ("--op", "quantized_avg_pool", "--op", "quantized_max_pool")
 )
 def test_the_quantized_reference_agrees_bit_for_bit(runtime, options, tmp_path):
     done, result = certify(runtime, *options, cwd=tmp_path)
-    assert (done.returncode, result["counts"]["known"]) == (0, 0), done.stdout
+    found = [(one["kind"], "empty_batch" in one["traits"]) for one in result["findings"]]
+    # XNNPACK leaves the height of an empty output unset: by chance, it then answers or raises.
+    is_unset_height = "kernels=xnnpack" in options and found == [("shape", True)]
+    assert done.returncode == int(is_unset_height), done.stdout
+    assert result["counts"]["known"] == 0
     assert "integer_mean" not in result["profiles"][runtime]
     (means,) = (op["traits"] for op in result["ops"] if op["op"] == "quantized_avg_pool")
     assert {"negative_half", "positive_half", "odd_zero_point", "int16"} <= set(means)
