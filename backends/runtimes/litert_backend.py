@@ -1,5 +1,6 @@
 """LiteRT, on models of one operator. `--set kernels=reference` or `xnnpack` picks other kernels."""
 
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any
 
@@ -39,7 +40,9 @@ class LiteRT(Backend):
     def environment(self) -> dict[str, str]:
         return {"ai-edge-litert": metadata.version("ai-edge-litert"), "kernels": self._kernels}
 
-    def _run(self, operator: Operator) -> Array:
+    def prepared(self, op: str, arrays: Sequence[Array], p: Any) -> Callable[[], Array]:
+        """A call that only runs the operator. It returns a view of the interpreter's memory."""
+        operator = OPERATORS[op](*arrays, p=p)
         interpreter = Interpreter(
             model_content=_model(operator),
             num_threads=1,
@@ -48,8 +51,13 @@ class LiteRT(Backend):
         interpreter.allocate_tensors()
         for index, array in enumerate(operator.inputs):
             interpreter.set_tensor(index, array)
-        interpreter.invoke()
-        return np.asarray(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
+        output = interpreter.tensor(interpreter.get_output_details()[0]["index"])
+
+        def run() -> Array:
+            interpreter.invoke()
+            return np.asarray(output())
+
+        return run
 
 
 def _model(operator: Operator) -> bytes:
@@ -87,7 +95,7 @@ def _tensor(array: Array, units: tuple[float, int] | None) -> Any:
 
 
 def _method(op: str) -> Any:
-    return as_method(lambda self, arrays, p: self._run(OPERATORS[op](*arrays, p=p)))
+    return as_method(lambda self, arrays, p: self.prepared(op, arrays, p)().copy())
 
 
 for _op in OPERATORS:

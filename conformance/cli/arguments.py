@@ -110,7 +110,7 @@ def parser() -> argparse.ArgumentParser:
     replay.add_argument("backend", metavar="BACKEND", help=_BACKEND)
     replay.add_argument("case_ids", nargs="*", metavar="CASE_ID")
 
-    bench = command("bench", "time backends beside numba, numpy, torch and onnxruntime")
+    bench = command("bench", "time backends beside numba, numpy and three runtimes")
     add = bench.add_argument
     own_options = "its own options may follow, as in gl,tuned=false"
     add("backends", nargs="*", metavar="BACKEND", help=f"{_BACKEND}; {own_options}")

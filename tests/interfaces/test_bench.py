@@ -9,16 +9,26 @@ import pytest
 from support.commands import TINY_RUN, poolcert_here
 
 from poolcert.conformance.cli.bench import command
-from poolcert.conformance.cli.bench.layers import Layer
+from poolcert.conformance.cli.bench.layers import Broadcasting, Group, Pooling
 from poolcert.reports.benchmark import FASTER_PEER, Benchmark, Column, Timing
 from poolcert.reports.benchmark_page import write_benchmark
 
 pytest.importorskip("pytest_benchmark")
 
 TINY = (
-    Layer("max", (1, 2, 6, 5), (3, 2, 1)),
-    Layer("avg", (2, 3, 5, 6), (3, 1, 1)),
-    Layer("avg", (1, 2, 3, 3)),
+    Pooling("max", (1, 2, 6, 5), (3, 2, 1)),
+    Pooling("avg", (2, 3, 5, 6), (3, 1, 1)),
+    Pooling("avg", (1, 2, 3, 3)),
+)
+OTHER_KINDS = (
+    Group("{direction}", [Pooling("max", (1, 2, *[4] * n), (2, 2, 0)) for n in (1, 3)], ["BCHW"]),
+    Group("{direction}", [Broadcasting("b", "broadcast_mul", ((2, 3), (3,)))], ["BCHW"]),
+    Group(
+        "int8",
+        [Pooling(reducer, (1, 3, 6, 4), (2, 2, 0), "int8") for reducer in ("max", "avg")],
+        ["BHWC"],
+        ["forward"],
+    ),
 )
 ADAPTER = """
 from poolcert import reference
@@ -44,7 +54,7 @@ class Mine(Backend):
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text(ADAPTER)
-    monkeypatch.setattr(command, "LAYERS", TINY)
+    monkeypatch.setattr(command, "GROUPS", [Group("{direction}, {layout}", TINY)])
     monkeypatch.setattr(command, "BUILT_IN", ("numpy",))
 
     def run(*args):
@@ -64,14 +74,15 @@ def timings(folder):
     return json.loads((folder / "out/benchmark/timings.json").read_text())["timings"]
 
 
-def test_the_peers_pass_the_judge_in_each_layout_and_direction(bench, tmp_path):
-    for peer in ("torch", "onnx", "onnxruntime"):
+def test_the_peers_pass_the_judge_on_each_kind_of_layer(bench, tmp_path, monkeypatch):
+    for peer in ("torch", "onnx", "onnxruntime", "ai_edge_litert"):
         pytest.importorskip(peer)
+    monkeypatch.setattr(command, "GROUPS", [*command.GROUPS, *OTHER_KINDS])
     done = bench()
     assert done.returncode == 0, done.stdout + done.stderr
     timed = [one["column"] for one in timings(tmp_path) if one["best"]]
     counts = {name: timed.count(name) for name in timed}
-    assert counts == {"numpy": 12, "torch": 12, "onnxruntime": 3, "copy": 12}
+    assert counts == {"numpy": 20, "torch": 18, "onnxruntime": 8, "litert": 2, "copy": 20}
     assert FASTER_PEER in done.stdout
 
 

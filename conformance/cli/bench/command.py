@@ -14,7 +14,7 @@ from ....backends.discovery import LoadError, describe_error, find
 from ....reference.errors import one_of
 from ....reports.benchmark import Benchmark, Column
 from .entrants import BackendEntrant, Copy, Entrant
-from .layers import LAYERS, LAYOUTS, Work, all_work
+from .layers import GROUPS, LAYOUTS, Work, all_work
 from .peers import PEERS
 from .timing import Clock, Progress, time_all
 
@@ -42,7 +42,7 @@ def bench(
         entrants = _told_apart([*named, *others, Copy()])
         wanted = [one for one in work if any(entrant.enters(one) for entrant in named or entrants)]
         if not wanted:
-            raise Unavailable("no backend has a float32 op and a layout that the benchmark times")
+            raise Unavailable("no backend has an op, a dtype and a layout that the benchmark times")
         entries = [(one, entrant) for one in wanted for entrant in entrants if entrant.enters(one)]
         timings = time_all(entries, clock, progress)
         columns = [Column(one.name, one.role, one.environment()) for one in entrants]
@@ -52,7 +52,7 @@ def bench(
 
 
 def select_work(ops: Sequence[str] | None, layouts: Sequence[str] | None) -> list[Work]:
-    work = list(all_work(LAYERS))
+    work = list(all_work(GROUPS))
     timed_ops = list(dict.fromkeys(one.op for one in work))
     ops = [one_of("op", op, timed_ops) for op in ops or timed_ops]
     layouts = [one_of("layout", layout, LAYOUTS) for layout in layouts or LAYOUTS]

@@ -29,9 +29,10 @@ class Entrant:
     def prepare(self, work: Work, case: Case, arrays: Sequence[Array]) -> Call:
         raise NotImplementedError
 
-    def answer(self, work: Work, returned: Any) -> Array:
+    def answer(self, work: Work, returned: Any) -> list[Array]:
         """What the call returned, as the judge takes it."""
-        return np.asarray(returned)
+        several = isinstance(returned, tuple | list)
+        return list(map(np.asarray, returned if several else [returned]))
 
     def environment(self) -> dict[str, str]:
         return {}
@@ -46,24 +47,29 @@ class BackendEntrant(Entrant):
 
     def enters(self, work: Work) -> bool:
         backend, case = self.backend, work.case(self.profile)
-        declared = case.dtype in backend.dtypes and work.layout in backend.layouts
+        declared = case.dtype in backend.dtypes and case.layout in (None, *backend.layouts)
         return declared and hasattr(backend, case.op)
 
     def prepare(self, work: Work, case: Case, arrays: Sequence[Array]) -> Call:
         if not self.backend.supports(case.op, case.p, case.shapes, case.dtype):
             raise Unsupported("outside its scope")
-        return partial(OPS[case.op].call, getattr(self.backend, case.op), arrays, case.p)
+        call = partial(OPS[case.op].call, getattr(self.backend, case.op), arrays, case.p)
+        if not work.with_forward:
+            return call
+        if not (forward := getattr(self.backend, work.layer.op, None)):
+            raise Unsupported(f"it has no {work.layer.op}, which is timed with it")
+        return lambda: (forward(arrays[0], case.p), call())[1]
 
     def environment(self) -> dict[str, str]:
         return self.backend.environment()
 
 
 class Copy(Entrant):
-    """Reads and writes, in all, as many bytes as the layer's input and output hold."""
+    """Reads and writes, in all, as many bytes as the layer's inputs and output hold."""
 
     name = "copy"
     role = "copy"
 
     def prepare(self, work: Work, case: Case, arrays: Sequence[Array]) -> Call:
-        source = np.ones((arrays[0].size + math.prod(case.output_shape)) // 2, case.dtype)
+        source = np.ones(sum(map(math.prod, (*case.shapes, case.output_shape))) // 2, case.dtype)
         return partial(np.copyto, np.empty_like(source), source)

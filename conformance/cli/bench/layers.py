@@ -1,65 +1,159 @@
-"""The work that is timed: layers of well-known networks, in float32."""
+"""The work that is timed: layers of well-known networks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ....reference import Adaptive, Pool, Profile
+from ....reference import Adaptive, Elementwise, Pool, Profile, QuantizedPool
 from ....reference.arrays import Shape
 from ...ops.case import Case
 from ...ops.table import OPS
 
 LAYOUTS = ("BCHW", "BHWC")
-DTYPE = "float32"
+_CHANNELS_FIRST = {3: "BCW", 4: "BCHW", 5: "BCDHW"}
 
 
 @dataclass(frozen=True)
-class Layer:
+class Pooling:
     reducer: str  # "max" or "avg"
-    shape: Shape  # as BCHW
+    shape: Shape  # with the channels first
     window: tuple[int, int, int] | None = None  # kernel, stride and pad; None is the whole plane
+    dtype: str = "float32"
 
     @property
     def name(self) -> str:
         window = "k{} s{} p{}".format(*self.window).removesuffix(" p0") if self.window else "global"
-        return f"{self.reducer} {window}, {'×'.join(map(str, self.shape))}"
+        return f"{self.reducer} {window}, {_spelled(self.shape)}"
+
+    @property
+    def op(self) -> str:
+        kind = "quantized_" if self.dtype == "int8" else "" if self.window else "adaptive_"
+        return f"{kind}{self.reducer}_pool"
+
+    def case(self, op: str, layout: str, profile: str | Profile) -> Case:
+        written = _CHANNELS_FIRST[len(self.shape)]
+        layout = written if layout == "BCHW" else layout
+        shape = tuple(self.shape[written.index(letter)] for letter in layout)
+        sliding = QuantizedPool if self.dtype == "int8" else Pool
+        p = (
+            sliding(*self.window, layout=layout, profile=profile)
+            if self.window
+            else Adaptive(1, layout, profile)
+        )
+        return Case(op, p, (shape,), self.dtype, "uniform")
 
 
-LAYERS = (
-    Layer("max", (8, 64, 112, 112), (3, 2, 1)),
-    Layer("max", (4, 64, 224, 224), (2, 2, 0)),
-    Layer("avg", (8, 256, 35, 35), (3, 1, 1)),
-    Layer("avg", (8, 128, 56, 56), (2, 2, 0)),
-    Layer("max", (4, 512, 20, 20), (13, 1, 6)),
-    Layer("avg", (8, 2048, 7, 7)),
+@dataclass(frozen=True)
+class Broadcasting:
+    purpose: str
+    op: str
+    shapes: tuple[Shape, Shape]
+
+    @property
+    def name(self) -> str:
+        return f"{self.purpose}, {' by '.join(map(_spelled, self.shapes))}"
+
+    def case(self, op: str, layout: str, profile: str | Profile) -> Case:
+        return Case(op, Elementwise(profile), self.shapes, "float32", "uniform")
+
+
+Layer = Pooling | Broadcasting
+
+
+@dataclass(frozen=True)
+class Group:
+    """Layers whose ratios go into one mean."""
+
+    title: str
+    layers: Sequence[Layer]
+    layouts: Sequence[str] = LAYOUTS
+    directions: Sequence[str] = ("forward", "backward")
+
+
+GROUPS = (
+    Group(
+        "{direction}, {layout}",
+        (
+            Pooling("max", (8, 64, 112, 112), (3, 2, 1)),
+            Pooling("max", (4, 64, 224, 224), (2, 2, 0)),
+            Pooling("avg", (8, 256, 35, 35), (3, 1, 1)),
+            Pooling("avg", (8, 128, 56, 56), (2, 2, 0)),
+            Pooling("max", (4, 512, 20, 20), (13, 1, 6)),
+            Pooling("avg", (8, 2048, 7, 7)),
+        ),
+    ),
+    # No kernel is tuned on these, so that they tell what a stranger's layer would get.
+    Group(
+        "further layers, {direction}, {layout}",
+        (
+            Pooling("max", (8, 96, 55, 55), (3, 2, 0)),
+            Pooling("max", (8, 192, 28, 28), (3, 1, 1)),
+            Pooling("max", (8, 256, 20, 20), (5, 1, 2)),
+            Pooling("avg", (8, 768, 17, 17), (5, 3, 0)),
+            Pooling("avg", (8, 96, 73, 73), (3, 2, 1)),
+        ),
+        directions=["forward"],
+    ),
+    Group(
+        "1-D and 3-D, {direction}",
+        (
+            Pooling("max", (8, 128, 4000), (2, 2, 0)),
+            Pooling("max", (1, 128, 16, 56, 56), (2, 2, 0)),
+        ),
+        layouts=["BCHW"],
+    ),
+    Group(
+        "int8, {direction}, {layout}",
+        (
+            Pooling("max", (8, 64, 111, 111), (3, 2, 0), "int8"),
+            Pooling("avg", (8, 128, 56, 56), (2, 2, 0), "int8"),
+        ),
+        layouts=["BHWC"],
+        directions=["forward"],
+    ),
+    Group(
+        "broadcasts, {direction}",
+        (
+            Broadcasting("bias", "broadcast_add", ((8, 64, 56, 56), (64, 1, 1))),
+            Broadcasting("excite", "broadcast_mul", ((8, 240, 28, 28), (8, 240, 1, 1))),
+            Broadcasting("mask", "broadcast_add", ((8, 12, 128, 128), (8, 1, 1, 128))),
+        ),
+        layouts=["BCHW"],
+    ),
 )
 
 
 @dataclass(frozen=True)
 class Work:
+    section: str
     layer: Layer
-    layout: str
+    layout: str  # BCHW stands for channels first in any rank
     backward: bool
 
     @property
     def op(self) -> str:
-        forward = f"{'' if self.layer.window else 'adaptive_'}{self.layer.reducer}_pool"
-        return str(OPS[forward].gradient) if self.backward else forward
+        return str(OPS[self.layer.op].gradient) if self.backward else self.layer.op
 
     @property
-    def section(self) -> str:
-        return f"{'backward' if self.backward else 'forward'}, {self.layout}"
+    def with_forward(self) -> bool:
+        """torch finds the maxima going forward, and a backend finds them again going back."""
+        return self.backward and self.layer.op == "max_pool"
+
+    @property
+    def name(self) -> str:
+        return self.layer.name + ", with forward" * self.with_forward
 
     def case(self, profile: str | Profile = "canonical") -> Case:
-        shape = tuple(self.layer.shape["BCHW".index(letter)] for letter in self.layout)
-        p = (
-            Pool(*self.layer.window, layout=self.layout, profile=profile)
-            if self.layer.window
-            else Adaptive(1, self.layout, profile)
-        )
-        return Case(self.op, p, (shape,), DTYPE, "uniform")
+        return self.layer.case(self.op, self.layout, profile)
 
 
-def all_work(layers: Sequence[Layer]) -> Iterator[Work]:
-    for backward in (False, True):
-        for layout in LAYOUTS:
-            yield from (Work(layer, layout, backward) for layer in layers)
+def all_work(groups: Sequence[Group]) -> Iterator[Work]:
+    for group in groups:
+        for direction in group.directions:
+            for layout in group.layouts:
+                section = group.title.format(direction=direction, layout=layout)
+                for layer in group.layers:
+                    yield Work(section, layer, layout, direction == "backward")
+
+
+def _spelled(shape: Shape) -> str:
+    return "×".join(map(str, shape))

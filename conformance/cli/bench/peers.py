@@ -1,20 +1,19 @@
 """The runtimes to beat, on one thread. Making one raises ImportError if it is not installed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from ....reference.arrays import Array
 from ...ops.case import Case
 from .entrants import Call, Entrant
-from .layers import Layer, Work
+from .layers import Broadcasting, Layer, Work
 
 
 class Torch(Entrant):
-    """Its backward pass is given all that autograd stored, such as the indices of the maxima."""
+    """Its backward pass is given all that autograd stored."""
 
     name = "torch"
     role = "peer"
@@ -23,31 +22,38 @@ class Torch(Entrant):
         self._torch = import_module("torch")
         self._torch.set_num_threads(1)
 
-    def prepare(self, work: Work, case: Case, arrays: Sequence[Array]) -> Call:
-        # A BHWC array, seen as BCHW, is what torch calls channels_last.
-        order = [work.layout.index(letter) for letter in "BCHW"]
-        x, *dy = (self._torch.from_numpy(array).permute(order) for array in arrays)
-        forward = self._forward(work.layer, x.requires_grad_(work.backward))
-        if not work.backward:
-            return forward
-        return partial(self._torch.autograd.grad, forward(), x, dy, retain_graph=True)
+    def enters(self, work: Work) -> bool:
+        return not _is_quantized(work)
 
-    def answer(self, work: Work, returned: Any) -> Array:
-        tensor = returned[0] if work.backward else returned
-        return np.transpose(tensor.numpy(), ["BCHW".index(letter) for letter in work.layout])
+    def prepare(self, work: Work, case: Case, arrays: Sequence[Array]) -> Call:
+        tensors = list(map(self._torch.from_numpy, arrays))
+        if work.layout == "BHWC":
+            # Seen as BCHW, this is what torch calls channels_last.
+            tensors = [one.movedim(-1, 1) for one in tensors]
+        inputs = [one.requires_grad_(work.backward) for one in tensors[: len(case.shapes)]]
+        forward, grad = self._forward(work.layer, inputs), self._torch.autograd.grad
+        if work.with_forward:
+            return lambda: grad(forward(), inputs, tensors[-1])
+        if work.backward:
+            return partial(grad, forward(), inputs, tensors[-1], retain_graph=True)
+        return forward
+
+    def answer(self, work: Work, returned: Any) -> list[Array]:
+        tensors = returned if work.backward else [returned]
+        return [(one.movedim(1, -1) if work.layout == "BHWC" else one).numpy() for one in tensors]
 
     def environment(self) -> dict[str, str]:
         return {"torch": str(self._torch.__version__)}
 
-    def _forward(self, layer: Layer, x: Any) -> Call:
-        functional = self._torch.nn.functional
-        if layer.window is None:
-            return partial(getattr(functional, f"adaptive_{layer.reducer}_pool2d"), x, 1)
-        return partial(getattr(functional, f"{layer.reducer}_pool2d"), x, *layer.window)
+    def _forward(self, layer: Layer, inputs: Sequence[Any]) -> Call:
+        if isinstance(layer, Broadcasting):
+            return partial(getattr(self._torch, layer.op.removeprefix("broadcast_")), *inputs)
+        function = getattr(self._torch.nn.functional, f"{layer.op}{len(layer.shape) - 2}d")
+        return partial(function, *inputs, *(layer.window or [1]))
 
 
 class OnnxRuntime(Entrant):
-    """ONNX has neither a channels-last pooling op nor a backward one."""
+    """It has no gradients, and pools with the channels last only in 8 bits."""
 
     name = "onnxruntime"
     role = "peer"
@@ -55,42 +61,65 @@ class OnnxRuntime(Entrant):
     def __init__(self) -> None:
         self._runtime, self._onnx = import_module("onnxruntime"), import_module("onnx")
         self._runtime.disable_telemetry_events()
+        from ....backends.runtimes.onnxruntime_backend import OnnxRuntime as Adapter
+
+        self.profile = Adapter.profiles[0]
 
     def enters(self, work: Work) -> bool:
-        return work.layout == "BCHW" and not work.backward
+        return not work.backward and (work.layout == "BCHW" or _is_quantized(work))
 
     def prepare(self, work: Work, case: Case, arrays: Sequence[Array]) -> Call:
+        from ....backends.runtimes.onnx_models import build_model
+
+        if _is_quantized(work):
+            op = "max_pool" if case.op == "quantized_max_pool" else case.op
+            model, feeds = build_model(op, arrays, replace(case.p, layout="BCHW"))
+            self._move_channels_last(model)
+        else:
+            model, feeds = build_model(case.op, arrays, case.p)
         options = self._runtime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        model = self._model(work.layer).SerializeToString()
-        session = self._runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        return partial(session.run, None, {"x": arrays[0]})
-
-    def answer(self, work: Work, returned: Any) -> Array:
-        return np.asarray(returned[0])
+        providers = ["CPUExecutionProvider"]
+        session = self._runtime.InferenceSession(model.SerializeToString(), options, providers)
+        return partial(session.run, None, feeds)
 
     def environment(self) -> dict[str, str]:
         return {"onnxruntime": self._runtime.__version__}
 
-    def _model(self, layer: Layer) -> Any:
-        helper, single = self._onnx.helper, self._onnx.TensorProto.FLOAT
-        op, attributes = _onnx_node(layer)
-        graph = helper.make_graph(
-            [helper.make_node(op, ["x"], ["y"], **attributes)],
-            "layer",
-            [helper.make_tensor_value_info("x", single, layer.shape)],
-            [helper.make_tensor_value_info("y", single, None)],
-        )
-        return helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 19)])
+    def _move_channels_last(self, model: Any) -> None:
+        """As its own optimiser does inside a quantised network."""
+        (node,) = model.graph.node
+        if node.op_type == "MaxPool":
+            node.op_type, node.domain = "NhwcMaxPool", "com.microsoft"
+            model.opset_import.add(domain=node.domain, version=1)
+        else:
+            node.attribute.append(self._onnx.helper.make_attribute("channels_last", 1))
 
 
-PEERS = (Torch, OnnxRuntime)
+class LiteRT(Entrant):
+    """With XNNPACK where that has the op. It reads and writes buffers of its own."""
+
+    name = "litert"
+    role = "peer"
+    profile = "litert"
+
+    def __init__(self) -> None:
+        from ....backends.runtimes.litert_backend import LiteRT as Adapter
+
+        self._adapter = Adapter("xnnpack")
+
+    def enters(self, work: Work) -> bool:
+        return _is_quantized(work)
+
+    def prepare(self, work: Work, case: Case, arrays: Sequence[Array]) -> Call:
+        return self._adapter.prepared(case.op, arrays, case.p)
+
+    def environment(self) -> dict[str, str]:
+        return self._adapter.environment()
 
 
-def _onnx_node(layer: Layer) -> tuple[str, dict[str, Any]]:
-    op = "MaxPool" if layer.reducer == "max" else "AveragePool"
-    if layer.window is None:
-        return f"Global{op}", {}
-    kernel, stride, pad = layer.window
-    window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [pad] * 4}
-    return op, window if layer.reducer == "max" else {**window, "count_include_pad": 1}
+PEERS = (Torch, OnnxRuntime, LiteRT)
+
+
+def _is_quantized(work: Work) -> bool:
+    return work.op.startswith("quantized_")

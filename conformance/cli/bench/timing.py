@@ -84,7 +84,7 @@ class _Plugin:
     def _item(self, session: pytest.Session, work: Work, entrant: Entrant) -> pytest.Item:
         def measure(benchmark: Any) -> None:
             self._progress(name, len(self.timings), len(self._entries))
-            timing = Timing(work.section, work.layer.name, entrant.name)
+            timing = Timing(work.section, work.name, entrant.name)
             try:
                 self._measure(work, entrant, benchmark, timing)
             except Unsupported as refusal:
@@ -93,7 +93,7 @@ class _Plugin:
                 timing.failure = f"raised {describe_error(error)}"
             self.timings.append(timing)
 
-        name = f"{entrant.name}[{work.section}, {work.layer.name}]"
+        name = f"{entrant.name}[{work.section}, {work.name}]"
         return pytest.Function.from_parent(session, name=name, callobj=measure)
 
     def _measure(self, work: Work, entrant: Entrant, benchmark: Any, timing: Timing) -> None:
@@ -102,12 +102,12 @@ class _Plugin:
         # Copies, so that a kernel that writes to its input spoils no other's turn.
         call = entrant.prepare(work, case, [array.copy() for array in arrays])
         first = call()
-        if entrant.role != "copy" and (wrong := compare(expected, [entrant.answer(work, first)])):
+        if entrant.role != "copy" and (wrong := compare(expected, entrant.answer(work, first))):
             timing.failure = wrong.message
             return
         del first
         last = _time(call, benchmark, timing)
-        if entrant.role != "copy" and (wrong := compare(expected, [entrant.answer(work, last)])):
+        if entrant.role != "copy" and (wrong := compare(expected, entrant.answer(work, last))):
             timing.failure = f"after repeated calls, {wrong.message}"
             timing.best = timing.median = None
 
