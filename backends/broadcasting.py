@@ -11,6 +11,7 @@ from ..reference.broadcasts import SHARES_OF_A_TIE
 from .moving import NOWHERE, MovingBackend, stretched_sources
 
 Gradients = tuple[Array, Array]
+Term = tuple[Array, Array | None]  # an array of the output's shape, and a factor for it
 
 
 class Rule(IntEnum):
@@ -34,19 +35,19 @@ class BroadcastingBackend(MovingBackend):
         return self._apply(Rule.ADD, a, b)
 
     def broadcast_add_backward(self, a: Array, b: Array, dy: Array, p: Elementwise) -> Gradients:
-        return self._summed(a, b, dy, dy, dy)
+        return self._summed(a, b, dy, (dy, None), (dy, None))
 
     def broadcast_sub(self, a: Array, b: Array, p: Elementwise) -> Array:
         return self._apply(Rule.SUBTRACT, a, b)
 
     def broadcast_sub_backward(self, a: Array, b: Array, dy: Array, p: Elementwise) -> Gradients:
-        return self._summed(a, b, dy, dy, self._negated(dy))
+        return self._summed(a, b, dy, (dy, None), (self._negated(dy), None))
 
     def broadcast_mul(self, a: Array, b: Array, p: Elementwise) -> Array:
         return self._apply(Rule.MULTIPLY, a, b)
 
     def broadcast_mul_backward(self, a: Array, b: Array, dy: Array, p: Elementwise) -> Gradients:
-        return self._summed(a, b, dy, *(self._apply(Rule.MULTIPLY, dy, one) for one in (b, a)))
+        return self._summed(a, b, dy, (dy, b), (dy, a))
 
     def broadcast_div(self, a: Array, b: Array, p: Elementwise) -> Array:
         require_float("a", a)
@@ -55,7 +56,7 @@ class BroadcastingBackend(MovingBackend):
     def broadcast_div_backward(self, a: Array, b: Array, dy: Array, p: Elementwise) -> Gradients:
         over_b = self._apply(Rule.DIVIDE, dy, b)
         slope = self._apply(Rule.DIVIDE, self._negated(a), b)
-        return self._summed(a, b, dy, over_b, self._apply(Rule.MULTIPLY, over_b, slope))
+        return self._summed(a, b, dy, (over_b, None), (over_b, slope))
 
     def broadcast_maximum(self, a: Array, b: Array, p: Elementwise) -> Array:
         return self._apply(Rule.LARGER, a, b, p.profile.nan != "ignore")
@@ -93,14 +94,19 @@ class BroadcastingBackend(MovingBackend):
     def _negated(self, x: Array) -> Array:
         return self._apply(Rule.SUBTRACT, np.zeros((), x.dtype), x)
 
-    def _to_larger(self, dy: Array, p: Elementwise, *pairs: tuple[Array, Array]) -> list[Array]:
+    def _to_larger(self, dy: Array, p: Elementwise, *pairs: tuple[Array, Array]) -> list[Term]:
         """For each pair, the part of dy that its first array wins."""
         ties = zip(pairs, SHARES_OF_A_TIE[p.profile.accepted("operand_ties")[0]], strict=True)
-        shares = (self._apply(Rule.SHARE, *pair, of_a_tie) for pair, of_a_tie in ties)
-        return [self._apply(Rule.MULTIPLY, dy, share) for share in shares]
+        return [(dy, self._apply(Rule.SHARE, *pair, of_a_tie)) for pair, of_a_tie in ties]
 
-    def _summed(self, a: Array, b: Array, dy: Array, *terms: Array) -> Gradients:
+    def _summed(self, a: Array, b: Array, dy: Array, for_a: Term, for_b: Term) -> Gradients:
         require_shape("dy", dy, Elementwise().require_arrays(a, b))
         require_float("dy", dy)
-        da = self._sum_back(a, terms[0], stretched_sources(a, dy.shape))
-        return da, self._sum_back(b, terms[1], stretched_sources(b, dy.shape))
+        return self._sum_to(a, *for_a), self._sum_to(b, *for_b)
+
+    def _sum_to(self, x: Array, dy: Array, factor: Array | None) -> Array:
+        """dy times the factor, summed along the axes on which x is stretched."""
+        terms = dy if factor is None else self._apply(Rule.MULTIPLY, dy, factor)
+        if x.size == dy.size:
+            return terms.reshape(x.shape)  # which may be dy itself, as in autograd
+        return self._sum_back(x, terms, stretched_sources(x, dy.shape))

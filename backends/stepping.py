@@ -13,13 +13,13 @@ class SteppingBackend(BroadcastingBackend):
 
         Axes that both walk straight through are joined, so that the first row is a long run.
         """
-        rows, dense = [[1, 0, 0]], np.ones(2, np.int64)
+        rows, dense = [[1, 0, 0]], [1, 1]
         for axis in range(1, len(shape) + 1):
-            sizes = np.array([((1,) * len(shape) + one)[-axis] for one in (a, b)])
-            steps, (run, *last) = dense * (sizes > 1), rows[-1]
-            if run == 1 or shape[-axis] == 1 or (steps == np.multiply(last, run)).all():
-                rows[-1] = [run * shape[-axis], *np.where(run == 1, steps, last)]
+            sizes = [one[-axis] if axis <= len(one) else 1 for one in (a, b)]
+            steps, (run, *last) = [dense[n] * (sizes[n] > 1) for n in (0, 1)], rows[-1]
+            if run == 1 or shape[-axis] == 1 or steps == [step * run for step in last]:
+                rows[-1] = [run * shape[-axis], *(steps if run == 1 else last)]
             else:
                 rows.append([shape[-axis], *steps])
-            dense *= sizes
+            dense = [dense[n] * sizes[n] for n in (0, 1)]
         return np.array(rows, np.int64)

@@ -146,6 +146,11 @@ def coverage_claim(result: Result) -> str:
     return ", ".join(parts)
 
 
+def uncounted_note(result: Result) -> str:
+    later = f"{result.uncounted:,} later {'case' if result.uncounted == 1 else 'cases'}"
+    return f"the counts leave out {later}, since earlier ones had taken every line and branch"
+
+
 def file_claim(result: Result, source: SourceFile) -> str:
     return coverage_claim(replace(result, coverage=[source]))
 

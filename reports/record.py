@@ -263,6 +263,7 @@ class Result:
     environment: dict[str, str] = field(default_factory=dict)  # versions and the device
     meanings: dict[str, str] = field(default_factory=dict)  # of traits, profiles and their choices
     seconds: float = 0.0
+    uncounted: int = 0  # cases not run with counters, since others had taken every branch
     searched: int = 0  # how many of the cases the search made
     # What the verdict is decided from, besides the findings, counts and coverage.
     shortfalls: list[str] = field(default_factory=list)  # why the run did not go its whole way

@@ -102,6 +102,7 @@ def _coverage_lines(result: Result) -> list[str]:
         if source.unmeasured
     ]
     limits += [f"  {source.path}: {source.note}" for source in result.coverage if source.note]
+    limits += [f"  {claims.uncounted_note(result)}"] if result.uncounted else []
     unentered = [
         f"  never entered in {source.path}: {_some([one.name for one in functions])}"
         for source in result.coverage

@@ -20,9 +20,11 @@ from ...reference.arrays import (
 from ...reference.profiles import STRICT
 from ..broadcasting import Rule
 from ..stepping import SteppingBackend
+from .byte_lanes import pool_bytes, suits_byte_lanes
 from .elementwise import combine, requantize
 from .frame import Frame, Planes
 from .jit import read_only, working_type
+from .long_runs import combine_runs, suits_long_runs, sum_runs
 from .moves import gather, put_at, scatter_add, take_at
 from .norms import norm_gradient, norm_windows
 from .reductions import max_windows, mean_windows, spread_windows
@@ -62,11 +64,10 @@ class NumbaBackend(SteppingBackend):
         return self._mean_backward(x, dy, _summing_frame(x, p))
 
     def quantized_avg_pool(self, x: Array, p: QuantizedPool) -> Array:
-        return self._requantized(x, p, self._mean(_centred(x, p), _averaging_frame(x, p)))
+        return self._quantized(x, _averaging_frame(x, p), p, is_mean=True)
 
     def quantized_max_pool(self, x: Array, p: QuantizedPool) -> Array:
-        # An empty window's -inf is clamped to the lowest value.
-        return self._requantized(x, p, self._max(_centred(x, p), _sliding_frame(x, p), p.profile))
+        return self._quantized(x, _sliding_frame(x, p), p, is_mean=False)
 
     def max_pool(self, x: Array, p: Pool) -> Array:
         return self._max(x, _sliding_frame(x, p), p.profile)
@@ -134,19 +135,30 @@ class NumbaBackend(SteppingBackend):
 
     def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:
         y, dtype = self.empty(shape, a.dtype), working_type(a)
-        flat = [read_only(np.ascontiguousarray(one, dtype).ravel()) for one in (a, b)]
-        steps = self._steps(shape, a.shape, b.shape)
+        a, b, steps = _flat(a, dtype), _flat(b, dtype), self._steps(shape, a.shape, b.shape)
+        if suits_long_runs(dtype, steps) and rule in (Rule.ADD, Rule.MULTIPLY):
+            return _filled(y, dtype, combine_runs, int(rule), a, b, steps)
+        return _filled(y, dtype, combine, int(rule), setting, a, b, steps)
 
-        def kernel(out: Array) -> None:
-            combine(int(rule), setting, flat[0], flat[1], steps, out.ravel())
+    def _sum_to(self, x: Array, dy: Array, factor: Array | None) -> Array:
+        dtype, scale = working_type(dy), np.ones(()) if factor is None else factor
+        steps = self._steps(dy.shape, x.shape, scale.shape)
+        if x.size == dy.size or not suits_long_runs(dtype, steps):
+            return super()._sum_to(x, dy, factor)
+        arguments = _flat(dy, dtype), _flat(scale, dtype), steps
+        return _filled(self.empty(x.shape, dy.dtype), dtype, sum_runs, *arguments)
 
-        Planes((y.size,), (0,)).fill(y.reshape(-1), dtype, kernel)
-        return y
-
-    def _requantized(self, x: Array, p: QuantizedPool, centred: Array) -> Array:
+    def _quantized(self, x: Array, frame: Frame, p: QuantizedPool, is_mean: bool) -> Array:
         p.profile.require("rounding", ("away",))
-        requantize(centred.reshape(-1), p.rescale, p.out_zero_point, *p.limits(x))
-        return centred.astype(x.dtype)
+        cells, limits = frame.read(x, x.dtype.type), p.limits(x)
+        if suits_byte_lanes(cells, frame.tables, p):
+            y = self.empty(frame.output_shape, x.dtype)
+            return frame.fill(y, x.dtype.type, pool_bytes, cells, frame.tables, is_mean, p)
+        # float64 adds these integers exactly, and an empty window's -inf is clamped.
+        centred = x.astype(np.float64) - p.zero_point
+        y = self._mean(centred, frame) if is_mean else self._max(centred, frame, p.profile)
+        requantize(y.reshape(-1), p.rescale, p.out_zero_point, *limits)
+        return y.astype(x.dtype)
 
     def _gather(self, x: Array, sources: Array) -> Array:
         y = self.empty((len(x), len(sources), x.shape[2]), x.dtype)
@@ -225,9 +237,14 @@ def _summing_frame(x: Array, p: SumPool) -> Frame:
     return Frame(x.shape, spatial_axes(p.layout), tables)
 
 
-def _centred(x: Array, p: QuantizedPool) -> Array:
-    """float64 adds these integers exactly."""
-    return x.astype(np.float64) - p.zero_point
+def _flat(x: Array, dtype: type) -> Array:
+    return read_only(np.ascontiguousarray(x, dtype).ravel())
+
+
+def _filled(y: Array, dtype: type, kernel: Callable[..., None], *arguments: object) -> Array:
+    """By a kernel that sees y as flat."""
+    Planes((y.size,), (0,)).fill(y.reshape(-1), dtype, lambda out: kernel(*arguments, out.ravel()))
+    return y
 
 
 def _adaptive_frame(x: Array, p: Adaptive) -> Frame:

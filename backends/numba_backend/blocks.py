@@ -30,7 +30,8 @@ def blocks(shape: Shape, tables: Tables) -> list[tuple[slice, list[Band]]]:
     """Groups of planes of a framed input, each with its bands."""
     windows = len(tables[0])
     line = max(math.prod(shape[2:]), math.prod(map(len, tables[1:])) * shape[-1], 1)
-    height = max(BLOCK // line, 1)
+    # A single pass leaves nothing for a next one, and a band's table would cost more than its pass.
+    height = max(BLOCK // line, windows if len(tables) == 1 else 1)
     group = max(height // windows, 1)
     cuts = [slice(top, top + height) for top in range(0, windows, height)]
     counts = {start: min(group, shape[0] - start) for start in range(0, shape[0], group)}
@@ -44,7 +45,7 @@ def blocks(shape: Shape, tables: Tables) -> list[tuple[slice, list[Band]]]:
 def _band(windows: slice, shape: Shape, tables: Tables) -> Band:
     cells = slice(0, shape[1])
     # Several planes stay whole, so that they lie together in memory.
-    if shape[0] == 1:
+    if shape[0] == 1 and windows.stop - windows.start < len(tables[0]):
         table, cells = cut(tables[0][windows])
         tables = (table, *tables[1:])
     sizes, passes = [shape[0], cells.stop - cells.start, *shape[2:]], []

@@ -1,8 +1,10 @@
-"""A tuned path for float32 with many lanes, as in channels-last: small windows, in a single pass.
+"""A tuned path for float32 with many lanes, as in channels-last: windows in a single pass.
 
 A vector holds some lanes of one cell, so a whole window is folded in registers. Maxima drop NaN,
 so a `probe` adds up all cells to tell of any.
 """
+
+import math
 
 import numpy as np
 
@@ -23,8 +25,8 @@ from .vectors import (
     store,
 )
 
-# For larger windows, a pass along each axis is faster.
-_MOST_TAPS = 9
+# Where more windows share a cell, a pass along each axis is faster.
+_MOST_OVERLAP = 9
 # How many cells ahead to prefetch.
 _AHEAD = 512
 
@@ -32,7 +34,8 @@ _AHEAD = 512
 def suits_many_lanes(x: Array, tables: Tables) -> bool:
     if x.shape[-1] < WIDE or x.dtype != np.float32 or len(tables) != 2:
         return False
-    return longest(tables[0]) * longest(tables[1]) <= _MOST_TAPS
+    taps = math.prod(longest(table) * len(table) for table in tables)
+    return taps <= _MOST_OVERLAP * x.shape[1] * x.shape[2]
 
 
 @compiled

@@ -117,7 +117,8 @@ def _slide(
         window["first"] = origin + skipped * dilation
         window["count"] = count
         window["step"] = dilation
-        window["divisor"] = max(_taps_within(counted, origin, kernel, dilation)[1], 1)
+        divisor = _taps_within(counted, origin, kernel, dilation)[1] if counted[1] else 1
+        window["divisor"] = max(divisor, 1)
 
 
 @inlined
@@ -126,6 +127,8 @@ def _taps_within(
 ) -> tuple[int, int]:
     """How many of a window's taps lie before a range of positions, and how many inside it."""
     start, stop = bounds
+    if (start <= origin) & (origin + kernel * dilation <= stop):
+        return 0, kernel  # without a division, as for nearly all windows of a long axis
     before_start = min(max(-((origin - start) // dilation), 0), kernel)
     before_stop = min(max(-((origin - stop) // dilation), 0), kernel)
     return before_start, before_stop - before_start

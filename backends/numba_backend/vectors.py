@@ -36,6 +36,7 @@ extending.register_model(_VectorType)(
 _INT32 = ir.IntType(32)
 _ELEMENTS = {
     types.boolean: ir.IntType(1),
+    types.int8: ir.IntType(8),
     types.int32: _INT32,
     types.uint32: _INT32,
     types.float32: ir.FloatType(),
@@ -127,6 +128,34 @@ def narrowed(_: Any, values: Any) -> Any:
 
 
 @intrinsic
+def total_of(_: Any, values: Any) -> Any:
+    """values.sum()"""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, size = arguments[0], values.size
+        while size := size // 2:
+            upper = [size + slot % size for slot in range(values.size)]
+            slots = _VECTORS[types.int32, values.size].machine(upper)
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, slots))
+        return builder.extract_element(sums, _INT32(0))
+
+    return values.element(values), generate
+
+
+@intrinsic
+def converted(_: Any, values: Any, dtype: Any) -> Any:
+    """values.astype(dtype), to or from int32."""
+    vector = _VECTORS[dtype.dtype, values.size]
+    widens = {types.int8: "sext", types.float32: "fptosi"}.get(values.element)
+    name = widens or {types.int8: "trunc", types.float32: "sitofp"}[vector.element]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, name)(arguments[0], vector.machine)
+
+    return vector(values, dtype), generate
+
+
+@intrinsic
 def select(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     """np.where(mask, chosen, other)"""
 
@@ -166,6 +195,7 @@ def _define(operation: Any, for_floats: str, for_integers: str = "") -> None:
 
 _define(operator.add, "fadd", "add")
 _define(operator.sub, "fsub", "sub")
+_define(operator.xor, "", "xor")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 _define(operator.gt, "fcmp_ordered >", "icmp_signed >")

@@ -5,6 +5,8 @@ makes a new worker cost milliseconds, where importing numpy again would cost hal
 """
 
 import ctypes
+import gc
+import mmap
 import os
 import resource
 import signal
@@ -12,21 +14,31 @@ import socket
 import sys
 import threading
 from contextlib import suppress
+from importlib import import_module
 
 import psutil
 
 from .worker_main import serve
 
 _SET_DEATH_SIGNAL, _ADOPT_ORPHANS = 1, 36  # options of prctl
+# It may take longer to import than all the rest. Once a worker has needed it, later ones share it.
+_SLOW_IMPORT = "ml_dtypes"
 
 
 def launch_workers() -> None:
     """One for each request on standard input. This process never loads a backend."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    import_module("..probes", __package__)  # every worker lists its files with them
+    gc.freeze()  # or each worker would copy these pages to search them, above all as it exits
+    is_needed = mmap.mmap(-1, 1)
     with socket.socket(fileno=os.dup(0)) as requests, open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
-        while (descriptors := socket.recv_fds(requests, 1, 4)[1]) and os.fork():
+        while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+            if is_needed[0]:
+                import_module(_SLOW_IMPORT)
+            if not os.fork():
+                break
             for descriptor in descriptors:
                 os.close(descriptor)
     if not descriptors:
@@ -46,7 +58,11 @@ def launch_workers() -> None:
         os.dup2(log, stream)
     if random := sys.modules.get("numpy.random"):
         random.seed()
-    serve(*ends)
+
+    def after_task() -> None:
+        is_needed[0] |= _SLOW_IMPORT in sys.modules
+
+    serve(ends[0], ends[1], after_task)
 
 
 def _keep(worker: int, lifeline: int) -> None:

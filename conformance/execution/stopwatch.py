@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import psutil
 
+_SHORTEST_STEP = 0.2  # each look reads through all the processes of the machine
 _LONGEST_STEP = 1.0  # after a longer one, the run itself was suspended
 _HELD_UP = {psutil.STATUS_DISK_SLEEP, psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP}
 _HELD_UP_SHARE = 0.1  # of the time, which counts all the same: a driver can hang that way
@@ -16,11 +17,14 @@ class Stopwatch:
     def __init__(self, process: int) -> None:
         self.seconds = self._worked = 0.0
         self._process = process
-        self._last: tuple[float, float] | None = None
+        self._then = time.monotonic()
+        self._used: float | None = None
 
     def tick(self) -> None:
-        now, (used, states) = time.monotonic(), _look_at(self._process)
-        then, used_then = self._last or (now, used)
+        if (now := time.monotonic()) - (then := self._then) < _SHORTEST_STEP:
+            return
+        used, states = _look_at(self._process)
+        used_then = used if self._used is None else self._used
         passed = min(now - then, _LONGEST_STEP)
         worked = min(max(used - used_then, 0), passed)
         idle_share = 0 if psutil.STATUS_RUNNING in states else 1
@@ -28,7 +32,7 @@ class Stopwatch:
             worked, passed * idle_share * (_HELD_UP_SHARE if states & _HELD_UP else 1)
         )
         self._worked += worked
-        self._last = now, used
+        self._then, self._used = now, used
 
     def evidence(self) -> str:
         busy = self._worked > self.seconds / 2

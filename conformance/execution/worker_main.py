@@ -5,7 +5,7 @@ import gc
 import os
 import pickle
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import NoReturn
@@ -33,7 +33,7 @@ def collecting_seldom() -> Iterator[None]:
 
 
 @collecting_seldom()
-def serve(pipe: int, shared: int) -> None:
+def serve(pipe: int, shared: int, after_task: Callable[[], None]) -> None:
     faulthandler.enable(all_threads=False)
     for descriptor in (pipe, shared):
         os.set_inheritable(descriptor, False)
@@ -60,6 +60,7 @@ def serve(pipe: int, shared: int) -> None:
                 connection.send((task(session, *arguments), None))
             except Exception as error:
                 connection.send((None, _to_send(error)))
+            after_task()
     except (EOFError, ConnectionError):
         if session:
             session.close()

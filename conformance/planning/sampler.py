@@ -53,12 +53,12 @@ def find_anchors(scope: Scope, op: str, dice: Dice) -> list[Case]:
         knobs = draw_knobs(scope, op, dice)
         if attempt % 2 and attempt > 100 * (len(anchors) + 2):
             knobs = _hinted(knobs, OPS[op].family, hints, dice)
+        shown = {knobs["dtype"], knobs.get("layout"), knobs["profile"].name}
+        if len(anchors) >= _ANCHORS and not shown & wanted:
+            continue
         case = build(op, knobs)
         limit = _MAX_WORK if attempt < _ANCHOR_DRAWS else _LAST_RESORT_WORK
-        if case is None or case.work > limit or not scope.allows(case):
-            continue
-        shown = {case.dtype, case.layout, case.p.profile.name}
-        if len(anchors) < _ANCHORS or shown & wanted:
+        if case is not None and case.work <= limit and scope.allows(case):
             anchors.append(case)
             wanted -= shown
     return anchors

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...backends.languages import PYTHON
+from ...backends.languages import GLSL, PYTHON
 from ...reports.record import Branch, Line, SourceFile
 from . import markers
 from .functions import function_table, required_but_unused
@@ -51,6 +51,15 @@ class Coverage:
         counts = self._total()
         measured = [path for path in sorted(self._outlines) if path not in self._unmeasured]
         return [gap for path in measured for gap in self._gaps(self._outlines[path], counts)]
+
+    def is_whole(self, least: int) -> bool:
+        """Whether more cases could only raise the counts. A shader's copy also checks indices."""
+        files = [] if self.gaps() else self.files()
+        if not files or any(file.unmeasured or file.language == GLSL.name for file in files):
+            return False
+        lines = [line for file in files for line in file.lines if not line.excluded]
+        taken = (branch.count >= least for line in lines for branch in line.branches)
+        return all(taken) and all(line.count for line in lines)
 
     def _add_once(self, tally: Tally) -> None:
         for path, counts in tally.imports.items():

@@ -13,14 +13,13 @@ from ..generators.family import Dice, Knobs
 from ..ops.case import Case
 from ..planning.mutations import at_random, by_constants, by_operands, repaired
 from ..probes import Gap
-from .coverage_run import Comparisons, CoverageRun, run_batch
+from .coverage_run import RARE, Comparisons, CoverageRun, run_batch
 from .queues import DiskQueue, in_batches
 
 _HUNTS_AT_ONCE = 6
 _BATCHES = (16, 48, 96)  # cases in a hunt's first, second and later rounds
 _PATIENCE = 4  # rounds without getting nearer
 _MOST_ROUNDS = 14
-_RARE = 12  # a branch taken less often than this gets more cases like its witness
 _NEIGHBOURS = 24
 
 
@@ -125,7 +124,7 @@ class BranchSearch:
     def _crowd_rare_branches(self) -> None:
         """One case in a branch says little: its values may hide what is wrong there."""
         lines = (line for file in self._counter.coverage.files() for line in file.lines)
-        rare = [one.case_id for line in lines for one in line.branches if 0 < one.count < _RARE]
+        rare = [one.case_id for line in lines for one in line.branches if 0 < one.count < RARE]
         cases: list[Case] = []
         for witness in map(Case.from_id, filter(None, dict.fromkeys(rare))):
             ideas = at_random(witness, (), self._donors(witness), self._dice, 3 * _NEIGHBOURS)

@@ -1,6 +1,8 @@
 """Runs the judged cases again on instrumented code, which only counts and is never judged."""
 
+import math
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,12 +17,14 @@ from ..execution.workers import Worker
 from ..ops.case import Case
 from ..probes import Coverage, Sources, Tally
 from ..probes.model import Position
+from .queues import Judged
 from .restart import Restart
 
 # Instrumented code is slower, and may have to be compiled.
 _TIMEOUT_FACTOR = 4
 _LEAST_TIMEOUT = 10
 _MOST_DEATHS = 3
+RARE = 12  # a branch that was taken less often is worth more cases
 
 Comparisons = dict[Position, tuple[int, int]]
 
@@ -28,7 +32,7 @@ Comparisons = dict[Position, tuple[int, int]]
 class Counted(NamedTuple):
     setup: Tally
     tally: Tally
-    comparisons: list[Comparisons]  # for each case, if they were traced
+    comparisons: list[Comparisons]  # for each case; empty unless they were traced
     fatal: list[Failed]  # the cases that killed the worker
 
 
@@ -41,16 +45,34 @@ class CoverageRun:
         self.pool = WorkerPool(
             replace(job, settings=settings, instrument=sources), max(processes, 1), launcher
         )
+        self.uncounted = 0
         self._deaths: list[Failed] = []
         self._paths = [source.path for source in sources.measurable]
 
-    def count(self, batches: Iterable[Sequence[Case]]) -> None:
-        if self.working:
-            try:
-                for counted in self.pool.map(run_batch, batches):
+    def count_judged(self, judged: Judged) -> None:
+        """Each op's first cases, and the later ones until no line or branch is left."""
+        self.count(judged.first.take())
+        left = judged.later.cases
+        if left and self.working and not self.coverage.is_whole(RARE):
+            left -= self.count(judged.later.take(), until_whole=True)
+        self.uncounted += left * self.working
+        judged.later.clear()
+
+    def count(self, batches: Iterable[Sequence[Case]], until_whole: bool = False) -> int:
+        """Returns how many cases were counted."""
+        cases = 0
+        try:
+            with closing(self.pool.map(run_batch, batches if self.working else ())) as answers:
+                for number, counted in enumerate(answers, 1):
                     self.add(counted)
-            except (LoadError, Unavailable, Died) as error:
-                self.give_up(error)
+                    cases += len(counted.comparisons)
+                    # Ever more seldom, since a look costs about as much as a batch.
+                    is_due = until_whole and math.isqrt(number) ** 2 == number
+                    if is_due and self.coverage.is_whole(RARE):
+                        break
+        except (LoadError, Unavailable, Died) as error:
+            self.give_up(error)
+        return cases
 
     def add(self, counted: Counted) -> None:
         self.coverage.add_setup(counted.setup)
@@ -95,6 +117,5 @@ def _count(session: Session, cases: Sequence[Case], fatal: list[int], trace: boo
         if index not in fatal:
             session.run(trial, index)
             meter.end_case(trial.case)
-        if trace:
-            comparisons.append({} if index in fatal else meter.comparisons())
+        comparisons.append(meter.comparisons() if trace and index not in fatal else {})
     return Counted(setup, meter.drain(), comparisons, [])

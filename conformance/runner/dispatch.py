@@ -16,7 +16,7 @@ from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
 from ..ops.case import Case
 from .crash_recovery import CrashRecovery
-from .queues import DiskQueue, Feed, in_batches
+from .queues import Feed, Judged, in_batches
 from .restart import SpoilWatch
 from .run_results import RunResults
 
@@ -25,7 +25,7 @@ class Dispatcher:
     def __init__(
         self, pool: WorkerPool, results: RunResults, on_progress: Callable[[], None]
     ) -> None:
-        self.ran = DiskQueue()
+        self.ran = Judged()
         self._pool, self._results, self._on_progress = pool, results, on_progress
         self._recovery = CrashRecovery(pool, results)
         self._spoil_watch = None if pool.job.canary else SpoilWatch()

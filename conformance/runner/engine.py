@@ -129,6 +129,8 @@ class Run:
     def _start(self) -> None:
         pool = self._pool
         pool.warm_up()
+        if self._out:
+            self._out.warm_up()
         self._declared = pool.one(lambda worker: worker.call(Session.declaration))
         with self._target.with_its_ops():
             for op in self._declared.ops:
@@ -194,6 +196,7 @@ class Run:
         self._judge_the_rest(plans)
         with self._counting(counter):
             self._builder.result.coverage = counter.coverage.files()
+            self._builder.result.uncounted = counter.uncounted
 
         self._note_files()
         self._look_for_leaks()
@@ -314,7 +317,7 @@ class Run:
         self._begin("counting branches")
         if self._declared.exclusive:
             self._pool.rest()
-        counter.count(self._dispatcher.ran.take())
+        counter.count_judged(self._dispatcher.ran)
         yield
         if self._declared.exclusive:
             counter.pool.rest()

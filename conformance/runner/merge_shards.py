@@ -69,6 +69,7 @@ def _merge_shards(shards: Sequence[Result]) -> Result:
     return replace(
         first,
         shortfalls=shortfalls,
+        uncounted=sum(shard.uncounted for shard in shards),
         searched=sum(shard.searched for shard in shards),
         shard=[],
         hashes={path: sha for shard in shards for path, sha in shard.hashes.items()},

@@ -1,9 +1,10 @@
 """Cases that wait for a worker, in memory and on disk."""
 
 import itertools
+import os
 import pickle
 import tempfile
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..generators.family import Dice
@@ -12,6 +13,7 @@ from ..ops.case import Case
 _BATCH = 100
 _LEAST_BATCH = 12
 _WORK_PER_CASE = 5_000  # a batch with more than this ends early
+_ALWAYS_COUNTED = 300  # of each op; its first cases hold every pair of traits
 
 
 class Feed:
@@ -62,20 +64,40 @@ class DiskQueue:
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        self._waiting = 0
+        self.cases = 0  # that are waiting
         self._head = 0
 
     def put(self, cases: Sequence[Case]) -> None:
         if cases:
             pickle.dump(list(cases), self._file)
-            self._waiting += 1
+            self.cases += len(cases)
 
     def take(self) -> Iterator[list[Case]]:
-        while self._waiting:
+        while self.cases:
             self._file.seek(self._head)
             batch = pickle.load(self._file)
-            self._head, self._waiting = self._file.tell(), self._waiting - 1
+            self._head, self.cases = self._file.tell(), self.cases - len(batch)
             yield batch
+
+    def clear(self) -> None:
+        self._head, self.cases = self._file.seek(0, os.SEEK_END), 0
 
     def close(self) -> None:
         self._file.close()
+
+
+class Judged:
+    """The batches that wait to be counted: each op's first, and all later ones."""
+
+    def __init__(self) -> None:
+        self.first, self.later = DiskQueue(), DiskQueue()
+        self._cases: Counter[str] = Counter()
+
+    def put(self, cases: Sequence[Case]) -> None:
+        is_first = any(self._cases[case.op] < _ALWAYS_COUNTED for case in cases)
+        (self.first if is_first else self.later).put(cases)
+        self._cases.update(case.op for case in cases)
+
+    def close(self) -> None:
+        self.first.close()
+        self.later.close()

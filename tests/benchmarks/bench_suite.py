@@ -20,6 +20,7 @@ EXAMPLES = {
     "fortran/adapter.py": "avg_pool",
     "shader/adapter.py": "max_pool",
     "avg_pool.py": "avg_pool",
+    "ceil_mode_bug.py": "avg_pool",
 }
 # What a user would write without poolcert. It counts mismatches, as onnx.reference has bugs.
 SCRIPT = f"""
@@ -91,19 +92,19 @@ class Mine(Backend):
 """
 
 
-def certifies(benchmark, folder, *arguments, rounds=2):
+def certifies(benchmark, folder, *arguments, rounds=2, status=0):
     command = ("certify", *arguments)
     done = benchmark.pedantic(poolcert, command, {"cwd": folder}, rounds=rounds)
-    assert done.returncode == 0, done.stdout
+    assert done.returncode == status, done.stdout
     return done
 
 
 @pytest.mark.benchmark(group=f"onnxruntime: {CASES:,} cases against the script's {SCRIPT_CASES:,}")
-@pytest.mark.parametrize("jobs", [1, 2, "script"])
-def test_onnxruntime(benchmark, tmp_path, jobs):
-    if jobs != "script":
-        selection = ("--op", "avg_pool", "--known", "onnxruntime")
-        certifies(benchmark, tmp_path, "onnxruntime", *selection, "--jobs", jobs)
+@pytest.mark.parametrize("way", ["plain", "known", "script"])
+def test_onnxruntime(benchmark, tmp_path, way):
+    if way != "script":
+        known = ("--known", "onnxruntime") if way == "known" else ()
+        certifies(benchmark, tmp_path, "onnxruntime", "--op=avg_pool", *known, status=not known)
         return
     done = benchmark.pedantic(run, (sys.executable, "-c", SCRIPT), {"cwd": tmp_path}, rounds=2)
     assert done.returncode == 0, done.stderr
@@ -113,7 +114,9 @@ def test_onnxruntime(benchmark, tmp_path, jobs):
 @pytest.mark.parametrize("adapter", EXAMPLES)
 def test_quick(benchmark, tmp_path, adapter):
     selection = (CHECKOUT / "examples" / adapter, "--op", EXAMPLES[adapter])
-    certifies(benchmark, tmp_path, *selection, "--level", "quick", rounds=4)
+    certifies(
+        benchmark, tmp_path, *selection, "--level", "quick", rounds=4, status="bug" in adapter
+    )
 
 
 @pytest.mark.benchmark(group="one C kernel, judged in a library and over a pipe")
@@ -135,19 +138,28 @@ def test_standard(benchmark, tmp_path, backend):
     assert "never entered" not in done.stdout
 
 
+@pytest.mark.benchmark(group="the README's first command, with empty caches")
+def test_first_command(benchmark, tmp_path, monkeypatch):
+    for name in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "MESA_SHADER_CACHE_DIR", "TMPDIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    print(certifies(benchmark, tmp_path, "--level", "quick", rounds=1).stdout)
+
+
 @pytest.mark.parametrize("cases", [CASES, 10 * CASES])
-def test_memory(tmp_path, capsys, cases):
+def test_memory_and_the_parents_share(tmp_path, capsys, cases):
     command = ("certify", "numpy", "--op", "avg_pool", "--level", "deep", f"--max-cases={cases}")
     parent = psutil.Popen([*POOLCERT, *command], cwd=tmp_path)
-    peaks = Counter()
+    peaks, seconds = Counter(), {}
     while parent.poll() is None:
         with suppress(psutil.Error):
-            for process in (parent, *parent.children()):
+            for process in (parent, *parent.children(recursive=True)):
                 role = "parent" if process is parent else "worker"
                 peaks[role] = max(peaks[role], process.memory_info().rss >> 20)
+                seconds[process.pid] = sum(process.cpu_times()[:2])
         time.sleep(0.05)
+    share = seconds[parent.pid] / sum(seconds.values())
     with capsys.disabled():
-        print(f"\nPeak memory in MiB, with {cases:,} cases: {dict(peaks)}")
+        print(f"\n{cases:,} cases: peak MiB {dict(peaks)}; the parent's processor time {share:.1%}")
     assert parent.returncode == 0
 
 
