@@ -56,9 +56,11 @@ def narrowed_by(result: Result) -> list[str]:
 def left_out(result: Result) -> list[str]:
     """A sentence for each set of limits, such as "no padding, kernel 1×1 only". Ops share them."""
     groups: dict[str, list[str]] = {}
+    sentences: dict[frozenset[str], str] = {}  # in the order of the first op that has them
     for op in result.ops:
         if words := op.limits or [f"no {trait}" for trait in op.out_of_scope]:
-            groups.setdefault(", ".join(words), []).append(op.op)
+            sentence = sentences.setdefault(frozenset(words), ", ".join(words))
+            groups.setdefault(sentence, []).append(op.op)
     return [
         words if len(ops) == len(result.ops) else f"{', '.join(ops)}: {words}"
         for words, ops in groups.items()

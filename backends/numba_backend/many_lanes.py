@@ -25,7 +25,7 @@ from .vectors import (
     store,
 )
 
-# Where more windows share a cell, a pass along each axis is faster.
+# With more taps than this for each cell and for each window, a pass along each axis is faster.
 _MOST_OVERLAP = 9
 # How many cells ahead to prefetch.
 _AHEAD = 512
@@ -34,8 +34,8 @@ _AHEAD = 512
 def suits_many_lanes(x: Array, tables: Tables) -> bool:
     if x.shape[-1] < WIDE or x.dtype != np.float32 or len(tables) != 2:
         return False
-    taps = math.prod(longest(table) * len(table) for table in tables)
-    return taps <= _MOST_OVERLAP * x.shape[1] * x.shape[2]
+    windows, cells = math.prod(map(len, tables)), math.prod(x.shape[1:3])
+    return bool(math.prod(map(longest, tables)) * windows <= _MOST_OVERLAP * max(cells, windows))
 
 
 @compiled

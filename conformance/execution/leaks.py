@@ -23,6 +23,7 @@ _LEAST_ROUNDS = 3
 
 def leak_in(session: Session, cases: Sequence[Case]) -> tuple[Sequence[Case], Failure] | None:
     """If these cases leak: one that does so alone, or else all, and the rate."""
+    gc.freeze()  # each measurement then searches only the new objects for cycles
     cases = sorted((one for one in cases if len(one.shapes) <= _MOST_INPUTS), key=lambda c: c.work)
     spent = itertools.accumulate(cost([case]) for case in cases)
     cases = cases[: max(sum(total <= 2 * _ROUND for total in spent), 1)]

@@ -160,10 +160,11 @@ class CaseStream:
 def with_other_values(cases: Iterable[Case], repeats: int) -> Iterator[Case]:
     """For a kernel that is compiled for each shape and setting, and is quick after that."""
     for case in cases:
-        dice = Dice(case.seed, "values")
         yield case
-        for _ in range(repeats - 1):
-            yield replace(case, pattern=dice.pick(list(PATTERNS)), seed=dice.seed())
+        if repeats > 1:
+            dice = Dice(case.seed, "values")
+            for _ in range(repeats - 1):
+                yield replace(case, pattern=dice.pick(list(PATTERNS)), seed=dice.seed())
 
 
 def _rearrangements(knobs: Knobs, floors: Mapping[str, int]) -> Iterator[Knobs]:

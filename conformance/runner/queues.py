@@ -6,6 +6,7 @@ import pickle
 import tempfile
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from ..generators.family import Dice
 from ..ops.case import Case
@@ -43,9 +44,20 @@ def interleaved(streams: Iterable[Iterable[Case]], dice: Dice) -> Iterator[Case]
             runs.remove(stream)
 
 
+class _Batch(list[Case]):
+    """Pickled only once, for the worker and for the disk. It is a plain list when it is read."""
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return pickle.dumps(list(self))
+
+    def __reduce_ex__(self, protocol: object) -> tuple[object, tuple[bytes]]:
+        return pickle.loads, (self._pickled,)
+
+
 def in_batches(cases: Iterable[Case], count: int | None = None) -> Iterator[list[Case]]:
     """Given their `count`, the last batches are smaller, so that the workers finish together."""
-    batch: list[Case] = []
+    batch = _Batch()
     work = 0
     for number, case in enumerate(cases, 1):
         batch.append(case)
@@ -54,7 +66,7 @@ def in_batches(cases: Iterable[Case], count: int | None = None) -> Iterator[list
         # The call after a degenerate one shows what that has left behind in its process.
         if (len(batch) >= size or work >= _WORK_PER_CASE * size) and not case.is_degenerate:
             yield batch
-            batch, work = [], 0
+            batch, work = _Batch(), 0
     if batch:
         yield batch
 
@@ -69,7 +81,7 @@ class DiskQueue:
 
     def put(self, cases: Sequence[Case]) -> None:
         if cases:
-            pickle.dump(list(cases), self._file)
+            pickle.dump(cases, self._file)
             self.cases += len(cases)
 
     def take(self) -> Iterator[list[Case]]:

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from poolcert import reference
+from poolcert.conformance import check
 from poolcert.conformance.execution.guarded_memory import Arena
 from poolcert.conformance.execution.judge import judge
 from poolcert.conformance.ops.case import Case
-from poolcert.reference import InvalidParameter, Pool
+from poolcert.reference import InvalidParameter, Pool, QuantizedPool
 
 pytest.importorskip("numba")
 
@@ -155,3 +156,24 @@ def test_tuned_paths_notice_a_single_nan_anywhere(p, shape):
 def test_importing_the_backend_does_not_load_ml_dtypes():
     script = "import sys, poolcert.backends.numba_backend; sys.exit('ml_dtypes' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("op", ["quantized_avg_pool", "quantized_max_pool"])
+def test_bytes_with_many_lanes_are_exact(op, dtype):
+    windows = [(2,), (3, 2, 1), (2, 3, 3, 2), ((31, 33), 1, 1)]
+    units = [
+        {},
+        {"zero_point": 7, "clamp": (7, 90)},
+        {"zero_point": 127, "count_include_pad": False},
+    ]
+    for window, more, pattern in itertools.product(windows, units, ["uniform", "ties", "large"]):
+        p = QuantizedPool(*window, **more, layout="BHWC")
+        check(BACKEND, Case(op, p, ((1, 31, 33, 45),), dtype, pattern))
+
+
+@pytest.mark.parametrize("op", ["broadcast_add", "broadcast_mul", "broadcast_div"])
+@pytest.mark.parametrize("shapes", ["2x3x45+3x1", "2x1x70+2x3x1", "33+scalar", "2x3x4x64+2x1x1x64"])
+def test_broadcasts_with_long_runs(op, shapes):
+    for name, dtype in itertools.product([op, f"{op}_backward"], ["float32", "float16"]):
+        check(BACKEND, f"{name}/{dtype}/{shapes}/uniform.0")

@@ -1,0 +1,36 @@
+"""Counting stops only when more cases could change nothing but the counts."""
+
+from poolcert.conformance import certify
+from poolcert.reports.claims import uncounted_note
+from poolcert.reports.pages import write_site
+
+ADAPTER = """
+from poolcert import reference
+from poolcert.backends import Backend
+
+class Mine(Backend):
+    def avg_pool(self, x, p):
+        return reference.avg_pool(x.copy() if {condition} else x, p)
+"""
+
+
+def certified(folder, condition, jobs=1):
+    (adapter := folder / "mine.py").write_text(ADAPTER.format(condition=condition))
+    result = certify(adapter, level="quick", jobs=jobs)
+    assert result.verdict == "certified"
+    (line,) = (line for line in result.coverage[0].lines if line.branches)
+    return result, line
+
+
+def test_the_counts_are_exact_for_the_cases_that_they_claim(tmp_path):
+    result, line = certified(tmp_path, "p.ceil_mode")
+    assert 0 < result.uncounted == result.counts.judged - line.count
+    assert certified(tmp_path, "p.ceil_mode", jobs=2)[1] == line
+
+    page = write_site([result], tmp_path / "out").parent / "mine/index.html"
+    assert uncounted_note(result).capitalize() in page.read_text()
+
+
+def test_every_case_is_counted_while_a_branch_is_untaken(tmp_path):
+    result, line = certified(tmp_path, "x.ndim > 9")
+    assert (result.uncounted, line.count) == (0, result.counts.judged)
