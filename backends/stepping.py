@@ -1,5 +1,7 @@
 """For the backends whose kernel walks two dense operands by a table of steps."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..reference.arrays import Array, Shape
@@ -8,6 +10,7 @@ from .broadcasting import BroadcastingBackend
 
 class SteppingBackend(BroadcastingBackend):
     @staticmethod
+    @lru_cache(maxsize=64)
     def _steps(shape: Shape, a: Shape, b: Shape) -> Array:
         """For each axis of the output, the last first: its size, and each operand's step.
 

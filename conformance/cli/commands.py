@@ -46,6 +46,8 @@ def run_certify(args: argparse.Namespace) -> int:
             print_result(results[-1], console, args.out)
             if run.interrupted:
                 break
+            if spec == specs[0] != specs[-1]:
+                _print_address(args.out, "Report so far")
     finally:
         if results:
             _print_address(args.out)
@@ -137,8 +139,8 @@ def _settings(args: argparse.Namespace, **changes: Any) -> Settings:
     return Settings(**{name: getattr(args, name) for name in flags_of(args.command)} | changes)
 
 
-def _print_address(out: str) -> None:
-    print(f"Report: {Path(out, INDEX).absolute()}")
+def _print_address(out: str, label: str = "Report") -> None:
+    print(f"{label}: {Path(out, INDEX).absolute()}")
 
 
 def _print_first_failure(failed: "Failed") -> None:

@@ -322,7 +322,7 @@ class Run:
         if self._declared.exclusive:
             counter.pool.rest()
 
-    def _search(self, counter: CoverageRun, plans: Sequence[_Plan]) -> Iterator[list[Case]]:
+    def _search(self, counter: CoverageRun, plans: Sequence[_Plan]) -> Iterator[Sequence[Case]]:
         def in_scope(cases: Sequence[Case]) -> list[Case]:
             cases = list(self._dispatcher.runnable(cases))
             allowed = self._pool.one(lambda worker: worker.call(Session.in_scope, cases))

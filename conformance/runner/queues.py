@@ -7,6 +7,7 @@ import tempfile
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 from ..generators.family import Dice
 from ..ops.case import Case
@@ -55,6 +56,26 @@ class _Batch(list[Case]):
         return pickle.loads, (self._pickled,)
 
 
+class _StoredBatch(Sequence[Case]):
+    """It goes from the disk to a worker as it is, unless this process looks inside."""
+
+    def __init__(self, length: int, pickled: bytes) -> None:
+        self._length, self._pickled = length, pickled
+
+    @cached_property
+    def _cases(self) -> list[Case]:
+        return list(pickle.loads(self._pickled))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._cases[index]
+
+    def __reduce_ex__(self, protocol: object) -> tuple[object, tuple[bytes]]:
+        return pickle.loads, (self._pickled,)
+
+
 def in_batches(cases: Iterable[Case], count: int | None = None) -> Iterator[list[Case]]:
     """Given their `count`, the last batches are smaller, so that the workers finish together."""
     batch = _Batch()
@@ -81,13 +102,13 @@ class DiskQueue:
 
     def put(self, cases: Sequence[Case]) -> None:
         if cases:
-            pickle.dump(cases, self._file)
+            pickle.dump((len(cases), pickle.dumps(cases)), self._file)
             self.cases += len(cases)
 
-    def take(self) -> Iterator[list[Case]]:
+    def take(self) -> Iterator[Sequence[Case]]:
         while self.cases:
             self._file.seek(self._head)
-            batch = pickle.load(self._file)
+            batch = _StoredBatch(*pickle.load(self._file))
             self._head, self.cases = self._file.tell(), self.cases - len(batch)
             yield batch
 
