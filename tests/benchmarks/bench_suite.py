@@ -1,4 +1,4 @@
-"""How fast the suite itself is. Not a test: nox -s tests -- tests/benchmarks/bench_suite.py -n0"""
+"""How fast the suite itself is. Not a test: docs/speed.md says how to run it."""
 
 import sys
 import time
