@@ -18,6 +18,7 @@ _TILES = (2, 4, 8, 16, 32, 64)
 # What a condition must explain, in nats, beyond what a trait must. There are many more of them.
 _BOUND, _DERIVED, _ODD_ONE = 1.0, 1.0, 3.0
 _KINDS_OF_VALUE = {
+    "a value below zero": ["negative", "neg_inf"],
     "an infinity": ["inf", "neg_inf"],
     "NaN or an infinity": ["nan", "inf", "neg_inf"],
     "a value at or near zero": ["zero", "tiny_values", "subnormal", "empty_window"],

@@ -12,6 +12,7 @@ from ..ops.case import Case
 from ..planning.declaration import Declaration
 from ..planning.shrink import shrink
 from .cause import Cause, candidates, error_text
+from .explanations import is_telling
 from .measures import Seen, Table
 from .neighbours import Neighbours
 from .op_results import Failed, OpResults, thinned
@@ -43,6 +44,9 @@ class Triage:
         while unclaimed and len(causes) < most and (self._rerunner.left > 0 or not causes):
             # The first few are likely of the commonest cause, which must be set aside first.
             seed = min(unclaimed[:20], key=lambda one: one.case.work)
+            if owner := self._explaining(seed, causes):
+                unclaimed = self._left_by(owner, seed, unclaimed)
+                continue
             cause = self.investigate(seed, unclaimed, [*fatal, *causes])
             # Shrinking may have slipped into another cause. A second try stays out of that one.
             if id(seed) in tried or not cause.members:
@@ -89,6 +93,23 @@ class Triage:
             if case.size <= _MOST_MOVED and (stray := rerunner.at_the_other_end(case)):
                 cause.case, cause.finding = stray[0], Rerunner.unanswered(*stray)
         return cause
+
+    def _explaining(self, seed: Failed, causes: Sequence[Cause]) -> Cause | None:
+        """A cause that had too many failures to examine. Tracing another would only repeat it."""
+        for cause in causes if seed.failure.kind in _PREDICTED else ():
+            key = cause.finding.explanation_key
+            if is_telling(key) and all(self._rerunner.fitting(key, [seed.case])):
+                return cause
+        return None
+
+    def _left_by(self, cause: Cause, seed: Failed, failures: Sequence[Failed]) -> list[Failed]:
+        """Give the cause the seed, and those others that its explanation is seen to fit."""
+        others = [one for one in failures if one.failure.kind in _PREDICTED and one is not seed]
+        others = others[: self._rerunner.affordable([one.case for one in others[:_MOST_EXAMINED]])]
+        fits = self._rerunner.fitting(cause.finding.explanation_key, [one.case for one in others])
+        cause.members += [seed, *itertools.compress(others, fits)]
+        claimed = set(map(id, cause.members))
+        return [one for one in failures if id(one) not in claimed]
 
     def _shrunk(self, seed: Failed, likeness: Likeness, earlier: Sequence[Cause]) -> Case:
         """Without slipping into an earlier cause, which would hide this one."""

@@ -10,7 +10,11 @@ from support.adapter_files import write_adapter
 from poolcert import reference
 from poolcert.backends import Backend
 from poolcert.conformance import Case, certify
+from poolcert.conformance.diagnosis import triage
+from poolcert.conformance.diagnosis.conditions import Condition
 from poolcert.conformance.diagnosis.explanations import explanations
+from poolcert.conformance.diagnosis.measures import Measure
+from poolcert.conformance.diagnosis.trigger import Trigger
 from poolcert.conformance.execution.guarded_memory import Arena
 from poolcert.conformance.execution.judge import judge
 
@@ -151,3 +155,17 @@ def test_a_finding_names_the_branch_that_only_its_cases_take(tmp_path):
 
     line = path.read_text().splitlines().index("            if p.stride[1] == 2:") + 1
     assert finding.suspect.startswith(f"mine.py, line {line}: `p.stride[1] == 2` is true in all")
+
+
+def test_a_common_bug_that_is_explained_is_traced_once(monkeypatch):
+    # As when there are too many failures to examine, and the trigger covers only some.
+    monkeypatch.setattr(triage, "_MOST_EXAMINED", 10)
+    few_taps = Condition("taps ≤ 2", lambda table: table[Measure("taps", is_setting=False)] <= 2)
+    monkeypatch.setattr(triage, "learn", lambda *evidence: Trigger((few_taps,)))
+
+    def from_zero(x, p):
+        return np.maximum(reference.max_pool(x, p), 0)
+
+    (finding,) = findings(from_zero, "max_pool")
+    assert finding.failing > 200
+    assert finding.known_entry.count("[[deviation]]") == 1
