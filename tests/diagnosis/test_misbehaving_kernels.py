@@ -180,7 +180,9 @@ def test_ctrl_c_leaves_a_valid_result_and_no_process(tmp_path):
     assert stored_result(tmp_path, "mine")["verdict"] == "incomplete"
     assert "interrupted" in json.dumps(stored_result(tmp_path, "mine")["reasons"])
     assert workers
-    assert not any(worker.is_running() for worker in workers)
+    # A keeper ends just after it has reported, and an orphan may stay a zombie for a while.
+    _, left = psutil.wait_procs(workers, timeout=10)
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in left)
 
 
 def test_fail_fast_stops_at_one_shrunk_finding(tmp_path):
