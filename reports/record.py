@@ -263,7 +263,6 @@ class Result:
     environment: dict[str, str] = field(default_factory=dict)  # versions and the device
     meanings: dict[str, str] = field(default_factory=dict)  # of traits, profiles and their choices
     seconds: float = 0.0
-    uncounted: int = 0  # cases not run with counters, since others had taken every branch
     searched: int = 0  # how many of the cases the search made
     # What the verdict is decided from, besides the findings, counts and coverage.
     shortfalls: list[str] = field(default_factory=list)  # why the run did not go its whole way
@@ -284,3 +283,4 @@ class Result:
     narrowed_by: list[str] = field(default_factory=list)  # such as "supports" and "refusals"
     baseline: Comparison | None = None
     detected: str = ""  # the line that declares the profile which --detect-profile chose
+    uncounted: int = 0  # cases not run with counters, since others had taken every branch
