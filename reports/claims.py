@@ -149,7 +149,7 @@ def coverage_claim(result: Result) -> str:
 
 
 def uncounted_note(result: Result) -> str:
-    later = f"{result.uncounted:,} later {'case' if result.uncounted == 1 else 'cases'}"
+    later = plural(result.uncounted, "later case")
     return f"the counts leave out {later}, since earlier ones had taken every line and branch"
 
 

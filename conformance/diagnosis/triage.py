@@ -105,9 +105,8 @@ class Triage:
     def _left_by(self, cause: Cause, seed: Failed, failures: Sequence[Failed]) -> list[Failed]:
         """Give the cause the seed, and those others that its explanation is seen to fit."""
         others = [one for one in failures if one.failure.kind in _PREDICTED and one is not seed]
-        others = others[: self._rerunner.affordable([one.case for one in others[:_MOST_EXAMINED]])]
-        fits = self._rerunner.fitting(cause.finding.explanation_key, [one.case for one in others])
-        cause.members += [seed, *itertools.compress(others, fits)]
+        fits = self._examined(cause.finding.explanation_key, others)
+        cause.members += [seed, *(one for one in others if fits.get(id(one)))]
         claimed = set(map(id, cause.members))
         return [one for one in failures if id(one) not in claimed]
 
@@ -194,11 +193,14 @@ class Triage:
         cause.only_in_part = rerunner.is_contradicted(best, self._op_results.passing)
         # Those that the trigger does not cover come first, as the likeliest to have another cause.
         covered = set(map(id, cause.members))
-        examined = sorted(failures, key=lambda one: id(one) in covered)[:_MOST_EXAMINED]
-        examined = examined[: rerunner.affordable([one.case for one in examined])]
-        fitting = rerunner.fitting(best, [one.case for one in examined])
-        fits = dict(zip(map(id, examined), fitting, strict=True))
+        fits = self._examined(best, sorted(failures, key=lambda one: id(one) in covered))
         cause.members = [one for one in failures if fits.get(id(one), id(one) in covered)]
+
+    def _examined(self, key: str, failures: Sequence[Failed]) -> dict[int, bool]:
+        """Whether an explanation fits, by identity, for as many of the first as can be afforded."""
+        cases = [one.case for one in failures[:_MOST_EXAMINED]]
+        fitting = self._rerunner.fitting(key, cases[: self._rerunner.affordable(cases)])
+        return dict(zip(map(id, failures), fitting, strict=False))
 
     def _find_network(self, cause: Cause, likeness: Likeness) -> None:
         layers = layers_that_may_meet(cause, self._declared)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ....backends.runtimes.onnx_nodes import CHANNELS_FIRST
 from ....reference import Adaptive, Elementwise, Pool, Profile, QuantizedPool
 from ....reference.arrays import Shape
 from ...ops.case import Case
 from ...ops.table import OPS
 
 LAYOUTS = ("BCHW", "BHWC")
-_CHANNELS_FIRST = {3: "BCW", 4: "BCHW", 5: "BCDHW"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Pooling:
         return f"{kind}{self.reducer}_pool"
 
     def case(self, op: str, layout: str, profile: str | Profile) -> Case:
-        written = _CHANNELS_FIRST[len(self.shape)]
+        written = CHANNELS_FIRST[len(self.shape) - 3]
         layout = written if layout == "BCHW" else layout
         shape = tuple(self.shape[written.index(letter)] for letter in layout)
         sliding = QuantizedPool if self.dtype == "int8" else Pool
@@ -81,7 +81,7 @@ GROUPS = (
             Pooling("avg", (8, 2048, 7, 7)),
         ),
     ),
-    # No kernel is tuned on these, so that they tell what a stranger's layer would get.
+    # No path is written for these, so that they tell what a stranger's layer would get.
     Group(
         "further layers, {direction}, {layout}",
         (

@@ -6,6 +6,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from ....backends.runtimes.onnx_nodes import MICROSOFT
 from ....reference.arrays import Array
 from ...ops.case import Case
 from .entrants import Call, Entrant
@@ -90,7 +91,7 @@ class OnnxRuntime(Entrant):
         """As its own optimiser does inside a quantised network."""
         (node,) = model.graph.node
         if node.op_type == "MaxPool":
-            node.op_type, node.domain = "NhwcMaxPool", "com.microsoft"
+            node.op_type, node.domain = "NhwcMaxPool", MICROSOFT
             model.opset_import.add(domain=node.domain, version=1)
         else:
             node.attribute.append(self._onnx.helper.make_attribute("channels_last", 1))
