@@ -49,7 +49,7 @@ class Padding(_EveryAxis[Pad]):
     floors: ClassVar = {"before": 0, "after": 0, "shape": 1}
     options: Mapping[str, tuple[object, ...]] = {
         "mode": PAD_MODES,
-        "value": (0, 1, 7, -3, 0.5, -math.inf),
+        "value": (0, 1, 7, -3, 2.5, -math.inf),
     }
     traits: ClassVar = {
         **SHAPE_TRAITS,
