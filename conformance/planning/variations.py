@@ -151,9 +151,13 @@ def as_layer(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
 def _thinned(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
     """The layer as it is, and then with ever fewer channels."""
     yield from as_layer(layer, knobs)
-    while layer.get("channels", 1) > 1:
-        layer = {**layer, "channels": layer["channels"] // 2}
-        yield from as_layer(layer, knobs)
+    if "kernel" in layer and any(layer["before"] + layer["after"]):
+        # A kernel without padding gets such a layer with an input that is padded already.
+        size = tuple(map(sum, zip(layer["size"], layer["before"], layer["after"], strict=True)))
+        pads = dict.fromkeys(("before", "after"), (0,) * len(size))
+        yield from as_layer({**layer, **pads, "size": size}, knobs)
+    if layer.get("channels", 1) > 1:
+        yield from _thinned({**layer, "channels": layer["channels"] // 2}, knobs)
 
 
 def _neighbour(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
