@@ -11,7 +11,7 @@ import numpy as np
 from ...reference.arrays import ALL_DTYPES, LAYOUTS, Array
 from ..ops.table import OPS
 from ..ops.traits import RANKS, VIEWS
-from .measures import Measure, Table
+from .measures import NORM, Measure, Seen, Table
 
 _HUGE = 2**53  # the end of a slice may be any 64-bit integer
 _TILES = (2, 4, 8, 16, 32, 64)
@@ -33,6 +33,9 @@ class Condition(NamedTuple):
     is_trait: bool = False
     is_absence: bool = False  # `text` is what the cases lack
     is_limit: bool = False  # it is met by being small or plain, as a shrunk case is anyway
+
+    def holds_for(self, seen: Seen) -> bool:
+        return bool(self.test(Table([seen]))[0])
 
 
 def conditions_of(failing: Table) -> Iterator[Condition]:
@@ -89,7 +92,8 @@ def _of_measure(measure: Measure, values: Array) -> Iterator[Condition]:
     if over in ("largest", "smallest"):
         return
     if low == high:
-        yield condition(f"{name} = {low:,}", lambda v: v == low, -0.5 * (over == "all"), True)
+        equal = condition(f"{name} = {low:,}", lambda v: v == low, -0.5 * (over == "all"), True)
+        yield equal._replace(is_trait=measure == NORM)
     for tile in {*_TILES, math.gcd(*values.tolist())} - {0, 1}:
         rests, cost = set((values % tile).tolist()), _ODD_ONE - (tile == 2)
         if rests == {0}:

@@ -12,6 +12,7 @@ from ...reference.arrays import Array, is_float
 from ...reference.profiles import CHOICES, LOOSE, PROFILES, Profile
 from ..execution.guarded_memory import poison_of
 from ..execution.judge import Trial, compare
+from ..execution.symptoms import OFF_BY_ONE
 from ..ops.case_id import profile_as_python
 from ..ops.common_mistakes import Mistake
 from ..ops.table import OPS
@@ -151,7 +152,7 @@ def _made(mistake: Mistake, trial: Trial) -> bool:
 def _is_poison(trial: Trial) -> bool:
     if not trial.failure or trial.failure.kind != "value":
         return False
-    if trial.failure.symptom == "off by one":  # a byte of poison is a likely result too
+    if OFF_BY_ONE in trial.failure.symptoms:  # a byte of poison is a likely result too
         return False
     pairs = zip(trial.expected, trial.got, strict=True)
     return all(

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ...reference.arrays import Array, spatial_size
+from ..execution.judge import Failure
+from ..execution.symptoms import Symptoms
 from ..generators.family import Knobs
 from ..ops.case import Case
 
@@ -30,11 +32,20 @@ class Measure(NamedTuple):
     is_setting: bool = True  # and not derived from several
 
 
+# It has few values, so that each is as good as a trait.
+NORM = Measure("norm")
+
+
 class Seen(NamedTuple):
     """A case, with what is known of it."""
 
     case: Case
     traits: frozenset[str]
+    symptoms: Symptoms = frozenset()
+
+    @classmethod
+    def of(cls, case: Case, failure: Failure | None = None) -> "Seen":
+        return cls(case, case.traits, failure.symptoms if failure else frozenset())
 
 
 class Table:
@@ -84,6 +95,8 @@ def _settings(case: Case, knobs: Knobs) -> Iterator[tuple[Measure, int]]:
                 yield Measure(axis if knob == "size" else f"{name} along {axis}"), entry
         elif knob in _COUNTS:
             yield Measure(_COUNTS[knob]), len(value)
+    if knobs.get("norm", math.nan) % 1 == 0:
+        yield NORM, int(knobs["norm"])
 
 
 def _derived(case: Case, knobs: Knobs) -> Iterator[tuple[Measure, int]]:
@@ -97,5 +110,7 @@ def _derived(case: Case, knobs: Knobs) -> Iterator[tuple[Measure, int]]:
     else:
         derived |= {"rank": len(shape), "output rank": len(output)}
         derived |= {"the last axis": shape[-1]} if shape else {}
+    if "length" in knobs and "outer" in knobs and len(output) == len(shape):
+        derived |= {"output length": output[len(knobs["outer"])]}
     derived |= {"elements": case.size, "output elements": math.prod(output)}
     return ((Measure(name, is_setting=False), value) for name, value in derived.items())

@@ -8,15 +8,14 @@ from statistics import fmean
 
 from ..execution.judge import FATAL
 from .cause import Cause, error_place, error_text
-from .explanations import is_telling
 from .op_results import OpResults
-from .resemblance import Resemblance, meets
+from .resemblance import Resemblance
 
 # Evidence is in log odds that two causes are one bug.
 _SAME, _DIFFERENT = math.inf, -math.inf
-_LIKELY, _UNLIKELY = 4.0, -3.3
+_OTHER_BRANCHES = -3.3
 _WORTH_A_HINT = -1.5
-_ENOUGH_TO_EXPLAIN = 6
+_WEIGHT_OF_THE_BEST = 0.3  # of the links between two groups of causes, beside their mean
 _UNPROBED = {"crash", "timeout", "memory"}
 
 
@@ -55,7 +54,11 @@ def bugs_among(causes: Sequence[Cause], by_op: Mapping[str, OpResults]) -> list[
 
 def _link(one: Bug, other: Bug, odds: Mapping[tuple[Cause, Cause], float]) -> float:
     between = [odds[pair] for pair in itertools.product(one.causes, other.causes) if pair in odds]
-    return _SAME if _SAME in between else fmean(between or [_DIFFERENT])
+    if _SAME in between:
+        return _SAME
+    if not between or _DIFFERENT in between:
+        return _DIFFERENT
+    return _WEIGHT_OF_THE_BEST * max(between) + (1 - _WEIGHT_OF_THE_BEST) * fmean(between)
 
 
 def _ops(bug: Bug) -> set[str]:
@@ -82,13 +85,12 @@ def _evidence(one: Cause, other: Cause, resemblance: Resemblance) -> float | Non
     for certain in (_by_missing_check, _by_place, _by_state, _by_traits):
         if (evidence := certain(one, other)) is not None:
             return evidence
-    key = one.finding.explanation_key
-    if is_telling(key) and key == other.finding.explanation_key:
+    if one.telling_key and one.telling_key == other.telling_key:
         return _SAME
     if not _are_related(one, other):
         return None
-    others = (weigh(one, other) for weigh in (_by_explanation, _by_values, _by_other_branches))
-    return resemblance.log_odds(one, other) + sum(others)
+    apart = one.branch and other.branch and one.case.op == other.case.op
+    return resemblance.log_odds(one, other) + (_OTHER_BRANCHES if apart else 0)
 
 
 def _by_missing_check(one: Cause, other: Cause) -> float | None:
@@ -132,29 +134,6 @@ def _by_traits(one: Cause, other: Cause) -> float | None:
     return _DIFFERENT if one.kind in FATAL and other.kind in FATAL else None
 
 
-def _by_explanation(one: Cause, other: Cause) -> float:
-    same_op = one.case.op == other.case.op
-    if _is_explained(one) and _is_explained(other):
-        pairs = ((one, other), (other, one))
-        either = any(a.finding.explanation_key in b.explanations for a, b in pairs)
-        return _LIKELY if either and same_op else _UNLIKELY
-    # What an explanation leaves outside its own trigger is another bug, and not a corner of it.
-    explained, rest = (one, other) if _is_explained(one) else (other, one)
-    is_outside = explained.trigger.conditions and not meets(rest, explained)
-    return _UNLIKELY if same_op and _is_explained(explained) and is_outside else 0
-
-
-def _by_other_branches(one: Cause, other: Cause) -> float:
-    return _UNLIKELY if one.branch and other.branch and one.case.op == other.case.op else 0
-
-
-def _by_values(one: Cause, other: Cause) -> float:
-    """Shrunk cases that differ only in their values."""
-    is_explained = _is_explained(one) or _is_explained(other)
-    alike = _is_one_call(one, other) and one.kind == other.kind == "value"
-    return _LIKELY if alike and one.case.values and other.case.values and not is_explained else 0
-
-
 def _is_one_call(one: Cause, other: Cause) -> bool:
     return len({(c.op, c.p, c.shapes, c.dtype) for c in (one.case, other.case)}) == 1
 
@@ -162,8 +141,3 @@ def _is_one_call(one: Cause, other: Cause) -> bool:
 def _are_related(one: Cause, other: Cause) -> bool:
     ours, theirs = one.case.family.params, other.case.family.params
     return issubclass(ours, theirs) or issubclass(theirs, ours)
-
-
-def _is_explained(cause: Cause) -> bool:
-    """A few cases may fit an explanation by chance."""
-    return is_telling(cause.finding.explanation_key) and len(cause.members) >= _ENOUGH_TO_EXPLAIN

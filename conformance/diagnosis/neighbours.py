@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from ..generators.family import Dice, Knobs
-from ..generators.knobs import Slot, filled, read, slots, written
+from ..generators.knobs import Slot, filled, read, slots, with_axes_reversed, written
 from ..ops.case import Case, View
 from ..planning.declaration import Declaration
 from ..planning.mutations import repaired
@@ -79,7 +79,7 @@ def _steps_by_setting(case: Case, declared: Declaration) -> Iterator[list[Step]]
         elif len(entries) <= 4:
             yield [partial(_set, name, (*entries, *more)) for more in ((floor,), (2,), (2, 3))]
     if case.layout:
-        yield [_with_axes_reversed]
+        yield [with_axes_reversed]
     raised = [slot for slot in places if read(knobs, slot) > family.floors[slot[0]]]
     for pair in itertools.combinations(raised[:6], 2):
         if (value := read(knobs, pair[0])) == read(knobs, pair[1]):
@@ -104,7 +104,3 @@ def _write(places: Sequence[Slot], value: int, knobs: Knobs) -> Knobs:
     for slot in places:
         knobs = written(knobs, slot, value)
     return knobs
-
-
-def _with_axes_reversed(knobs: Knobs) -> Knobs:
-    return {name: value[::-1] if type(value) is tuple else value for name, value in knobs.items()}

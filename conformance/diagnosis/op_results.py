@@ -42,7 +42,7 @@ class Failed:
 
     @property
     def seen(self) -> Seen:
-        return Seen(self.case, self.traits)
+        return Seen(self.case, self.traits, self.failure.symptoms)
 
 
 def thinned(items: Sequence[T], most: int) -> list[T]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
@@ -11,6 +12,7 @@ from ..execution.guarded_memory import Arena, aligned, ends_at_guard
 from ..execution.judge import Failure, Trial
 from ..execution.native_faults import describe_faults
 from ..execution.session import Died, Session
+from ..execution.symptoms import Symptoms
 from ..execution.workers import Worker
 from ..generators.seed_bits import SeedBits
 from ..ops.case import Case
@@ -33,13 +35,22 @@ class Likeness(NamedTuple):
     kind: str
     error: str = ""  # its text, if that matters
     unless: tuple[str, ...] = ()  # explanations that must not fit
+    without: Symptoms = frozenset()  # none of which it may show
 
     def holds(self, trial: Trial) -> bool:
         if trial.failure is None or trial.failure.kind != self.kind:
             return False
         if self.error and self.error != error_text(trial.failure.message):
             return False
+        if self.without & trial.failure.symptoms:
+            return False
         return not any(fits(explanation, trial) for explanation in self.unless)
+
+
+class _Probed(NamedTuple):
+    traits: frozenset[str] = frozenset()
+    symptoms: Symptoms = frozenset()
+    fails: bool | None = None  # None for a case that tells nothing
 
 
 class Rerunner:
@@ -81,12 +92,14 @@ class Rerunner:
                 break
             except Died as death:
                 cases, self.left = cases[: death.index], self.left - _NEW_PROCESS
-        rows = [
-            (Seen(case, own), fails) for case, (own, fails) in zip(cases, outcomes, strict=True)
-        ]
-        return Evidence(
-            *([seen for seen, fails in rows if fails is which] for which in (True, False))
-        )
+        rows: dict[bool | None, list[Seen]] = defaultdict(list)
+        for case, (traits, symptoms, fails) in zip(cases, outcomes, strict=True):
+            rows[fails].append(Seen(case, traits, symptoms))
+        return Evidence(rows[True], rows[False])
+
+    def failure(self, case: Case) -> Failure | None:
+        """None if it passes, or is fatal."""
+        return self._unless_dead(_failure, case)
 
     def with_backtrace(self, case: Case) -> Failure | None:
         """How a case ends a process that reports on its own fault."""
@@ -178,20 +191,22 @@ def _first_failing(session: Session, likeness: Likeness, cases: Sequence[Case]) 
     return None
 
 
-def _outcomes(
-    session: Session, likeness: Likeness, cases: Sequence[Case]
-) -> list[tuple[frozenset[str], bool | None]]:
-    """The traits of each, and whether it fails. None for one that tells nothing."""
-
-    def outcome(index: int, case: Case) -> tuple[frozenset[str], bool | None]:
+def _outcomes(session: Session, likeness: Likeness, cases: Sequence[Case]) -> list[_Probed]:
+    def outcome(index: int, case: Case) -> _Probed:
         if not session.scope.allows(case):
-            return frozenset(), None
+            return _Probed()
         trial = session.trial(case, index)
+        traits = case.traits_given(trial.arrays)
+        if trial.failure and likeness.holds(trial):
+            return _Probed(traits, trial.failure.symptoms, True)
         passes = case.has_elements and not (trial.failure or trial.refusal)
-        fails = likeness.holds(trial) or (False if passes else None)
-        return case.traits_given(trial.arrays), fails
+        return _Probed(traits, fails=False) if passes else _Probed()
 
     return list(itertools.starmap(outcome, enumerate(cases)))
+
+
+def _failure(session: Session, case: Case) -> Failure | None:
+    return session.trial(case).failure
 
 
 def _runs(session: Session, case: Case) -> bool:

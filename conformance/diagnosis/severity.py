@@ -59,7 +59,7 @@ def _order(severity: str) -> int:
 
 
 def _rarity(seen: Seen) -> str:
-    case, traits = seen
+    case, traits, _ = seen
     is_plain = case.pattern in _PLAIN_PATTERNS or (
         case.pattern == LITERAL and case.dtype[0] in "iu"
     )

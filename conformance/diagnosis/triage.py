@@ -1,228 +1,160 @@
-"""From the failing cases of one op to their causes."""
+"""From the failing cases of one op to their causes: which to trace, and which go with them."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ...reference.profiles import PROFILES
-from ...reports.record import Finding
-from ..execution.judge import FATAL
-from ..execution.last_words import BAD_ADDRESS
 from ..ops.case import Case
 from ..planning.declaration import Declaration
-from ..planning.shrink import shrink
-from .cause import Cause, candidates, error_text
-from .explanations import is_telling
+from ..planning.shrink import cost
+from .cause import Cause, call_of
 from .measures import Seen, Table
-from .neighbours import Neighbours
 from .op_results import Failed, OpResults, thinned
-from .order_dependence import trace_state, untraceable
 from .reruns import Likeness, Rerunner
-from .severity import layers_that_may_meet
-from .trigger import learn
+from .tracing import PREDICTED, Tracer
+from .trigger import Trigger
 
 _MOST_CAUSES = 12
-_MOST_EXAMINED, _FIRST_EXAMINED = 300, 16
-_FIRST_PROBES, _FURTHER_PROBES = 120, 100
-# Each step that still crashes costs a new process, and each that still hangs a wait.
-_STEPS = {"crash": 24, "timeout": 8, "state": 24}
-_SHORT_TIMEOUT = 1.5
-_MOST_MOVED = 2_000  # elements, which its id may have to list
-_PREDICTED = ("value", "shape")  # the kinds that an explanation can account for
+_MOST_SEARCHED = 3  # causes, for a second bug among their failures
+_LARGEST, _OTHERS = 8, 32  # of those failures
+_CALLS_FOR_A_SEARCH = 600
 
 
 class Triage:
     def __init__(self, op_results: OpResults, declared: Declaration, rerunner: Rerunner) -> None:
-        self._op_results, self._declared, self._rerunner = op_results, declared, rerunner
+        self._rerunner, self._tracer = rerunner, Tracer(op_results, declared, rerunner)
+        self._causes: list[Cause] = []
+        self._fatal: Sequence[Cause] = ()
+        self._unclaimed: list[Failed] = []
+        self._tried: set[int] = set()
 
     def causes(
         self, failures: Sequence[Failed], fatal: Sequence[Cause] = (), most: int = _MOST_CAUSES
     ) -> list[Cause]:
         """Some of them may be one bug, which `merging` finds out."""
-        causes: list[Cause] = []
-        unclaimed, tried = list(failures), set[int]()
-        while unclaimed and len(causes) < most and (self._rerunner.left > 0 or not causes):
-            # The first few are likely of the commonest cause, which must be set aside first.
-            seed = min(unclaimed[:20], key=lambda one: one.case.work)
-            if owner := self._explaining(seed, causes):
-                unclaimed = self._left_by(owner, seed, unclaimed)
-                continue
-            cause = self.investigate(seed, unclaimed, [*fatal, *causes])
-            # Shrinking may have slipped into another cause. A second try stays out of that one.
-            if id(seed) in tried or not cause.members:
-                cause.members += [] if any(one is seed for one in cause.members) else [seed]
-            tried.add(id(seed))
-            claimed = set(map(id, cause.members))
-            unclaimed = [one for one in unclaimed if id(one) not in claimed]
-            causes.append(cause)
-        for failed in unclaimed:
-            self._nearest(failed, causes).members.append(failed)
+        self._unclaimed, self._fatal = list(failures), fatal
+        causes, searched = self._causes, 0
+        while len(causes) < most and (self._rerunner.left > 0 or not causes):
+            # A bug of many forms must not use up the calls before any search.
+            is_due = not self._unclaimed or len(causes) >= _MOST_SEARCHED + 2 * searched
+            if is_due and searched < min(len(causes), _MOST_SEARCHED):
+                self._search_within(causes[searched])
+                searched += 1
+            elif self._unclaimed:
+                # The first few are likely of the commonest cause, which must be set aside first.
+                self._settle(min(self._unclaimed[:20], key=lambda one: one.case.work))
+            else:
+                break
+        for failed in self._unclaimed:
+            self._nearest(failed).members.append(failed)
         return causes
 
-    def investigate(
-        self, seed: Failed, others: Sequence[Failed], earlier: Sequence[Cause]
-    ) -> Cause:
-        """Shrink one failure, and claim those of `others` that go with it."""
-        kind, rerunner = seed.failure.kind, self._rerunner
-        keys = tuple(filter(None, (old.finding.explanation_key for old in earlier)))
-        likeness = Likeness(kind, _error_of(seed), keys)
-        alike = [one for one in others if (one.failure.kind, _error_of(one)) == likeness[:2]]
-        case = self._shrunk(seed, likeness, earlier)
-        finding = rerunner.afresh(case)
-        if finding is None or finding.kind != kind:
-            case, finding = seed.case, rerunner.afresh(seed.case)
-        if finding is None:
-            return self._of_earlier_calls(seed, alike)
-        if seed.failure.signal:
-            finding = self._of_a_signal(case, finding)
-        if finding.message.startswith(BAD_ADDRESS):
-            finding.kind = "memory"
+    @property
+    def _earlier(self) -> list[Cause]:
+        return [*self._fatal, *self._causes]
 
-        needs = case.traits & seed.traits - self._declared.plainest_traits(case.op)
-        cause = Cause(case, finding, kind, needs=needs)
-        if kind not in FATAL:
-            self._probe(cause, likeness)
-        pool = candidates([cause], [seed.seen] * (kind in FATAL))
-        cause.trigger = learn(pool, self._op_results.evidence(alike), cause.probes)
-        covered = cause.trigger.covers(Table([one.seen for one in alike]))
-        cause.members = alike if likeness.error else list(itertools.compress(alike, covered))
-        if kind in _PREDICTED:
-            self._explain(cause, [one for one in others if one.failure.kind in _PREDICTED])
-        if kind not in FATAL:
-            self._find_network(cause, likeness)
-            if case.size <= _MOST_MOVED and (stray := rerunner.at_the_other_end(case)):
-                cause.case, cause.finding = stray[0], Rerunner.unanswered(*stray)
-        return cause
+    def _settle(self, seed: Failed) -> None:
+        """Trace a failure that no cause has claimed."""
+        if owner := self._explaining(seed):
+            others = [one for one in self._unclaimed if one.failure.kind in PREDICTED]
+            fits = self._tracer.examined(owner.telling_key, others)
+            self._give(owner, (one for one in others if one is seed or fits.get(id(one))))
+            return
+        case = self._tracer.shrunk(seed, self._earlier)
+        root = self._tracer.root(seed, case, self._earlier)
+        if owner := self._repeated(seed, case, root):
+            self._widen(owner, case, seed)
+            return
+        cause = self._add(seed, case, root)
+        # Shrinking may have slipped into another cause. A second try stays out of that one.
+        if id(seed) in self._tried or not cause.members:
+            self._give(cause, [seed])
+        self._tried.add(id(seed))
 
-    def _explaining(self, seed: Failed, causes: Sequence[Cause]) -> Cause | None:
+    def _explaining(self, seed: Failed) -> Cause | None:
         """A cause that had too many failures to examine. Tracing another would only repeat it."""
-        for cause in causes if seed.failure.kind in _PREDICTED else ():
-            key = cause.finding.explanation_key
-            if is_telling(key) and all(self._rerunner.fitting(key, [seed.case])):
+        for cause in self._causes if seed.failure.kind in PREDICTED else ():
+            if cause.telling_key and all(self._rerunner.fitting(cause.telling_key, [seed.case])):
                 return cause
         return None
 
-    def _left_by(self, cause: Cause, seed: Failed, failures: Sequence[Failed]) -> list[Failed]:
-        """Give the cause the seed, and those others that its explanation is seen to fit."""
-        others = [one for one in failures if one.failure.kind in _PREDICTED and one is not seed]
-        fits = self._examined(cause.finding.explanation_key, others)
-        cause.members += [seed, *(one for one in others if fits.get(id(one)))]
-        claimed = set(map(id, cause.members))
-        return [one for one in failures if id(one) not in claimed]
-
-    def _shrunk(self, seed: Failed, likeness: Likeness, earlier: Sequence[Cause]) -> Case:
-        """Without slipping into an earlier cause, which would hide this one."""
-        kind, worker = likeness.kind, self._rerunner.worker
-        plainest = self._declared.plainest_traits(seed.case.op)
-        deadly = [old.case.traits - plainest for old in earlier if old.kind in FATAL]
-        deadly = [traits for traits in deadly if not traits <= seed.traits]
-        triggers = [
-            old.trigger
-            for old in earlier
-            if old.kind == kind and kind not in (*FATAL, "error")
-            if not (old.finding.explanation_key or old.trigger.covers(Table([seed.seen]))[0])
-        ]
-
-        def first_failing(cases: Sequence[Case]) -> Case | None:
-            cases = [one for one in cases if not any(some <= one.traits for some in deadly)]
-            for trigger in triggers:
-                inside = trigger.covers(Table([Seen(one, one.traits) for one in cases]))
-                cases = list(itertools.compress(cases, ~inside))
-            return self._rerunner.first_failing(likeness, cases)
-
-        timeout, calls = worker.timeout, self._rerunner.left * 0.6
-        if kind == "timeout":
-            worker.timeout = min(timeout, _SHORT_TIMEOUT)
-        try:
-            return shrink(seed.case, self._declared, first_failing, _STEPS.get(kind, 400), calls)
-        finally:
-            worker.timeout = timeout
-
-    def _of_earlier_calls(self, seed: Failed, alike: Sequence[Failed]) -> Cause:
-        traced = trace_state(seed, alike, self._rerunner)
-        case, history, finding = traced or untraceable(seed)
-        members = list(alike)
-        # A bug that needs no earlier call may be among them.
-        few = sorted(thinned(alike, _FIRST_EXAMINED), key=lambda one: one.case.work)
-        first = few[1:] and self._rerunner.first_failure_afresh([one.case for one in few])
-        if first and few[first[0]] is not seed and self._rerunner.afresh(few[first[0]].case):
-            members = [seed]
+    def _repeated(self, seed: Failed, case: Case, root: Case) -> Cause | None:
+        """The cause that a shrunk case turns into, if it had what that one needs all along."""
         kind = seed.failure.kind
-        return Cause(case, finding, kind, members, history=history, reproduced=bool(traced))
+        for old in self._causes if kind in PREDICTED else ():
+            if old.kind != kind or old.telling_key or call_of(old.root) != call_of(root):
+                continue
+            seen = Seen.of(case, self._rerunner.failure(case))
+            if old.trigger.needed.holds_for(seen) and not old.lacking_in(seen):
+                return old
+        return None
 
-    def _of_a_signal(self, case: Case, finding: Finding) -> Finding:
-        if (traced := self._rerunner.with_backtrace(case)) is not None:
-            finding = replace(finding, message=traced.message, backtrace=list(traced.backtrace))
-        if traced and traced.kind == "memory":
-            return replace(finding, kind="memory")
-        if self._rerunner.dies_without_guard_pages(case):
-            return finding
-        message = f"touched memory outside its arrays, and hit a guard page: {finding.message}"
-        return replace(finding, kind="memory", message=message)
+    def _widen(self, cause: Cause, case: Case, seed: Failed) -> None:
+        """Drop the conditions that one of its cases does without."""
+        conditions, seen = cause.trigger.conditions, Seen.of(case)
+        cause.trigger = Trigger(tuple(one for one in conditions if one.holds_for(seen)))
+        alike = [one for one in self._unclaimed if one.failure.kind == cause.kind]
+        is_wider = len(cause.trigger.conditions) < len(conditions)
+        self._give(cause, cause.own_among(alike) if is_wider else [seed])
 
-    def _probe(self, cause: Cause, likeness: Likeness) -> None:
-        case, rerunner = cause.case, self._rerunner
-        # A pattern fills arrays of any shape better than repeated values do.
-        plain = [replace(case, values=None, pattern=name) for name in ("uniform", "ramp")]
-        start = (case.values is not None and rerunner.first_failing(likeness, plain)) or case
-        neighbours = Neighbours(start, self._declared)
-        near = rerunner.evidence(
-            likeness, [*itertools.islice(neighbours.one_step(), _FIRST_PROBES)]
-        )
-        failing = [start, *(seen.case for seen in near.failing)]
-        further = rerunner.evidence(likeness, [*neighbours.further(failing, _FURTHER_PROBES)])
-        cause.one_step_away, cause.probes = near.failing, near + further
-
-    def _explain(self, cause: Cause, failures: Sequence[Failed]) -> None:
-        """Give the cause an explanation if one fits, and then the failures that it fits."""
-        rerunner = self._rerunner
-        cause.explanations = rerunner.explanations(cause.case)
-        far = [one.case for one in thinned(_cheap_half(cause.members), _FIRST_EXAMINED)]
-        # On a few small cases, many a mistake gives the same answer by chance.
-        near = [one.case for one in thinned(cause.probes.failing, _FIRST_EXAMINED)]
-        scores = {}
-        for key in cause.explanations:
-            hits, near_hits = (sum(rerunner.fitting(key, some)) for some in (far, near))
-            # Two bugs may share a trigger. Then one fits all that is near, and some of the rest.
-            fits_one = near_hits >= 0.9 * len(near) > 0 and hits >= len(far) / 4
-            if fits_one or hits + near_hits >= 0.6 * (len(far) + len(near)):
-                scores[key] = key not in PROFILES, hits + near_hits
-        if (best := max(scores, key=scores.__getitem__, default=None)) is None:
+    def _search_within(self, cause: Cause) -> None:
+        """For a second bug whose cases happen to meet this one's trigger."""
+        if not (suspect := self._likeliest_to_hide_a_bug(cause)):
             return
-        cause.finding.explanation_key = best
-        cause.only_in_part = rerunner.is_contradicted(best, self._op_results.passing)
-        # Those that the trigger does not cover come first, as the likeliest to have another cause.
-        covered = set(map(id, cause.members))
-        fits = self._examined(best, sorted(failures, key=lambda one: id(one) in covered))
-        cause.members = [one for one in failures if fits.get(id(one), id(one) in covered)]
+        (member, seed), before = suspect, self._rerunner.left
+        case = self._tracer.shrunk(seed, self._earlier, share=0.5)
+        # One that was cut short proves nothing, and one as small is another form of the same bug.
+        if self._rerunner.left < 0.6 * before or case.work < 3 * cause.case.work:
+            return
+        root = self._tracer.root(seed, case, self._earlier)
+        if all(call_of(root) != call_of(old.root) for old in self._causes):
+            found = self._add(seed, case, root)
+            covered = [] if found.owns(cause.shrunk) else found.own_among(cause.members)
+            cause.members = _moved([member, *covered], cause.members, found)
 
-    def _examined(self, key: str, failures: Sequence[Failed]) -> dict[int, bool]:
-        """Whether an explanation fits, by identity, for as many of the first as can be afforded."""
-        cases = [one.case for one in failures[:_MOST_EXAMINED]]
-        fitting = self._rerunner.fitting(key, cases[: self._rerunner.affordable(cases)])
-        return dict(zip(map(id, failures), fitting, strict=False))
+    def _likeliest_to_hide_a_bug(self, cause: Cause) -> tuple[Failed, Failed] | None:
+        """Its largest failure that stays one with plain values, before and after it gets them."""
+        rerunner, key = self._rerunner, cause.telling_key
+        if cause.kind not in PREDICTED or cause.history or rerunner.left < _CALLS_FOR_A_SEARCH:
+            return None
+        members = [one for one in cause.members if cost([one.case]) <= rerunner.left / 40]
+        members.sort(key=lambda one: -one.case.work)
+        members = [*members[:_LARGEST], *thinned(members[_LARGEST:], _OTHERS)]
+        for other in self._causes:
+            shared = set() if other is cause else set(map(id, other.own_among(members)))
+            members = [one for one in members if id(one) not in shared]
+        if len(members) < 3:
+            return None
+        plain = [replace(one.case, values=None, pattern="ramp") for one in members]
+        case = rerunner.first_failing(Likeness(cause.kind), plain[: rerunner.affordable(plain)])
+        member = seed = members[0]
+        if case and (failure := rerunner.failure(case)):
+            member, seed = members[plain.index(case)], Failed(case, failure, case.traits)
+        return None if key and all(rerunner.fitting(key, [seed.case])) else (member, seed)
 
-    def _find_network(self, cause: Cause, likeness: Likeness) -> None:
-        layers = layers_that_may_meet(cause, self._declared)
-        if met := self._rerunner.first_failing(likeness, [case for _, case in layers]):
-            key = cause.finding.explanation_key
-            if not key or all(self._rerunner.fitting(key, [met])):
-                cause.finding.network = next(name for name, case in layers if case is met)
+    def _add(self, seed: Failed, case: Case, root: Case) -> Cause:
+        cause = self._tracer.cause_of(seed, case, self._unclaimed, self._earlier)
+        claimed, cause.members, cause.turns_into = cause.members, [], root
+        self._causes.append(cause)
+        self._give(cause, claimed)
+        return cause
 
-    def _nearest(self, failed: Failed, causes: list[Cause]) -> Cause:
+    def _give(self, cause: Cause, failures: Iterable[Failed]) -> None:
+        self._unclaimed = _moved(failures, self._unclaimed, cause)
+
+    def _nearest(self, failed: Failed) -> Cause:
         """Past the limit on tracing, a new kind of failure is shown as it is rather than lost."""
         kind, row = failed.failure.kind, Table([failed.seen])
-        if alike := [cause for cause in causes if cause.kind == kind]:
+        if alike := [cause for cause in self._causes if cause.kind == kind]:
             return min(
                 alike, key=lambda one: sum(not c.test(row)[0] for c in one.trigger.conditions)
             )
-        causes.append(Cause(failed.case, Rerunner.unanswered(failed.case, failed.failure), kind))
-        return causes[-1]
+        finding = Rerunner.unanswered(failed.case, failed.failure)
+        self._causes.append(Cause(failed.case, finding, kind))
+        return self._causes[-1]
 
 
-def _error_of(failed: Failed) -> str:
-    return error_text(failed.failure.message) if failed.failure.kind == "error" else ""
-
-
-def _cheap_half(failures: Sequence[Failed]) -> list[Failed]:
-    return sorted(failures, key=lambda one: one.case.work)[: len(failures) // 2 + 3]
+def _moved(some: Iterable[Failed], among: Sequence[Failed], to: Cause) -> list[Failed]:
+    """Make some failures members of a cause, and return the rest."""
+    chosen = set(map(id, some))
+    to.members += [one for one in among if id(one) in chosen]
+    return [one for one in among if id(one) not in chosen]

@@ -16,6 +16,7 @@ _CERTAIN_GAIN = 15
 _MOST_RATE_WITHOUT = 0.6  # of failures without a condition, relative to with it
 _LEAST_RATE = 0.5
 _MOST_CONDITIONS = 5
+_ENOUGH_PROBES, _ENOUGH_CURES = 8, 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,14 @@ class Trigger:
         for condition in self.conditions:
             marks &= condition.test(table)
         return marks
+
+    @property
+    def needed(self) -> "Trigger":
+        """Without the conditions that a shrunk case meets by being small."""
+        return Trigger(tuple(one for one in self.conditions if not one.is_limit))
+
+    def holds_for(self, seen: Seen) -> bool:
+        return bool(self.covers(Table([seen]))[0])
 
     def __str__(self) -> str:
         """Such as "overhang and channels ≥ 512", without the traits that must be absent."""
@@ -82,6 +91,19 @@ def learn(candidates: Iterable[Condition], judged: Evidence, probes: Evidence) -
             if gains([other for other in chosen if other != one])[one] < _LEAST_GAIN:
                 chosen.remove(one)
     return Trigger(tuple(pool[one] for one in chosen))
+
+
+def with_needed_traits(trigger: Trigger, pool: Iterable[Condition], probes: Evidence) -> Trigger:
+    """A second bug among the judged cases hides them from `learn`, but not from the probes."""
+    for one in pool if len(probes.failing) >= _ENOUGH_PROBES else ():
+        if (
+            one.is_trait
+            and not one.is_limit
+            and one.test(probes.table)[: len(probes.failing)].all()
+        ):
+            cured = probes.counts(trigger.covers(probes.table) & ~one.test(probes.table))[1]
+            trigger = Trigger((*trigger.conditions, one)) if cured >= _ENOUGH_CURES else trigger
+    return trigger
 
 
 class _Scores:

@@ -1,6 +1,5 @@
 """Runs one case on a backend, and says whether the answer is right."""
 
-import math
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -19,10 +18,11 @@ from ...reference.expected import Expected
 from ...reports.record import Kind
 from ..ops.case import Case
 from ..ops.table import OPS
+from . import symptoms
 from .guarded_memory import Arena
+from .symptoms import Symptoms
 
 FATAL = ("crash", "timeout", "state")  # the kinds of failure that end the worker
-_GARBAGE = 1e30
 
 During = AbstractContextManager[Any] | None
 
@@ -34,7 +34,8 @@ class Failure(NamedTuple):
     message: str
     signal: int = 0  # the one that killed the process, if one did
     backtrace: tuple[str, ...] = ()  # of native code, the innermost frame first
-    symptom: str = ""  # how the first wrong element is wrong
+    symptoms: Symptoms = frozenset()
+    got: float | None = None  # the first wrong element
 
 
 @dataclass
@@ -109,16 +110,16 @@ def compare(expected: Sequence[Expected], got: Sequence[Array]) -> Failure | Non
     for number, (right, array) in enumerate(zip(expected, got, strict=True)):
         name = f"output {number}" if len(got) > 1 else "output"
         if array.shape != right.value.shape:
-            return Failure("shape", f"{name} has shape {array.shape}, expected {right.value.shape}")
+            message = f"{name} has shape {array.shape}, expected {right.value.shape}"
+            shown = symptoms.of_shape(array.shape, right.value.shape)
+            return Failure("shape", message, symptoms=shown)
         if array.dtype != right.dtype:
             return Failure("dtype", f"{name} has dtype {array.dtype}, expected {right.dtype}")
         wrong = right.wrong(array)
         if wrong.any():
-            index = first_index(wrong)
-            symptom = _symptom(float(array[index]), float(right.value[index]))
-            if array.dtype.kind in "iu" and abs(int(array[index]) - int(right.value[index])) == 1:
-                symptom = "off by one"
-            return Failure("value", _first_difference(name, right, array, wrong), symptom=symptom)
+            message = _first_difference(name, right, array, wrong)
+            shown = symptoms.of_values(elements := array[wrong], right.value[wrong])
+            return Failure("value", message, symptoms=shown, got=float(elements[0]))
     return None
 
 
@@ -136,14 +137,6 @@ def number_text(value: Any) -> str:
             if np.array(float(text)).astype(value.dtype) == value:
                 break
     return text
-
-
-def _symptom(got: float, right: float) -> str:
-    if not math.isfinite(right):
-        return "lost"
-    if not abs(got) < _GARBAGE:
-        return "garbage"
-    return "zero" if got == 0 else "near" if math.isclose(got, right, rel_tol=0.01) else "other"
 
 
 def _first_difference(name: str, right: Expected, got: Array, wrong: Array) -> str:

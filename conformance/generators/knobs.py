@@ -37,6 +37,10 @@ def filled(knobs: Knobs, name: str, value: int) -> Knobs:
     return {**knobs, name: (value,) * len(old) if isinstance(old, tuple) else value}
 
 
+def with_axes_reversed(knobs: Knobs) -> Knobs:
+    return {name: value[::-1] if type(value) is tuple else value for name, value in knobs.items()}
+
+
 def with_integer(knobs: Knobs, family: Family[Any], value: int, dice: Dice) -> Knobs:
     """With this value in some slot, or in every entry of some knob."""
     places = list(slots(knobs, family))

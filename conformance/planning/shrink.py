@@ -9,7 +9,7 @@ from typing import Any
 from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reference.profiles import PROFILES
 from ..generators.family import Dice, Knobs
-from ..generators.knobs import read, slots, written
+from ..generators.knobs import read, slots, with_axes_reversed, written
 from ..generators.seed_bits import SeedBits
 from ..ops.case import Case
 from .declaration import Declaration
@@ -32,9 +32,10 @@ def shrink(
     first_failing: FirstFailing,
     steps: int,
     calls: float = _MOST_CALLS,
+    leaps: bool = True,
 ) -> Case:
     """At most `steps` of the cases that are tried will fail, and all cost about `calls` at most."""
-    return _Shrinker(case, declared, first_failing, steps, min(calls, _MOST_CALLS)).run()
+    return _Shrinker(case, declared, first_failing, steps, min(calls, _MOST_CALLS)).run(leaps)
 
 
 def cost(cases: Iterable[Case]) -> float:
@@ -70,8 +71,8 @@ class _Shrinker:
             **self.family.options,
         }
 
-    def run(self) -> Case:
-        self._try(self._cases(self._leaps(), seeds=1))
+    def run(self, leaps: bool) -> Case:
+        self._try(self._cases(self._leaps() if leaps else (), seeds=1))
         # The rest is kept for the values.
         self._effort -= (kept := self._effort / 5)
         self._descend()
@@ -160,6 +161,8 @@ class _Shrinker:
                 yield written(knobs, slot, value)
         for name, options in self._options.items():
             yield from ({**knobs, name: option} for option in options)
+        if self.family.has_layout:
+            yield with_axes_reversed(knobs)
 
     def _joint_steps(self) -> Iterator[Knobs]:
         """Knobs that only move together, such as a size and the kernel that must fit it."""

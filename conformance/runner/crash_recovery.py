@@ -3,7 +3,7 @@
 from ..diagnosis.cause import Cause
 from ..diagnosis.op_results import Failed
 from ..diagnosis.reruns import Rerunner
-from ..diagnosis.triage import Triage
+from ..diagnosis.tracing import Tracer
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
 from .run_results import RunResults
@@ -42,8 +42,9 @@ class CrashRecovery:
         op_results = results.by_op[death.case.op]
         # Kept meanwhile, so that an interruption does not lose it.
         op_results.keep_failure(death)
-        triage = Triage(op_results, results.declared, Rerunner(worker, results.known))
-        cause = triage.investigate(death, [death], results.fatal[death.case.op])
+        tracer = Tracer(op_results, results.declared, Rerunner(worker, results.known))
+        earlier = results.fatal[death.case.op]
+        cause = tracer.cause_of(death, tracer.shrunk(death, earlier), [death], earlier)
         op_results.failures.pop()
         return cause
 

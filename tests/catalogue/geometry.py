@@ -182,7 +182,7 @@ class IndicesInMemoryOrder(Windows):
 @fault("lp_pool", supports=scopes.undilated)
 class LpRescalesOverhang(Windows):
     def total(self, cells):
-        return cells.sum(-1) * self.table.shape[1] / (self.table >= PADDING).sum(-1)
+        return cells.sum(-1) * (self.table.shape[1] / (self.table >= PADDING).sum(-1))
 
 
 @fault("avg_pool", supports=scopes.undilated)

@@ -10,7 +10,7 @@ from support.adapter_files import write_adapter
 from poolcert import reference
 from poolcert.backends import Backend
 from poolcert.conformance import Case, certify
-from poolcert.conformance.diagnosis import triage
+from poolcert.conformance.diagnosis import tracing
 from poolcert.conformance.diagnosis.conditions import Condition
 from poolcert.conformance.diagnosis.explanations import explanations
 from poolcert.conformance.diagnosis.measures import Measure
@@ -159,9 +159,9 @@ def test_a_finding_names_the_branch_that_only_its_cases_take(tmp_path):
 
 def test_a_common_bug_that_is_explained_is_traced_once(monkeypatch):
     # As when there are too many failures to examine, and the trigger covers only some.
-    monkeypatch.setattr(triage, "_MOST_EXAMINED", 10)
+    monkeypatch.setattr(tracing, "_MOST_EXAMINED", 10)
     few_taps = Condition("taps ≤ 2", lambda table: table[Measure("taps", is_setting=False)] <= 2)
-    monkeypatch.setattr(triage, "learn", lambda *evidence: Trigger((few_taps,)))
+    monkeypatch.setattr(tracing, "learn", lambda *evidence: Trigger((few_taps,)))
 
     def from_zero(x, p):
         return np.maximum(reference.max_pool(x, p), 0)

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from power.first_failure import certify_here, input_size
+from power.grouping import with_both
 from support.adapter_files import write_adapter
 from support.commands import poolcert_here
 
@@ -70,6 +72,67 @@ def test_two_bugs_in_one_op_stay_two_and_the_ordinary_one_comes_first():
     assert rare.network
     assert not common.network
     assert common.conditions.startswith("only with nan")
+
+
+def test_a_bug_that_goes_wrong_in_another_way_is_found_inside_a_trigger():
+    def avg_pool(x, p):
+        y = reference.avg_pool(x, p)
+        if x.shape[1] >= 20 and p.ceil_mode:
+            return y * 2
+        return np.zeros_like(y) if x.shape[1] >= 2 else y
+
+    zeros, doubled = sorted(findings(900, avg_pool=avg_pool), key=lambda one: -one.failing)
+
+    assert (zeros.shapes[0][1], doubled.shapes[0][1]) == (2, 20)
+    assert doubled.params["ceil_mode"]
+
+
+@pytest.mark.parametrize(
+    ("common", "hidden", "op"),
+    [
+        ("RunJudgedByItsEnds", "PositionInSixteenBits", "pack_indices"),
+        # All cases that meet the second have values below zero, and so meet the first.
+        ("UnpoolByAtomicMax", "DecoderPathSkipsAPlane", "max_unpool"),
+    ],
+)
+def test_a_bug_of_large_cases_is_found_among_the_failures_of_another(common, hidden, op):
+    found = certify_here(with_both(common, hidden, op), max_cases=1_500).findings
+    small, large = sorted(map(input_size, found))
+
+    assert small < 10 < 1_000 < large
+
+
+def test_the_forms_of_one_bug_turn_into_each_other():
+    def loses_nan(x, p):
+        y = reference.max_pool(x, p)
+        return np.where(np.isnan(y) & (max(p.kernel) > 1), 7, y).astype(y.dtype)
+
+    (finding,) = findings(900, max_pool=loses_nan)
+
+    assert "dilat" not in finding.conditions
+
+
+@pytest.mark.parametrize(
+    ("op", "condition", "words"),
+    [
+        ("lp_pool", lambda x, p: p.norm == 5, "norm = 5"),
+        ("strided_slice", lambda x, p: len(p.positions(x.shape)) == 2, "output length = 2"),
+    ],
+)
+def test_when_can_name_a_norm_and_the_length_of_a_slice(op, condition, words):
+    (finding,) = findings(**{op: off_if(condition, op)})
+
+    assert words in finding.conditions
+
+
+def test_a_fill_value_that_is_cut_to_an_integer_is_not_said_to_be_lost():
+    def pad_axes(x, p):
+        return reference.pad_axes(x, replace(p, value=float(np.trunc(p.value))))
+
+    (finding,) = findings(pad_axes=pad_axes)
+
+    assert finding.params["value"] % 1
+    assert not finding.explanation
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,12 @@ def test_standard_has_the_layers_of_networks_at_their_true_shapes():
     assert len(missing) == 4
 
 
+def test_a_backend_without_padding_gets_resnets_first_pool_with_its_input_padded():
+    cases = all_of("layers", matrix(backend(condition=lambda p, shape: not np.any(p.pads))))
+
+    assert any(case.shapes[0] == (1, 64, 114, 114) and case.p.kernel == (3, 3) for case in cases)
+
+
 @pytest.mark.parametrize("op", ["max_pool", "adaptive_avg_pool", "channel_pool", "max_unpool"])
 def test_quick_has_a_few_layers_and_a_few_cases_with_several_large_sizes(op):
     quick = matrix(backend(op), op, "quick")

@@ -8,7 +8,7 @@ from catalogue import CORRECT, FAULTS
 from power.first_failure import first_failure, first_failure_among_all_ops, input_size
 from power.shared_plans import scope_of
 
-from poolcert.conformance.diagnosis import triage
+from poolcert.conformance.diagnosis import tracing
 from poolcert.conformance.ops import OPS
 
 CASES_PER_CORRECT_OP = 200
@@ -17,8 +17,8 @@ CASES_PER_CORRECT_OP = 200
 @pytest.fixture(autouse=True)
 def no_probes(monkeypatch):
     """They only give a finding its "when" line, and would take half of the time."""
-    monkeypatch.setattr(triage, "_FIRST_PROBES", 0)
-    monkeypatch.setattr(triage, "_FURTHER_PROBES", 0)
+    monkeypatch.setattr(tracing, "_FIRST_PROBES", 0)
+    monkeypatch.setattr(tracing, "_FURTHER_PROBES", 0)
 
 
 @cache

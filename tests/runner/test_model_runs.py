@@ -118,7 +118,7 @@ def test_a_crash_is_booked_to_its_layer(model):
                 os._exit(1)
             return reference.max_pool(x, p)
 
-    with mock.patch.dict("poolcert.conformance.diagnosis.triage._STEPS", crash=0):
+    with mock.patch.dict("poolcert.conformance.diagnosis.tracing._STEPS", crash=0):
         result = certified(Dies, model=model, max_cases=2, jobs=1)
     assert result.layers[5].status == "failed"
     assert [(finding.kind, finding.layers) for finding in result.findings] == [("crash", ["max"])]
