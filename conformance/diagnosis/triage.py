@@ -108,8 +108,9 @@ class Triage:
         root = self._tracer.root(seed, case, self._earlier)
         if all(call_of(root) != call_of(old.root) for old in self._causes):
             found = self._add(seed, case, root)
-            covered = [] if found.owns(cause.shrunk) else found.own_among(cause.members)
-            cause.members = _moved([member, *covered], cause.members, found)
+            covered = found.own_among(cause.members)
+            is_vague = found.owns(cause.shrunk) or len(covered) >= len(cause.members) - 1
+            cause.members = _moved([member, *([] if is_vague else covered)], cause.members, found)
 
     def _likeliest_to_hide_a_bug(self, cause: Cause) -> tuple[Failed, Failed] | None:
         """Its largest failure that stays one with plain values, before and after it gets them."""
