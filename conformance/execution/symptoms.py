@@ -38,6 +38,9 @@ def of_values(got: Array, right: Array) -> Symptoms:
     every = len(got) // _MOST_SAMPLED + 1
     ours, theirs = (one[::every].astype(np.float64).tolist() for one in (got, right))
     shown = {name for name, test in _TESTS.items() if all(map(test, ours, theirs))}
+    # Memory that was never written may hold a plausible value here and there.
+    if any(map(_TESTS["garbage"], ours, theirs)):
+        shown.add("garbage")
     if 1 < len(got) <= _MOST_SORTED and sorted(got.tolist()) == sorted(right.tolist()):
         shown.add("misplaced")
     return frozenset(shown if got.dtype.kind in "iu" else shown - {OFF_BY_ONE})

@@ -14,13 +14,14 @@ from poolcert.conformance.execution import symptoms
         ([0.0, 0.0], [3.0, -2.0], {"zero", "small"}),
         ([0.0, 5.0], [3.0, 2.0], set()),
         ([nan], [1.0], {"nan", "garbage"}),
+        ([nan, 7.0], [1.0, 2.0], {"garbage"}),
         ([3e38], [inf], {"infinity lost", "low", "small"}),
         ([1.001], [1.0], {"near", "high", "large"}),
         ([2.0, 1.0], [1.0, 2.0], {"misplaced"}),
         ([4], [5], {"off by one", "low", "small"}),
     ],
 )
-def test_a_symptom_is_one_that_every_wrong_element_shows(got, right, shown):
+def test_every_wrong_element_shows_a_symptom_and_any_shows_garbage(got, right, shown):
     assert symptoms.of_values(np.array(got), np.array(right)) == shown
 
 
