@@ -9,6 +9,8 @@ from numpy.typing import DTypeLike
 from ..reference import Profile
 from ..reference.arrays import Array, Shape, as_dtype
 from . import hooks
+from .evidence.holdings import kinds_of_op
+from .evidence.watchers import Kind
 
 
 class Unavailable(Exception):
@@ -62,3 +64,8 @@ class Backend:
 
     def close(self) -> None:
         """Release what `__init__` acquired."""
+
+    @classmethod
+    def _kernel_kinds(cls, op: str, p: Any, shapes: Sequence[Shape]) -> tuple[Kind, ...]:
+        """The kinds of kernel that this call has to show a launch of. Empty for plain code."""
+        return kinds_of_op(cls.__mro__[:-1], op)

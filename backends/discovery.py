@@ -7,7 +7,6 @@ import operator
 import pkgutil
 import re
 import sys
-import traceback
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -17,8 +16,10 @@ from ..reference.errors import nearest
 from .base import Backend, Unavailable
 from .base import LoadError as LoadError
 from .callables import adapter
-from .program import Program
-from .runtimes.methods import as_method
+from .callables.targets import Target, apis_named, targets_in
+from .errors import describe_error
+from .program import Program, split_command
+from .reading.files import PythonFile, file_of_module, read
 
 # Each with the extra that installs what it imports.
 BUILT_IN = {
@@ -62,21 +63,24 @@ def find(spec: str | Path | type[Backend]) -> type[Backend]:
         location, class_name = split_spec(_entry_point(spec))
     name, _, like = class_name.partition("@")
     try:
-        with adapter.importing(location, name, like):
+        _put_on_the_path(location)
+        with adapter.importing(_source_of(location), name, like):
             module = _import_file(Path(location)) if location.endswith(".py") else _import(location)
         return _backend_in(module, name, like, location)
-    except (Unavailable, LoadError):
+    except (Unavailable, LoadError, KeyboardInterrupt):
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         raise LoadError(f"{location} failed on import: {describe_error(error)}") from error
 
 
 def check_spec(spec: str) -> None:
     """Raise LoadError for a name or file that does not exist, without importing anything."""
     location, class_name = split_spec(spec)
-    if location.endswith(".py"):
+    if (command := command_in(spec)) is not None:
+        split_command(command)
+    elif location.endswith(".py"):
         _require_file(Path(location))
-    elif not class_name and spec not in BUILT_IN and command_in(spec) is None:
+    elif not class_name and spec not in BUILT_IN:
         _entry_point(spec)
 
 
@@ -98,36 +102,9 @@ def spec_like(spec: str, like: str | None) -> str:
     """With the API that --like names, so that one string finds the backend anywhere."""
     if not like:
         return spec
-    adapter.apis_named(like)
+    apis_named(like)
     location, name = split_spec(spec)
     return f"{location}:{name.partition('@')[0]}@{like}"
-
-
-def describe_error(error: BaseException) -> str:
-    """An exception on one line, with the last place in the user's code that it passed."""
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)[1:]
-        if not frame.filename.startswith(_PLUMBING)
-    ]
-    own = [
-        frame for frame in frames if Path(frame.filename).parent == Path(frames[0].filename).parent
-    ]
-    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {str(error).strip()}{place}"
-
-
-_SUITE = str(Path(__file__).parent.with_name("conformance"))
-_CALLABLES = tuple(str(Path(__file__).with_name(name)) for name in ("callables", "emulation"))
-_PLUMBING = (
-    "<",
-    __file__,
-    *_CALLABLES,
-    inspect.getfile(as_method),
-    _SUITE,
-    importlib.__file__,
-    inspect.getfile(Backend),
-)
 
 
 def _built_in(name: str) -> type[Backend]:
@@ -154,10 +131,34 @@ def _entry_point(name: str) -> str:
     )
 
 
-def _import(module: str) -> ModuleType:
+def _source_of(location: str) -> PythonFile | None:
+    if not location.endswith(".py"):
+        return file_of_module(location)
+    path = Path(location).resolve()
+    return read(path, _module_name(path))
+
+
+def _put_on_the_path(location: str) -> None:
+    if location.endswith(".py"):
+        _require_file(Path(location))
+        path = Path(location).resolve()
+        for folder in {str(_package_root(path)), str(path.parent)} - set(sys.path):
+            sys.path.insert(0, folder)
     # A console script does not have the working directory on its path, as `python -m` has.
-    if str(Path.cwd()) not in sys.path:
+    elif str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+
+
+def _package_root(path: Path) -> Path:
+    return next(folder for folder in path.parents if not (folder / "__init__.py").is_file())
+
+
+def _module_name(path: Path) -> str:
+    parts = path.relative_to(_package_root(path)).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
+
+
+def _import(module: str) -> ModuleType:
     top = module.partition(".")[0]
     if top not in sys.modules and importlib.util.find_spec(top) is None:
         similar = nearest(top, [found.name for found in pkgutil.iter_modules()], 0.7)
@@ -174,15 +175,9 @@ def _require_file(path: Path) -> None:
 
 
 def _import_file(path: Path) -> ModuleType:
-    _require_file(path)
     path = path.resolve()
-    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
-    while (root / "__init__.py").is_file():
-        root, parts = root.parent, [root.name, *parts]
-    for folder in {str(root), str(path.parent)} - set(sys.path):
-        sys.path.insert(0, folder)
-    if root != path.parent:
-        return importlib.import_module(".".join(parts))
+    if _package_root(path) != path.parent:
+        return importlib.import_module(_module_name(path))
 
     # An adapter called select.py or random.py must not replace that module.
     name = path.stem.replace(".", "_")
@@ -207,16 +202,20 @@ def _import_file(path: Path) -> ModuleType:
 
 def _backend_in(module: ModuleType, name: str, like: str, location: str) -> type[Backend]:
     try:
-        targets = [operator.attrgetter(name)(module)] if name else adapter.in_module(module, like)
+        chosen = operator.attrgetter(name)(module) if name else None
     except AttributeError:
-        targets = []
-    classes = targets if name else vars(module).values()
+        return _class_in(module, name, location)  # for its error
+    classes = [chosen] if name else vars(module).values()
     has_backend = any(inspect.isclass(one) and issubclass(one, Backend) for one in classes)
     if has_backend and like:
         raise LoadError(f"--like is for a function or a module, and {location} has a Backend")
-    if has_backend or not (targets and all(map(callable, targets))):
+    if name:
+        targets = [Target(name.rpartition(".")[2], chosen, module)] if callable(chosen) else []
+    else:
+        targets = [] if has_backend else targets_in(module, like)
+    if has_backend or not targets:
         return _class_in(module, name, location)
-    return adapter.adapter_for(targets, module, like)
+    return adapter.adapter_for(targets, like, were_named=bool(name))
 
 
 def _class_in(module: ModuleType, class_name: str, location: str) -> type[Backend]:

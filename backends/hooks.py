@@ -14,6 +14,7 @@ class Arena(Protocol):
     """The memory of a call under test."""
 
     remark: str  # goes after the message, if the call fails
+    usage: int  # picks among the ways to call a function or a module
 
     def empty(self, shape: int | Sequence[int], dtype: np.dtype[Any]) -> Array: ...
 
@@ -38,6 +39,7 @@ class Kernel(NamedTuple):
     files: tuple[str, ...]  # they may include others
     include_dirs: tuple[str, ...] = ()
     linked: tuple[str, ...] = ()  # what it uses without having its source
+    inputs: tuple[str, ...] = ()  # the user's other files that went into it, such as archives
 
 
 arenas: list[tuple[int, Arena]] = []  # for each call under test, with its thread

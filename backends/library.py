@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import hooks
+from .evidence import ledger
 from .languages import CUDA
 from .native_runtime import cuda, sanitizers
 from .native_runtime.arguments import convert_arguments
@@ -15,6 +16,9 @@ from .native_runtime.errors import LibraryError
 from .native_runtime.recipe import Flags, Recipe
 from .native_runtime.signatures import packed, unpacked
 from .paths import Location
+from .reading.files import is_installed
+
+_SYSTEM = ("/usr/include/", "/usr/lib", "/lib", str(Path(__file__).parent))
 
 # In a counting worker: the build with counters to load, if there is one.
 probe: Callable[[Recipe, hooks.Kernel], Path | None] | None = None
@@ -29,7 +33,8 @@ class Library:
 
     def __init__(self, sources: Location | Iterable[Location], flags: Flags | None = None) -> None:
         caller = sys._getframe(1).f_code.co_filename
-        self._load(Recipe.of(sources, flags or (), caller), caller)
+        with ledger.building():
+            self._load(Recipe.of(sources, flags or (), caller), caller)
 
     def __repr__(self) -> str:
         return f"Library({list(self._recipe.sources)}, flags={list(self._recipe.flags)})"
@@ -74,6 +79,7 @@ class Library:
         # Each CDLL has a class of its own for its functions.
         setattr(self._loaded._FuncPtr, "__reduce__", _by_name)  # noqa: B010
         convert_arguments(self._loaded._FuncPtr)
+        _note_calls(self._loaded._FuncPtr, cuda.watch_launches(self._loaded))
 
     def _names(self) -> str:
         return ", ".join(map(os.path.basename, self._recipe.sources))
@@ -90,13 +96,30 @@ def loadable(recipe: Recipe, caller: str, written_in: tuple[str, ...] = ()) -> s
 
     recipe = sanitizers.without(recipe) if probe else sanitizers.loadable(recipe)
     built, languages = build(recipe), [language for _, language in recipe.units]
-    kernel = hooks.Kernel(
-        caller, languages[0].name, written_in or built.files, linked=recipe.linked
+    folders = [os.path.dirname(caller), *recipe.search_dirs]
+    own = tuple(
+        file
+        for file in built.inputs
+        if file in recipe.binaries or any(map(Path(file).is_relative_to, folders))
+        if not (is_installed(file) or file.startswith(_SYSTEM))
     )
+    files = written_in or built.files
+    kernel = hooks.Kernel(caller, languages[0].name, files, linked=recipe.linked, inputs=own)
     hooks.kernels.add(kernel)
     if CUDA in languages:
         hooks.emulated.add(cuda.EMULATED)
     return str((probe and probe(recipe, kernel)) or built.library)
+
+
+def _note_calls(functions: Any, reports_launches: bool) -> None:
+    """`functions` is the class of one library's functions. In CUDA, only a launch is evidence."""
+    plain = functions.__call__
+    note = ledger.noting_errors if reports_launches else ledger.launch
+
+    def call(function: Any, *arguments: Any) -> Any:
+        return note(function.__name__, lambda: plain(function, *arguments))
+
+    functions.__call__ = call
 
 
 def _by_name(function: Any) -> tuple[Any, ...]:

@@ -48,7 +48,7 @@ def with_includes(files: Iterable[str], include_dirs: Sequence[str]) -> list[str
     found = list(dict.fromkeys(files))
     for file in found:
         try:
-            names = _INCLUDE.findall(Path(file).read_text(errors="replace"))
+            names = _INCLUDE.findall(Path(file).read_text("utf-8-sig", "replace"))
         except OSError:
             continue
         folders = (os.path.dirname(file), *include_dirs, os.path.dirname(found[0]))

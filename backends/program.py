@@ -85,7 +85,7 @@ class ProgramBackend(Backend):
 
 def Program(command: str | Sequence[str]) -> type[Backend]:
     """The backend that a command serves. A string is split as by a shell, but none runs it."""
-    words = shlex.split(command) if isinstance(command, str) else list(map(str, command))
+    words = split_command(command) if isinstance(command, str) else list(map(str, command))
     if not words:
         raise LoadError("the command is empty")
     (link := Link(words)).close()
@@ -93,6 +93,13 @@ def Program(command: str | Sequence[str]) -> type[Backend]:
         return type("Program", (ProgramBackend,), {"command": words, **_declared(link.greeting)})
     except ValueError as error:
         raise LoadError(f"in the greeting of {shlex.join(words)}: {error}") from None
+
+
+def split_command(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError as error:
+        raise LoadError(f"cannot read the command {command!r}: {str(error).lower()}") from None
 
 
 def _declared(greeting: Greeting) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """A GLSL compute shader that runs on numpy arrays."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from . import hooks
+from .evidence import ledger
 from .gl_runtime.context import current_device
 from .gl_runtime.defines import Defines, spell_defines
 from .gl_runtime.program import program_for
@@ -34,7 +36,8 @@ class Shader:
         include_dirs: Location | Iterable[Location] | None = None,
     ) -> None:
         caller = sys._getframe(1).f_code.co_filename
-        file, folders = locate(path, caller), locate_all(include_dirs or (), caller)
+        with ledger.building():
+            file, folders = locate(path, caller), locate_all(include_dirs or (), caller)
         self.variant = Variant(file, spell_defines(defines or ()), folders)
         hooks.kernels.add(hooks.Kernel(caller, GLSL.name, (file,), folders))
         self._source: Source | None = None
@@ -54,14 +57,20 @@ class Shader:
         lands in that array. A uniform block takes an array at its binding, or under its name in
         `uniforms`. A uniform that is left out has its initial value, whatever ran before.
         """
+        name = os.path.basename(self.variant.path)
+        ledger.launch(name, lambda: self._dispatch(buffers, groups, uniforms or {}))
+
+    def _dispatch(
+        self, buffers: Mapping[int, Any], groups: int | Sequence[int], uniforms: Mapping[str, Any]
+    ) -> None:
         with current_device() as device:
-            if probe and probe(self.variant, device, buffers, groups, uniforms or {}):
+            if probe and probe(self.variant, device, buffers, groups, uniforms):
                 return
             if self._source is None:
                 self._source = source_for(self.variant, device.extensions)
             if arena := hooks.arena():
-                arena.before_shader(self.variant, device, buffers, groups, uniforms or {})
-            program_for(self._source, device).dispatch(buffers, groups, uniforms or {})
+                arena.before_shader(self.variant, device, buffers, groups, uniforms)
+            program_for(self._source, device).dispatch(buffers, groups, uniforms)
 
 
 def source_for(variant: Variant, extensions: frozenset[str]) -> Source:

@@ -9,7 +9,9 @@ import pytest
 
 from ..backends import Backend, Unavailable
 from ..backends.discovery import find
+from ..reports.fallbacks import lacks_evidence, sentences
 from ..reports.finding_text import finding_text
+from ..reports.record import Result
 from .diagnosis.known_deviations import Entry, read_known
 from .execution.backend_spec import BackendLike, BackendSpec
 from .execution.session import Job, Session
@@ -75,6 +77,25 @@ class _Suite:
     def run(self, item: Filters) -> str | None:
         """What is wrong, if anything is."""
         (op,) = item.op
+        result = self._result(item)
+        if result.findings:
+            return finding_text(replace(result.findings[0], reproducer=""))
+        counts = result.counts
+        if counts.fell_back and not counts.judged:
+            # That is an honest fallback if the kernel runs for another layout or dtype.
+            result = self._result(replace(self._settings.filters, op=(op,)))
+            if result.counts.judged and not lacks_evidence(result.ops[0]):
+                pytest.skip("the kernel does not run for this layout and dtype")
+        if result.counts.judged or counts.fell_back:
+            reasons = [*result.reasons, *self._scope.declared.untested]
+            return "\n".join([*reasons, *sentences(result)]) if reasons else None
+        refusal = next(iter(result.ops[0].refusals), None)
+        if not refusal and find_anchors(self._scope, op, Dice()):
+            pytest.skip("supports() rules out this layout and dtype")
+        return f"nothing was judged: {refusal or 'supports() rules out the op'}"
+
+    def _result(self, item: Filters) -> Result:
+        (op,) = item.op
         budget = max(self._budgets[op] // len(self._items_of(op)), _LEAST_CASES)
         short = replace(self._settings, **vars(item), max_cases=budget, pool=budget, **_ONE_ITEM)
         run = Run(self._backend, short)
@@ -82,15 +103,8 @@ class _Suite:
         if run.interrupted:
             raise KeyboardInterrupt
         if result.unavailable:
-            pytest.skip(result.shortfalls[0])
-        if result.findings:
-            return finding_text(replace(result.findings[0], reproducer=""))
-        if result.counts.judged:
-            return None
-        refusal = next(iter(result.ops[0].refusals), None)
-        if not refusal and find_anchors(self._scope, op, Dice()):
-            pytest.skip("supports() rules out this layout and dtype")
-        return f"nothing was judged: {refusal or 'supports() rules out the op'}"
+            pytest.skip(result.shortfalls[-1])
+        return result
 
     def run_witness(self, entry: Entry) -> str | None:
         if entry.is_fatal:

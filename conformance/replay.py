@@ -16,7 +16,7 @@ from ..reports.finding_text import finding_text
 from .diagnosis.explanations import explanation_text, explanations
 from .diagnosis.findings import finding_of
 from .diagnosis.reruns import Rerunner
-from .execution.backend_spec import BackendLike, BackendSpec
+from .execution.backend_spec import BackendLike, BackendSpec, found_near
 from .execution.guarded_memory import Arena
 from .execution.judge import Trial, judge
 from .execution.leaks import leak_in
@@ -40,12 +40,15 @@ def reproduce(
     leaks: bool = False,
     near: str | Path | None = None,
 ) -> int:
-    """Returns an exit status: 1 if a case fails, else 3 if one is refused, else 0.
+    """Return 1 if a case fails, else 3 if one is refused or falls back, else 0.
 
     The cases run in this process, so that a debugger works, unless `isolate` or `sanitize` is set.
     With `leaks` they are then repeated, to see whether memory grows. A relative path is looked
     for from `near` upwards, and then from the working directory upwards.
     """
+    if near and options:
+        paths = (key for key in options if str(options[key]).startswith(("./", "../")))
+        options = {**options, **{key: found_near(near, str(options[key])) for key in paths}}
     settings = Settings(set=options, timeout=timeout, sanitize=sanitize)
     target, isolate = BackendSpec.of(backend), isolate or sanitize
     target = target.found_from(near) if near else target
@@ -66,8 +69,8 @@ def reproduce(
                 print(text, flush=True)
             if status == 1 and len(cases) > 20:
                 break
-        leak = worker.call(leak_in, built) if leaks else None
-        for failure in filter(None, (leak and leak[1], closing_failure(worker))):
+        leaking = (worker.call(leak_in, case) for case in built if leaks)
+        for failure in filter(None, (next(filter(None, leaking), None), closing_failure(worker))):
             statuses.add(1)
             print(failure.message, flush=True)
     return 1 if 1 in statuses else max(statuses)
@@ -102,6 +105,8 @@ def _replay(session: Session, case: Case, alone: bool) -> tuple[int, str]:
     trial = session.trial(case)
     if trial.refusal is not None:
         return 3, f"refused: {case.id}\n  {trial.refusal}"
+    if trial.fallback:
+        return 3, f"fell back: {case.id}\n  {trial.fallback.reason}"
     if not trial.failure:
         return 0, f"passed: {case.id}"
     # After other calls, a match with a mistake may be the work of what they left behind.
@@ -111,7 +116,8 @@ def _replay(session: Session, case: Case, alone: bool) -> tuple[int, str]:
 def check(backend: Backend, case: Case | str) -> None:
     """Raise AssertionError, with the diagnosis, if the backend gets a case or a case id wrong.
 
-    Under Hypothesis a refused case is rejected. Elsewhere it raises Unsupported.
+    A case that is refused or falls back is rejected under Hypothesis, and elsewhere raises
+    Unsupported.
     """
     __tracebackhide__ = True
     if not isinstance(backend, Backend):
@@ -122,7 +128,7 @@ def check(backend: Backend, case: Case | str) -> None:
         trial = judge(backend, case, _arena())
         if trial.failure:
             raise AssertionError(failure_text(trial, BackendSpec.of(backend).spec))
-        refusal = trial.refusal
+        refusal = f"it fell back: {trial.fallback.reason}" if trial.fallback else trial.refusal
     if refusal is not None:
         hypothesis = sys.modules.get("hypothesis")
         if hypothesis and hypothesis.currently_in_test_context():

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from .deviations import known_deviations
+from .fallbacks import lacks_evidence
 from .layout import op_anchor
 from .record import EMULATION, LAYER_STATUSES, Finding, Incident, OpResult, Result, SourceFile
 from .text import percent, plural
@@ -45,6 +46,7 @@ def narrowed_by(result: Result) -> list[str]:
     causes = {
         "supports": any(op.out_of_scope or op.limits for op in result.ops),
         "refusals": result.counts.unsupported,
+        "fallbacks": result.counts.fell_back,
         "filters": result.filters.keys() - {"shard"},
         "known deviations": result.deviations,
         "layers not judged": not result.shard
@@ -113,6 +115,7 @@ def incident_text(incident: Incident) -> str:
 def case_summary(result: Result) -> str:
     counts = result.counts
     others = {"failed": counts.failed, "known": counts.known, "refused": counts.unsupported}
+    others["fell back"] = counts.fell_back
     parts = [f"{count:,} {word}" for word, count in others.items() if count]
     return ", ".join([f"{plural(counts.passed, 'case')} passed", *parts])
 
@@ -181,9 +184,24 @@ def op_verdict(result: Result, op: OpResult) -> str:
     if op.counts.failed or stale or any(op.op in finding.ops for finding in result.findings):
         return "failed"
     died = any(incident.op == op.op for incident in result.unexplained)
-    if died or not op.counts.judged or op.counts.unsupported > op.counts.judged:
+    is_thin = not op.counts.judged or is_mostly_refused(op) or lacks_evidence(op)
+    if died or is_thin or op.op in result.bypassing:
         return "incomplete"
     return "known" if op.counts.known else "passed"
+
+
+def is_mostly_refused(op: OpResult) -> bool:
+    return op.counts.unsupported > op.counts.judged
+
+
+def not_reached(result: Result) -> str:
+    """What a limit on the size of a case kept out of the run."""
+    if "max-work" not in result.filters:
+        return ""
+    text = f"cases with more than {int(result.filters['max-work'][0]):,} taps"
+    if blocks := max((op.most_blocks for op in result.ops), default=0):
+        text += f", and launches of more than {plural(blocks, 'block')}"
+    return text
 
 
 def findings_of(result: Result, op: str) -> dict[int, Finding]:

@@ -2,22 +2,27 @@
 
 import fcntl
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PureWindowsPath
 
 import msgspec
 
 from .errors import ReportError
-from .layout import MANIFEST
+from .layout import MANIFEST, is_report_file
 
 
 class _Manifest(msgspec.Struct):
     written_by_poolcert: list[str]
 
 
-def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Make `files` all that poolcert has in `folder`, and touch nothing else there."""
+def replace_files(
+    folder: Path, files: Mapping[str, bytes], is_outdated: Callable[[str], bool] = is_report_file
+) -> None:
+    """Write `files`, and remove the outdated ones that poolcert wrote there before.
+
+    A report and an export may share a folder, and each replaces only its own files.
+    """
     check_names(folder, files)
     with _explained(folder):
         earlier = owned_files(folder)
@@ -25,9 +30,10 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
         _write_manifest(folder, earlier | files.keys())
         for name, content in files.items():
             _write_atomically(folder / name, content)
-        for name in earlier - files.keys():
+        outdated = set(filter(is_outdated, earlier - files.keys()))
+        for name in outdated:
             _remove(folder, name)
-        _write_manifest(folder, files)
+        _write_manifest(folder, (earlier | files.keys()) - outdated)
 
 
 @contextmanager

@@ -23,6 +23,10 @@ _PLAIN = re.compile(r"\w([\w.+-]{0,58}[\w+-])?")
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # on Windows
 
 
+def is_report_file(name: str) -> bool:
+    return name in (*FIXED_NAMES, TIMINGS) or bool(VARYING_NAMES.fullmatch(name))
+
+
 def backend_folder(out_dir: str | Path, backend: str) -> Path:
     return Path(out_dir) / folder_name(backend)
 

@@ -14,7 +14,7 @@ Kind = Literal[
 ]
 # Where shards differ on a layer, the first of these holds.
 LayerStatus = Literal[
-    "failed", "known", "passed", "refused", "not run", "out of scope", "not usable"
+    "failed", "known", "passed", "fell back", "refused", "not run", "out of scope", "not usable"
 ]
 LAYER_STATUSES: tuple[LayerStatus, ...] = get_args(LayerStatus)
 # The classes of known deviation.
@@ -25,6 +25,7 @@ NATURES = {
 }
 # Keys of `Result.environment` that a reader must not miss.
 TAKEN_FOR, EMULATION = "taken for", "emulation"
+NO_COVERAGE = "--no-coverage was given"  # a value of `Result.unmeasured`
 # How bad a finding is, the worst first.
 SEVERITIES = {
     "unsafe": "it crashes, hangs or touches memory that is not its own",
@@ -32,6 +33,7 @@ SEVERITIES = {
     "unusual": "it needs an unusual setting or size",
     "extreme": "it needs special values, an empty window or an empty array",
 }
+JUDGED = ("passed", "failed", "known")  # the fields of Counts that are evidence
 
 
 @dataclass
@@ -40,6 +42,7 @@ class Counts:
     failed: int = 0
     unsupported: int = 0
     known: int = 0
+    fell_back: int = 0  # something other than the kernel answered, and that is no failure
 
     @property
     def judged(self) -> int:
@@ -51,6 +54,7 @@ class Counts:
             self.failed + other.failed,
             self.unsupported + other.unsupported,
             self.known + other.known,
+            self.fell_back + other.fell_back,
         )
 
 
@@ -187,6 +191,10 @@ class OpResult:
     out_of_scope: list[str] = field(default_factory=list)  # traits that `supports` rules out
     refusals: dict[str, int] = field(default_factory=dict)  # by the reason given to Unsupported
     limits: list[str] = field(default_factory=list)  # what `supports` rules out, in plain words
+    fallbacks: dict[str, int] = field(default_factory=dict)  # the cases that fell back, by reason
+    fallback_case: str = ""  # the id of the smallest of them
+    launched: int = 0  # the passed cases, with elements, in which a kernel was seen to run
+    most_blocks: int = 0  # in one launch; 0 if no launch had a grid
 
 
 @dataclass
@@ -284,3 +292,6 @@ class Result:
     baseline: Comparison | None = None
     detected: str = ""  # the line that declares the profile which --detect-profile chose
     uncounted: int = 0  # cases not run with counters, since others had taken every branch
+    timeout: float = 0.0  # from --timeout; 0 in a result from before it was recorded
+    # The ops whose answers stayed right when their kernels were kept from running.
+    bypassing: list[str] = field(default_factory=list)

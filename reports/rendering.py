@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from . import claims, deviations, finding_text, layout, planes, text, totals
+from . import claims, deviations, fallbacks, finding_text, layout, planes, text, totals
 from .record import SEVERITIES
 from .words import Words
 
@@ -34,6 +34,7 @@ def _environment() -> Environment:
         asset=_asset,
         claims=claims,
         deviations=deviations,
+        fallbacks=fallbacks,
         finding_text=finding_text,
         layout=layout,
         planes=planes,

@@ -1,5 +1,6 @@
 """Writing and reading result.json."""
 
+import codecs
 import json
 import math
 from collections.abc import Iterable
@@ -72,7 +73,7 @@ def read_results(path: str | Path) -> list[Result]:
 
 def _read(path: Path) -> Result:
     try:
-        content = path.read_bytes()
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         # The format alone comes first, since a newer one may change the type of any other key.
         stored = msgspec.json.decode(content, type=_Header).format
         if stored > FORMAT:

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from . import claims
+from . import claims, fallbacks
 from .finding_text import finding_line, finding_text
 from .layer_table import layer_table
 from .layout import backend_folder
@@ -45,7 +45,13 @@ def print_result(result: Result, console: Console, out_dir: str | Path | None = 
         for key in (TAKEN_FOR, EMULATION)
         if key in result.environment
     ]
-    for line in [*remarks, *limits, *_coverage_lines(result), *result.reasons]:
+    for line in [
+        *remarks,
+        *limits,
+        *_evidence_lines(result),
+        *_coverage_lines(result),
+        *result.reasons,
+    ]:
         _print(console, Text("  " + visible(line).replace("\n", "\n    ")))
     _print_findings(result, console, out_dir)
     for line in _closing_lines(result):
@@ -73,6 +79,7 @@ def _op_table(result: Result) -> Table:
         "failed": [op.counts.failed for op in result.ops],
         "known": [op.counts.known for op in result.ops],
         "refused": [op.counts.unsupported for op in result.ops],
+        "fell back": [op.counts.fell_back for op in result.ops],
     }
     columns = {name: counts for name, counts in columns.items() if name == "passed" or any(counts)}
     table = Table(box=None, padding=(0, 0, 0, 2), header_style="dim")
@@ -85,6 +92,17 @@ def _op_table(result: Result) -> Table:
         word = Text("ok" if verdict == "passed" else verdict, _COLOURS[verdict])
         table.add_row(Text(one_line(op.op)), *(f"{count:,}" for count in counts), word)
     return table
+
+
+def _evidence_lines(result: Result) -> list[str]:
+    lines = [f"fell back, and not counted as passed: {one}" for one in fallbacks.sentences(result)]
+    if len(lines) > _MOST_LIMITS:
+        lines[_MOST_LIMITS - 1 :] = ["fell back: more, as the certificate says"]
+    if plain := fallbacks.ops_without_kernel(result):
+        lines.append(f"passed as plain code, with no kernel: {_some(plain)}")
+    if beyond := claims.not_reached(result):
+        lines.append(f"not reached: {beyond}")
+    return lines
 
 
 def _coverage_lines(result: Result) -> list[str]:

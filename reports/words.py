@@ -13,6 +13,7 @@ OWN_WORDS = {
     "names it",
     "adapter only": "the counts cover only the adapter, and not the kernel that it calls",
     "Refused": "the backend raised Unsupported, which is neither a pass nor a failure",
+    "Fell back": "something other than the kernel answered, so it is no pass",
 }
 # A name, with its value or the word "profile" if one follows. Quoted code is left alone.
 _CANDIDATE = re.compile(rf'`[^`]*`|{"|".join(OWN_WORDS)}|\w+(="\w+"| profile\b)?')

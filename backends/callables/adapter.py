@@ -1,150 +1,149 @@
-"""Finds the callables of a module and the APIs that they imitate, and makes a Backend of them."""
+"""Makes a Backend of callables."""
 
-import inspect
+import ast
 import re
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
-from types import ModuleType
 from typing import Any, ClassVar
 
 from ...reference.arrays import Shape
-from ...reference.errors import nearest
-from ..base import Backend, LoadError
+from .. import hooks
+from ..base import Backend
+from ..evidence.holdings import kinds_in, kinds_in_file
+from ..evidence.watchers import TRITON, Kind
+from ..reading.files import PythonFile, file_of_module
+from ..reading.reach import Code, Reach, named, reach
 from ..runtimes.methods import as_method
-from .apis import APIS, Api
 from .array_kinds import TORCH
 from .binding import Binding
+from .calls import Caller
+from .promises import Promises, promises_in
+from .targets import SUBMISSION, Target, apis_named, default_api, passed_over, pool_named_in
+from .usage import usage_numbered
 
-Target = Callable[..., Any]
-
-_POOL_NAME = re.compile(r"(adaptive)?(avg|max|lp)pool[123]d")
-_SPELLINGS = {
-    "F.": "torch.nn.functional.",
-    "nn.": "torch.nn.",
-    "np.": "numpy.",
-    "jnp.": "jax.numpy.",
-}
+_OUR_BACKEND = re.compile(r"poolcert\.backends\.(.*Backend|runtimes\..*)")
 
 
 class Imitation(Backend):
     bindings: ClassVar[Sequence[Binding]] = ()
+    passed_over: ClassVar[Sequence[str]] = ()  # the pools in its file that are not tested
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
-        binding = cls._binding(op, p)
-        return binding is not None and binding.allows(op, p, shapes, dtype)
+        binding = cls._binding(op, p, shapes[0])
+        return binding is not None and binding.allows(p, shapes, dtype)
 
     def environment(self) -> dict[str, str]:
         sentences = (
-            "; ".join([f"{one.name} as {one.api.name}", *one.left_out()]) for one in self.bindings
+            "; ".join([f"{binding.caller.name} as {binding.api.name}", *binding.remarks()])
+            for binding in self.bindings
         )
-        modules = {one.kind.library for one in self.bindings}
+        modules = {binding.caller.kind.library for binding in self.bindings}
         versions = {one.__name__: str(getattr(one, "__version__", "")) for one in modules}
         return {"taken for": ". ".join(dict.fromkeys(sentences)), **versions}
 
     @classmethod
-    def spelled(cls, op: str, p: Any, shapes: Sequence[Shape]) -> str:
-        """The call in the callable's own terms."""
-        binding = cls._binding(op, p)
-        return binding.spelled(op, p, shapes) if binding else ""
+    def spelled(cls, op: str, p: Any, shapes: Sequence[Shape], usage: int = 0) -> str:
+        """Return the call in the callable's own terms."""
+        if (binding := cls._binding(op, p, shapes[0])) is None:
+            return ""
+        call = binding.call_for(op, p, shapes[0], usage_numbered(usage))
+        return binding.caller.spelled(op, p, shapes, call)
 
     @classmethod
-    def _binding(cls, op: str, p: Any) -> Binding | None:
+    def _kernel_kinds(cls, op: str, p: Any, shapes: Sequence[Shape]) -> tuple[Kind, ...]:
+        binding = cls._binding(op, p, shapes[0])
+        return binding.kernels(op) if binding else ()
+
+    @classmethod
+    def _binding(cls, op: str, p: Any, shape: Shape) -> Binding | None:
+        """Callables that do the same op, such as a pool and its `_with_indices`, take turns."""
         layout = getattr(p, "layout", None)
-        return next(
-            (one for one in cls.bindings if op in one.ops and one.api.layout == layout), None
-        )
+        fitting = [one for one in cls.bindings if op in one.ops and one.api.layout == layout]
+        return fitting[sum(shape) // 2 % len(fitting)] if fitting else None
+
+    def _answer(self, op: str, arrays: Sequence[Any], p: Any) -> Any:
+        shape = (arrays[0][0] if op.startswith("concat") else arrays[0]).shape
+        binding, arena = self._binding(op, p, shape), hooks.arena()
+        assert binding
+        call = binding.call_for(op, p, shape, usage_numbered(arena.usage if arena else 0))
+        return binding.caller.call(op, arrays, p, call)
 
 
-def importing(location: str, name: str, like: str) -> AbstractContextManager[Any]:
-    """Code for a GPU may compile as it is imported, which is before we can look at it."""
-    if location.endswith(".py") and Path(location).is_file():
-        text = Path(location).read_text(errors="replace")
-        is_for_torch = bool(re.search(r"torch|triton", text)) and not re.search(
-            r"poolcert|Backend", text
-        )
-        if is_for_torch and "import triton" in text and find_spec("triton"):
-            import_module("triton")  # so that a launch during the import is emulated too
-    else:
-        is_for_torch = like.startswith(("torch", "nn.", "F.")) if like else bool(_guess(name))
-    return TORCH.running() if is_for_torch and find_spec("torch") else nullcontext()
+def importing(file: PythonFile | None, name: str, like: str) -> AbstractContextManager[Any]:
+    """Code for a GPU may compile as it is imported, so its source says how to import it."""
+    is_for_torch = like.startswith(("torch", "nn.", "F.")) if like else bool(pool_named_in(name))
+    kinds: tuple[Kind, ...] = ()
+    if file:
+        statements = [Code(file, node) for node in file.tree.body]
+        whole = reach([*statements, *_all_named(file, file.imports)])
+        imported = (name for code in whole.code for name in code.file.imported_packages)
+        is_for_torch |= not {"torch", "triton"}.isdisjoint(imported)
+        is_for_torch &= not _has_an_adapter(whole)
+        kinds = kinds_in(whole)
+    if not (is_for_torch and find_spec("torch")):
+        return nullcontext()
+    if TRITON in kinds and find_spec("triton"):
+        import_module("triton")  # so that a launch during the import is emulated too
+    return TORCH.running(kinds)
 
 
-def in_module(module: ModuleType, like: str) -> list[Target]:
-    """Its own functions that have the name of one of torch's pools, or else KernelBench's class."""
-    names = {
-        api.name.rpartition(".")[2]
-        for api in (apis_named(like) if like else APIS)
-        if like or _guess(api.name)
-    }
-    names |= {f"{name}_with_indices" for name in names}
-    own = (
-        one for one in vars(module).values() if getattr(one, "__module__", None) == module.__name__
-    )
-    named = {one.__name__: one for one in own if callable(one) and hasattr(one, "__name__")}
-    return (
-        [named["ModelNew"]]
-        if "ModelNew" in named
-        else [named[name] for name in named if name in names]
-    )
-
-
-def adapter_for(targets: Sequence[Target], module: ModuleType, like: str) -> type[Backend]:
-    bindings = [
-        Binding(one, api) for one in targets for api in apis_named(like or _default(one, module))
+def _has_an_adapter(whole: Reach) -> bool:
+    bases = [
+        Code(code.file, ast.Expr(base))
+        for code in whole.code
+        if isinstance(code.node, ast.ClassDef)
+        for base in code.node.bases
     ]
+    names = reach(bases).outside
+    return any(map(_OUR_BACKEND.fullmatch, names))
+
+
+def _all_named(file: PythonFile, names: Iterable[str]) -> list[Code]:
+    return [code for name in names for code in named(file, name)]
+
+
+def adapter_for(targets: list[Target], like: str, were_named: bool) -> type[Backend]:
+    """`were_named` says that the user chose these callables, and so left out any others."""
+    promised = _promises_of(targets, were_named)
+    bindings = [
+        Binding(Caller(target.name, target.function, api, promises))
+        for target, promises in zip(targets, promised, strict=True)
+        for api in apis_named(like or default_api(target))
+    ]
+    first, module = targets[0].name, targets[0].module.__name__
+    is_alone = len(targets) == 1 and first != SUBMISSION
     members: dict[str, Any] = {op: _method(op) for one in bindings for op in one.ops}
-    stem = module.__name__.rpartition(".")[2]
     members |= {
-        "__module__": module.__name__,
-        "name": bindings[0].name.lower()
-        if len(targets) == 1 and bindings[0].name != "ModelNew"
-        else stem,
+        "__module__": module,
+        "name": first.lower() if is_alone else module.rpartition(".")[2],
         "bindings": bindings,
+        "passed_over": [] if were_named else passed_over(targets),
         "dtypes": tuple(dict.fromkeys(dtype for one in bindings for dtype in one.dtypes)),
         "layouts": tuple(filter(None, (one.api.layout for one in bindings))) or Backend.layouts,
-        "profiles": (bindings[0].kind.profile,),
+        "profiles": (bindings[0].caller.kind.profile,),
     }
-    return type(bindings[0].name, (Imitation,), members)
+    return type(first, (Imitation,), members)
 
 
-def apis_named(like: str) -> list[Api]:
-    for short, whole in _SPELLINGS.items():
-        like = whole + like.removeprefix(short) if like.startswith(short) else like
-    if found := [api for api in APIS if api.name == like]:
-        return found
-    raise LoadError(
-        f"--like: unknown API {like!r}; did you mean {nearest(like, [one.name for one in APIS])!r}?"
-    )
-
-
-def _default(target: Target, module: ModuleType) -> str:
-    name = getattr(target, "__name__", type(target).__name__)
-    if module.__name__.startswith("tinygrad"):
-        return f"tinygrad.Tensor.{name}"
-    texts = [name]
-    for holder in (getattr(module, "Model", None), module) if name == "ModelNew" else ():
-        with suppress(OSError, TypeError):
-            texts.append(inspect.getsource(holder))  # type: ignore[arg-type]
-    if like := next(filter(None, map(_guess, texts)), ""):
-        return like
-    raise LoadError(
-        f"{name} is not a subclass of poolcert.backends.Backend; "
-        "say what it imitates, as in --like torch.nn.AvgPool2d"
-    )
-
-
-def _guess(text: str) -> str:
-    """The one pool of torch's that a name or some code mentions."""
-    found = {match[0] for match in _POOL_NAME.finditer(text.lower().replace("_", ""))}
-    functions = (api.name for api in APIS if api.name.startswith("torch.nn.functional."))
-    return next(
-        (one for one in functions if found == {one.rpartition(".")[2].replace("_", "")}), ""
-    )
+def _promises_of(targets: list[Target], were_named: bool) -> list[Promises]:
+    """If the file makes a kernel and no target is seen to use one, each has to show a launch."""
+    promised = [promises_in(target.code()) for target in targets]
+    file = file_of_module(targets[0].module.__name__)
+    if file is None or any(one.kernels or one.backward_kernels for one in promised):
+        return promised
+    # A function that was chosen from among several may well be the one without a kernel.
+    is_chosen = were_named and targets[0].name != SUBMISSION
+    others = [
+        code
+        for code in _all_named(file, list(file.definitions) if is_chosen else [])
+        if isinstance(code.node, ast.FunctionDef | ast.ClassDef) and not code.node.decorator_list
+    ]
+    unused = kinds_in_file(file, apart_from=others)
+    return [promises._replace(kernels=unused) for promises in promised]
 
 
 def _method(op: str) -> Any:
-    return as_method(lambda self, arrays, p: self._binding(op, p).call(op, arrays, p))
+    return as_method(lambda self, arrays, p: self._answer(op, arrays, p))

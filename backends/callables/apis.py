@@ -14,6 +14,13 @@ _CHANNELS_FIRST, _CHANNELS_LAST = ("BCW", "BCHW", "BCDHW"), ("BWC", "BHWC", "BDH
 Rule = Callable[[Any, Sequence[Shape]], bool]
 
 
+class Sample(NamedTuple):
+    """The parameters and the shapes of a trial call."""
+
+    p: Any
+    shapes: Sequence[Shape]
+
+
 class Argument(NamedTuple):
     value: Callable[[Any], Any]  # from the parameters
     default: Any = REQUIRED
@@ -46,6 +53,25 @@ class Api:
     def layout(self) -> str | None:
         return getattr(self.sample, "layout", None)
 
+    @property
+    def samples(self) -> Iterator[Sample]:
+        """The plain call, and then others, for a callable that refuses it or has a shortcut."""
+        yield Sample(self.sample, self.shapes)
+        if not (layout := self.layout):
+            if self.shapes[1:]:  # a broadcast
+                yield Sample(self.sample, [(64, 64)] * len(self.shapes))
+            return
+        rank = len(layout) - 2
+        for channels, cells in ((2, 8**rank), (16, 1024)):
+            sizes = {"B": 1, "C": channels}
+            shape = tuple(sizes.get(axis, round(cells ** (1 / rank))) for axis in layout)
+            for kernel in (2, 3, 4, 5, 7):
+                if isinstance(self.sample, ref.Adaptive):
+                    yield Sample(ref.Adaptive(kernel - 1, layout), (shape,))
+                    continue
+                for stride, pads in ((kernel, 0), (1, 0), (kernel - 1, kernel // 2)):
+                    yield Sample(ref.Pool(kernel, stride, pads, layout=layout), (shape,))
+
 
 def _per_axis(name: str, default: Any = REQUIRED, none_means: str = "") -> Argument:
     return Argument(attrgetter(name), default, True, attrgetter(none_means) if none_means else None)
@@ -66,8 +92,8 @@ def _fits_torch_average(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
 
 
 def _fits_torch_norm(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
-    """It takes no absolute value, and scales up a window that overhangs."""
-    is_plain = p.norm % 2 == 0 and not (p.ceil_mode or any(map(any, p.pads)))
+    """It scales up a window that overhangs."""
+    is_plain = not (p.ceil_mode or any(map(any, p.pads)))
     return is_plain and _fits_torch_average(p, shapes)
 
 

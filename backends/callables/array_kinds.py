@@ -9,10 +9,16 @@ from typing import Any
 import numpy as np
 
 from ...reference import Profile
-from ...reference.arrays import Array
+from ...reference.arrays import Array, as_dtype
 from ..base import Unavailable
+from ..evidence.watchers import COMPILED, Kind
 
 Function = Callable[..., Any]
+
+
+class NoGradient(Exception):
+    def __str__(self) -> str:
+        return "no gradient reaches its input"
 
 
 class NumpyArrays:
@@ -26,8 +32,19 @@ class NumpyArrays:
         except ModuleNotFoundError as error:
             raise Unavailable(f"{error.name} is not installed") from error
 
-    def running(self) -> AbstractContextManager[Any]:
+    def running(self, kernels: Sequence[Kind]) -> AbstractContextManager[Any]:
+        """Surrounds the import and each call of code that holds these kinds of kernel."""
         return nullcontext()
+
+    def inference(self, is_on: bool) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def can_fork(self, kernels: Sequence[Kind]) -> bool:
+        """Whether the library still works in a copy of this process, which has no threads."""
+        return type(self) is NumpyArrays
+
+    def after_fork(self) -> None:
+        """Called in such a copy."""
 
     def wrap(self, array: Array) -> Any:
         return array
@@ -36,8 +53,8 @@ class NumpyArrays:
         return np.asarray(result) if hasattr(result, "__array__") else result
 
     def gradients(self, function: Function, arrays: Sequence[Array], dy: Array) -> Sequence[Any]:
-        """Those of the float arrays. Empty if the library cannot differentiate the function."""
-        return ()
+        """Return those of the float arrays."""
+        raise NoGradient
 
 
 class KerasArrays(NumpyArrays):
@@ -53,7 +70,7 @@ class JaxArrays(NumpyArrays):
 
     def gradients(self, function: Function, arrays: Sequence[Array], dy: Array) -> Sequence[Any]:
         every = self.library.vjp(function, *map(self.wrap, arrays))[1](self.wrap(dy))
-        return [one for one, array in zip(every, arrays, strict=True) if array.dtype.kind == "f"]
+        return [one for one, array in zip(every, arrays, strict=True) if array.dtype.kind != "b"]
 
 
 class TinygradArrays(NumpyArrays):
@@ -81,25 +98,43 @@ class TorchArrays(NumpyArrays):
     def has_gpu(self) -> bool:
         return bool(self.library.cuda.device_count())
 
-    def running(self) -> AbstractContextManager[Any]:
-        if self.has_gpu:
+    def running(self, kernels: Sequence[Kind]) -> AbstractContextManager[Any]:
+        # torch.compile does not work on the emulated GPU, and needs none.
+        if self.has_gpu or tuple(kernels) == (COMPILED,):
             return nullcontext()
         from ..emulation.torch_device import emulated_gpu
 
         return emulated_gpu()
 
+    def inference(self, is_on: bool) -> AbstractContextManager[Any]:
+        return self.library.no_grad() if is_on else nullcontext()
+
+    def can_fork(self, kernels: Sequence[Kind]) -> bool:
+        # Each copy would start the compiler again, which takes seconds.
+        return not self.has_gpu and COMPILED not in kernels
+
+    def after_fork(self) -> None:
+        self.library.set_num_threads(1)  # OpenMP would wait for threads that were not copied
+
     def wrap(self, array: Array) -> Any:
-        tensor = self.library.from_numpy(array)
+        if array.dtype.name == "bfloat16":
+            tensor = self.library.from_numpy(array.view(np.int16)).view(self.library.bfloat16)
+        else:
+            tensor = self.library.from_numpy(array)
         return tensor.cuda() if self.has_gpu else tensor
 
     def unwrap(self, result: Any) -> Any:
-        return result.numpy(force=True) if self.library.is_tensor(result) else result
+        if not self.library.is_tensor(result):
+            return result
+        if result.dtype == self.library.bfloat16:
+            return result.view(self.library.int16).numpy(force=True).view(as_dtype("bfloat16"))
+        return result.numpy(force=True)
 
     def gradients(self, function: Function, arrays: Sequence[Array], dy: Array) -> Sequence[Any]:
         tensors, autograd = list(map(self.wrap, arrays)), self.library.autograd
         inputs = [one.requires_grad_() for one in tensors if one.is_floating_point()]
         if not (y := function(*tensors)).requires_grad:
-            return ()
+            raise NoGradient
         # Given edges and not tensors, autograd runs a custom backward with the emulation still on.
         output, *edges = map(autograd.graph.get_gradient_edge, (y, *inputs))
         return list(autograd.grad([output], edges, [self.wrap(dy)]))

@@ -19,8 +19,11 @@ from typing import Any
 
 import torch
 
+from ..evidence import ledger
+from ..evidence.watchers import watched_extension
 from ..library import loadable
-from ..native_runtime.build import cache_folder
+from ..native_runtime import cuda
+from ..native_runtime.cache import cache_folder, store
 from ..native_runtime.recipe import Recipe
 from ..paths import locate_all
 
@@ -117,22 +120,22 @@ def _extension(
     )
     linking = (f"-L{_TORCH / 'lib'}", "-lc10", "-ltorch_cpu", "-ltorch_python")
     recipe = Recipe(tuple(map(_stored, units)), linking, (("cuda", (*own, *flags)),))
-    path = loadable(recipe, caller, files)
+    with ledger.building():
+        path = loadable(recipe, caller, files)
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     assert spec.loader is not None
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    _switches.append(ctypes.CDLL(path).poolcert_guard_tensors)
+    library = ctypes.CDLL(path)
+    _switches.append(library.poolcert_guard_tensors)
+    watched_extension(module, reports_launches=cuda.watch_launches(library))
     return module
 
 
 def _stored(text: str) -> str:
     file = cache_folder() / f"inline-{_digest(text)}" / "extension.cu"
-    if not file.exists():
-        file.parent.mkdir(exist_ok=True)
-        (own := file.with_suffix(f".{os.getpid()}")).write_text(text, encoding="utf-8")
-        own.replace(file)  # another worker may be reading it
+    store(file, text.encode())
     return str(file)
 
 

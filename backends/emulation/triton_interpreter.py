@@ -21,6 +21,7 @@ from triton.runtime.jit import JITFunction
 
 from ...reference.arrays import Array
 from .. import hooks
+from ..evidence import ledger
 
 EMULATED = "Triton ran in its interpreter, on the CPU"
 
@@ -126,7 +127,7 @@ def _inside(pointers: Any, mask: Any, verb: str) -> Any:
     inside = np.zeros(addresses.shape, bool)
     for _, start, end in _tensors:
         inside |= (addresses >= start) & (addresses < end)
-    if (outside := active & ~inside).any() and (arena := hooks.arena()):
+    if (outside := active & ~inside).any() and ledger.is_judged() and (arena := hooks.arena()):
         width = max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
         frames = (
             one

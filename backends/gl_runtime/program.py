@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...reference.errors import integer, invalid
+from ..evidence.ledger import note_grid
 from .buffers import Buffers
 from .context import Device
 from .declarations import Block, declared_blocks
@@ -45,6 +46,7 @@ class Program:
         self, buffers: Mapping[int, Any], groups: Any, uniforms: Mapping[str, Any]
     ) -> None:
         counts = _group_counts(groups, self._device.info["GL_MAX_COMPUTE_WORK_GROUP_COUNT"])
+        note_grid(*counts)
         self._uniforms.assign(uniforms)
         try:
             self._buffers.upload(buffers, uniforms)

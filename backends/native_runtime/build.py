@@ -1,35 +1,40 @@
-"""Builds, cached by content. A folder appears in the cache only when its build is whole."""
+"""Compiles and links a recipe, and finds out which files that reads."""
 
-import atexit
+import glob
 import hashlib
 import os
 import platform
 import re
-import shutil
 import sys
 import tempfile
-from contextlib import suppress
-from functools import cache
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
 from ..languages import CUDA, LANGUAGES, Language
-from ..paths import remove_unused, stamps, with_includes
+from ..paths import stamps, with_includes
+from ..reading.files import is_installed
 from . import cuda, toolchain
+from .cache import cache_folder, cached
 from .recipe import Recipe, is_binary
 
 _DEFAULT_FLAGS = ("-O2", "-fPIC", "-g")  # -g changes no code, and gives a crash its line
 # Without it, a call to the kernel's own `index` or `round` would reach the C library's.
 _OWN_SYMBOLS_FIRST = ("-Wl,-Bsymbolic",) if sys.platform == "linux" else ()
 _PREREQUISITE = re.compile(r"(?:\\ |\S)+")
+_FINDABLE = re.compile(r"\.(a|so|dylib|s?mod|h|hh|hpp|hxx|cuh|inc|inl)$")
 _LIBRARY = "library.so"
+# These change what a compiler or a linker finds.
+_SEARCH_PATHS = (
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"),
+    *("COMPILER_PATH", "GCC_EXEC_PREFIX", "LD_RUN_PATH"),
+)
 
 
 class Build(NamedTuple):
     library: Path  # beside it, the nth file of `Recipe.units` was compiled to n.o
     files: tuple[str, ...]  # the sources and their headers
+    inputs: tuple[str, ...]  # all else that was read, such as archives and system headers
 
 
 _recent: dict[Recipe, tuple[object, Build]] = {}
@@ -39,17 +44,17 @@ def build(recipe: Recipe) -> Build:
     """Raises Unavailable without a compiler, and LibraryError if it fails."""
     if recipe in _recent:
         stamp, built = _recent[recipe]
-        if stamp == stamps([*built.files, *recipe.binaries]):
+        if stamp == stamps([*built.files, *built.inputs]):
             return built
     files = _files(recipe)
-    stamp = stamps([*files, *recipe.binaries])
-    folder = cache_folder() / _key(recipe, files)
-    if not (folder / _LIBRARY).exists():
-        _build_into(folder, recipe)
-    with suppress(OSError):
-        os.utime(folder)
-    _recent[recipe] = stamp, Build(folder / _LIBRARY, files)
-    return _recent[recipe][1]
+
+    def build_into(work: Path) -> set[str]:
+        return _compile_and_link(recipe, work).difference(files)
+
+    folder, inputs = cached(_key(recipe, files), build_into)
+    built = Build(folder / _LIBRARY, files, tuple(inputs))
+    _recent[recipe] = stamps([*files, *inputs]), built
+    return built
 
 
 def _files(recipe: Recipe) -> tuple[str, ...]:
@@ -57,7 +62,7 @@ def _files(recipe: Recipe) -> tuple[str, ...]:
     files = with_includes(texts, recipe.include_dirs)
     for path, language in recipe.units:
         for file in files if language is CUDA else ():
-            cuda.require_no_library(Path(file).read_text(errors="replace"))
+            cuda.require_no_library(Path(file).read_text("utf-8-sig", "replace"))
         if language.compiler and language.compiler.lists_headers:
             files += _headers(path, language, recipe)
     return tuple(dict.fromkeys(files))
@@ -68,8 +73,24 @@ def _headers(path: str, language: Language, recipe: Recipe) -> list[str]:
     command = [*_compiler(recipe, language), "-MM", "-MT", "rule", path]
     with tempfile.TemporaryDirectory() as folder:
         rule = toolchain.run(command, f"{os.path.basename(path)} does not compile", folder)
+    return _prerequisites(rule)
+
+
+def _prerequisites(rule: str) -> list[str]:
     names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", name) for name in _PREREQUISITE.findall(rule))
-    return [os.path.normpath(name) for name in names if name[0] == "/" and os.path.isfile(name)]
+    return _files_among(names)
+
+
+def _files_among(names: Iterable[str]) -> list[str]:
+    return [os.path.normpath(name) for name in names if name[:1] == "/" and os.path.isfile(name)]
+
+
+def _findable(recipe: Recipe) -> list[str]:
+    """Return the files in the user's search folders, since a new one may hide an older one."""
+    folders = (folder for folder in recipe.search_dirs if not is_installed(folder))
+    beside = (os.path.join(folder, "*") for folder in map(glob.escape, folders))
+    listed = sorted(file for pattern in beside for file in glob.glob(pattern))
+    return [file for file in listed if _FINDABLE.search(file)]
 
 
 def _key(recipe: Recipe, files: tuple[str, ...]) -> str:
@@ -77,10 +98,18 @@ def _key(recipe: Recipe, files: tuple[str, ...]) -> str:
     versions = stamps(command[0] for command in compilers)
     # Machines that share a home folder need not share a processor.
     host = platform.node() if any("=native" in flag for flag in recipe.flags) else ""
-    digest = hashlib.sha256(repr((recipe, files, compilers, versions, host)).encode())
+    findable = _findable(recipe)
+    search = [os.environ.get(name) for name in _SEARCH_PATHS], findable
+    digest = hashlib.sha256(repr((recipe, files, compilers, versions, host, search)).encode())
+    # No tool lists these among the files that it read.
+    unlisted = [file for file in findable if file.endswith((".mod", ".smod"))]
+    fortran = [path for path, language in recipe.units if language.name == "fortran"]
+    unlisted += with_includes(fortran, recipe.search_dirs)
+    unlisted += _files_among(flag[1:] for flag in recipe.every_flag if flag.startswith("@"))
     for file in (
         *files,
         *filter(os.path.isfile, recipe.binaries),
+        *unlisted,
         __file__,
         cuda.__file__,
         *cuda.OWN_FILES,
@@ -89,33 +118,26 @@ def _key(recipe: Recipe, files: tuple[str, ...]) -> str:
     return digest.hexdigest()[:32]
 
 
-def _build_into(folder: Path, recipe: Recipe) -> None:
-    remove_unused(folder.parent)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as private:
-        work = Path(private, "build")
-        work.mkdir()
-        _compile_and_link(recipe, work)
-        try:
-            work.rename(folder)
-        except OSError:
-            # Another worker was faster, or a cleaner has left half of an old build.
-            if not (folder / _LIBRARY).exists():
-                shutil.rmtree(folder)
-                work.rename(folder)
-
-
-def _compile_and_link(recipe: Recipe, work: Path) -> None:
+def _compile_and_link(recipe: Recipe, work: Path) -> set[str]:
+    """Return the files that the compilers and the linker say they have read."""
+    inputs: set[str] = set()
     objects = [f"{number}.o" for number in range(len(recipe.units))]
     for (path, language), output in zip(recipe.units, objects, strict=True):
         command, failure = _compiler(recipe, language), f"{os.path.basename(path)} does not compile"
+        # gfortran lists nothing for a file that it does not preprocess.
+        listing = [] if language.name == "fortran" else ["-MD", "-MF", "read.d"]
         if language is CUDA:
             # After the preprocessor, since a launch may lie in a header or a macro.
             text = cuda.as_host_code(
-                toolchain.run([*command, *cuda.PREPROCESS, path], failure, work)
+                toolchain.run([*command, *listing, *cuda.PREPROCESS, path], failure, work)
             )
             (work / (path := "host.ii")).write_text(text, encoding="utf-8")
             command, failure = [*command, "-x", "c++-cpp-output"], f"{failure} in emulation"
-        toolchain.run([*command, "-c", path, "-o", output], failure, work)
+            listing = []
+        toolchain.run([*command, *listing, "-c", path, "-o", output], failure, work)
+        if (rule := work / "read.d").exists():
+            inputs.update(_prerequisites(os.fsdecode(rule.read_bytes())))
+            rule.unlink()
         (work / "host.ii").unlink(missing_ok=True)
 
     *others, driver = (one for one in LANGUAGES.values() if one in dict(recipe.units).values())
@@ -130,24 +152,15 @@ def _compile_and_link(recipe: Recipe, work: Path) -> None:
         *binaries,
         *options,
     ]
-    toolchain.run([*command, "-o", _LIBRARY], "the library does not link", work)
+    # With -t twice, the linker prints each file, and each member of an archive in brackets.
+    command += ["-Wl,-t,-t", "-o", _LIBRARY]
+    trace = toolchain.run(command, "the library does not link", work)
+    inputs.update(_files_among(re.split(r"[()\n]", trace)))
+    # What is in the cache is made from the key.
+    return {file for file in inputs if not Path(file).is_relative_to(cache_folder())}
 
 
 def _compiler(recipe: Recipe, language: Language) -> list[str]:
     own = (cuda.empty_headers(cache_folder() / "cuda"), *cuda.FLAGS) if language is CUDA else ()
     given = (flag for flag in recipe.flags_for(language) if not is_binary(flag))
     return [*toolchain.compiler(language, recipe.needs_gcc), *_DEFAULT_FLAGS, *own, *given]
-
-
-def cache_folder() -> Path:
-    folder = platformdirs.user_cache_path("poolcert") / "libraries"
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder if os.access(folder, os.W_OK) else _stand_in_cache()
-
-
-@cache
-def _stand_in_cache() -> Path:
-    folder = tempfile.mkdtemp(prefix="poolcert-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)

@@ -1,9 +1,13 @@
 """CUDA as host C++: the flags that stand in for its runtime, and the rewrite of its syntax."""
 
+import ctypes
 import re
 from pathlib import Path
 
 from ..base import Unavailable
+from ..evidence import ledger
+from ..languages import CUDA
+from .cache import store
 
 EMULATED = "CUDA was compiled as host C++, and ran on the CPU"
 
@@ -29,6 +33,11 @@ _ALIGNED = re.compile(r"__attribute__\s*\(\(.*\)\)|alignas\s*\(.*\)", re.DOTALL)
 _BRACKETS = re.compile(r"\[[^\]]*\]|<.*>")
 _ASSEMBLY = re.compile(r"\b(asm|__asm__)\b\s*(volatile|__volatile__)?\s*\(")
 
+_GLOBAL = "poolcert_global_function"  # what our header turns `__global__` into
+_HAS_KERNELS = (
+    '\nextern "C" { __attribute__((weak, visibility("default"))) int poolcert_has_kernels = 1; }\n'
+)
+
 # What these declare is in ours, which is included first.
 _REPLACED = (
     *("cuda", "cuda_runtime", "cuda_runtime_api", "cuda_fp16", "cuda_bf16", "math_constants"),
@@ -45,13 +54,12 @@ _REPLACED = (
 def empty_headers(folder: Path) -> str:
     """The flag that finds them."""
     for name in _REPLACED:
-        (header := folder / f"{name}.h").parent.mkdir(parents=True, exist_ok=True)
-        header.touch()
+        store(folder / f"{name}.h", b"")
     return f"-isystem{folder}"
 
 
 def require_no_library(text: str) -> None:
-    if library := _LIBRARIES.search(text):
+    if library := _LIBRARIES.search(CUDA.comment.sub("", text)):
         raise Unavailable(f"{library[1]} cannot be emulated; it needs a GPU")
 
 
@@ -64,9 +72,27 @@ def as_host_code(preprocessed: str) -> str:
         if "1" in flags or "2" in flags or not pieces:  # another file begins, or goes on
             pieces.append(("3" not in flags, []))
         pieces[-1][1].extend((marker, text))
-    return "".join(
+    text = "".join(
         _rewritten("".join(own)) if is_users else "".join(own) for is_users, own in pieces
     )
+    return text.replace(_GLOBAL, "") + _HAS_KERNELS if _GLOBAL in text else text
+
+
+def watch_launches(library: ctypes.CDLL) -> bool:
+    """Make a loaded library report each launch. Return False if it has no CUDA kernel."""
+    if not hasattr(library, "poolcert_has_kernels"):
+        return False
+    hook = ctypes.c_void_p.in_dll(library, "poolcert_may_launch")
+    hook.value = ctypes.cast(_may_launch, ctypes.c_void_p).value
+    return True
+
+
+@ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_uint, ctypes.c_uint, ctypes.c_uint)  # type: ignore[untyped-decorator]
+def _may_launch(*grid: int) -> bool:
+    allowed: list[bool] = []
+    ledger.note_grid(*grid)
+    ledger.launch("a CUDA kernel", lambda: allowed.append(True))
+    return bool(allowed)
 
 
 def _rewritten(text: str) -> str:

@@ -16,7 +16,7 @@ _USES = re.compile(
 def in_module_order(paths: Sequence[str]) -> tuple[str, ...]:
     """An order that works already is kept. A cycle is left for the compiler to name."""
     fortran = (path for path in paths if LANGUAGES["fortran"] in languages_of(path))
-    texts = {path: Path(path).read_text(errors="replace").lower() for path in fortran}
+    texts = {path: Path(path).read_text("utf-8-sig", "replace").lower() for path in fortran}
     homes = {name: path for path, text in texts.items() for name in _DEFINES.findall(text)}
     seen, ordered = set[str](), list[str]()
 

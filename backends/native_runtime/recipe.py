@@ -15,7 +15,7 @@ from .fortran_order import in_module_order
 Words = str | Iterable[Location]
 Flags = Words | Mapping[str, Words]  # by language
 
-_FLAG_WITH_PATH = re.compile(r"(-I|-L|-isystem|-iquote|-include)(.*)")
+_FLAG_WITH_PATH = re.compile(r"(-I|-L|-isystem|-iquote|-idirafter|-include|@)(.*)")
 # The libraries of the languages themselves, which do no kernel's work.
 _RUNTIMES = re.compile(
     r"-l(m|mvec|c|dl|rt|pthread|atomic|g?omp|gfortran|quadmath|(std)?c\+\+|c10|torch_\w+)"
@@ -54,9 +54,18 @@ class Recipe(NamedTuple):
         return [(path, one) for path in self.sources if (one := _compiled_as(path))]
 
     @property
+    def every_flag(self) -> tuple[str, ...]:
+        return (*self.flags, *(flag for _, own in self.by_language for flag in own))
+
+    @property
     def include_dirs(self) -> tuple[str, ...]:
-        every = (*self.flags, *(flag for _, own in self.by_language for flag in own))
-        return tuple(flag[2:] for flag in every if flag.startswith("-I"))
+        return tuple(flag[2:] for flag in self.every_flag if flag.startswith("-I"))
+
+    @property
+    def search_dirs(self) -> tuple[str, ...]:
+        """The folders that the flags name for headers and libraries."""
+        matches = filter(None, map(_FLAG_WITH_PATH.fullmatch, self.every_flag))
+        return tuple(match[2] for match in matches if os.path.isdir(match[2]))
 
     @property
     def binaries(self) -> list[str]:

@@ -12,6 +12,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ...reference.arrays import Array, Shape
 from ...reference.errors import one_of
 from ..base import Backend
+from ..evidence import ledger
 from .litert_ops import OPERATORS, Operator, why_not
 from .methods import as_method
 
@@ -49,15 +50,23 @@ class LiteRT(Backend):
             experimental_op_resolver_type=_KERNELS[self._kernels],
         )
         interpreter.allocate_tensors()
+        if self._kernels == "xnnpack" and not _is_delegated(interpreter):
+            ledger.fall_back(
+                "XNNPACK did not take the operator, and a built-in kernel ran it", is_foreign=True
+            )
         for index, array in enumerate(operator.inputs):
             interpreter.set_tensor(index, array)
         output = interpreter.tensor(interpreter.get_output_details()[0]["index"])
 
         def run() -> Array:
-            interpreter.invoke()
+            ledger.launch("LiteRT", interpreter.invoke)
             return np.asarray(output())
 
         return run
+
+
+def _is_delegated(interpreter: Any) -> bool:
+    return any(node["op_name"] == "DELEGATE" for node in interpreter._get_ops_details())
 
 
 def _model(operator: Operator) -> bytes:

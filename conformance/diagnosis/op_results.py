@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...reference.arrays import Array
-from ...reports.record import Counts, OpResult
+from ...reports.record import JUDGED, Counts, OpResult
 from ..execution.judge import FATAL, Failure
 from ..execution.session import Died
 from ..ops.case import Case
@@ -23,7 +23,8 @@ _MOST_FAILURES = 10_000
 _MOST_SAMPLED = 1_200
 _CHEAP_WORK = 10_000
 _MOST_PASSING = 300
-_MOST_REFUSALS = 20
+_MOST_REASONS = 20
+_MOST_LAUNCHING = 8
 _STATUSES = [field.name for field in fields(Counts)]
 
 
@@ -49,6 +50,11 @@ def thinned(items: Sequence[T], most: int) -> list[T]:
     return list(items[:: len(items) // most + 1])
 
 
+def _count_reason(reasons: Counter[str], reason: str) -> None:
+    is_listed = reason in reasons or len(reasons) < _MOST_REASONS
+    reasons[reason if is_listed else "other reasons"] += 1
+
+
 class OpResults:
     def __init__(self, op: str, declared: Declaration) -> None:
         self.op = op
@@ -56,6 +62,11 @@ class OpResults:
         self.failures: list[Failed] = []
         self.passing: list[Case] = []  # a few cheap ones, to run again
         self.refusals: Counter[str] = Counter()
+        self.fallbacks: Counter[str] = Counter()
+        self.launched = 0
+        self.most_blocks = 0
+        self.launching: list[Case] = []  # a few cheap ones that the kernel passed
+        self._plainest_fallback: Case | None = None
         self.out_of_scope: list[str] = []
         self.limits: list[str] = []
         self.growth = 0  # of the workers' memory, in bytes
@@ -112,8 +123,19 @@ class OpResults:
         self.swelling = max(self.swelling, (growth, batch), key=lambda pair: pair[0])
 
     def keep_refusal(self, reason: str) -> None:
-        known = reason in self.refusals or len(self.refusals) < _MOST_REFUSALS
-        self.refusals[reason if known else "other reasons"] += 1
+        _count_reason(self.refusals, reason)
+
+    def keep_fallback(self, case: Case, reason: str) -> None:
+        _count_reason(self.fallbacks, reason)
+        old = self._plainest_fallback
+        # The example is to be a plain one, so an empty array serves only if nothing else does.
+        if old is None or (not case.has_elements, case.work) < (not old.has_elements, old.work):
+            self._plainest_fallback = case
+
+    def keep_launch(self, case: Case) -> None:
+        self.launched += 1
+        if len(self.launching) < _MOST_LAUNCHING and case.work < _CHEAP_WORK:
+            self.launching.append(case)
 
     def table(self, cases: Sequence[frozenset[str]]) -> Array:
         """A row for each case, and a column for each trait."""
@@ -130,7 +152,7 @@ class OpResults:
         return sorted(traits, key=lambda trait: (self._columns.get(trait, -1), trait))
 
     def judged_traits(self) -> set[str]:
-        return set(self._traits_in(status for status in self._pairs if status != "unsupported"))
+        return set(self._traits_in(self._pairs.keys() & JUDGED))
 
     def record(self) -> OpResult:
         traits = self._traits_in(self._pairs)
@@ -143,6 +165,10 @@ class OpResults:
             out_of_scope=self.in_order(set(self.out_of_scope) - set(traits)),
             refusals=dict(self.refusals.most_common()),
             limits=self.limits,
+            fallbacks=dict(self.fallbacks.most_common()),
+            fallback_case=self._plainest_fallback.id if self._plainest_fallback else "",
+            launched=self.launched,
+            most_blocks=self.most_blocks,
         )
 
     def _traits_in(self, statuses: Iterable[str]) -> list[str]:

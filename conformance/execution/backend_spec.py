@@ -11,17 +11,18 @@ from typing import Any
 
 from ...backends import Backend
 from ...backends.callables.adapter import adapter_for
+from ...backends.callables.targets import Target
 from ...backends.discovery import (
     BUILT_IN,
     LoadError,
     command_in,
-    describe_error,
     find,
     spec_like,
     spec_of_command,
     split_spec,
 )
-from ...backends.program import ProgramBackend
+from ...backends.errors import describe_error
+from ...backends.program import ProgramBackend, split_command
 from ..ops.registry import unknown_ops_from
 from ..ops.table import OPS
 
@@ -50,7 +51,8 @@ class BackendSpec:
         file = getattr(module, "__file__", None)
         if file and getattr(module, name, None) is backend and module.__name__ != "__main__":
             return cls(spec_like(f"{module.__name__ if module.__package__ else file}:{name}", like))
-        return cls(adapter_for([backend], module, like or ""))
+        target = Target(name or type(backend).__name__, backend, module)
+        return cls(adapter_for([target], like or "", were_named=True))
 
     @property
     def spec(self) -> str | None:
@@ -92,20 +94,20 @@ class BackendSpec:
 
     def found_from(self, near: str | Path) -> "BackendSpec":
         """With a relative path looked up from `near` upwards, and then from here."""
-        folders = [f for one in (Path(near).absolute(), Path.cwd()) for f in (one, *one.parents)]
-
-        def found(file: str, whole: str) -> str:
-            return next((str(one / whole) for one in folders if (one / file).is_file()), whole)
-
         if not isinstance(self.given, str):
             return self
         if command := command_in(self.given):
             words = (
-                found(one, one) if "." in one or "/" in one else one for one in shlex.split(command)
+                found_near(near, one) if "." in one or "/" in one else one
+                for one in split_command(command)
             )
             return BackendSpec(spec_of_command(shlex.join(words)))
         location = split_spec(self.given)[0]
-        return BackendSpec(found(location, self.given)) if location.endswith(".py") else self
+        return (
+            BackendSpec(found_near(near, location) + self.given.removeprefix(location))
+            if location.endswith(".py")
+            else self
+        )
 
     def pickled_for_script(self) -> str:
         """An expression. A class that no file defines can only go in as it is now."""
@@ -114,6 +116,13 @@ class BackendSpec:
         except LoadError:
             return ""
         return f"__import__('pickle').loads(__import__('base64').b64decode({pickled!r}))"
+
+
+def found_near(near: str | Path, file: str) -> str:
+    """Look for a relative path from `near` upwards, and then from the working directory."""
+    starts = (Path(near).absolute(), Path.cwd())
+    candidates = (folder / file for start in starts for folder in (start, *start.parents))
+    return next((str(path) for path in candidates if path.exists()), file)
 
 
 def _is_importable(module: str) -> bool:

@@ -49,6 +49,7 @@ class Arena:
         self.guard_pages, self.checks_shaders = guard_pages, checks_shaders
         self._stray: str | None = None
         self.remark = ""
+        self.usage = 0
         self._spare: list[_Region] = []
         self._used: list[tuple[str, _Region, bytes | None]] = []
         self._poison, self._at_end = _POISONS[0], False
@@ -59,6 +60,7 @@ class Arena:
         self._spare += [region for _, region, _ in self._used if region.is_reusable()]
         self._used, self._stray, self.remark = [], None, ""
         self._poison, self._at_end = poison_of(case), ends_at_guard(case)
+        self.usage = case.seed >> SeedBits.USAGE
         viewed = case.view.operand % len(arrays) if case.view else None
         return [
             self._input(operand.name, array, case if index == viewed else None)

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ...backends import Backend, Unavailable, Unsupported, hooks
-from ...backends.discovery import describe_error
+from ...backends.errors import describe_error
+from ...backends.evidence.ledger import Fallback, Ledger, build_errors, keeping
+from ...backends.evidence.watchers import Kind as KernelKind
 from ...backends.pipe.reply import Fault
 from ...reference.arrays import Array, is_float
 from ...reference.errors import shortened
@@ -46,6 +48,13 @@ class Trial:
     got: list[Array] = field(default_factory=list)  # valid until the arena's next case
     failure: Failure | None = None
     refusal: str | None = None
+    fallback: Fallback | None = None  # something other than the kernel answered, and did not fail
+    ledger: Ledger = field(default_factory=Ledger)
+
+    @property
+    def is_kernels_pass(self) -> bool:
+        is_right = not self.failure and self.refusal is None
+        return is_right and self.ledger.ran and not self.fallback and self.case.has_elements
 
     @classmethod
     def of(cls, case: Case) -> "Trial":
@@ -70,8 +79,9 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
     case = trial.case
     arrays, p = case.as_called(trial.arrays)
     inputs = arena.lay_out(case, arrays)
+    kinds = kernel_kinds(type(backend), case) if trial.expected else []
     try:
-        with during or nullcontext(), _allocating_from(arena):
+        with during or nullcontext(), _allocating_from(arena), keeping(trial.ledger):
             result = OPS[case.op].call(getattr(backend, case.op), inputs, p)
     except Unsupported as refusal:
         trial.refusal = None if case.invalid else shortened(str(refusal)) or "no reason given"
@@ -80,7 +90,9 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
     except Fault as fault:
         trial.failure = Failure(cast(Kind, fault.kind), shortened(fault))
     except (Exception, SystemExit) as error:
-        if case.is_degenerate and isinstance(error, Exception):
+        if trial.ledger.fallback and trial.ledger.fallback.is_for_good:
+            trial.fallback = trial.ledger.fallback  # a limit that our many shapes have reached
+        elif case.is_degenerate and isinstance(error, Exception):
             what = "rank 0" if case.layout is None else "an empty batch or no channels"
             trial.refusal = f"raised {type(error).__name__} on {what}, which is allowed"
         elif not (case.invalid and isinstance(error, Exception)):
@@ -95,13 +107,32 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
             trial.failure = Failure("dtype", f"returned {type(odd[0]).__name__}, not a numpy array")
         else:
             trial.got = [np.asarray(one) for one in outputs]
+    if trial.ledger.fallback and trial.ledger.fallback.is_foreign:
+        trial.failure, trial.refusal, trial.fallback = None, None, trial.ledger.fallback
     if damage := arena.damage():
         trial.failure, trial.refusal = Failure("memory", damage), None
-    if trial.expected and not (trial.failure or trial.refusal):
+    if trial.expected and not (trial.failure or trial.refusal or trial.fallback):
         trial.failure = compare(trial.expected, trial.got)
+        if not trial.failure:
+            trial.fallback = _fallback(trial.ledger, kinds)
+        elif trial.ledger.fallback:
+            arena.remark += f"; a fallback gave this answer: {trial.ledger.fallback.reason}"
     if trial.failure and arena.remark:
         trial.failure = trial.failure._replace(message=trial.failure.message + arena.remark)
     return trial
+
+
+def kernel_kinds(backend: type[Backend], case: Case) -> list[KernelKind]:
+    """Return the kinds of kernel that a case has to show a launch of, and start watching them."""
+    return [kind for kind in backend._kernel_kinds(case.op, case.p, case.shapes) if kind.watch()]
+
+
+def _fallback(ledger: Ledger, kinds: Sequence[KernelKind]) -> Fallback | None:
+    """A right answer is a pass only if the op holds no kernel, or if its kernel ran."""
+    if ledger.fallback or ledger.ran or not kinds:
+        return ledger.fallback
+    reason = f"the {' or '.join(kind.title for kind in kinds)} did not run"
+    return Fallback("; building one raised ".join([reason, *build_errors]))
 
 
 def compare(expected: Sequence[Expected], got: Sequence[Array]) -> Failure | None:

@@ -1,70 +1,76 @@
-"""Tells a leak from a cache: only a leak goes on growing when the same calls are repeated."""
+"""Tells a leak from a cache: only a leak goes on growing when one call is repeated.
+
+The backend is called directly, on plain arrays. The judge's guarded memory, reference answers and
+records take memory of their own, and so have no part in a measurement.
+"""
 
 import ctypes
 import gc
-import itertools
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from statistics import median
 
 import psutil
 
 from ...backends.native_runtime.sanitizers import address_is_watched
 from ..ops.case import Case
+from ..ops.table import OPS
 from ..planning.shrink import cost
-from .judge import Failure, trials_of
+from .judge import Failure
 from .session import Session
 
 _ROUND = 100  # calls of a small case, or as many as cost the same
-_LEAST_RATE = 512  # bytes for each of those
-_MOST_INPUTS = 256
-# It must keep up for these rounds, or until it has taken this much: a pool may be filling.
+_LEAST_RATE = 512  # bytes for each of those; less is within the allocator's noise
+# Growth must keep up for these rounds, or until it has taken this much: a pool may be filling.
 _ROUNDS, _ENOUGH = 30, 256 << 20
 _LEAST_ROUNDS = 3
+_MOST_SUSPECTS = 25
 
 
-def leak_in(session: Session, cases: Sequence[Case]) -> tuple[Sequence[Case], Failure] | None:
-    """If these cases leak: one that does so alone, or else all, and the rate."""
-    gc.freeze()  # each measurement then searches only the new objects for cycles
-    cases = sorted((one for one in cases if len(one.shapes) <= _MOST_INPUTS), key=lambda c: c.work)
-    spent = itertools.accumulate(cost([case]) for case in cases)
-    cases = cases[: max(sum(total <= 2 * _ROUND for total in spent), 1)]
-    # That sanitizer holds on to freed memory.
-    if not cases or address_is_watched() or not (rate := _steady_rate(session, cases, _ROUNDS)):
+def suspect_among(session: Session, cases: Sequence[Case]) -> Case | None:
+    """Return a cheap case under which memory grows for a few rounds, for `leak_in` to confirm."""
+    cheapest_first = sorted(cases, key=lambda case: cost([case]))
+    for case in cheapest_first[:: len(cases) // _MOST_SUSPECTS + 1]:
+        if _steady_rate(session, case, _LEAST_ROUNDS):
+            return case
+    return None
+
+
+def leak_in(session: Session, case: Case) -> Failure | None:
+    if not (rate := _steady_rate(session, case, _ROUNDS)):
         return None
-    for case in cases[:: len(cases) // 25 + 1]:
-        if _growth(session, [case], _calls([case]) // 4 + 1) > rate / 2 and (
-            alone := _steady_rate(session, [case], _LEAST_ROUNDS)
-        ):
-            cases, rate = [case], alone
-            break
     size = f"{rate / 1e6:.1f} MB" if rate >= 1e6 else f"{rate / 1e3:.1f} kB"
-    return cases, Failure(
-        "memory", f"leaks about {size} in each call, however often it is repeated"
-    )
+    return Failure("memory", f"leaks about {size} in each call, however often it is repeated")
 
 
-def _steady_rate(session: Session, cases: Sequence[Case], rounds: int) -> float:
+def _steady_rate(session: Session, case: Case, rounds: int) -> float:
+    """Return the bytes that each call adds, or 0 as soon as one round adds next to none."""
+    if address_is_watched():  # that sanitizer holds on to freed memory
+        return 0
+    calls = max(int(_ROUND / cost([case])), 1)
+    _growth(session, case, 1)  # the first call may compile
+    gc.freeze()  # each measurement then searches only the new objects for cycles
     rates: list[float] = []
-    calls = _calls(cases)
     while len(rates) < _LEAST_ROUNDS or (len(rates) < rounds and sum(rates) * calls < _ENOUGH):
-        rates.append(_growth(session, cases, calls))
-        if rates[-1] < _LEAST_RATE * cost(cases) / len(cases):
+        rates.append(_growth(session, case, calls))
+        if rates[-1] < _LEAST_RATE * cost([case]):
             return 0
-    return sorted(rates)[len(rates) // 2]
+    return median(rates)
 
 
-def _calls(cases: Sequence[Case]) -> int:
-    return max(int(_ROUND * len(cases) / cost(cases)), len(cases))
-
-
-def _growth(session: Session, cases: Sequence[Case], calls: int) -> float:
-    """In bytes a call. It stops early rather than exhaust the machine."""
-    trials, process = trials_of(cases, judged=False), psutil.Process()
+def _growth(session: Session, case: Case, calls: int) -> float:
+    """Return it in bytes for a call. It stops early rather than exhaust the machine."""
+    method, process = getattr(session.backend, case.op), psutil.Process()
+    arrays, p = case.as_called(case.arrays())
     before = _settled_memory()
-    for call in range(calls):
-        session.run(trials[call % len(trials)], call % len(trials))
-        if process.memory_info().rss - before > _ENOUGH // 2 and call >= len(trials) // 4:
+    for call in range(1, calls + 1):  # noqa: B007
+        # An error has been judged already, and the path to it may leak too.
+        with session.watched(case), suppress(Exception), warnings.catch_warnings(action="ignore"):
+            OPS[case.op].call(method, [array.copy() for array in arrays], p)
+        if process.memory_info().rss - before > _ENOUGH // 2:
             break
-    return (_settled_memory() - before) / (call + 1)
+    return (_settled_memory() - before) / call
 
 
 def _settled_memory() -> int:

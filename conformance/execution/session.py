@@ -1,5 +1,6 @@
 """A backend loaded in this process, and the tasks that the engine asks of it."""
 
+import math
 import pickle
 import platform
 from collections.abc import Sequence
@@ -12,9 +13,12 @@ import numpy as np
 
 from ...backends import Backend, Unavailable, hooks
 from ...backends.callables.adapter import Imitation
-from ...backends.discovery import LoadError, describe_error, find
+from ...backends.discovery import LoadError, find
+from ...backends.errors import describe_error
+from ...backends.evidence.ledger import Fallback
+from ...backends.evidence.watchers import Kind
 from ...reference import Profile
-from ...reports.record import EMULATION
+from ..generators.seed_bits import SeedBits
 from ..ops.case import Case
 from ..planning.case_stream import CaseStream, Part, Survey
 from ..planning.declaration import Declaration
@@ -23,7 +27,7 @@ from ..planning.scope import Scope
 from ..planning.settings import Settings
 from .board import Board
 from .guarded_memory import Arena
-from .judge import Failure, Trial, run, trials_of
+from .judge import Failure, Trial, kernel_kinds, run, trials_of
 
 if TYPE_CHECKING:
     from ..probes import Sources
@@ -57,6 +61,9 @@ class Outcome(NamedTuple):
     traits: frozenset[str]
     failure: Failure | None = None
     refusal: str | None = None
+    fallback: Fallback | None = None
+    is_kernels_pass: bool = False
+    blocks: int = 0  # of its largest launch, if it had a grid
 
 
 class Session:
@@ -111,11 +118,21 @@ class Session:
         backend = self.backend
         with self._board.doing("environment()"):
             own |= {str(key): str(value) for key, value in backend.environment().items()}
-        return own | ({EMULATION: "; ".join(sorted(hooks.emulated))} if hooks.emulated else {})
+        return own
+
+    def emulated(self) -> set[str]:
+        return hooks.emulated
+
+    def kernel_kinds(self, case: Case) -> list[Kind]:
+        return kernel_kinds(self._class, case)
+
+    def watched(self, case: Case) -> Board:
+        """Surrounds a direct call of the backend, so that a hang in it is stopped."""
+        return self._board.over(0, case.work)
 
     def spelled(self, case: Case) -> str:
         assert issubclass(self._class, Imitation)
-        return self._class.spelled(case.op, case.p, case.shapes)
+        return self._class.spelled(case.op, case.p, case.shapes, case.seed >> SeedBits.USAGE)
 
     def sources(self) -> "Sources":
         from ..probes import find_sources
@@ -142,18 +159,25 @@ class Session:
         for index, trial in enumerate(trials):
             self.run(trial, index)
         return [
-            Outcome(some, trial.failure, trial.refusal)
+            Outcome(
+                some,
+                trial.failure,
+                trial.refusal,
+                trial.fallback,
+                trial.is_kernels_pass,
+                math.prod(trial.ledger.grid or [0]),
+            )
             for some, trial in zip(traits, trials, strict=True)
         ]
 
     def trial(self, case: Case, index: int = 0) -> Trial:
-        return self._judged(trials_of([case], judged=True)[0], index)
+        return self.judge(trials_of([case], judged=True)[0], index)
 
     def run(self, trial: Trial, index: int) -> None:
         """The answer is dropped, so that the arena can use its memory again."""
-        self._judged(trial, index).got.clear()
+        self.judge(trial, index).got.clear()
 
-    def _judged(self, trial: Trial, index: int) -> Trial:
+    def judge(self, trial: Trial, index: int = 0) -> Trial:
         run(self.backend, trial, self.arena, self._board.over(index, trial.case.work))
         # Twice, since one error may be chance.
         if self._canary and self._canary_error(index) and (error := self._canary_error(index)):

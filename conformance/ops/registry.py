@@ -8,6 +8,7 @@ from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
 
+from ...backends.errors import describe_error
 from ...reference.errors import invalid, one_of
 from .table import OPS, Op
 
@@ -26,14 +27,19 @@ def register(ops: Op | Iterable[Op]) -> None:
 
 
 @cache
-def import_installed() -> None:
-    """On first use and not on import, since such a package may import any part of poolcert."""
+def import_installed() -> tuple[str, ...]:
+    """Import the packages that add ops, and return a sentence for each one that fails.
+
+    It runs on first use and not on import, since such a package may import any part of poolcert.
+    """
+    failures = []
     for entry in entry_points(group="poolcert.ops"):
         try:
             import_module(entry.module)
-        except Exception as error:  # one broken package must not stop every run
-            message = f"the ops of {entry.module} are left out: {type(error).__name__}: {error}"
-            warnings.warn(message, stacklevel=1)
+        except Exception as error:  # a backend with no use for its ops is still certified
+            failures.append(f"the ops of {entry.module} are left out: {describe_error(error)}")
+            warnings.warn(failures[-1], stacklevel=1)
+    return tuple(failures)
 
 
 def op_named(name: str) -> Op:

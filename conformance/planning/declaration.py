@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...backends import Backend
+from ...backends.callables.adapter import Imitation
 from ...backends.discovery import LoadError
 from ...reference import InvalidParameter, Profile
 from ...reference.arrays import ALL_DTYPES, LAYOUTS
@@ -67,6 +68,8 @@ class Declaration:
     is_choosy: bool = False  # it has a `supports` of its own
     has_other_ops: bool = False  # which the filters leave out
     absent: dict[str, list[str]] = field(default_factory=dict, hash=False)  # as in a Result
+    callables: tuple[tuple[str, str, str | None], ...] = ()  # each one's name, op and layout
+    untested: tuple[str, ...] = ()  # why code that looks like an op cannot be judged
 
     def dtypes_of(self, op: str) -> tuple[str, ...]:
         return tuple(dtype for dtype in self.dtypes if dtype in OPS[op].dtypes)
@@ -133,7 +136,28 @@ def declaration_of(backend: type[Backend]) -> Declaration:
         exclusive=bool(backend.exclusive),
         is_choosy=any("supports" in vars(base) for base in backend.__mro__ if base is not Backend),
         hints=_integers_in_supports(backend),
+        callables=tuple(
+            (binding.caller.name, binding.api.op, binding.api.layout)
+            for binding in (backend.bindings if issubclass(backend, Imitation) else ())
+        ),
+        untested=tuple(_untested(backend)),
     )
+
+
+def _untested(backend: type[Backend]) -> Iterator[str]:
+    if issubclass(backend, Imitation):
+        for name in backend.passed_over:
+            yield (
+                f"{name} looks like a pool, and was not tested: certify each one by its name, "
+                f"as in FILE:{name}"
+            )
+        return
+    public = (name for name in dir(backend) if callable(getattr(backend, name, None)))
+    inherited = (name for base in backend.__mro__ if _is_built_in(base) for name in dir(base))
+    unknown = sorted({name for name in public if name[0] != "_"}.difference(OPS, inherited))
+    if unknown:
+        for failure in import_installed():
+            yield f"{', '.join(unknown)} may be an op that was not tested, since {failure}"
 
 
 def everything(profiles: Iterable[str | Profile]) -> Declaration:
@@ -173,7 +197,10 @@ def _methods(backend: type[Backend]) -> tuple[str, ...]:
                 "(Start a helper's name with an underscore.)"
             )
     if not ops:
-        raise LoadError(f"{backend.name} defines no op, such as avg_pool; see `poolcert list`")
+        causes = "".join(f"; {failure}" for failure in import_installed())
+        raise LoadError(
+            f"{backend.name} defines no op, such as avg_pool; see `poolcert list`{causes}"
+        )
     return ops
 
 
@@ -204,6 +231,7 @@ def filtered(declared: Declaration, filters: Filters) -> Declaration:
     return replace(
         declared,
         ops=kept(declared.ops, filters.op),
+        untested=() if filters.op else declared.untested,
         has_other_ops=kept(declared.ops, filters.op) != declared.ops,
         dtypes=kept(declared.dtypes, filters.dtype),
         layouts=kept(declared.layouts, filters.layout),

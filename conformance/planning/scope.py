@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 
 from ...backends import Backend
-from ...backends.discovery import LoadError, describe_error
+from ...backends.discovery import LoadError
+from ...backends.errors import describe_error
 from ...reference import InvalidParameter
 from ...reference.arrays import as_dtype
 from ..generators.family import Knobs

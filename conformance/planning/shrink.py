@@ -61,6 +61,7 @@ class _Shrinker:
     ) -> None:
         self.best, self.family = case, case.family
         self._first_failing, self._steps, self._effort = first_failing, steps, calls
+        self._is_callable = bool(declared.callables)  # then the seed also says how it is called
         self._tried: set[object] = set()
         self._options: dict[str, Sequence[Any]] = {
             "view": [None],
@@ -84,6 +85,9 @@ class _Shrinker:
             self._effort = max(self._effort, 0) + kept / 2
             while self._try(with_simpler_values(self.best)):
                 pass
+        if self._is_callable:
+            self._steps, self._effort = 1, math.inf
+            self._try([replace(self.best, seed=SeedBits.USAGE.cleared(self.best.seed))])
         return self.best
 
     def _descend(self) -> None:

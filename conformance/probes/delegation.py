@@ -14,7 +14,8 @@ from pathlib import Path
 from types import ModuleType
 
 from ...backends import Backend, hooks
-from .syntax import dotted, runs_outside_cases, truth
+from ...backends.reading.files import dotted
+from .syntax import runs_outside_cases, truth
 
 _POOLCERT = Backend.__module__.partition(".")[0]
 _BUILDING_BLOCKS = {

@@ -100,7 +100,9 @@ def all_files(cls: type[Backend]) -> tuple[Path, set[Path]]:
     if adapter is None:
         return Path.cwd(), set()
     own = {adapter, *_built_in_bases(cls, adapter), *_loaded(adapter), *_listed(cls, adapter)}
-    return adapter.parent, own.union(*_kernels(own).values())
+    kernels = _kernels(own)
+    inputs = (Path(file).resolve() for kernel in kernels for file in kernel.inputs)
+    return adapter.parent, own.union(inputs, *kernels.values())
 
 
 def _of_program(cls: type[ProgramBackend]) -> Sources:
@@ -226,7 +228,9 @@ def read_source(file: Path, root: Path, used_as: str | None) -> Source:
     language = _language(file, used_as)
     try:
         data = file.read_bytes()
-        text = decode_source(data) if language == PYTHON.name else data.decode(errors="replace")
+        text = (
+            decode_source(data) if language == PYTHON.name else data.decode("utf-8-sig", "replace")
+        )
     except OSError as error:
         return Source(path, file, language, unmeasured=f"cannot be read: {error.strerror}")
     except (SyntaxError, UnicodeError) as error:

@@ -3,7 +3,7 @@
 import ast
 import re
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+from ...backends.reading.files import Function, dotted
 
 # Compilers that read a function's source, or build it for a device: its counters would stay at 0.
 _FOREIGN = re.compile(
@@ -12,14 +12,6 @@ _FOREIGN = re.compile(
 # These run while numba compiles, so their counts would depend on what is cached.
 _CODE_GENERATORS = re.compile(r"(.*\.)?(intrinsic|lower_(builtin|cast|getattr)|type_callable)")
 _OVERLOADS = re.compile(r"(.*\.)?overload(_method|_attribute|_classmethod)?")
-
-
-def dotted(node: ast.AST) -> str:
-    """`a.b.c` as text, or "" for any other kind of node."""
-    if isinstance(node, ast.Attribute):
-        owner = dotted(node.value)
-        return owner and f"{owner}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
 
 
 def truth(test: ast.expr) -> bool | None:
@@ -99,12 +91,6 @@ def overloaded(function: Function) -> str | None:
 
 def is_stub(function: Function) -> bool:
     return all(is_inert(one) or isinstance(one, ast.Pass | ast.Raise) for one in function.body)
-
-
-def local_names(function: Function | ast.Lambda) -> set[str]:
-    nodes = list(ast.walk(function))
-    stored = {one.id for one in nodes if isinstance(one, ast.Name) and type(one.ctx) is ast.Store}
-    return stored | {one.arg for one in nodes if isinstance(one, ast.arg)}
 
 
 def span(node: ast.stmt | ast.expr | ast.pattern | ast.excepthandler) -> range:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...backends import Unavailable
 from ...backends.discovery import LoadError, split_spec
-from ...reports.record import TAKEN_FOR, Result
+from ...reports.record import NO_COVERAGE, TAKEN_FOR, Result
 from ..diagnosis.cause import Cause
 from ..diagnosis.fault_location import locate
 from ..diagnosis.known_deviations import read_known
@@ -19,7 +19,6 @@ from ..diagnosis.triage import Triage
 from ..execution.backend_spec import BackendLike, BackendSpec
 from ..execution.judge import FATAL
 from ..execution.launcher import Launcher
-from ..execution.leaks import leak_in
 from ..execution.session import Died, Job, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
@@ -36,12 +35,14 @@ from .baseline import Baseline
 from .branch_search import BranchSearch
 from .coverage_run import CoverageRun
 from .dispatch import Dispatcher
+from .last_checks import bypassing_ops, leaks
 from .profile_search import closest_profile
 from .queues import Feed, in_batches, interleaved
 from .report import Report
 from .restart import Restart
 from .result_builder import ResultBuilder
 from .run_results import RunResults
+from .second_block import second_block_cases
 from .source_watch import SourceWatch
 from .time_budget import limits_for
 
@@ -50,7 +51,6 @@ Progress = Callable[[str, int, int], None]
 
 _SEARCH_SHARE = 5  # one case in this many is the search's, or the stream's if the search ends early
 _MIXED_SHARE = 10
-_SUSPICIOUS_GROWTH = 8 << 20  # of the workers in one op's cases, which is then tested for a leak
 # Tracing may cost as many calls as were judged, and never has fewer than these.
 _LEAST_TRACING, _LEAST_FOR_AN_OP = 4_000, 1_000
 
@@ -85,6 +85,7 @@ class Run:
         self._processes = settings.workers
         self._job = Job(target.for_workers() if self._processes else target.given, settings)
         self._files = SourceWatch()
+        self._emulated: set[str] = set()
         if (location := split_spec(target.spec or "")[0]).endswith(".py"):
             self._files.expect(Path(location).resolve())
         self._progress, self._stage, self._budget = progress, "starting", 0
@@ -199,12 +200,14 @@ class Run:
             self._builder.result.uncounted = counter.uncounted
 
         self._note_files()
-        self._look_for_leaks()
+        for leak in leaks(self._pool, self._results):
+            self._builder.add_leak(*leak)
         self._trace_failures()
         with self._counting(counter):
             self._name_suspects(counter)
             if not self._results.counts.failed:
                 self._results.unexplained += counter.unexplained()
+        self._builder.result.bypassing = bypassing_ops(self._pool, self._results, self._processes)
         self._pool.rest()
         if failure := self._pool.closing_failure:
             self._builder.add_closing(failure)
@@ -212,21 +215,11 @@ class Run:
             self._builder.result.shortfalls += [f"{one}; it did not recur" for one in self._signs]
 
     def _note_files(self) -> None:
-        """Cases may have loaded more."""
+        """Cases may have loaded more, and run more in emulation."""
         for found in self._pool.each_alive(lambda worker: worker.call(Session.files)):
             self._files.use(*found)
-
-    def _look_for_leaks(self) -> None:
-        for op_results in self._results.by_op.values():
-            if op_results.growth > _SUSPICIOUS_GROWTH:
-                cases = op_results.swelling[1]
-                try:
-                    leak = self._pool.one(lambda worker: worker.call(leak_in, cases))  # noqa: B023
-                except Died as death:
-                    self._results.unexplained.append(Failed.of(death, cases))
-                    return
-                if leak:
-                    self._builder.add_leak(*leak)
+        self._emulated.update(*self._pool.each_alive(lambda worker: worker.call(Session.emulated)))
+        self._builder.note_emulation(self._emulated)
 
     def _plan(self) -> tuple[Sequence[Case], list[_Plan]]:
         """This shard's part of the model's cases, and of each op's."""
@@ -292,6 +285,9 @@ class Run:
 
         self._results.by_op[op].out_of_scope, self._results.by_op[op].limits = survey.left_out
         cases = survey.cases(partial(self._pool.map, cases_of, ahead=1), budget)
+        if self._settings.max_work:
+            wide = self._pool.one(lambda worker: second_block_cases(worker, survey.anchors))
+            cases = itertools.chain(wide, cases)
         return with_other_values(cases, self._settings.repeats or 1)
 
     def _counter(self) -> CoverageRun:
@@ -302,9 +298,7 @@ class Run:
             sources = reduce(Sources.union, found)
         self._builder.result.adapter_only = sources.adapter_only
         if not sources.files:
-            self._builder.result.unmeasured = (
-                NO_SOURCES if sources.listed else "--no-coverage was given"
-            )
+            self._builder.result.unmeasured = NO_SOURCES if sources.listed else NO_COVERAGE
         backend = self._target.for_workers() if sources.measurable else self._job.backend
         job = replace(self._job, backend=backend)
         counter = CoverageRun(job, sources, self._processes, self._launcher)

@@ -9,7 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 from ...reports.record import (
+    EMULATION,
     LAYER_STATUSES,
+    NO_COVERAGE,
     Branch,
     Counts,
     Finding,
@@ -48,9 +50,7 @@ def merge(results: Iterable[Result], fail_under: float | None = None) -> list[Re
 def _merge_shards(shards: Sequence[Result]) -> Result:
     shards = sorted(shards, key=lambda shard: shard.shard)
     first, count = shards[0], shards[0].shard[1]
-    for what, value_of in _MUST_AGREE.items():
-        if any(value_of(shard) != value_of(first) for shard in shards):
-            raise ValueError(f"the shards of {first.backend} differ in their {what}")
+    _require_one_run(shards)
     numbers = [shard.shard[0] for shard in shards]
     if len(set(numbers)) < len(numbers):
         raise ValueError(f"there are two results for one shard of {first.backend}")
@@ -74,6 +74,8 @@ def _merge_shards(shards: Sequence[Result]) -> Result:
         shard=[],
         hashes={path: sha for shard in shards for path, sha in shard.hashes.items()},
         changed=sorted({path for shard in shards for path in shard.changed}),
+        bypassing=list(dict.fromkeys(op for shard in shards for op in shard.bypassing)),
+        environment=_merge_environments(shards),
         unfinished=any(shard.unfinished for shard in shards),
         unexplained=[incident for shard in shards for incident in shard.unexplained],
         filters={key: names for key, names in first.filters.items() if key != "shard"},
@@ -102,7 +104,38 @@ _MUST_AGREE: dict[str, Callable[[Result], object]] = {
     "seed": lambda result: result.seed,
     "options": lambda result: result.options,
     "filters": lambda result: {**result.filters, "shard": None},
+    "timeout": lambda result: result.timeout,
+    "--fail-under": lambda result: result.fail_under,
 }
+# A shard that ended before its backend had loaded has none of these, and says why itself.
+_MUST_AGREE_ONCE_STARTED: dict[str, Callable[[Result], object]] = {
+    "ops": lambda result: [op.op for op in result.ops],
+    "dtypes, layouts or views": lambda result: result.absent,
+    "profiles": lambda result: result.profiles,
+    "known deviations": lambda result: [(d.op, d.conditions, d.witness) for d in result.deviations],
+    "--no-coverage": lambda result: result.unmeasured == NO_COVERAGE,
+    "backend": lambda result: result.spec,
+}
+# The keys of an environment that describe the machine or what was seen on it, not the settings.
+_OF_THE_MACHINE = {"python", "platform", "device", "renderer", "opengl", "alignment", EMULATION}
+
+
+def _require_one_run(shards: Sequence[Result]) -> None:
+    started = [shard for shard in shards if shard.ops]
+    keys = {key for shard in started for key in shard.environment} - _OF_THE_MACHINE
+    values = {what: [value_of(one) for one in shards] for what, value_of in _MUST_AGREE.items()}
+    for what, value_of in _MUST_AGREE_ONCE_STARTED.items():
+        values[what] = [value_of(shard) for shard in started]
+    for key in sorted(keys):
+        values[key] = [shard.environment.get(key) for shard in started]
+    for what, some in values.items():
+        if any(value != some[0] for value in some):
+            raise ValueError(f"the shards of {shards[0].backend} differ in their {what}")
+
+
+def _merge_environments(shards: Sequence[Result]) -> dict[str, str]:
+    values = _grouped(pair for shard in shards for pair in shard.environment.items())
+    return {str(key): " or ".join(dict.fromkeys(some)) for key, some in values.items()}
 
 
 def _grouped(pairs: Iterable[tuple[object, T]]) -> dict[object, list[T]]:
@@ -178,6 +211,10 @@ def _merge_ops(same: Sequence[OpResult]) -> OpResult:
         out_of_scope=[trait for trait in same[0].out_of_scope if trait not in traits],
         limits=same[0].limits,
         refusals=dict(sum((Counter(op.refusals) for op in same), Counter())),
+        fallbacks=dict(sum((Counter(op.fallbacks) for op in same), Counter())),
+        fallback_case=next((op.fallback_case for op in same if op.fallback_case), ""),
+        launched=sum(op.launched for op in same),
+        most_blocks=max(op.most_blocks for op in same),
     )
 
 

@@ -72,6 +72,8 @@ class ModelResults:
         refusal = next((self._refusals[call] for call in calls if call in self._refusals), "")
         if counts.judged:
             return "failed" if counts.failed else "known" if counts.known else "passed", refusal
+        if counts.fell_back:
+            return "fell back", "the kernel did not run"
         if counts.unsupported:
             return "refused", refusal
         if layer.unusable:

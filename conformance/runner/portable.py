@@ -1,13 +1,22 @@
 """Keeps this machine's paths out of what is stored, so that a report works in any checkout."""
 
 import os
-from dataclasses import replace
+import re
+import shlex
+import shutil
+from collections.abc import Mapping
+from dataclasses import is_dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from ...backends.discovery import command_in, split_spec
+from ...backends.discovery import command_in, spec_of_command, split_spec
+from ...backends.program import split_command
 from ...reports.claims import replay_command
-from ...reports.record import Result
+from ...reports.record import Result, SourceFile
 from ..diagnosis.reproducer import Spelled
+
+# It may follow a flag, as in -I/opt/include.
+_ABSOLUTE = re.compile(r"(?:(?<![\w./~)\]>-])|(?<=-[IL]))(/[\w.+-]+)(?:/[\w.+@=-]+)+")
 
 
 def project_root(spec: str | None, out: str | Path | None) -> Path:
@@ -21,12 +30,30 @@ def project_root(spec: str | None, out: str | Path | None) -> Path:
 
 
 def relative_spec(spec: str, root: Path) -> str:
-    if command_in(spec) and root != root.parent:
-        return spec.replace(f"{root}/", "./")
+    if command := command_in(spec):
+        words = split_command(command)
+        relative = [_relative(word, root) for word in words]
+        if words and shutil.which(os.path.basename(words[0])) == words[0]:
+            relative[0] = os.path.basename(words[0])
+        return spec if relative == words else spec_of_command(shlex.join(relative))
     location, name = split_spec(spec)
     if not location.endswith(".py"):
         return spec
     return ":".join(filter(None, (os.path.relpath(location, root), name)))
+
+
+def relative_options(options: Mapping[str, Any], root: Path) -> dict[str, Any]:
+    return {
+        key: _relative(one, root) if isinstance(one, str) else one for key, one in options.items()
+    }
+
+
+def _relative(word: str, root: Path) -> str:
+    """Return a word as it is, unless it is the absolute path of a file or a folder."""
+    if not (os.path.isabs(word) and os.path.exists(word)) or word.startswith("/dev/"):
+        return word
+    path = os.path.relpath(word, root)
+    return path if path.startswith("../") else f"./{path}"
 
 
 def spelled_for_script(spec: str, out: str | Path | None) -> Spelled:
@@ -39,35 +66,52 @@ def spelled_for_script(spec: str, out: str | Path | None) -> Spelled:
 
 
 def portable(result: Result, root: Path) -> Result:
+    """Return the result with each path relative to `root`, or else cut down to its file's name."""
     spec = relative_spec(result.spec, root)
+    options = relative_options(result.options, root)
+    commands = [
+        (replay_command(result.spec, {}), replay_command(spec, {})),
+        *(
+            (shlex.quote(f"{key}={result.options[key]}"), shlex.quote(f"{key}={options[key]}"))
+            for key in options
+        ),
+    ]
 
-    def cleaned(text: str) -> str:
-        text = text.replace(replay_command(result.spec, {}), replay_command(spec, {}))
-        return text if root == root.parent else text.replace(f"{root}/", "")
+    def cleaned(part: Any) -> Any:
+        if isinstance(part, str):
+            if "/" not in part:
+                return part
+            for absolute, relative in commands:
+                part = part.replace(absolute, relative)
+            return _ABSOLUTE.sub(
+                _without_folders, part.replace(f"{root}/", "") if root.name else part
+            )
+        if isinstance(part, list):
+            return list(map(cleaned, part))
+        if isinstance(part, dict):
+            return {cleaned(key): cleaned(value) for key, value in part.items()}
+        if isinstance(part, SourceFile):  # its text is the user's, and stays as it is
+            location = part.location and os.path.relpath(part.location, root)
+            return replace(
+                part,
+                location=location,
+                unmeasured=cleaned(part.unmeasured),
+                note=cleaned(part.note),
+            )
+        if is_dataclass(part) and not isinstance(part, type):
+            return replace(
+                part,
+                **{name: cleaned(value) for name, value in vars(part).items() if name != "pairs"},
+            )
+        return part
 
-    return replace(
-        result,
-        spec=spec,
-        reasons=list(map(cleaned, result.reasons)),
-        shortfalls=list(map(cleaned, result.shortfalls)),
-        findings=[
-            replace(
-                one,
-                replay=cleaned(one.replay),
-                message=cleaned(one.message),
-                known_entry=cleaned(one.known_entry),
-                script=one.script.replace(
-                    repr(one.message)[1:-1], repr(cleaned(one.message))[1:-1]
-                ),
-            )
-            for one in result.findings
-        ],
-        coverage=[
-            replace(
-                file,
-                location=file.location and os.path.relpath(file.location, root),
-                unmeasured=file.unmeasured and cleaned(file.unmeasured),
-            )
-            for file in result.coverage
-        ],
+    return cleaned(replace(result, spec=spec, options=options))  # type: ignore[no-any-return]
+
+
+def _without_folders(path: re.Match[str]) -> str:
+    """Only what starts in a folder of this machine is a path; a case id has slashes too."""
+    return (
+        f".../{os.path.basename(path[0])}"
+        if os.path.isdir(path[1]) and path[1] != "/dev"
+        else path[0]
     )

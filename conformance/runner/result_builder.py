@@ -8,7 +8,7 @@ from typing import Any
 
 from ...reference import Profile
 from ...reports.claims import replay_command
-from ...reports.record import Finding, Incident, Result
+from ...reports.record import EMULATION, Finding, Incident, Result
 from ..diagnosis.cause import Cause
 from ..diagnosis.explanations import declaration
 from ..diagnosis.merging import Bug, bugs_among
@@ -26,7 +26,7 @@ from ..planning.settings import Settings
 from .baseline import Baseline
 from .meanings import meanings
 from .model_results import ModelResults
-from .portable import spelled_for_script
+from .portable import project_root, relative_options, spelled_for_script
 from .run_results import RunResults
 from .source_watch import SourceWatch
 from .verdict import CUT_SHORT, decide, unjudged
@@ -61,6 +61,7 @@ class ResultBuilder:
             options={key: str(value) for key, value in settings.options.items()},
             fail_under=settings.fail_under,
             sizes=settings.sizes,
+            timeout=settings.timeout,
         )
         if model and model.open_sizes:
             flags = " ".join(f"--size {name}=N" for name in model.open_sizes)
@@ -84,6 +85,7 @@ class ResultBuilder:
         result.max_cases = declared.case_limit(self._settings.max_cases)
         result.profiles = {profile.name: profile.differences() for profile in declared.profiles}
         result.absent = declared.absent
+        result.shortfalls += declared.untested
         result.meanings = meanings(declared)
 
     def begin(self, results: RunResults, environment: dict[str, str], canary: str | None) -> None:
@@ -91,9 +93,13 @@ class ResultBuilder:
         sanitizers = {"sanitizers": "address, undefined"} if self._settings.sanitize else {}
         self.result.environment = {"poolcert": _version(), **environment, **sanitizers}
 
-    def add_leak(self, cases: Sequence[Case], failure: Failure) -> None:
-        finding = replace(Rerunner.unanswered(cases[0], failure), arrays=[], severity="unsafe")
-        finding.script = script(finding, cases, self._backend_as_python(), self._settings, True)
+    def note_emulation(self, sentences: set[str]) -> None:
+        if sentences:
+            self.result.environment[EMULATION] = "; ".join(sorted(sentences))
+
+    def add_leak(self, case: Case, failure: Failure) -> None:
+        finding = replace(Rerunner.unanswered(case, failure), arrays=[], severity="unsafe")
+        finding.script = self._script(finding, [case], leaks=True)
         self._others.append(finding)
 
     def add_closing(self, failure: Failure) -> None:
@@ -139,8 +145,8 @@ class ResultBuilder:
         if results.aligned:
             result.environment["alignment"] = "needs arrays that start on a vector's boundary"
         if not (result.shortfalls or result.unfinished):
-            ops = [one.op for one in by_op if one.counts.judged or one.op in results.stopped]
-            result.unjudged = list(unjudged(results.declared, self._settings.filters, ops, traits))
+            filters = self._settings.filters
+            result.unjudged = list(unjudged(results.declared, filters, result.ops, results.stopped))
         for why in dict.fromkeys(results.stopped.values()):
             ops = [op for op, own in results.stopped.items() if own == why]
             result.shortfalls.append(f"{', '.join(ops)}{CUT_SHORT}{why}")
@@ -163,16 +169,20 @@ class ResultBuilder:
         self._failing = [_cases_of(bug) for _, bug in found]
         return [finding for finding, _ in found]
 
-    def _backend_as_python(self) -> Spelled:
-        if spec := self._target.spec:
-            return spelled_for_script(spec, self._settings.out)
-        return Spelled(self._target.pickled_for_script())
+    def _script(self, finding: Finding, cases: Sequence[Case], leaks: bool = False) -> str:
+        settings, spec = self._settings, self._target.spec
+        if spec:
+            backend = spelled_for_script(spec, settings.out)
+        else:
+            backend = Spelled(self._target.pickled_for_script())
+        options = relative_options(settings.options, project_root(spec, settings.out))
+        return script(finding, cases, backend, replace(settings, set=options), leaks)
 
     def _with_ways_back(
         self, finding: Finding, cases: Sequence[Case], also: Sequence[Case] = ()
     ) -> Finding:
         settings, spec = self._settings, self._target.spec
-        finding.script = script(finding, [*cases, *also], self._backend_as_python(), settings)
+        finding.script = self._script(finding, [*cases, *also])
         if spec and len(cases) <= _MOST_REPLAYED:
             finding.replay = replay_command(spec, settings.options, *(case.id for case in cases))
             finding.replay += " --sanitize" if settings.sanitize else ""

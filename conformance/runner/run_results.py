@@ -75,13 +75,23 @@ class RunResults:
 
     def _keep(self, batch: Sequence[Case], index: int, outcome: Outcome) -> str:
         """Keep what a report needs of one case, and return its status."""
-        case, (traits, failure, refusal) = batch[index], outcome
+        case = batch[index]
+        traits, failure, refusal, *_ = outcome
         op_results = self.by_op[case.op]
+        op_results.most_blocks = max(op_results.most_blocks, outcome.blocks)
         if refusal is not None:
             op_results.keep_refusal(refusal)
             return "unsupported"
         if failure is None:
+            # A fallback's answer is no pass, but it does show where a fault is absent.
             op_results.keep_pass(case, traits)
+            if outcome.fallback:
+                op_results.keep_fallback(case, outcome.fallback.reason)
+                if outcome.fallback.is_for_good:
+                    self.stopped.setdefault(case.op, outcome.fallback.reason)
+                return "fell_back"
+            if outcome.is_kernels_pass:
+                op_results.keep_launch(case)
             return "passed"
         if self.excuse(case, traits, failure.kind):
             return "known"

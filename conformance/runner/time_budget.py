@@ -11,6 +11,7 @@ from ..ops.case import Case
 from ..planning.declaration import Declaration
 from ..planning.levels import LEVELS
 from ..planning.settings import Settings
+from .second_block import second_block_cases
 
 # Of the time. The rest is for starting, counting, and tracing what fails.
 _FOR_JUDGING, _FOR_TIMING = 0.25, 0.04
@@ -31,9 +32,8 @@ def limits_for(
     worker: Worker, declared: Declaration, settings: Settings, seconds: float
 ) -> dict[str, Any]:
     """`seconds` are those of all workers together."""
-    cases = [
-        case for op in declared.ops[:_MOST_OPS] for case in worker.call(Session.survey, op).anchors
-    ]
+    anchors = [worker.call(Session.survey, op).anchors for op in declared.ops[:_MOST_OPS]]
+    cases = [case for some in anchors for case in some]
     cases = sorted(cases, key=lambda case: case.work)[:: len(cases) // (_MOST_TIMED + 1) + 1]
     judging, timed = seconds * _FOR_JUDGING, list[_Timed]()
     with suppress(Died):  # the run itself will meet that fault again
@@ -55,6 +55,9 @@ def limits_for(
     each = fmean(one.first + (repeats - 1) * one.again for one in later) / repeats
     work, _, longest = timed[-1]
     work = max(work, int(work * judging * _LONGEST_CASE / longest), _LEAST_WORK)
+    for some in anchors:
+        wide = second_block_cases(worker, some, seconds * _FOR_TIMING)
+        work = max([work, *(case.work for case in wide)])
     return {
         "max_cases": min(max(int(judging / each), _LEAST_CASES), whole),
         "max_work": min(work, settings.max_work or work),

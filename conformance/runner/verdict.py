@@ -1,10 +1,11 @@
 """What a result may claim."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from ...reports.claims import incident_text, narrowed_by, passed_ops
-from ...reports.record import Result, Verdict
+from ...reports.claims import incident_text, is_mostly_refused, narrowed_by, passed_ops
+from ...reports.fallbacks import lacks_evidence, traits_with, why_no_evidence
+from ...reports.record import JUDGED, OpResult, Result, Verdict
 from ...reports.totals import branch_totals
 from ..ops.table import OPS
 from ..planning.declaration import Declaration, Filters
@@ -36,7 +37,13 @@ def decide(result: Result) -> None:
     gaps += [
         f"{op.op}: most cases were refused ({op.counts.unsupported:,} raised Unsupported)"
         for op in result.ops
-        if op.counts.unsupported > op.counts.judged
+        if is_mostly_refused(op)
+    ]
+    gaps += [why_no_evidence(op) for op in result.ops if lacks_evidence(op) and not result.shard]
+    gaps += [
+        f"{op}: its answers stay right when its kernel is kept from running, so they are not the "
+        "kernel's"
+        for op in result.bypassing
     ]
     if result.model and not (result.shard or any(one.counts.judged for one in result.layers)):
         gaps.append(f"nothing was judged for the model {result.model}")
@@ -56,17 +63,25 @@ def beyond_baseline(result: Result) -> Verdict:
         return result.verdict
     if any(finding.against_baseline != "unchanged" for finding in result.findings):
         return "failed"
-    # Known bugs may cut their op short, as they did before.
-    gaps = [why for why in result.shortfalls if CUT_SHORT not in why]
+    # Known bugs may cut their own op short, as they did before, but no other op.
+    failing = {op for finding in result.findings for op in finding.ops}
+    gaps = [
+        why
+        for why in result.shortfalls
+        if CUT_SHORT not in why or not failing.issuperset(why.partition(CUT_SHORT)[0].split(", "))
+    ]
     rest = replace(result, findings=[], counts=replace(result.counts, failed=0), shortfalls=gaps)
     decide(rest)
     return rest.verdict
 
 
 def unjudged(
-    declared: Declaration, filters: Filters, ops: Collection[str], traits: Collection[str]
+    declared: Declaration, filters: Filters, ops: Sequence[OpResult], stopped: Collection[str]
 ) -> Iterator[str]:
-    """What was selected, and is not among the `ops` and `traits` of the judged cases."""
+    """Yield what was selected and had no case. The `stopped` ops have a reason of their own."""
+    judged = {trait for op in ops for trait in traits_with(op, *JUDGED)}
+    answered = judged.union(*(traits_with(op, "fell_back") for op in ops))
+    tried = [op.op for op in ops if op.counts.judged or op.counts.fell_back or op.op in stopped]
     has_layout = any(OPS[op].family.has_layout for op in declared.ops)
     offered = {
         "op": declared.ops,
@@ -75,11 +90,19 @@ def unjudged(
         "profile": [profile.name for profile in declared.profiles],
     }
     for key, names in offered.items():
+        asked = getattr(filters, key)
         # What the backend declares may be meant for ops that were not selected.
         implied = () if declared.has_other_ops else names
-        for name in dict.fromkeys(getattr(filters, key) or implied):
+        # A fallback may stand in for a dtype or a layout, unless the user asked for that one.
+        seen = tried if key == "op" else judged if asked else answered
+        for name in dict.fromkeys(asked or implied):
             if name not in names:
                 why = "does not define it" if key == "op" else "has no selected op that takes it"
                 yield f"nothing was judged for {key} {name}: the backend {why}"
-            elif name not in (ops if key == "op" else traits):
+            elif name not in seen:
                 yield f"nothing was judged for {key} {name}"
+    # Functions for 1, 2 and 3 axes share an op, and one of them does not speak for another.
+    for name, op_name, layout in declared.callables:
+        for op in (op for op in ops if op.op == op_name and op.counts.judged):
+            if layout in declared.layouts and layout not in traits_with(op, *JUDGED):
+                yield f"nothing was judged for {name}: each case was refused, or fell back"

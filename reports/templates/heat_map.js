@@ -6,6 +6,7 @@ const OUTCOMES = [
   { key: "failed", name: "failed", mark: "×" },
   { key: "known", name: "known", mark: "k" },
   { key: "passed", name: "passed", mark: "" },
+  { key: "fell_back", name: "fallback", mark: "f" },
   { key: "unsupported", name: "refused", mark: "–" },
 ];
 const STEPS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };

@@ -10,7 +10,7 @@
 
 #include "cuda_types_on_host.h"
 
-#define __global__
+#define __global__ poolcert_global_function  // noted and removed after the preprocessor
 #define __device__
 #define __host__
 #define __constant__
@@ -28,6 +28,11 @@ using cudaStream_t = void*;
 
 inline dim3 threadIdx, blockIdx, blockDim, gridDim;
 constexpr int warpSize = 32;
+
+// poolcert sets this as it loads the library, and so sees the grid of each launch.
+extern "C" {
+__attribute__((weak, visibility("default"))) bool (*poolcert_may_launch)(unsigned, unsigned, unsigned);
+}
 
 namespace cuda_on_host {
 
@@ -136,6 +141,7 @@ auto launch(Kernel kernel, dim3 grid, dim3 block, size_t shared = 0, cudaStream_
             last_error = cudaErrorInvalidConfiguration;
             return;
         }
+        if (poolcert_may_launch && !poolcert_may_launch(grid.x, grid.y, grid.z)) return;
         gridDim = grid, blockDim = block, threads = count;
         body = [&] { kernel(arguments...); };
         dynamic_shared = guarded(shared);

@@ -10,7 +10,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from ....backends import Unavailable
-from ....backends.discovery import LoadError, describe_error, find
+from ....backends.discovery import LoadError, find
+from ....backends.errors import describe_error
 from ....reference.errors import one_of
 from ....reports.benchmark import Benchmark, Column
 from .entrants import BackendEntrant, Copy, Entrant

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from ....backends import Unsupported
-from ....backends.discovery import describe_error
+from ....backends.errors import describe_error
 from ....reference.arrays import Array
 from ....reference.errors import invalid
 from ....reference.expected import Expected

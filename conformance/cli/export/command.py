@@ -12,6 +12,7 @@ from typing import Any
 from ....reference.profiles import CHOICES
 from ....reports.errors import ReportError
 from ....reports.folder import check_names, owned_files, replace_files
+from ....reports.layout import is_report_file
 from ....reports.text import plural
 from ...planning.scope import Scope
 from ...planning.settings import Settings
@@ -67,7 +68,7 @@ def export(
                 else "no case is left to export"
             )
         files.add(last | {MANIFEST: b"\n]}\n"})
-        replace_files(folder, files)
+        replace_files(folder, files, lambda name: not is_report_file(name))
     written = plural(counts["cases"], "case")
     if first:
         return f"{written}, {files.size / 1e3:,.0f} kB. Compile with -DPC_RUNNER -I{folder}"

@@ -24,7 +24,7 @@ class CountedLibrary:
     ) -> None:
         self.binary = binary
         defines = [f"#define {f[2:].replace('=', ' ', 1)}" for f in flags if f[:2] == "-D"]
-        texts = [Path(file).read_text(errors="replace") for file in files]
+        texts = [Path(file).read_text("utf-8-sig", "replace") for file in files]
         self._reader = Reader(sources, [*texts, *defines])
         report = self.binary.report()
         self._outlines = self._reader.outlines(report, self.binary.comparisons())

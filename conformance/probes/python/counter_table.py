@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from ....backends.reading import files
 from ....reports.record import Function
 from .. import syntax
 from ..constants import Constants
@@ -38,12 +39,12 @@ class CounterTable:
         self.outline.lines.setdefault(node.lineno, self.sites[counter])
 
     @contextmanager
-    def scope(self, node: ast.ClassDef | syntax.Function) -> Iterator[None]:
+    def scope(self, node: ast.ClassDef | files.Function) -> Iterator[None]:
         """A function's first counter is that of its first statement, so it counts the calls."""
         entry = self._first_counter + len(self.sites)
         self._names.append(node.name)
         yield
-        runs = isinstance(node, syntax.Function) and syntax.overloaded(node) is None
+        runs = isinstance(node, files.Function) and syntax.overloaded(node) is None
         if runs and (site := self.sites.get(entry)):
             name, last = ".".join(self._names), syntax.span(node)[-1]
             self.outline.functions[site] = Function(name, node.lineno, site[1], last)

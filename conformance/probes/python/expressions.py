@@ -9,8 +9,9 @@ import ast
 from collections.abc import Callable
 from itertools import pairwise
 
+from ....backends.reading.files import dotted
 from ..model import Decision
-from ..syntax import dotted, is_endless, quoted, truth
+from ..syntax import is_endless, quoted, truth
 from . import counters
 from .counter_table import CounterTable
 

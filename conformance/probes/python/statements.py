@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass
 from types import CodeType
 
+from ....backends.reading.files import Function, local_names
 from .. import syntax
 from ..model import Outline, Position, Site
 from ..sources import Source
@@ -60,7 +61,7 @@ class _Statements:
         self._not_covered = not_covered
         self._expressions = Expressions(table, traced)
         nodes = list(ast.walk(tree))
-        functions = [node for node in nodes if isinstance(node, syntax.Function)]
+        functions = [node for node in nodes if isinstance(node, Function)]
         self._overloaded = set(map(syntax.overloaded, functions))
         names = (getattr(node, field, None) for node in nodes for field in ("id", "attr"))
         self._mentions_numba = any(name and ("jit" in name or "numba" in name) for name in names)
@@ -186,7 +187,7 @@ class _Statements:
             )
         ]
 
-    def _function(self, node: syntax.Function) -> None:
+    def _function(self, node: Function) -> None:
         if syntax.is_triton(node):
             plain, self._expressions = self._expressions, Masks(self._table, node)
             with self._table.inside(node), self._table.scope(node):
@@ -197,7 +198,7 @@ class _Statements:
             return
         outer = self._expressions.variables
         may_be_jitted = self._mentions_numba or node.decorator_list
-        self._expressions.variables = syntax.local_names(node) if may_be_jitted else None
+        self._expressions.variables = local_names(node) if may_be_jitted else None
         with self._table.inside(node), self._table.scope(node):
             if syntax.overloaded(node) is None:
                 node.body = self.block(node.body)
@@ -208,7 +209,7 @@ class _Statements:
     def _implementations(self, node: ast.AST) -> None:
         """An overload runs while numba compiles. Only what it returns runs in cases."""
         for child in ast.iter_child_nodes(node):
-            if isinstance(child, syntax.Function):
+            if isinstance(child, Function):
                 self._function(child)
             elif isinstance(child, ast.Lambda):
                 child.body = self._expressions.value(child.body)

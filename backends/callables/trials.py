@@ -1,0 +1,137 @@
+"""Trial calls, which show what a callable can do where its code promises nothing."""
+
+import dis
+import faulthandler
+import os
+import pickle
+import traceback
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...reference.arrays import as_dtype
+from ...reference.errors import shortened
+from ..base import Unavailable, Unsupported
+from ..errors import describe_error, is_in_a_project
+from ..evidence.ledger import Ledger, keeping
+from ..native_runtime.errors import LibraryError
+from .apis import Sample
+from .array_kinds import NoGradient
+from .calls import INDICES, Call, Caller
+
+
+class Showed(Enum):
+    WORKS = auto()
+    REFUSES = auto()  # on purpose: by NotImplementedError, or by a `raise` or `assert` of its own
+    FAILS = auto()
+    DIES = auto()
+
+
+class Trial(NamedTuple):
+    showed: Showed
+    remark: str = ""  # what happened, unless it works
+    sample: int = 0  # the place in the list of the one that showed it
+
+
+def try_out(
+    caller: Caller,
+    samples: Sequence[Sample],
+    op: str,
+    dtype: str = "float32",
+    tuples: Collection[str] = (),
+    is_plain: bool = False,
+) -> Trial:
+    """Call it on each sample until one is not refused, or if `is_plain`, until one works.
+
+    Only dtypes are looked at, since the cases judge the values.
+    """
+
+    def on_each_sample() -> Trial:
+        trial = Trial(Showed.FAILS, "no trial call reached its kernel, or gave an answer")
+        for number, sample in enumerate(samples):
+            try:
+                trial = _call(caller, sample, op, dtype, tuples, is_plain)._replace(sample=number)
+            except Unsupported as refusal:
+                trial = Trial(Showed.REFUSES, f"each trial call was refused: {shortened(refusal)}")
+                continue
+            if trial.showed is Showed.WORKS or not is_plain:
+                break
+        return trial
+
+    can_fork = samples and caller.kind.can_fork(caller.promises.kernels)
+    return _in_a_copy_of_the_process(caller, on_each_sample) if can_fork else on_each_sample()
+
+
+def _call(
+    caller: Caller, sample: Sample, op: str, dtype: str, tuples: Collection[str], is_plain: bool
+) -> Trial:
+    p, shapes = sample
+    arrays: list[Any] = [np.ones(shape, as_dtype(dtype)) for shape in shapes]
+    if caller.api.op == "broadcast_where":
+        arrays[0] = arrays[0] > 0
+    is_list = caller.api.op == "concat"
+    arrays = [arrays] if is_list else arrays
+    if op.endswith("_backward"):
+        shape = p.output_shape(shapes if is_list or len(shapes) > 1 else shapes[0])
+        arrays.append(np.ones(shape, as_dtype(dtype)))
+    try:
+        with keeping(ledger := Ledger()):
+            got = caller.call(op, arrays, p, Call(caller.arguments(op, p, tuples)))
+    except (Unavailable, Unsupported, LibraryError):
+        raise
+    except NoGradient as error:
+        return Trial(Showed.FAILS, str(error))
+    except Exception as error:
+        showed = Showed.REFUSES if _is_on_purpose(error) else Showed.FAILS
+        return Trial(showed, f"a trial call raised {shortened(describe_error(error))}")
+    # What a fallback can do says nothing about the kernel.
+    if is_plain and caller.promises.kernels and (ledger.fallback or not ledger.ran):
+        return Trial(Showed.FAILS, "a trial call did not reach its kernel")
+    for output in got if isinstance(got, tuple) else (got,):
+        returned = str(getattr(output, "dtype", type(output).__name__))
+        if returned != ("int64" if op == INDICES else dtype):
+            return Trial(Showed.FAILS, f"a trial call returned {returned}")
+    return Trial(Showed.WORKS)
+
+
+def _is_on_purpose(error: Exception) -> bool:
+    """Whether a `raise` or an `assert` in the user's own code is where the error began."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or error.__context__ or not is_in_a_project(last.tb_frame.f_code.co_filename):
+        return False
+    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+
+
+def _in_a_copy_of_the_process(caller: Caller, try_it: Callable[[], Trial]) -> Trial:
+    """A kernel that is handed the wrong dtype may crash, or damage memory that later cases use."""
+    reading, writing = os.pipe()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about threads
+        child = os.fork()
+    if child == 0:
+        try:
+            faulthandler.disable()
+            caller.kind.after_fork()
+            try:
+                answer: Trial | Exception = try_it()
+            except (Unavailable, LibraryError) as error:
+                answer = error
+            os.write(writing, pickle.dumps(answer))
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    os.close(writing)
+    os.waitpid(child, 0)
+    # A process that the callable started may still hold the pipe open.
+    os.set_blocking(reading, False)
+    with open(reading, "rb") as pipe:
+        sent = pipe.read()
+    answer = pickle.loads(sent) if sent else Trial(Showed.DIES)
+    if isinstance(answer, Exception):
+        raise answer
+    return answer

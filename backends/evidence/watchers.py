@@ -1,0 +1,195 @@
+"""The kinds of kernel that poolcert knows, and the patches that make each report its launches.
+
+A patch stays for the life of the process, and changes nothing outside a call under test.
+"""
+
+import gc
+import inspect
+from collections.abc import Callable
+from functools import cache, partial, wraps
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from . import ledger
+
+_POOLCERT = __name__.partition(".")[0]
+_CPU_PROVIDER = "CPUExecutionProvider"
+_RECOMPILE_LIMIT = (
+    "torch.compile reached its limit on recompiling, after which new calls run eagerly; raise "
+    "torch._dynamo.config.recompile_limit and accumulated_recompile_limit, and give --time"
+)
+
+
+class Kind(NamedTuple):
+    title: str  # as in "the Triton kernel never ran"
+    makers: tuple[str, ...]  # the names by which Python code makes such a kernel
+    # Starts watching. It returns False if such code is plain Python in this process.
+    watch: Callable[[], bool] = lambda: True
+    has_grid: bool = False  # its launches may have blocks
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """Send calls of a function or method to `wrapper`, which gets the original first."""
+    original = getattr(owner, name)
+    setattr(owner, name, wraps(original)(lambda *args, **named: wrapper(original, *args, **named)))
+
+
+@cache
+def _watch_triton() -> bool:
+    def run(original: Any, kernel: Any, *args: Any, **named: Any) -> Any:
+        start = partial(original, kernel, *args, **named)
+        return start() if named.get("warmup") else ledger.launch(kernel.fn.__name__, start)
+
+    def set_grid(original: Any, builder: Any, *blocks: int) -> None:
+        ledger.note_grid(*blocks)
+        original(builder, *blocks)
+
+    if find_spec("triton"):  # without it the kernel cannot run, which the cases will show
+        interpreter = import_module("triton.runtime.interpreter")
+        _wrap(import_module("triton.runtime.jit").JITFunction, "run", run)
+        _wrap(interpreter.InterpretedFunction, "run", run)
+        _wrap(interpreter.InterpreterBuilder, "set_grid_dim", set_grid)
+    return True
+
+
+@cache
+def _watch_numba() -> bool:
+    def call(original: Any, function: Any, *args: Any, **named: Any) -> Any:
+        return ledger.launch(function.__name__, partial(original, function, *args, **named))
+
+    if not find_spec("numba") or import_module("numba").config.DISABLE_JIT:
+        return False
+    _wrap(import_module("numba.core.registry").CPUDispatcher, "__call__", call)
+    return True
+
+
+@cache
+def _watch_torch_compile() -> bool:
+    def compile_graph(original: Any, *args: Any) -> Any:
+        compiled = ledger.noting_errors("torch.compile", partial(original, *args))
+        return lambda *inputs: ledger.launch("the compiled graph", partial(compiled, *inputs))
+
+    def check_limit(original: Any, *args: Any) -> Any:
+        is_exceeded, limit = original(*args)
+        if is_exceeded:
+            ledger.fall_back(_RECOMPILE_LIMIT, is_for_good=True)
+        return is_exceeded, limit
+
+    if find_spec("torch"):
+        graphs = import_module("torch._dynamo.output_graph").OutputGraph
+        _wrap(graphs, "call_user_compiler", compile_graph)
+        _wrap(import_module("torch._dynamo.convert_frame"), "exceeds_recompile_limit", check_limit)
+        import_module("torch._dynamo").reset()  # what was compiled before would not report
+    return True
+
+
+@cache
+def _watch_extensions() -> bool:
+    """For those that torch itself builds. The emulation watches the ones that it builds."""
+
+    def load(original: Any, *args: Any, **named: Any) -> Any:
+        return watched_extension(original(*args, **named))
+
+    if find_spec("torch"):
+        builder = import_module("torch.utils.cpp_extension")
+        _wrap(builder, "_import_module_from_library", load)
+        # torch keeps the names of the extensions that it has loaded, and not the modules.
+        if names := tuple(builder.JIT_EXTENSION_VERSIONER.entries):
+            for module in (one for one in gc.get_objects() if type(one) is ModuleType):
+                if Path(vars(module).get("__file__") or "").name.startswith(names):
+                    watched_extension(module)
+    return True
+
+
+def watched_extension(module: Any, reports_launches: bool = False) -> Any:
+    """Make a call of any of a native module's functions count as a launch.
+
+    If the module `reports_launches` itself, only the errors of its functions are noted.
+    """
+    note = ledger.noting_errors if reports_launches else ledger.launch
+
+    def call(original: Any, *args: Any, **named: Any) -> Any:
+        return note(original.__name__, partial(original, *args, **named))
+
+    if isinstance(module, ModuleType):
+        for name, _ in inspect.getmembers(module, inspect.isbuiltin):
+            _wrap(module, name, call)
+    return module
+
+
+@cache
+def _watch_providers() -> bool:
+    """onnxruntime gives the CPU each node that the chosen provider does not take, in silence."""
+    if not find_spec("onnxruntime"):
+        return True
+    runtime = import_module("onnxruntime")
+
+    def start(
+        original: Any,
+        session: Any,
+        path_or_bytes: Any,
+        sess_options: Any = None,
+        providers: Any = None,
+        *args: Any,
+        **named: Any,
+    ) -> None:
+        chosen = providers[0] if providers else _CPU_PROVIDER
+        session.poolcert_fallback = why_not_on(chosen, partial(original, session, path_or_bytes))
+        if session.poolcert_fallback:
+            ledger.fall_back(session.poolcert_fallback, is_foreign=True)
+        original(session, path_or_bytes, sess_options, providers, *args, **named)
+
+    def why_not_on(provider: Any, load: Callable[..., None]) -> str:
+        name = provider if isinstance(provider, str) else provider[0]
+        if name == _CPU_PROVIDER or not ledger.is_judged():
+            return ""
+        if name not in runtime.get_available_providers():
+            return f"onnxruntime has no {name}"
+        strict = runtime.SessionOptions()
+        strict.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        try:
+            load(strict, [provider], enable_fallback=False)
+        except Exception as error:  # any other one comes back when the session itself is loaded
+            if "fallback to CPU EP" in str(error) or "NOT_IMPLEMENTED" in str(error):
+                return f"{name} does not take the node, and would leave it to the CPU"
+        return ""
+
+    def run(original: Any, session: Any, *args: Any, **named: Any) -> Any:
+        if (reason := getattr(session, "poolcert_fallback", "")) and ledger.is_judged():
+            ledger.fall_back(reason, is_foreign=True)
+            raise RuntimeError(reason)  # a crash on the CPU would not be the provider's
+        return ledger.launch("onnxruntime", partial(original, session, *args, **named))
+
+    _wrap(runtime.InferenceSession, "__init__", start)
+    for method in ("run", "run_with_ort_values", "run_with_iobinding"):
+        _wrap(runtime.InferenceSession, method, run)
+    return True
+
+
+def _ours(module: str, name: str) -> tuple[str, ...]:
+    return f"{_POOLCERT}.backends.{name}", f"{_POOLCERT}.backends.{module}.{name}"
+
+
+TRITON = Kind("Triton kernel", ("triton.jit", "triton.runtime.jit"), _watch_triton, has_grid=True)
+EXTENSION = Kind(
+    "extension's kernel",
+    ("torch.utils.cpp_extension.load_inline", "torch.utils.cpp_extension.load"),
+    _watch_extensions,
+    has_grid=True,
+)
+COMPILED = Kind("compiled function", ("torch.compile",), _watch_torch_compile)
+# These two report their launches themselves.
+SHADER = Kind("shader", _ours("shader", "Shader"), has_grid=True)
+LIBRARY = Kind("library's kernel", _ours("library", "Library"), has_grid=True)
+KINDS = (
+    TRITON,
+    EXTENSION,
+    COMPILED,
+    Kind("numba kernel", ("numba.njit", "numba.jit"), _watch_numba),
+    Kind("onnxruntime session", ("onnxruntime.InferenceSession",), _watch_providers),
+    SHADER,
+    LIBRARY,
+)

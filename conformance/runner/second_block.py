@@ -1,0 +1,84 @@
+"""Cases that make a GPU kernel launch more than one block, for a run whose sizes are limited.
+
+A mistake in a block's offset cannot show in the first block, and a small case needs no other.
+"""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+
+from ..execution.session import Died, Session
+from ..execution.workers import Worker
+from ..ops.case import Case
+from ..planning.scope import build
+from ..planning.shrink import simplest_in
+
+# Each is just above a usual size of block, or of two blocks.
+_OUTPUTS = (65, 257, 1025, 2049, 4097, 8193, 16385, 65537)
+_MOST_TAPS_FOR_AN_OUTPUT = 10
+
+
+def second_block_cases(
+    worker: Worker, anchors: Sequence[Case], seconds: float = math.inf
+) -> list[Case]:
+    """Return, for each axis of the output, the first case along it that needs more blocks.
+
+    An axis is given up at a case that takes over `seconds`.
+    """
+    if not anchors:
+        return []
+    smallest = worker.call(_smallest, anchors)
+    if smallest is None:
+        return []
+    found = []
+    for cases in worker.call(_growing, smallest):
+        for case in cases:
+            try:
+                grids, took = worker.call(_launch, smallest, case)
+            except Died:
+                found.append(case)  # so that the run meets the fault
+                break
+            if grids is None:
+                return found
+            if math.prod(grids[1]) > math.prod(grids[0]):
+                found.append(case)
+                break
+            if took > seconds:
+                break
+    return found
+
+
+def _smallest(session: Session, anchors: Sequence[Case]) -> Case | None:
+    case = simplest_in(session.scope, min(anchors, key=lambda anchor: anchor.work))
+    return case if any(kind.has_grid for kind in session.kernel_kinds(case)) else None
+
+
+def _growing(session: Session, smallest: Case) -> list[list[Case]]:
+    """Return ever longer cases for each axis, each the cheapest that has so many outputs."""
+    by_axis: dict[int, dict[int, Case]] = {}
+    for outputs in _OUTPUTS:
+        for case in sorted(_with_outputs(session, smallest, outputs), key=lambda one: one.work):
+            shape = case.output_shape
+            by_axis.setdefault(shape.index(max(shape)) - len(shape), {}).setdefault(outputs, case)
+    return [list(cases.values()) for cases in by_axis.values()]
+
+
+def _with_outputs(session: Session, smallest: Case, outputs: int) -> Iterator[Case]:
+    for rung in smallest.family.rungs(outputs):
+        for knobs in rung({**smallest.knobs(), "pattern": "uniform"}):
+            case = build(smallest.op, knobs)
+            if case is None or max(case.output_shape, default=0) < outputs:
+                continue
+            if case.work <= _MOST_TAPS_FOR_AN_OUTPUT * outputs and session.scope.allows(case):
+                yield case
+
+
+def _launch(
+    session: Session, smallest: Case, case: Case
+) -> tuple[list[tuple[int, ...]] | None, float]:
+    """Return the grids of both cases, or None if launches show none, and the second one's time."""
+    before = session.trial(smallest).ledger
+    start = time.perf_counter()
+    after = session.trial(case).ledger
+    took = time.perf_counter() - start
+    return None if after.ran and not after.grid else [before.grid, after.grid], took
