@@ -185,7 +185,7 @@ def op_verdict(result: Result, op: OpResult) -> str:
         return "failed"
     died = any(incident.op == op.op for incident in result.unexplained)
     is_thin = not op.counts.judged or is_mostly_refused(op) or lacks_evidence(op)
-    if died or is_thin or op.op in result.bypassing:
+    if died or is_thin or op.cut_short or op.op in result.bypassing:
         return "incomplete"
     return "known" if op.counts.known else "passed"
 

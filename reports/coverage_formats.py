@@ -1,7 +1,6 @@
 """The counts in other tools' formats: LCOV, Cobertura and coverage.py's data file."""
 
 import ast
-import os
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +14,8 @@ from .text import one_line
 from .totals import Totals, branch_totals, branches_taken, counted_lines, file_totals
 from .xml_tree import add, document
 
+# Without this, coverage.py looks files up by their absolute path, which a report must not show.
+COVERAGE_SETTINGS = b"[run]\nrelative_files = true\n"
 _OUTSIDE_CASES = ("supports", "environment", "close")
 
 
@@ -45,8 +46,7 @@ def cobertura(result: Result) -> bytes:
 def coverage_data(result: Result) -> bytes | None:
     """The lines of Python that ran, if any Python was measured. The format holds no counts."""
     ran = {
-        # coverage.py looks files up by their real, absolute path.
-        os.path.realpath(_location(source)): _python_lines_run(source)
+        _location(source): _python_lines_run(source)
         for source in _measured(result)
         # Code from a notebook has no file, and `coverage report` would stop at it.
         if source.language == "python" and source.location

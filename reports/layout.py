@@ -13,10 +13,21 @@ JUNIT = "junit.xml"
 LCOV = "lcov.info"
 COBERTURA = "cobertura.xml"
 COVERAGE_DATA = "python.coverage"
+COVERAGE_SETTINGS = "coveragerc"
 BENCHMARK = "benchmark"  # a folder beside those of the backends
 TIMINGS = "timings.json"
 
-FIXED_NAMES = (INDEX, RESULT, HEAT_MAPS, BADGE, JUNIT, LCOV, COBERTURA, COVERAGE_DATA)
+FIXED_NAMES = (
+    INDEX,
+    RESULT,
+    HEAT_MAPS,
+    BADGE,
+    JUNIT,
+    LCOV,
+    COBERTURA,
+    COVERAGE_DATA,
+    COVERAGE_SETTINGS,
+)
 VARYING_NAMES = re.compile(r"findings/\d+\.py|source/[^/]+\.html")
 
 _PLAIN = re.compile(r"\w([\w.+-]{0,58}[\w+-])?")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from . import layout
 from .badge import badge
-from .coverage_formats import cobertura, coverage_data, lcov
+from .coverage_formats import COVERAGE_SETTINGS, cobertura, coverage_data, lcov
 from .errors import ReportError
 from .folder import locked, owned_files, replace_files
 from .heat_map import heat_map
@@ -63,7 +63,7 @@ def _exports(result: Result) -> dict[str, bytes]:
     if branch_totals(result).lines:
         files |= {layout.LCOV: lcov(result), layout.COBERTURA: cobertura(result)}
     if data := coverage_data(result):
-        files[layout.COVERAGE_DATA] = data
+        files |= {layout.COVERAGE_DATA: data, layout.COVERAGE_SETTINGS: COVERAGE_SETTINGS}
     return files
 
 

@@ -194,6 +194,7 @@ class OpResult:
     fallbacks: dict[str, int] = field(default_factory=dict)  # the cases that fell back, by reason
     fallback_case: str = ""  # the id of the smallest of them
     launched: int = 0  # the passed cases, with elements, in which a kernel was seen to run
+    cut_short: bool = False  # it was given up before its budget was spent
     most_blocks: int = 0  # in one launch; 0 if no launch had a grid
 
 

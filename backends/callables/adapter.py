@@ -14,7 +14,7 @@ from ..base import Backend
 from ..evidence.holdings import kinds_in, kinds_in_file
 from ..evidence.watchers import TRITON, Kind
 from ..reading.files import PythonFile, file_of_module
-from ..reading.reach import Code, Reach, named, reach
+from ..reading.reach import Code, Reach, everything_in, named, reach
 from ..runtimes.methods import as_method
 from .array_kinds import TORCH
 from .binding import Binding
@@ -77,8 +77,7 @@ def importing(file: PythonFile | None, name: str, like: str) -> AbstractContextM
     is_for_torch = like.startswith(("torch", "nn.", "F.")) if like else bool(pool_named_in(name))
     kinds: tuple[Kind, ...] = ()
     if file:
-        statements = [Code(file, node) for node in file.tree.body]
-        whole = reach([*statements, *_all_named(file, file.imports)])
+        whole = everything_in(file)
         imported = (name for code in whole.code for name in code.file.imported_packages)
         is_for_torch |= not {"torch", "triton"}.isdisjoint(imported)
         is_for_torch &= not _has_an_adapter(whole)

@@ -18,7 +18,7 @@ Function = Callable[..., Any]
 
 class NoGradient(Exception):
     def __str__(self) -> str:
-        return "no gradient reaches its input"
+        return "autograd does not reach its input"
 
 
 class NumpyArrays:

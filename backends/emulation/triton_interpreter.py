@@ -112,6 +112,7 @@ def _launch(executor: Any, *arguments: Any, **named: Any) -> None:
 
 
 def _checked_load(builder: Any, pointers: Any, mask: Any, *rest: Any) -> Any:
+    ledger.note_step()
     return _load(builder, pointers, _inside(pointers, mask, "read"), *rest)
 
 

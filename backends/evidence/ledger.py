@@ -29,6 +29,7 @@ class Ledger:
     ran: bool = False
     fallback: Fallback | None = None
     grid: tuple[int, ...] = ()  # the most blocks that a launch had along each axis, where known
+    on_step: Callable[[], None] = lambda: None  # told when an interpreter has made progress
     # For the test of whether an answer comes from the kernels at all. While `recorded` is set,
     # their results are kept. While `replayed` is set, none runs, and each returns a kept result.
     recorded: Results | None = None
@@ -99,6 +100,11 @@ def fall_back(reason: str, is_for_good: bool = False, is_foreign: bool = False) 
         ledger.fallback = Fallback(reason, is_for_good, is_foreign)
 
 
+def note_step() -> None:
+    if ledger := _current():
+        ledger.on_step()
+
+
 def note_grid(*blocks: int) -> None:
     if ledger := _current():
         grid = (*blocks, 1, 1)[:3]
@@ -108,7 +114,8 @@ def note_grid(*blocks: int) -> None:
 @contextmanager
 def unjudged() -> Iterator[None]:
     """For a call that only comes before the one under test, and is no evidence for it."""
-    with keeping(inner := Ledger(is_judged=False)):
+    inner = Ledger(is_judged=False, on_step=(_current() or Ledger()).on_step)
+    with keeping(inner):
         yield
     if inner.fallback and inner.fallback.is_for_good:
         fall_back(*inner.fallback)

@@ -63,6 +63,12 @@ def reach(roots: Iterable[Code], classes: Sequence[type] = (), gradients: bool =
     return found
 
 
+def everything_in(file: PythonFile) -> Reach:
+    """Return all of a file's code, with what it imports from the user's other files."""
+    imported = (code for name in file.imports for code in named(file, name))
+    return reach([*(Code(file, node) for node in file.tree.body), *imported])
+
+
 def named(file: PythonFile, name: str) -> list[Code]:
     """Return what defines a name of a module, here or in the file that it is imported from."""
     return list(_in_module(name, file, lambda outside: None))

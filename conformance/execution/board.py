@@ -8,6 +8,9 @@ CASE = "a case"
 ACTIVITIES = (CASE, "the import", "__init__()", "supports()", "environment()", "close()")
 SIZE = 48
 
+# A kernel may load each tap more than once, and a module may be called twice in one case.
+_STEPS_FOR_A_TAP = 8
+
 _SERIAL, _ACTIVITY, _INDEX, _CASES, _PROCESS, _WORK = range(6)
 
 
@@ -19,6 +22,7 @@ class Board:
 
     def __init__(self, descriptor: int = -1) -> None:
         self._numbers = memoryview(mmap.mmap(descriptor, SIZE)).cast("q")
+        self._steps_left = 0
 
     @property
     def serial(self) -> int:
@@ -57,7 +61,14 @@ class Board:
     def over(self, index: int, work: int = 0) -> Self:
         self._numbers[_INDEX], self._numbers[_WORK] = index, work
         self._numbers[_CASES] += 1
+        self._steps_left = _STEPS_FOR_A_TAP * work
         return self.doing(CASE)
+
+    def step(self) -> None:
+        """Start the clock again, as an interpreter has made progress. An endless loop runs out."""
+        self._steps_left -= 1
+        if self._steps_left > 0:
+            self._numbers[_SERIAL] += 2
 
     def doing(self, activity: str) -> Self:
         self._numbers[_ACTIVITY] = ACTIVITIES.index(activity)

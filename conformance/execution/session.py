@@ -178,6 +178,7 @@ class Session:
         self.judge(trial, index).got.clear()
 
     def judge(self, trial: Trial, index: int = 0) -> Trial:
+        trial.ledger.on_step = self._board.step
         run(self.backend, trial, self.arena, self._board.over(index, trial.case.work))
         # Twice, since one error may be chance.
         if self._canary and self._canary_error(index) and (error := self._canary_error(index)):

@@ -214,6 +214,7 @@ def _merge_ops(same: Sequence[OpResult]) -> OpResult:
         fallbacks=dict(sum((Counter(op.fallbacks) for op in same), Counter())),
         fallback_case=next((op.fallback_case for op in same if op.fallback_case), ""),
         launched=sum(op.launched for op in same),
+        cut_short=any(op.cut_short for op in same),
         most_blocks=max(op.most_blocks for op in same),
     )
 

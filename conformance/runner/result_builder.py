@@ -137,6 +137,8 @@ class ResultBuilder:
     def _add_counts(self, result: Result, results: RunResults) -> None:
         by_op = results.by_op.values()
         result.counts, result.ops = results.counts, [op_results.record() for op_results in by_op]
+        for op in result.ops:
+            op.cut_short = op.op in results.stopped
         result.deviations = [record for _, record in results.deviations]
         result.unexplained = list(map(_incident, results.unexplained))
         traits = set().union(*(op_results.judged_traits() for op_results in by_op))

@@ -41,9 +41,9 @@ def test_genhtml_reads_the_lcov_file(report):
 
 def test_coverage_py_reads_the_data_file(report):
     command = [sys.executable, "-m", "coverage"]
-    data = f"--data-file={report / 'python.coverage'}"
-    assert "71%" in output_of(*command, "report", data)
-    files = json.loads(output_of(*command, "json", data, "-q", "-o", "-"))["files"]
+    data = f"--data-file={report / 'python.coverage'}", f"--rcfile={report / 'coveragerc'}"
+    assert "71%" in output_of(*command, "report", *data)
+    files = json.loads(output_of(*command, "json", *data, "-q", "-o", "-"))["files"]
     assert files["src/kernel.py"]["missing_lines"] == [6, 14]
 
 
