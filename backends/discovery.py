@@ -7,7 +7,6 @@ import operator
 import pkgutil
 import re
 import sys
-from contextlib import suppress
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -20,8 +19,8 @@ from .callables import adapter
 from .callables.targets import Target, apis_named, targets_in
 from .errors import describe_error
 from .program import Program, split_command
-from .reading.files import PythonFile, file_of_module, is_installed, read
-from .reading.reach import everything_in
+from .reading.files import PythonFile, file_of_module, read
+from .stale_caches import drop_stale_caches
 
 # Each with the extra that installs what it imports.
 BUILT_IN = {
@@ -67,7 +66,7 @@ def find(spec: str | Path | type[Backend]) -> type[Backend]:
     try:
         _put_on_the_path(location)
         if source := _source_of(location):
-            _drop_stale_bytecode(source)
+            drop_stale_caches(source)
         with adapter.importing(source, name, like):
             module = _import_file(Path(location)) if location.endswith(".py") else _import(location)
         return _backend_in(module, name, like, location)
@@ -140,15 +139,6 @@ def _source_of(location: str) -> PythonFile | None:
         return file_of_module(location)
     path = Path(location).resolve()
     return read(path, _module_name(path))
-
-
-def _drop_stale_bytecode(source: PythonFile) -> None:
-    """Python does not notice an edit that keeps a file's size and comes in the same second."""
-    for path in {code.file.path for code in everything_in(source).code}:
-        bytecode = Path(importlib.util.cache_from_source(path))
-        with suppress(OSError):  # there is none, or the folder is read-only and nobody edits it
-            if not is_installed(path) and bytecode.stat().st_mtime_ns <= path.stat().st_mtime_ns:
-                bytecode.unlink()
 
 
 def _put_on_the_path(location: str) -> None:

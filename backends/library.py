@@ -9,6 +9,7 @@ from typing import Any
 
 from . import hooks
 from .evidence import ledger
+from .evidence.watchers import library_paths
 from .languages import CUDA
 from .native_runtime import cuda, sanitizers
 from .native_runtime.arguments import convert_arguments
@@ -76,6 +77,7 @@ class Library:
         except OSError as error:
             cause = str(error).removeprefix(f"{path}: ")
             raise LibraryError(f"the library of {self._names()} does not load: {cause}") from None
+        library_paths.add(path)
         # Each CDLL has a class of its own for its functions.
         setattr(self._loaded._FuncPtr, "__reduce__", _by_name)  # noqa: B010
         convert_arguments(self._loaded._FuncPtr)

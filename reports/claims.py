@@ -47,6 +47,7 @@ def narrowed_by(result: Result) -> list[str]:
         "supports": any(op.out_of_scope or op.limits for op in result.ops),
         "refusals": result.counts.unsupported,
         "fallbacks": result.counts.fell_back,
+        "kernels that never ran": result.never_launched,
         "filters": result.filters.keys() - {"shard"},
         "known deviations": result.deviations,
         "layers not judged": not result.shard
@@ -185,13 +186,13 @@ def op_verdict(result: Result, op: OpResult) -> str:
         return "failed"
     died = any(incident.op == op.op for incident in result.unexplained)
     is_thin = not op.counts.judged or is_mostly_refused(op) or lacks_evidence(op)
-    if died or is_thin or op.cut_short or op.op in result.bypassing:
+    if died or is_thin or op.cut_short:
         return "incomplete"
     return "known" if op.counts.known else "passed"
 
 
 def is_mostly_refused(op: OpResult) -> bool:
-    return op.counts.unsupported > op.counts.judged
+    return op.counts.unsupported > op.counts.judged + op.counts.fell_back
 
 
 def not_reached(result: Result) -> str:

@@ -30,8 +30,8 @@ def _against_a_pass(result: Result) -> Iterator[str]:
         "no judged case": not (result.counts.judged or result.shard),
         "reasons against it": result.reasons or (result.unjudged and not result.shard),
         "a run that fell short": result.shortfalls or result.unfinished or result.unavailable,
-        "an op that its kernel did not answer": result.bypassing
-        or (not result.shard and any(map(lacks_evidence, result.ops))),
+        "an op that its kernel did not answer": not result.shard
+        and any(map(lacks_evidence, result.ops)),
         "a death or a hang": result.unexplained,
         "sources that changed": result.changed,
     }

@@ -36,7 +36,7 @@ def which_fell_back(op: OpResult) -> str:
     judged = traits_with(op, *JUDGED)
     only = [trait for trait in traits_with(op, "fell_back") if trait not in judged]
     text = plural(op.counts.fell_back, "case")
-    if judged and only:
+    if op.counts.judged >= _FEW_LAUNCHES and only:
         text += f", among them all with {' or '.join(only[:_MOST_TRAITS])}"
     return text
 

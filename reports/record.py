@@ -294,5 +294,4 @@ class Result:
     detected: str = ""  # the line that declares the profile which --detect-profile chose
     uncounted: int = 0  # cases not run with counters, since others had taken every branch
     timeout: float = 0.0  # from --timeout; 0 in a result from before it was recorded
-    # The ops whose answers stayed right when their kernels were kept from running.
-    bypassing: list[str] = field(default_factory=list)
+    never_launched: list[str] = field(default_factory=list)  # kernels that its ops can reach

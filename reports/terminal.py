@@ -98,6 +98,8 @@ def _evidence_lines(result: Result) -> list[str]:
     lines = [f"fell back, and not counted as passed: {one}" for one in fallbacks.sentences(result)]
     if len(lines) > _MOST_LIMITS:
         lines[_MOST_LIMITS - 1 :] = ["fell back: more, as the certificate says"]
+    if result.never_launched:
+        lines.append(f"not tested, as no case launched it: {_some(result.never_launched)}")
     if plain := fallbacks.ops_without_kernel(result):
         lines.append(f"passed as plain code, with no kernel: {_some(plain)}")
     if beyond := claims.not_reached(result):

@@ -44,7 +44,9 @@ class Binding:
         return (promises.backward_kernels or promises.kernels) if promises.has_backward else ()
 
     def call_for(self, op: str, p: Any, shape: Shape, usage: Usage) -> Call:
-        tuples = self._tuples | self._either if usage.with_options else self._tuples
+        # torch's own lp_pool1d takes no tuple, whatever its annotation says.
+        is_spelled_out = usage.with_options and (self.api.op, self.api.layout) != ("lp_pool", "BCW")
+        tuples = self._tuples | self._either if is_spelled_out else self._tuples
         # The maxima that come beside the indices are judged too.
         with_indices = usage.with_options and INDICES in self.ops
         named = self.caller.arguments(INDICES if with_indices else op, p, tuples)

@@ -22,6 +22,8 @@ from .apis import Sample
 from .array_kinds import NoGradient
 from .calls import INDICES, Call, Caller
 
+_TORCHS_ASSERTS = ("_assert", "_check_with")  # the second raises for torch._check and its like
+
 
 class Showed(Enum):
     WORKS = auto()
@@ -88,7 +90,8 @@ def _call(
         showed = Showed.REFUSES if _is_on_purpose(error) else Showed.FAILS
         return Trial(showed, f"a trial call raised {shortened(describe_error(error))}")
     # What a fallback can do says nothing about the kernel.
-    if is_plain and caller.promises.kernels and (ledger.fallback or not ledger.ran):
+    has_kernel = any(kind.is_required() for kind in caller.promises.kernels)
+    if is_plain and has_kernel and (ledger.fallback or not ledger.ran):
         return Trial(Showed.FAILS, "a trial call did not reach its kernel")
     for output in got if isinstance(got, tuple) else (got,):
         returned = str(getattr(output, "dtype", type(output).__name__))
@@ -102,9 +105,11 @@ def _is_on_purpose(error: Exception) -> bool:
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
-    if last is None or error.__context__ or not is_in_a_project(last.tb_frame.f_code.co_filename):
+    if last is None or error.__context__:
         return False
-    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    code = last.tb_frame.f_code
+    is_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return is_raise and (is_in_a_project(code.co_filename) or code.co_name in _TORCHS_ASSERTS)
 
 
 def _in_a_copy_of_the_process(caller: Caller, try_it: Callable[[], Trial]) -> Trial:

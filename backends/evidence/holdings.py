@@ -1,12 +1,14 @@
 """Which kinds of kernel an op holds: those that its code can reach, whether or not it does."""
 
 import ast
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 
-from ..reading.files import PythonFile, file_of_module
+from ..reading.files import Function, PythonFile, dotted, file_of_module
 from ..reading.reach import Code, Reach, members, named, reach
-from .watchers import KINDS, Kind
+from .watchers import KINDS, SHADER, Kind
 
 # They run around the ops, and answer no case.
 _NO_OPS = {"__init__", "close", "environment", "supports"}
@@ -15,10 +17,27 @@ _NO_OPS = {"__init__", "close", "environment", "supports"}
 def kinds_in(found: Reach) -> tuple[Kind, ...]:
     names = [f"{name}." for name in found.outside]
     return tuple(
-        kind
+        replace(kind, names=frozenset(_names_of(kind, found)))
         for kind in KINDS
         if any(name.startswith(f"{maker}.") for name in names for maker in kind.makers)
     )
+
+
+def _names_of(kind: Kind, found: Reach) -> Iterator[str]:
+    """Yield the functions that a maker decorates, or the files that shaders are made from."""
+    for code in found.code:
+        if isinstance(code.node, Function):
+            for decorator in code.node.decorator_list:
+                maker = decorator.func if isinstance(decorator, ast.Call) else decorator
+                head, dot, rest = dotted(maker).partition(".")
+                if any(one + dot + rest in kind.makers for one in code.file.imports.get(head, ())):
+                    yield code.node.name
+    if kind == SHADER:
+        for node in found.nodes():
+            match node:
+                case ast.Call(func=maker, args=[ast.Constant(value=str(path)), *_]):
+                    if dotted(maker).endswith("Shader"):
+                        yield os.path.basename(path)
 
 
 def kinds_in_file(file: PythonFile, apart_from: Iterable[Code] = ()) -> tuple[Kind, ...]:

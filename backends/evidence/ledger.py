@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from ...reference.errors import shortened
@@ -26,7 +26,8 @@ class Fallback(NamedTuple):
 @dataclass
 class Ledger:
     is_judged: bool = True
-    ran: bool = False
+    ran: bool = False  # in the part of the call that is judged
+    launched: set[str] = field(default_factory=set)  # the kernels' names
     fallback: Fallback | None = None
     grid: tuple[int, ...] = ()  # the most blocks that a launch had along each axis, where known
     on_step: Callable[[], None] = lambda: None  # told when an interpreter has made progress
@@ -70,6 +71,7 @@ def launch(kernel: str, run: Callable[[], T]) -> T:
         return results.popleft() if results else None  # type: ignore[return-value]
     result = noting_errors(kernel, run)
     ledger.ran = True
+    ledger.launched.add(kernel)
     if ledger.recorded is not None:
         ledger.recorded[kernel].append(result)
     return result

@@ -3,15 +3,20 @@
 A patch stays for the life of the process, and changes nothing outside a call under test.
 """
 
+import ctypes
 import gc
 import inspect
+import os
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cache, partial, wraps
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from . import ledger
 
@@ -22,13 +27,26 @@ _RECOMPILE_LIMIT = (
     "torch._dynamo.config.recompile_limit and accumulated_recompile_limit, and give --time"
 )
 
+library_paths: set[str] = set()  # of each Library that this process has loaded
 
-class Kind(NamedTuple):
-    title: str  # as in "the Triton kernel never ran"
+
+@dataclass(frozen=True)
+class Kind:
+    title: str  # as in "the Triton kernel did not run"
     makers: tuple[str, ...]  # the names by which Python code makes such a kernel
     # Starts watching. It returns False if such code is plain Python in this process.
     watch: Callable[[], bool] = lambda: True
     has_grid: bool = False  # its launches may have blocks
+    # Those of an op's kernels of this kind that have a name in its source.
+    names: frozenset[str] = field(default=frozenset(), compare=False)
+
+    def is_required(self) -> bool:
+        """Start watching, and return whether a call has to show a launch."""
+        return self.watch() and not (self.names and self.names <= _helpers)
+
+
+# The numba functions that were seen to take no array. They work out sizes or tables, not answers.
+_helpers: set[str] = set()
 
 
 def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
@@ -55,10 +73,20 @@ def _watch_triton() -> bool:
     return True
 
 
+def _is_setting(argument: object) -> bool:
+    if isinstance(argument, tuple):
+        return all(map(_is_setting, argument))
+    return argument is None or isinstance(argument, int | str | np.integer)
+
+
 @cache
 def _watch_numba() -> bool:
     def call(original: Any, function: Any, *args: Any, **named: Any) -> Any:
-        return ledger.launch(function.__name__, partial(original, function, *args, **named))
+        start = partial(original, function, *args, **named)
+        if all(map(_is_setting, (*args, *named.values()))):
+            _helpers.add(function.__name__)
+            return start()
+        return ledger.launch(function.__name__, start)
 
     if not find_spec("numba") or import_module("numba").config.DISABLE_JIT:
         return False
@@ -136,7 +164,9 @@ def _watch_providers() -> bool:
         *args: Any,
         **named: Any,
     ) -> None:
-        chosen = providers[0] if providers else _CPU_PROVIDER
+        # To list all of them is to choose none.
+        has_chosen = providers and list(providers) != runtime.get_available_providers()
+        chosen = providers[0] if has_chosen else _CPU_PROVIDER
         session.poolcert_fallback = why_not_on(chosen, partial(original, session, path_or_bytes))
         if session.poolcert_fallback:
             ledger.fall_back(session.poolcert_fallback, is_foreign=True)
@@ -169,6 +199,28 @@ def _watch_providers() -> bool:
     return True
 
 
+_watched_prototypes: set[type] = set()
+
+
+def _watch_pointers() -> bool:
+    """A Library reports calls of its own functions. These are calls through a pointer into one."""
+
+    def call(original: Any, pointer: Any, *args: Any) -> Any:
+        start = partial(original, pointer, *args)
+        return ledger.launch("a function pointer", start) if _is_in_a_library(pointer) else start()
+
+    for prototype in set(ctypes._c_functype_cache.values()) - _watched_prototypes:  # type: ignore[attr-defined]
+        _wrap(prototype, "__call__", call)
+        _watched_prototypes.add(prototype)
+    return True
+
+
+def _is_in_a_library(pointer: Any) -> bool:
+    found = (ctypes.c_char_p * 4)()  # dladdr's answer, which begins with the file's path
+    ctypes.pythonapi.dladdr(ctypes.cast(pointer, ctypes.c_void_p), found)
+    return os.fsdecode(found[0] or b"") in library_paths
+
+
 def _ours(module: str, name: str) -> tuple[str, ...]:
     return f"{_POOLCERT}.backends.{name}", f"{_POOLCERT}.backends.{module}.{name}"
 
@@ -183,7 +235,7 @@ EXTENSION = Kind(
 COMPILED = Kind("compiled function", ("torch.compile",), _watch_torch_compile)
 # These two report their launches themselves.
 SHADER = Kind("shader", _ours("shader", "Shader"), has_grid=True)
-LIBRARY = Kind("library's kernel", _ours("library", "Library"), has_grid=True)
+LIBRARY = Kind("library's kernel", _ours("library", "Library"), _watch_pointers, has_grid=True)
 KINDS = (
     TRITON,
     EXTENSION,

@@ -2,7 +2,7 @@
 
 A request is named by a key over what is known beforehand: the flags, the compilers and the sources.
 Only building shows what else the compiler and the linker read, such as a system header or an
-archive. So the key's folder lists those files, and a build's folder is named after their state too.
+archive. So the key's folder lists those files, and holds a folder for each state of them.
 """
 
 import atexit
@@ -37,7 +37,10 @@ def cached(key: str, build_into: Callable[[Path], Iterable[str]]) -> Entry:
         if _is_whole(entry.folder):
             keep(listing.parent, entry.folder)
             return entry
+    listing.parent.mkdir(exist_ok=True)
+    keep(listing.parent)
     remove_unused(cache_folder())
+    remove_unused(listing.parent)
     with tempfile.TemporaryDirectory(dir=cache_folder()) as private:
         work = Path(private, "build")
         work.mkdir()
@@ -59,8 +62,8 @@ def cached(key: str, build_into: Callable[[Path], Iterable[str]]) -> Entry:
 def _entry(key: str, inputs: Sequence[str]) -> Entry:
     # torch's libraries are too large to hash on each run. No program can set a file's ctime back.
     states = [(one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in map(os.stat, inputs)]
-    name = hashlib.sha256(repr((key, inputs, states)).encode()).hexdigest()[:32]
-    return Entry(cache_folder() / name, inputs)
+    name = hashlib.sha256(repr((inputs, states)).encode()).hexdigest()[:32]
+    return Entry(cache_folder() / key / name, inputs)
 
 
 def _is_whole(folder: Path) -> bool:

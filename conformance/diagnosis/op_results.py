@@ -24,7 +24,7 @@ _MOST_SAMPLED = 1_200
 _CHEAP_WORK = 10_000
 _MOST_PASSING = 300
 _MOST_REASONS = 20
-_MOST_LAUNCHING = 8
+_MOST_LAUNCHING = 48
 _STATUSES = [field.name for field in fields(Counts)]
 
 
@@ -134,7 +134,9 @@ class OpResults:
 
     def keep_launch(self, case: Case) -> None:
         self.launched += 1
-        if len(self.launching) < _MOST_LAUNCHING and case.work < _CHEAP_WORK:
+        if len(self.launching) < _MOST_LAUNCHING and (
+            case.work < _CHEAP_WORK or not self.launching
+        ):
             self.launching.append(case)
 
     def table(self, cases: Sequence[frozenset[str]]) -> Array:

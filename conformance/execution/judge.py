@@ -114,7 +114,7 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
     if trial.expected and not (trial.failure or trial.refusal or trial.fallback):
         trial.failure = compare(trial.expected, trial.got)
         if not trial.failure:
-            trial.fallback = _fallback(trial.ledger, kinds)
+            trial.fallback = _fallback(trial.ledger, [one for one in kinds if one.is_required()])
         elif trial.ledger.fallback:
             arena.remark += f"; a fallback gave this answer: {trial.ledger.fallback.reason}"
     if trial.failure and arena.remark:
@@ -124,7 +124,9 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
 
 def kernel_kinds(backend: type[Backend], case: Case) -> list[KernelKind]:
     """Return the kinds of kernel that a case has to show a launch of, and start watching them."""
-    return [kind for kind in backend._kernel_kinds(case.op, case.p, case.shapes) if kind.watch()]
+    return [
+        kind for kind in backend._kernel_kinds(case.op, case.p, case.shapes) if kind.is_required()
+    ]
 
 
 def _fallback(ledger: Ledger, kinds: Sequence[KernelKind]) -> Fallback | None:

@@ -1,45 +1,36 @@
-"""Finds an op that launches its kernel, and then answers with something else."""
+"""Finds a call that launches a kernel, and then answers with something else."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...backends.evidence.ledger import Ledger, Results
+from ...backends.evidence.ledger import Fallback, Ledger
 from ..generators.seed_bits import SeedBits
-from ..ops.case import Case
-from .judge import compare, trials_of
-from .session import Session
+from .judge import Trial, compare, trials_of
 
-# One right answer may be luck, such as zeros in a fresh buffer.
-_LEAST_RIGHT_ANSWERS = 3
+UNUSED = Fallback("a kernel ran, but the answer stays right when its launch is left out")
 
 
-def answers_without_kernel(session: Session, cases: Sequence[Case]) -> bool:
-    """Whether all of these cases stay right when their launches are left out.
+def answers_without_kernel(passed: Trial, judge: Callable[[Trial], Trial]) -> bool:
+    """Whether a call with other values is still right when no kernel runs.
 
-    Each runs once as usual, and then with other values and no launch. A launch that is left out
-    returns what it did the first time, so that a status code does not set off an honest fallback.
+    `passed` has recorded its launches. Each one that is left out returns what it did then, so a
+    status code sends the call the same way.
     """
-    right = 0
-    for case in cases:
-        seeds = (SeedBits.USAGE.cleared(case.seed) + step for step in (0, 1))
-        twins = [replace(case, pattern="uniform", seed=seed, values=None) for seed in seeds]
-        first, second = trials_of(twins, judged=True)
-        recorded: Results = defaultdict(deque)
-        first.ledger = Ledger(recorded=recorded)
-        session.judge(first)
-        is_telling = first.is_kernels_pass and compare(second.expected, first.got) is not None
-        if is_telling:
-            blanks = {kernel: deque(map(_blank, results)) for kernel, results in recorded.items()}
-            second.ledger = Ledger(replayed=defaultdict(deque, blanks))
-            session.judge(second)
-            if second.failure or second.refusal is not None:
-                return False
-            right += 1
-    return right >= _LEAST_RIGHT_ANSWERS
+    assert passed.ledger.recorded is not None
+    seed = SeedBits.USAGE.cleared(passed.case.seed) ^ 1 << SeedBits.VARIANT
+    (twin,) = trials_of([replace(passed.case, pattern="uniform", seed=seed, values=None)], True)
+    # A stale answer, or a buffer of zeros, must not be right by luck.
+    is_trivial = not any(np.any(expected.value) for expected in twin.expected)
+    if is_trivial or compare(twin.expected, passed.got) is None:
+        return False
+    results = {name: deque(map(_blank, some)) for name, some in passed.ledger.recorded.items()}
+    twin.ledger = Ledger(replayed=defaultdict(deque, results))
+    judge(twin)
+    return not twin.failure and twin.refusal is None
 
 
 def _blank(result: Any) -> Any:

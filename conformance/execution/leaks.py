@@ -26,51 +26,54 @@ _LEAST_RATE = 512  # bytes for each of those; less is within the allocator's noi
 _ROUNDS, _ENOUGH = 30, 256 << 20
 _LEAST_ROUNDS = 3
 _MOST_SUSPECTS = 25
+# A round of a costlier case would have too few calls to tell a leak from the allocator's habits.
+_MOST_COST = 10
 
 
 def suspect_among(session: Session, cases: Sequence[Case]) -> Case | None:
-    """Return a cheap case under which memory grows for a few rounds, for `leak_in` to confirm."""
-    cheapest_first = sorted(cases, key=lambda case: cost([case]))
-    for case in cheapest_first[:: len(cases) // _MOST_SUSPECTS + 1]:
-        if _steady_rate(session, case, _LEAST_ROUNDS):
-            return case
-    return None
+    """Return a case under which memory grows for a few rounds, for `leak_in` to confirm."""
+    cheap = sorted((one for one in cases if cost([one]) <= _MOST_COST), key=lambda one: one.work)
+    cheap = cheap[:: len(cheap) // _MOST_SUSPECTS + 1]
+    # All together first, since that usually ends the search after one round.
+    if not (cheap and _steady_rate(session, cheap, _LEAST_ROUNDS)):
+        return None
+    return next((one for one in cheap if _steady_rate(session, [one], _LEAST_ROUNDS)), None)
 
 
 def leak_in(session: Session, case: Case) -> Failure | None:
-    if not (rate := _steady_rate(session, case, _ROUNDS)):
+    if not (rate := _steady_rate(session, [case], _ROUNDS)):
         return None
     size = f"{rate / 1e6:.1f} MB" if rate >= 1e6 else f"{rate / 1e3:.1f} kB"
     return Failure("memory", f"leaks about {size} in each call, however often it is repeated")
 
 
-def _steady_rate(session: Session, case: Case, rounds: int) -> float:
+def _steady_rate(session: Session, cases: Sequence[Case], rounds: int) -> float:
     """Return the bytes that each call adds, or 0 as soon as one round adds next to none."""
     if address_is_watched():  # that sanitizer holds on to freed memory
         return 0
-    calls = max(int(_ROUND / cost([case])), 1)
-    _growth(session, case, 1)  # the first call may compile
+    calls = list(cases) * max(int(_ROUND / cost(cases)), 1)
     gc.freeze()  # each measurement then searches only the new objects for cycles
     rates: list[float] = []
-    while len(rates) < _LEAST_ROUNDS or (len(rates) < rounds and sum(rates) * calls < _ENOUGH):
-        rates.append(_growth(session, case, calls))
-        if rates[-1] < _LEAST_RATE * cost([case]):
+    while len(rates) < _LEAST_ROUNDS or (len(rates) < rounds and sum(rates) * len(calls) < _ENOUGH):
+        rates.append(_growth(session, calls))
+        if rates[-1] < _LEAST_RATE * cost(cases) / len(cases):
             return 0
     return median(rates)
 
 
-def _growth(session: Session, case: Case, calls: int) -> float:
+def _growth(session: Session, calls: Sequence[Case]) -> float:
     """Return it in bytes for a call. It stops early rather than exhaust the machine."""
-    method, process = getattr(session.backend, case.op), psutil.Process()
-    arrays, p = case.as_called(case.arrays())
-    before = _settled_memory()
-    for call in range(1, calls + 1):  # noqa: B007
+    backend, process = session.backend, psutil.Process()
+    before, made = _settled_memory(), 0
+    for case in calls:
+        arrays, p = case.as_called(case.arrays())
         # An error has been judged already, and the path to it may leak too.
         with session.watched(case), suppress(Exception), warnings.catch_warnings(action="ignore"):
-            OPS[case.op].call(method, [array.copy() for array in arrays], p)
+            OPS[case.op].call(getattr(backend, case.op), arrays, p)
+        made += 1
         if process.memory_info().rss - before > _ENOUGH // 2:
             break
-    return (_settled_memory() - before) / call
+    return (_settled_memory() - before) / made
 
 
 def _settled_memory() -> int:

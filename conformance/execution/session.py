@@ -3,9 +3,10 @@
 import math
 import pickle
 import platform
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,6 +29,7 @@ from ..planning.settings import Settings
 from .board import Board
 from .guarded_memory import Arena
 from .judge import Failure, Trial, kernel_kinds, run, trials_of
+from .knock_out import UNUSED, answers_without_kernel
 
 if TYPE_CHECKING:
     from ..probes import Sources
@@ -41,9 +43,10 @@ class Job:
     settings: Settings
     instrument: "Sources | None" = None
     profile: Profile | None = None  # in place of those that the backend declares
-    # Two checks that double the work, for a backend that has given cause.
+    # Checks that double the work, for a backend that has given cause.
     canary: str | None = None  # the id of a case to run after each, to show one that spoils all
     checks_shaders: bool = False  # each shader first runs as a copy that checks its indices
+    knocks_out: tuple[str, ...] = ()  # the ops whose cases each run again without their kernels
 
 
 class Died(Exception):
@@ -63,6 +66,7 @@ class Outcome(NamedTuple):
     refusal: str | None = None
     fallback: Fallback | None = None
     is_kernels_pass: bool = False
+    kernels: frozenset[str] = frozenset()  # the names of those that ran
     blocks: int = 0  # of its largest launch, if it had a grid
 
 
@@ -76,6 +80,7 @@ class Session:
         with board.doing("the import"):
             self._class = _backend_class(job.backend)
             scope = Scope.of(self._class, job.settings.filters)
+        self._knocks_out = job.knocks_out
         self._canary = Case.from_id(job.canary) if job.canary else None
 
         def supports(case: Case) -> bool:
@@ -157,7 +162,10 @@ class Session:
         trials = trials_of(cases, judged=True)
         traits = [trial.case.traits_given(trial.arrays) for trial in trials]
         for index, trial in enumerate(trials):
-            self.run(trial, index)
+            if trial.case.op in self._knocks_out:
+                self.knock_out(trial, index).got.clear()
+            else:
+                self.run(trial, index)
         return [
             Outcome(
                 some,
@@ -165,6 +173,7 @@ class Session:
                 trial.refusal,
                 trial.fallback,
                 trial.is_kernels_pass,
+                frozenset(trial.ledger.launched),
                 math.prod(trial.ledger.grid or [0]),
             )
             for some, trial in zip(traits, trials, strict=True)
@@ -172,6 +181,16 @@ class Session:
 
     def trial(self, case: Case, index: int = 0) -> Trial:
         return self.judge(trials_of([case], judged=True)[0], index)
+
+    def knock_out(self, trial: Trial, index: int = 0) -> Trial:
+        """Judge a case, and count it as a fallback if its answer does not need the kernel."""
+        trial.ledger.recorded = defaultdict(deque)
+        self.judge(trial, index)
+        if trial.is_kernels_pass and answers_without_kernel(
+            trial, partial(self.judge, index=index)
+        ):
+            trial.fallback = UNUSED
+        return trial
 
     def run(self, trial: Trial, index: int) -> None:
         """The answer is dropped, so that the arena can use its memory again."""

@@ -152,6 +152,15 @@ def _untested(backend: type[Backend]) -> Iterator[str]:
                 f"as in FILE:{name}"
             )
         return
+    for plural, names in (("dtypes", ALL_DTYPES), ("layouts", LAYOUTS)):
+        misnamed = getattr(backend, plural[:-1], None)
+        is_unset = getattr(backend, plural) is getattr(Backend, plural)
+        if (
+            is_unset
+            and isinstance(misnamed, tuple | list)
+            and any(one in names for one in map(str, misnamed))
+        ):
+            yield f"its {plural[:-1]} list was not tested: the attribute is called {plural}"
     public = (name for name in dir(backend) if callable(getattr(backend, name, None)))
     inherited = (name for base in backend.__mro__ if _is_built_in(base) for name in dir(base))
     unknown = sorted({name for name in public if name[0] != "_"}.difference(OPS, inherited))

@@ -35,7 +35,7 @@ from .baseline import Baseline
 from .branch_search import BranchSearch
 from .coverage_run import CoverageRun
 from .dispatch import Dispatcher
-from .last_checks import bypassing_ops, leaks
+from .last_checks import bypassing_ops, leaks, never_launched
 from .profile_search import closest_profile
 from .queues import Feed, in_batches, interleaved
 from .report import Report
@@ -207,7 +207,7 @@ class Run:
             self._name_suspects(counter)
             if not self._results.counts.failed:
                 self._results.unexplained += counter.unexplained()
-        self._builder.result.bypassing = bypassing_ops(self._pool, self._results, self._processes)
+        self._check_the_kernels()
         self._pool.rest()
         if failure := self._pool.closing_failure:
             self._builder.add_closing(failure)
@@ -220,6 +220,14 @@ class Run:
             self._files.use(*found)
         self._emulated.update(*self._pool.each_alive(lambda worker: worker.call(Session.emulated)))
         self._builder.note_emulation(self._emulated)
+
+    def _check_the_kernels(self) -> None:
+        """Last of all, since a launch that is left out may spoil the backend's state."""
+        self._builder.result.never_launched = never_launched(self._pool, self._results)
+        if not self._job.knocks_out and (
+            ops := bypassing_ops(self._pool, self._results, self._processes)
+        ):
+            raise Restart("", knocks_out=ops)
 
     def _plan(self) -> tuple[Sequence[Case], list[_Plan]]:
         """This shard's part of the model's cases, and of each op's."""

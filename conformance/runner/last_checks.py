@@ -1,13 +1,14 @@
 """Checks of an op as a whole, which no single case shows: a leak, and an unused kernel."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
 from ...backends.evidence.watchers import LIBRARY
 from ..diagnosis.op_results import Failed
-from ..execution.judge import Failure
-from ..execution.knock_out import answers_without_kernel
+from ..execution.judge import Failure, trials_of
+from ..execution.knock_out import UNUSED
 from ..execution.leaks import leak_in, suspect_among
 from ..execution.session import Died, Session
 from ..execution.worker_pool import WorkerPool
@@ -18,6 +19,8 @@ from .run_results import RunResults
 # Growth of the workers during one op's cases. Much of it is poolcert's own, so it only says where
 # a closer look is worth the time.
 _SUSPICIOUS_GROWTH = 8 << 20
+# One pass in this many is knocked out. It takes two to make the run start again and try them all.
+_SAMPLE_SHARE, _LEAST_SAMPLE, _LEAST_BYPASSES = 20, 8, 2
 
 
 def leaks(pool: WorkerPool, results: RunResults) -> Iterator[tuple[Case, Failure]]:
@@ -35,25 +38,40 @@ def leaks(pool: WorkerPool, results: RunResults) -> Iterator[tuple[Case, Failure
 
     for op_results in results.by_op.values():
         is_suspect = op_results.growth > _SUSPICIOUS_GROWTH
-        if is_suspect and (leak := pool.one(partial(leak_among, op_results.swelling[1]))):
+        cases = [*op_results.swelling[1], *op_results.passing[:5]]
+        if is_suspect and (leak := pool.one(partial(leak_among, cases))):
             yield leak
 
 
-def bypassing_ops(pool: WorkerPool, results: RunResults, processes: int) -> list[str]:
-    """Return the ops whose answers stay right when their kernels are kept from running."""
+def bypassing_ops(pool: WorkerPool, results: RunResults, processes: int) -> tuple[str, ...]:
+    """Return the ops in whose sample of passes some answers do not need the kernel."""
 
     def bypasses(worker: Worker, op: str) -> bool:
+        op_results = results.by_op[op]
+        sample = op_results.launching[: max(op_results.launched // _SAMPLE_SHARE, _LEAST_SAMPLE)]
         with suppress(Died):  # then it does need its kernel
-            return worker.call(_bypasses, results.by_op[op].launching, processes > 0)
+            return worker.call(_bypasses, sample, processes > 0)
         return False
 
-    # An op with a wrong answer has shown that its kernel matters, or has a finding anyway.
+    # An op with a wrong answer has a finding anyway.
     ops = [op for op, own in results.by_op.items() if own.launching and not own.counts.failed]
-    return [op for op, found in zip(ops, pool.map(bypasses, ops), strict=True) if found]
+    return tuple(itertools.compress(ops, pool.map(bypasses, ops)))
 
 
 def _bypasses(session: Session, cases: Sequence[Case], may_crash: bool) -> bool:
     # Native code may return a pointer, which is stale when it is returned a second time.
     if not may_crash and LIBRARY in session.kernel_kinds(cases[0]):
         return False
-    return answers_without_kernel(session, cases)
+    trials = map(session.knock_out, trials_of(cases, judged=True))
+    return sum(trial.fallback is UNUSED for trial in trials) >= min(_LEAST_BYPASSES, len(cases))
+
+
+def never_launched(pool: WorkerPool, results: RunResults) -> list[str]:
+    """Return the kernels that the ops with launches can reach, and that ran in no case."""
+    cases = [case for own in results.by_op.values() for case in own.launching]
+    held = pool.one(lambda worker: worker.call(_kernel_names, cases)) if cases else set()
+    return sorted(held - results.kernels)
+
+
+def _kernel_names(session: Session, cases: Sequence[Case]) -> set[str]:
+    return {name for case in cases for kind in session.kernel_kinds(case) for name in kind.names}

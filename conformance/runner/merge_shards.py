@@ -74,7 +74,11 @@ def _merge_shards(shards: Sequence[Result]) -> Result:
         shard=[],
         hashes={path: sha for shard in shards for path, sha in shard.hashes.items()},
         changed=sorted({path for shard in shards for path in shard.changed}),
-        bypassing=list(dict.fromkeys(op for shard in shards for op in shard.bypassing)),
+        never_launched=[
+            name
+            for name in first.never_launched
+            if all(name in one.never_launched for one in shards)
+        ],
         environment=_merge_environments(shards),
         unfinished=any(shard.unfinished for shard in shards),
         unexplained=[incident for shard in shards for incident in shard.unexplained],

@@ -24,6 +24,7 @@ class RunResults:
         self.fatal: dict[str, list[Cause]] = {op: [] for op in declared.ops}
         self.stopped: dict[str, str] = {}  # why an op was not given its whole budget
         self.unexplained: list[Failed] = []  # deaths that could not be brought about again
+        self.kernels: set[str] = set()  # the names of those that ran
         self.first_failure: Failed | None = None
         self.aligned = False  # whether the backend needs arrays on a vector's boundary
         self.on_outcome: Callable[[Case, str, Outcome], None] | None = None  # told the status too
@@ -78,6 +79,7 @@ class RunResults:
         case = batch[index]
         traits, failure, refusal, *_ = outcome
         op_results = self.by_op[case.op]
+        self.kernels |= outcome.kernels
         op_results.most_blocks = max(op_results.most_blocks, outcome.blocks)
         if refusal is not None:
             op_results.keep_refusal(refusal)

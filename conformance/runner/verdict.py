@@ -40,11 +40,6 @@ def decide(result: Result) -> None:
         if is_mostly_refused(op)
     ]
     gaps += [why_no_evidence(op) for op in result.ops if lacks_evidence(op) and not result.shard]
-    gaps += [
-        f"{op}: its answers stay right when its kernel is kept from running, so they are not the "
-        "kernel's"
-        for op in result.bypassing
-    ]
     if result.model and not (result.shard or any(one.counts.judged for one in result.layers)):
         gaps.append(f"nothing was judged for the model {result.model}")
     gaps += [incident_text(one) for one in result.unexplained]

@@ -1,7 +1,6 @@
 """Many failures become one finding for each cause, which says when, where and why."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,10 +68,13 @@ def test_one_cause_is_one_small_explained_finding(op, method, words):
 
 @pytest.mark.parametrize(("answer", "blamed"), [(1, False), (0, True)])
 def test_a_starting_value_is_blamed_for_a_lost_nan_only_if_it_shows(answer, blamed):
-    backend = SimpleNamespace(max_pool=lambda x, p: np.full((1, 1, 1, 1), answer, x.dtype))
+    class Constant(Backend):
+        def max_pool(self, x, p):
+            return np.full((1, 1, 1, 1), answer, x.dtype)
+
     case = Case.of("max_pool", np.float32([[[[2, np.nan, 1]]]]), p=reference.Pool((1, 3)))
 
-    keys = explanations(judge(backend, case, Arena(guard_pages=False)))
+    keys = explanations(judge(Constant(), case, Arena(guard_pages=False)))
     assert keys == ["from_0"] * blamed
 
 

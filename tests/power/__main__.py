@@ -6,12 +6,22 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from catalogue import CORRECT, FAULTS
+from support.commands import POOLCERT, run
 
+from poolcert.conformance.ops import OPS
 from poolcert.conformance.planning.settings import Settings
 
-from .first_failure import first_failure, first_failure_among_all_ops, first_source, input_size
+from .first_failure import (
+    first_failure,
+    first_failure_among_all_ops,
+    first_source,
+    input_size,
+    ops_of,
+)
 from .grouping import findings_of, seconds_to_first_finding, unrelated_pairs, with_both
 from .mutants import judge_mutants, limit_memory
 from .node_tests import onnx_catches
@@ -95,17 +105,20 @@ def show_findings(options):
     return min(shares) >= _LEAST_SHARE
 
 
-def _certified(name, options):
-    return first_failure(CORRECT[name], "standard", options.seed, options.max_cases)
-
-
 def show_correct(options):
+    """Through the command line, with workers, counting and the search, as users run it."""
     passes = []
-    for name, result in each(_certified, CORRECT, options):
-        failures = [f"{finding.case_id}: {finding.message}" for finding in result.findings]
-        print(f"{name:36}{result.counts.judged:8,} judged, {result.verdict}", *failures)
-        passes.append(not failures)
-    print(f"Of {len(passes)} correct variants, {_count(passes)} pass.")
+    for name, backend in CORRECT.items():
+        command = [*POOLCERT, "certify", f"{backend.__module__}:{name}", "--level", options.level]
+        command += ["--seed", options.seed]
+        command += ["--max-cases", options.max_cases] if options.max_cases else []
+        if options.gradients and not any(OPS[op].backward for op in ops_of(backend)):
+            continue
+        with TemporaryDirectory() as folder:
+            done = run(*command, "--out", folder, cwd=Path(__file__).parents[1])
+        passes.append(done.returncode == 0)
+        print(done.stdout.partition("\n")[0] if passes[-1] else done.stdout + done.stderr)
+    print(f"Of {len(passes)} correct variants, {_count(passes)} are certified.")
     return all(passes)
 
 
@@ -134,6 +147,8 @@ def main():
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--seed", type=int, default=0, help="for the catalogue")
     parser.add_argument("--max-cases", type=int, help="for the correct variants")
+    parser.add_argument("--level", default="standard", help="for the correct variants")
+    parser.add_argument("--gradients", action="store_true", help="only those with a gradient")
     parser.add_argument(
         "--every", type=int, default=1, metavar="N", help="each Nth mutant, or fault"
     )

@@ -98,18 +98,21 @@ from poolcert.backends import Backend, Library, Shader
 class Mine(Backend):
     def avg_pool(self, x, p):
         sizes = x.shape[3], p.stride[1], x.shape[0], p.kernel[1], p.pads[1][0]
+        ran = np.zeros(1, np.int32)  # the kernel sets it, so that the answer depends on the kernel
         {call}
-        return reference.avg_pool(x, p)
+        return reference.avg_pool(x, p) * int(ran[0])
 """
 GUARDED = {
     "k.c": (
-        f"int f(int width, int stride, int batch, int kernel, int pad) {{{GUARDS} return hits; }}",
-        "Library('k.c').f(*sizes)",
+        "int f(int width, int stride, int batch, int kernel, int pad, int *ran) "
+        f"{{{GUARDS} *ran = 1; return hits; }}",
+        "Library('k.c').f(*sizes, ran)",
     ),
     "k.comp": (
         "layout(local_size_x = 1) in; layout(std430, binding = 0) buffer S "
-        f"{{ int width, stride, batch, kernel, pad; }}; void main() {{{GUARDS} pad = hits; }}",
-        "Shader('k.comp').run({0: np.int32(sizes)}, 1)",
+        "{ int width, stride, batch, kernel, pad; }; layout(binding = 1) buffer R { int ran; }; "
+        f"void main() {{{GUARDS} pad = hits; ran = 1; }}",
+        "Shader('k.comp').run({0: np.int32(sizes), 1: ran}, 1)",
     ),
 }
 

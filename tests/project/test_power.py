@@ -8,6 +8,7 @@ from catalogue import CORRECT, FAULTS
 from power.first_failure import first_failure, first_failure_among_all_ops, input_size
 from power.shared_plans import scope_of
 
+from poolcert.conformance import certify
 from poolcert.conformance.diagnosis import tracing
 from poolcert.conformance.ops import OPS
 
@@ -44,8 +45,9 @@ def test_the_median_shrunk_input_can_be_checked_by_hand():
 @pytest.mark.parametrize("name", CORRECT)
 def test_a_correct_variant_passes(name):
     budget = CASES_PER_CORRECT_OP * sum(hasattr(CORRECT[name], op) for op in OPS)
-    result = first_failure(CORRECT[name], "quick", max_cases=budget)
+    result = certify(CORRECT[name], level="quick", max_cases=budget, jobs=1, no_coverage=True)
     assert [finding.case_id for finding in result.findings] == []
+    assert result.verdict == "certified"
     assert result.counts.passed > budget / 2
 
 

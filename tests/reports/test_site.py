@@ -393,6 +393,6 @@ def test_the_benchmark_and_the_model_are_shown(page, site):
     assert torch == pytest.approx(4 * mine, rel=0.02)
     visit(page, site / "ranked/index.html")
     assert texts(page, "#layers + div tbody tr") == [
-        "pool1 MaxPool 1x64x112x112 failed 3 616 0 0 max_pool",
-        "roi RoiAlign not usable 0 0 0 0 poolcert has no such op",
+        "pool1 MaxPool 1x64x112x112 failed 3 616 0 0 0 max_pool",
+        "roi RoiAlign not usable 0 0 0 0 0 poolcert has no such op",
     ]

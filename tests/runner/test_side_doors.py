@@ -1,6 +1,7 @@
 """No wrong kernel is certified because it fails in an odd way, or at an odd time."""
 
 import hashlib
+import math
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from support.misbehaving import TOP, adapter, certified
 from poolcert.backends.discovery import LoadError
 from poolcert.conformance.diagnosis import order_dependence
 from poolcert.conformance.execution import worker_process
+from poolcert.conformance.runner import last_checks
 
 
 @pytest.fixture(autouse=True)
@@ -139,6 +141,26 @@ def test_a_leak_is_a_finding_with_its_rate_and_its_workers_are_replaced(tmp_path
     assert (finding.kind, result.counts.passed) == ("memory", 800)
     assert "leaks about 2.1 MB in each call" in finding.message
     assert script_status(tmp_path, finding) == 1
+
+
+def test_memory_of_poolcerts_own_is_no_leak(tmp_path, monkeypatch):
+    """Hundreds of inputs fill the judge's guarded memory, call after call."""
+    monkeypatch.setattr(last_checks, "_SUSPICIOUS_GROWTH", -math.inf)
+    body = """
+    avg_pool = None
+    def concat_backward(self, xs, dy, p):
+        return reference.concat_backward(xs, dy, p)
+    """
+    result = certified(write_adapter(tmp_path / "mine.py", body), level="standard", max_cases=1500)
+
+    assert result.verdict == "certified"
+
+
+def test_growth_that_a_new_process_does_not_show_is_no_leak(tmp_path):
+    hoard = "self.__dict__.setdefault('kept', []).append(np.ones(1 << 15))"
+    has_had_others = "self.__dict__.setdefault('first', (p, x.shape)) != (p, x.shape)"
+
+    assert certified(adapter(tmp_path, hoard, has_had_others)).verdict == "certified"
 
 
 def test_a_cache_that_grows_with_each_new_case_is_no_leak(tmp_path):
