@@ -54,26 +54,28 @@ def _steady_rate(session: Session, cases: Sequence[Case], rounds: int) -> float:
     calls = list(cases) * max(int(_ROUND / cost(cases)), 1)
     gc.freeze()  # each measurement then searches only the new objects for cycles
     rates: list[float] = []
+    level = _settled_memory()
     while len(rates) < _LEAST_ROUNDS or (len(rates) < rounds and sum(rates) * len(calls) < _ENOUGH):
-        rates.append(_growth(session, calls))
+        made = _call_each(session, calls, level + _ENOUGH // 2)
+        # Each round starts where the last one ended, so memory that comes and goes cancels out.
+        before, level = level, _settled_memory()
+        rates.append((level - before) / made)
         if rates[-1] < _LEAST_RATE * cost(cases) / len(cases):
             return 0
     return median(rates)
 
 
-def _growth(session: Session, calls: Sequence[Case]) -> float:
-    """Return it in bytes for a call. It stops early rather than exhaust the machine."""
+def _call_each(session: Session, calls: Sequence[Case], most_memory: int) -> int:
+    """Return how many calls were made. It stops early rather than exhaust the machine."""
     backend, process = session.backend, psutil.Process()
-    before, made = _settled_memory(), 0
-    for case in calls:
+    for made, case in enumerate(calls, 1):
         arrays, p = case.as_called(case.arrays())
         # An error has been judged already, and the path to it may leak too.
         with session.watched(case), suppress(Exception), warnings.catch_warnings(action="ignore"):
             OPS[case.op].call(getattr(backend, case.op), arrays, p)
-        made += 1
-        if process.memory_info().rss - before > _ENOUGH // 2:
-            break
-    return (_settled_memory() - before) / made
+        if process.memory_info().rss > most_memory:
+            return made
+    return len(calls)
 
 
 def _settled_memory() -> int:

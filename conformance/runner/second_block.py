@@ -13,15 +13,15 @@ from ..ops.case import Case
 from ..planning.scope import build
 from ..planning.shrink import simplest_in
 
-# Each is just above a usual size of block, or of two blocks.
-_OUTPUTS = (65, 257, 1025, 2049, 4097, 8193, 16385, 65537)
+# Each is just above a usual size of block.
+_OUTPUTS = tuple(2**power + 1 for power in range(6, 17))
 _MOST_TAPS_FOR_AN_OUTPUT = 10
 
 
 def second_block_cases(
     worker: Worker, anchors: Sequence[Case], seconds: float = math.inf
 ) -> list[Case]:
-    """Return, for each axis of the output, the first case along it that needs more blocks.
+    """Return, for each axis of the output, the first two cases along it that need more blocks.
 
     An axis is given up at a case that takes over `seconds`.
     """
@@ -32,7 +32,7 @@ def second_block_cases(
         return []
     found = []
     for cases in worker.call(_growing, smallest):
-        for case in cases:
+        for index, case in enumerate(cases):
             try:
                 grids, took = worker.call(_launch, smallest, case)
             except Died:
@@ -41,7 +41,8 @@ def second_block_cases(
             if grids is None:
                 return found
             if math.prod(grids[1]) > math.prod(grids[0]):
-                found.append(case)
+                # The next one fills that block, of which this one may use a single lane.
+                found += cases[index : index + 2]
                 break
             if took > seconds:
                 break

@@ -206,4 +206,5 @@ def test_a_custom_op_runs_its_cuda_kernel(file_with, sign, verdict):
     def mul(a, b):
         return product(a, b)
     """)
-    assert certify(f"{path}:mul", like="torch.mul", **QUICK).verdict == verdict
+    # In a worker: a custom op imports Triton, whose LLVM cannot share a process with Mesa's.
+    assert certify(f"{path}:mul", like="torch.mul", **QUICK | {"jobs": 1}).verdict == verdict

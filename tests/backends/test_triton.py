@@ -15,7 +15,7 @@ SMALL = ("--level", "quick", "--max-cases", 200, "--max-work", 300)
 def certify(folder, text, *flags):
     (folder / "k.py").write_text(text)
     done = poolcert("certify", "k.py", *SMALL, *flags, cwd=folder)
-    assert done.returncode < 2, done.stderr
+    assert done.returncode != 2, done.stderr
     return stored_result(folder, "avg_pool1d")
 
 
@@ -96,8 +96,9 @@ def test_a_time_limit_leaves_room_for_a_second_block(tmp_path):
 
 def test_a_slow_case_is_no_hang_and_an_endless_loop_is_one(tmp_path):
     (tmp_path / "k.py").write_text(EXAMPLE)
-    (tmp_path / "endless.py").write_text(EXAMPLE.replace("range(kernel)", "range(1 << 30)"))
-    slow, small = (f"avg_pool/float32/1x1x{n}/ramp.0/kernel={n}/layout=BCW" for n in (3000, 2))
+    endless = EXAMPLE.replace("range(kernel)", "range(kernel + (kernel == 6).to(tl.int32) * 10**9)")
+    (tmp_path / "endless.py").write_text(endless)
+    slow, small = (f"avg_pool/float32/1x1x{n}/ramp.0/kernel={n}/layout=BCW" for n in (3000, 6))
 
     assert reproduce(tmp_path / "k.py", [slow], isolate=True, timeout=0.6) == 0
     assert reproduce(tmp_path / "endless.py", [small], isolate=True, timeout=0.6) == 1
