@@ -9,7 +9,7 @@ import numpy as np
 
 from ...backends.evidence.ledger import Fallback, Ledger
 from ..generators.seed_bits import SeedBits
-from .judge import Trial, compare, trials_of
+from .judge import Trial, compare
 
 UNUSED = Fallback("a kernel ran, but the answer stays right when its launch is left out")
 
@@ -22,15 +22,18 @@ def answers_without_kernel(passed: Trial, judge: Callable[[Trial], Trial]) -> bo
     """
     assert passed.ledger.recorded is not None
     seed = SeedBits.USAGE.cleared(passed.case.seed) ^ 1 << SeedBits.VARIANT
-    (twin,) = trials_of([replace(passed.case, pattern="uniform", seed=seed, values=None)], True)
-    # A stale answer, or a buffer of zeros, must not be right by luck.
-    is_trivial = not any(np.any(expected.value) for expected in twin.expected)
-    if is_trivial or compare(twin.expected, passed.got) is None:
-        return False
+    twin = Trial.of(replace(passed.case, pattern="uniform", seed=seed, values=None))
     results = {name: deque(map(_blank, some)) for name, some in passed.ledger.recorded.items()}
     twin.ledger = Ledger(replayed=defaultdict(deque, results))
+    earlier = [array.copy() for array in passed.got]
     judge(twin)
-    return not twin.failure and twin.refusal is None
+    if twin.failure or twin.refusal is not None:
+        return False
+    # Only now, or a buffer that no kernel wrote could hold what the reference left in that memory.
+    expected = twin.case.expected(twin.arrays)
+    # Nor may a buffer of zeros, or the earlier answer, be right by luck.
+    is_telling = any(np.any(one.value) for one in expected) and compare(expected, earlier)
+    return bool(is_telling) and compare(expected, twin.got) is None
 
 
 def _blank(result: Any) -> Any:
