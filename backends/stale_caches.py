@@ -1,6 +1,8 @@
 """Removes what Python and numba have compiled from older versions of the user's files."""
 
 import glob
+import os
+import sys
 from contextlib import suppress
 from importlib.util import cache_from_source
 from pathlib import Path
@@ -20,8 +22,18 @@ def drop_stale_caches(source: PythonFile) -> None:
     changed = {path: path.stat().st_ctime_ns for path in reached if is_in_a_project(str(path))}
     for path in changed:
         _drop_if_older(Path(cache_from_source(path)), changed[path])
-        for index in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.nbi"):
+        pattern = f"{glob.escape(path.stem)}.*.nbi"
+        indexes = list(path.parent.glob(f"__pycache__/{pattern}"))
+        if folder := _numbas_folder():
+            indexes += Path(folder).glob(f"*/{pattern}")
+        for index in indexes:
             _drop_if_older(index, max(changed.values()))
+
+
+def _numbas_folder() -> str:
+    """Return where the user has told numba to keep its cache, if anywhere."""
+    settings = getattr(sys.modules.get("numba"), "config", None)
+    return getattr(settings, "CACHE_DIR", "") or os.environ.get("NUMBA_CACHE_DIR", "")
 
 
 def _drop_if_older(cached: Path, nanoseconds: int) -> None:

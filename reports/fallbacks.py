@@ -22,7 +22,9 @@ def why_no_evidence(op: OpResult) -> str:
     others = f"something else answered {plural(op.counts.fell_back, 'case')}"
     if not op.launched:
         return f"{op.op}: its kernel answered no case, and {others}"
-    return f"{op.op}: its kernel answered only {plural(op.launched, 'case')}, and {others}"
+    return (
+        f"{op.op}: a kernel ran in only {plural(op.launched, 'case')} with elements, and {others}"
+    )
 
 
 def traits_with(op: OpResult, *statuses: str) -> list[str]:

@@ -32,6 +32,10 @@ class NumpyArrays:
         except ModuleNotFoundError as error:
             raise Unavailable(f"{error.name} is not installed") from error
 
+    def emulates(self, kernels: Sequence[Kind]) -> bool:
+        """Whether code that holds these kinds of kernel is shown a GPU that is not there."""
+        return False
+
     def running(self, kernels: Sequence[Kind]) -> AbstractContextManager[Any]:
         """Surrounds the import and each call of code that holds these kinds of kernel."""
         return nullcontext()
@@ -98,9 +102,12 @@ class TorchArrays(NumpyArrays):
     def has_gpu(self) -> bool:
         return bool(self.library.cuda.device_count())
 
-    def running(self, kernels: Sequence[Kind]) -> AbstractContextManager[Any]:
+    def emulates(self, kernels: Sequence[Kind]) -> bool:
         # torch.compile does not work on the emulated GPU, and needs none.
-        if self.has_gpu or tuple(kernels) == (COMPILED,):
+        return not self.has_gpu and tuple(kernels) != (COMPILED,)
+
+    def running(self, kernels: Sequence[Kind]) -> AbstractContextManager[Any]:
+        if not self.emulates(kernels):
             return nullcontext()
         from ..emulation.torch_device import emulated_gpu
 

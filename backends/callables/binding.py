@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...reference.arrays import Shape
-from ..evidence.watchers import Kind
+from ..evidence.watchers import EXTENSION, TRITON, Kind
 from .apis import REQUIRED, Sample
 from .calls import INDICES, Call, Caller
 from .promises import declared_forms
 from .trials import Showed, Trial, try_out
-from .usage import Usage
+from .usage import PLAIN, Usage
 
 
 class Binding:
@@ -23,7 +23,9 @@ class Binding:
         self._tuples: set[str] = set()  # those that must be a tuple
         self._either: set[str] = set()  # those that it promises to take in both forms
         for kind in (*caller.promises.kernels, *caller.promises.backward_kernels):
-            kind.watch()
+            kind.is_required()  # so that the trials are watched
+        self._usage = PLAIN  # that of the trials
+        self._has_cpu_path = self._find_cpu_path()
         self._samples = self._find_out_forms()
         self.ops = [api.op, *filter(self._has_variant, api.variants)]
         if self._gets("the gradient", caller.promises.has_backward, f"{api.op}_backward"):
@@ -55,7 +57,7 @@ class Binding:
             for name, argument in self.api.arguments.items():
                 if self._has_the_default(name) and argument.is_default(p):
                     del named[name]
-        return Call(named, usage)
+        return Call(named, usage._replace(on_the_cpu=usage.on_the_cpu and self._has_cpu_path))
 
     def remarks(self) -> Iterator[str]:
         """Yield what the run will not try, each with its reason."""
@@ -69,7 +71,28 @@ class Binding:
             yield f"{', '.join(own)} is never passed"
         if self._integers and len(api.layout or "") > 3:
             yield f"one integer for all axes in {', '.join(sorted(self._integers))}"
+        if self._has_cpu_path:
+            yield "half of its calls get tensors on the CPU, and the others on an emulated GPU"
         yield from self._left_out
+
+    def _find_cpu_path(self) -> bool:
+        """Whether code that looks at the device also works, kernel and all, without a GPU."""
+        caller = self.caller
+        if not (
+            caller.promises.asks_for_the_device and caller.kind.emulates(caller.promises.kernels)
+        ):
+            return False
+        # These run only on the emulated GPU, so their path for the CPU is a fallback.
+        if {TRITON, EXTENSION}.intersection(
+            caller.promises.kernels + caller.promises.backward_kernels
+        ):
+            return False
+        samples = [sample for sample in self.api.samples if self._can_express(*sample)]
+        on_the_cpu = Usage(on_the_cpu=True)
+        trial = try_out(caller, samples, self.api.op, is_plain=True, usage=on_the_cpu)
+        if trial.showed is Showed.WORKS:
+            self._usage = on_the_cpu
+        return trial.showed is Showed.WORKS
 
     def _has_the_default(self, name: str) -> bool:
         default, own = self.api.arguments[name].default, self.caller.parameters.get(name)
@@ -144,4 +167,6 @@ class Binding:
         tuples: Sequence[str] = (),
         is_plain: bool = False,
     ) -> Trial:
-        return try_out(self.caller, samples, op, dtype, {*self._tuples, *tuples}, is_plain)
+        return try_out(
+            self.caller, samples, op, dtype, {*self._tuples, *tuples}, is_plain, self._usage
+        )

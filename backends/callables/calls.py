@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ class Call(NamedTuple):
     """The arguments after the arrays, and how the callable is used."""
 
     named: dict[str, Any]
-    usage: Usage = Usage()
+    usage: Usage
 
 
 class Caller:
@@ -59,7 +60,9 @@ class Caller:
         inputs = [*arrays[0], *arrays[1:]] if is_list else list(arrays)
         dy = inputs.pop() if op.endswith("_backward") else None
         try:
-            with self.kind.running(self.promises.kernels):
+            with (
+                nullcontext() if call.usage.on_the_cpu else self.kind.running(self.promises.kernels)
+            ):
                 function = self._prepared(op, inputs, p, call)
                 if dy is None:
                     with self.kind.inference(call.usage.inference):
@@ -84,6 +87,8 @@ class Caller:
             text = f"{self.name}({', '.join([arrays, *named])})"
         if is_inference and not op.endswith("_backward"):
             text += " under torch.no_grad()"
+        if call.usage.on_the_cpu:
+            text += ", with tensors on the CPU"
         if self.is_class and call.usage.earlier:
             earlier = call.usage.earlier if self.api.layout else "other values"
             text += f", after a call of the same instance on {earlier}"

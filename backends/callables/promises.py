@@ -24,6 +24,7 @@ class Promises(NamedTuple):
     backward_kernels: tuple[Kind, ...]
     dtypes: frozenset[str]  # besides float32
     tuples: frozenset[str]  # the variables that it checks for a tuple, or turns into one
+    asks_for_the_device: bool
 
 
 def promises_in(roots: Sequence[Code]) -> Promises:
@@ -34,6 +35,7 @@ def promises_in(roots: Sequence[Code]) -> Promises:
         backward_kernels=kinds_in(reach(forward.gradients)),
         dtypes=frozenset((*_dtypes_tested_for(forward), *_dtypes_converted(forward))),
         tuples=frozenset(_variables_taken_as_tuples(forward)),
+        asks_for_the_device=any(map(_asks_for_the_device, forward.nodes())),
     )
 
 
@@ -87,6 +89,12 @@ def _variables_taken_as_tuples(code: Reach) -> Iterator[str]:
         for call in calls:
             if isinstance(call, ast.Call) and call.args:
                 yield dotted(call.args[0]).rpartition(".")[2]
+
+
+def _asks_for_the_device(node: ast.AST) -> bool:
+    if isinstance(node, ast.Constant):
+        return node.value in ("cpu", "cuda", "CPU", "CUDA")
+    return isinstance(node, ast.Attribute) and node.attr in ("is_cpu", "is_cuda")
 
 
 def _refuses(branch: ast.If) -> bool:

@@ -4,10 +4,12 @@ import dis
 import faulthandler
 import os
 import pickle
+import sys
 import traceback
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +23,10 @@ from ..native_runtime.errors import LibraryError
 from .apis import Sample
 from .array_kinds import NoGradient
 from .calls import INDICES, Call, Caller
+from .usage import PLAIN, Usage
 
+# torch imports these on first use, which takes seconds, and each copy of the process would do so.
+_SLOW_TO_IMPORT = ("torch._dynamo", "torch.fx.experimental.symbolic_shapes")
 _TORCHS_ASSERTS = ("_assert", "_check_with")  # the second raises for torch._check and its like
 
 
@@ -45,6 +50,7 @@ def try_out(
     dtype: str = "float32",
     tuples: Collection[str] = (),
     is_plain: bool = False,
+    usage: Usage = PLAIN,
 ) -> Trial:
     """Call it on each sample until one is not refused, or if `is_plain`, until one works.
 
@@ -55,7 +61,14 @@ def try_out(
         trial = Trial(Showed.FAILS, "no trial call reached its kernel, or gave an answer")
         for number, sample in enumerate(samples):
             try:
-                trial = _call(caller, sample, op, dtype, tuples, is_plain)._replace(sample=number)
+                trial = _call(
+                    caller,
+                    sample,
+                    op,
+                    dtype,
+                    Call(caller.arguments(op, sample.p, tuples), usage),
+                    is_plain,
+                )._replace(sample=number)
             except Unsupported as refusal:
                 trial = Trial(Showed.REFUSES, f"each trial call was refused: {shortened(refusal)}")
                 continue
@@ -67,9 +80,7 @@ def try_out(
     return _in_a_copy_of_the_process(caller, on_each_sample) if can_fork else on_each_sample()
 
 
-def _call(
-    caller: Caller, sample: Sample, op: str, dtype: str, tuples: Collection[str], is_plain: bool
-) -> Trial:
+def _call(caller: Caller, sample: Sample, op: str, dtype: str, call: Call, is_plain: bool) -> Trial:
     p, shapes = sample
     arrays: list[Any] = [np.ones(shape, as_dtype(dtype)) for shape in shapes]
     if caller.api.op == "broadcast_where":
@@ -81,7 +92,7 @@ def _call(
         arrays.append(np.ones(shape, as_dtype(dtype)))
     try:
         with keeping(ledger := Ledger()):
-            got = caller.call(op, arrays, p, Call(caller.arguments(op, p, tuples)))
+            got = caller.call(op, arrays, p, call)
     except (Unavailable, Unsupported, LibraryError):
         raise
     except NoGradient as error:
@@ -125,7 +136,8 @@ def _in_a_copy_of_the_process(caller: Caller, try_it: Callable[[], Trial]) -> Tr
                 answer: Trial | Exception = try_it()
             except (Unavailable, LibraryError) as error:
                 answer = error
-            os.write(writing, pickle.dumps(answer))
+            slow = [name for name in _SLOW_TO_IMPORT if name in sys.modules]
+            os.write(writing, pickle.dumps((answer, slow)))
         except BaseException:
             traceback.print_exc()
         finally:
@@ -136,7 +148,9 @@ def _in_a_copy_of_the_process(caller: Caller, try_it: Callable[[], Trial]) -> Tr
     os.set_blocking(reading, False)
     with open(reading, "rb") as pipe:
         sent = pipe.read()
-    answer = pickle.loads(sent) if sent else Trial(Showed.DIES)
+    answer, slow = pickle.loads(sent) if sent else (Trial(Showed.DIES), [])
+    for name in slow:
+        import_module(name)
     if isinstance(answer, Exception):
         raise answer
     return answer

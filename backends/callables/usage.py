@@ -13,6 +13,7 @@ class Usage(NamedTuple):
     inference: bool = False  # under no_grad, and for a module in eval()
     earlier: Earlier = ""  # what the same instance of a module was called on first
     with_options: bool = False  # tuples where one number would do, and the indices beside a maximum
+    on_the_cpu: bool = False  # with no emulated GPU, for code that has a path for each device
 
     def earlier_input(self, array: Array, is_pool: bool) -> Array:
         """Only a pool is sure to take another shape under the same settings."""
@@ -24,11 +25,13 @@ class Usage(NamedTuple):
         return other[:1] if self.earlier == "one batch item" else np.pad(other, (0, 1), "wrap")
 
 
+PLAIN = Usage()
 # An earlier call doubles the cost of a case, so only half of the cases have one.
 _EARLIER: tuple[Earlier, ...] = ("", "other values", "", "a larger input", "", "one batch item")
 _USAGES = [
-    Usage(inference, earlier, with_options)
+    Usage(inference, earlier, with_options, on_the_cpu)
     for earlier in _EARLIER
+    for on_the_cpu in (False, True)
     for with_options in (False, True)
     for inference in (False, True)
 ]

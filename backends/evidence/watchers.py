@@ -21,6 +21,7 @@ import numpy as np
 from . import ledger
 
 _POOLCERT = __name__.partition(".")[0]
+ONNXRUNTIME = "onnxruntime"  # what a session's run is called in a ledger
 _CPU_PROVIDER = "CPUExecutionProvider"
 _RECOMPILE_LIMIT = (
     "torch.compile reached its limit on recompiling, after which new calls run eagerly; raise "
@@ -35,14 +36,15 @@ class Kind:
     title: str  # as in "the Triton kernel did not run"
     makers: tuple[str, ...]  # the names by which Python code makes such a kernel
     # Starts watching. It returns False if such code is plain Python in this process.
-    watch: Callable[[], bool] = lambda: True
+    watch: Callable[[], bool] | None = None
     has_grid: bool = False  # its launches may have blocks
     # Those of an op's kernels of this kind that have a name in its source.
     names: frozenset[str] = field(default=frozenset(), compare=False)
 
     def is_required(self) -> bool:
         """Start watching, and return whether a call has to show a launch."""
-        return self.watch() and not (self.names and self.names <= _helpers)
+        is_compiled = self.watch is None or self.watch()
+        return is_compiled and not (self.names and self.names <= _helpers)
 
 
 # The numba functions that were seen to take no array. They work out sizes or tables, not answers.
@@ -191,7 +193,7 @@ def _watch_providers() -> bool:
         if (reason := getattr(session, "poolcert_fallback", "")) and ledger.is_judged():
             ledger.fall_back(reason, is_foreign=True)
             raise RuntimeError(reason)  # a crash on the CPU would not be the provider's
-        return ledger.launch("onnxruntime", partial(original, session, *args, **named))
+        return ledger.launch(ONNXRUNTIME, partial(original, session, *args, **named))
 
     _wrap(runtime.InferenceSession, "__init__", start)
     for method in ("run", "run_with_ort_values", "run_with_iobinding"):
@@ -233,6 +235,7 @@ EXTENSION = Kind(
     has_grid=True,
 )
 COMPILED = Kind("compiled function", ("torch.compile",), _watch_torch_compile)
+SESSION = Kind("onnxruntime session", ("onnxruntime.InferenceSession",), _watch_providers)
 # These two report their launches themselves.
 SHADER = Kind("shader", _ours("shader", "Shader"), has_grid=True)
 LIBRARY = Kind("library's kernel", _ours("library", "Library"), _watch_pointers, has_grid=True)
@@ -241,7 +244,7 @@ KINDS = (
     EXTENSION,
     COMPILED,
     Kind("numba kernel", ("numba.njit", "numba.jit"), _watch_numba),
-    Kind("onnxruntime session", ("onnxruntime.InferenceSession",), _watch_providers),
+    SESSION,
     SHADER,
     LIBRARY,
 )

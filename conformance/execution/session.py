@@ -22,7 +22,7 @@ from ...reference import Profile
 from ..generators.seed_bits import SeedBits
 from ..ops.case import Case
 from ..planning.case_stream import CaseStream, Part, Survey
-from ..planning.declaration import Declaration
+from ..planning.declaration import Declaration, as_tuple
 from ..planning.levels import LEVELS
 from ..planning.scope import Scope
 from ..planning.settings import Settings
@@ -124,6 +124,15 @@ class Session:
         with self._board.doing("environment()"):
             own |= {str(key): str(value) for key, value in backend.environment().items()}
         return own
+
+    def misplaced(self) -> list[str]:
+        """Say which declarations `__init__` has changed, too late for the plan to know of them."""
+        return [
+            f"the {name} that __init__ sets were not tested: declare them on the class"
+            for name in ("dtypes", "layouts", "profiles")
+            if not set(as_tuple(vars(self.backend).get(name)))
+            <= set(as_tuple(getattr(self._class, name)))
+        ]
 
     def emulated(self) -> set[str]:
         return hooks.emulated

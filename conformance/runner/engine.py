@@ -35,7 +35,7 @@ from .baseline import Baseline
 from .branch_search import BranchSearch
 from .coverage_run import CoverageRun
 from .dispatch import Dispatcher
-from .last_checks import bypassing_ops, leaks, never_launched
+from .last_checks import bypassing_ops, held_kinds, leaks
 from .profile_search import closest_profile
 from .queues import Feed, in_batches, interleaved
 from .report import Report
@@ -149,6 +149,7 @@ class Run:
         if self._out:
             self._out.claim(self._declared.name)
         environment = pool.one(lambda worker: worker.call(Session.environment))
+        self._builder.result.shortfalls += pool.one(lambda worker: worker.call(Session.misplaced))
         self._files.use(*pool.one(lambda worker: worker.call(Session.files)))
         pool.prepare_others(lambda worker: worker.call(Session.environment))
         self._results = RunResults(self._declared, self._known, self._settings.fail_fast)
@@ -223,7 +224,8 @@ class Run:
 
     def _check_the_kernels(self) -> None:
         """Last of all, since a launch that is left out may spoil the backend's state."""
-        self._builder.result.never_launched = never_launched(self._pool, self._results)
+        held = held_kinds(self._pool, self._results)
+        self._builder.note_kernels(held, self._results.kernels)
         if not self._job.knocks_out and (
             ops := bypassing_ops(self._pool, self._results, self._processes)
         ):

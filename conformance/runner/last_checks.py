@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from ...backends.evidence.watchers import LIBRARY
+from ...backends.evidence.watchers import LIBRARY, Kind
 from ..diagnosis.op_results import Failed
 from ..execution.judge import Failure, trials_of
 from ..execution.knock_out import UNUSED
@@ -66,12 +66,12 @@ def _bypasses(session: Session, cases: Sequence[Case], may_crash: bool) -> bool:
     return sum(trial.fallback is UNUSED for trial in trials) >= min(_LEAST_BYPASSES, len(cases))
 
 
-def never_launched(pool: WorkerPool, results: RunResults) -> list[str]:
-    """Return the kernels that the ops with launches can reach, and that ran in no case."""
+def held_kinds(pool: WorkerPool, results: RunResults) -> list[Kind]:
+    """Return the kinds of kernel that the ops with launches can reach, each with its names."""
     cases = [case for own in results.by_op.values() for case in own.launching]
-    held = pool.one(lambda worker: worker.call(_kernel_names, cases)) if cases else set()
-    return sorted(held - results.kernels)
+    return pool.one(lambda worker: worker.call(_kinds_of, cases)) if cases else []
 
 
-def _kernel_names(session: Session, cases: Sequence[Case]) -> set[str]:
-    return {name for case in cases for kind in session.kernel_kinds(case) for name in kind.names}
+def _kinds_of(session: Session, cases: Sequence[Case]) -> list[Kind]:
+    kinds = (kind for case in cases for kind in session.kernel_kinds(case))
+    return list({(kind.title, kind.names): kind for kind in kinds}.values())

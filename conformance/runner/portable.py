@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,13 @@ from typing import Any
 from ...backends.discovery import command_in, spec_of_command, split_spec
 from ...backends.program import split_command
 from ...reports.claims import replay_command
-from ...reports.record import Result, SourceFile
+from ...reports.record import OpResult, Result, SourceFile
 from ..diagnosis.reproducer import Spelled
 
 # It may follow a flag, as in -I/opt/include.
 _ABSOLUTE = re.compile(r"(?:(?<![\w./~)\]>-])|(?<=-[IL]))(/[\w.+-]+)(?:/[\w.+@=-]+)+")
+# The user's source, and the large tables of numbers.
+_LEFT_AS_IT_IS: dict[type, set[str]] = {SourceFile: {"text", "lines"}, OpResult: {"pairs"}}
 
 
 def project_root(spec: str | None, out: str | Path | None) -> Path:
@@ -69,49 +71,43 @@ def portable(result: Result, root: Path) -> Result:
     """Return the result with each path relative to `root`, or else cut down to its file's name."""
     spec = relative_spec(result.spec, root)
     options = relative_options(result.options, root)
-    commands = [
-        (replay_command(result.spec, {}), replay_command(spec, {})),
-        *(
-            (shlex.quote(f"{key}={result.options[key]}"), shlex.quote(f"{key}={options[key]}"))
-            for key in options
-        ),
+    # What a command needs must still lead to its file.
+    replacements = {replay_command(result.spec, {}): replay_command(spec, {})}
+    for key, value in result.options.items():
+        replacements[shlex.quote(f"{key}={value}")] = shlex.quote(f"{key}={options[key]}")
+    if root.name:
+        replacements[f"{root}/"] = ""
+
+    def cleaned(text: str) -> str:
+        if "/" not in text:
+            return text
+        for absolute, relative in replacements.items():
+            text = text.replace(absolute, relative)
+        return _ABSOLUTE.sub(_without_folders, text)
+
+    coverage = [
+        replace(file, location=file.location and os.path.relpath(file.location, root))
+        for file in result.coverage
     ]
+    relative = replace(result, spec=spec, options=options, coverage=coverage)
+    return _with_each_text(relative, cleaned)  # type: ignore[no-any-return]
 
-    def cleaned(part: Any) -> Any:
-        if isinstance(part, str):
-            if "/" not in part:
-                return part
-            for absolute, relative in commands:
-                part = part.replace(absolute, relative)
-            return _ABSOLUTE.sub(
-                _without_folders, part.replace(f"{root}/", "") if root.name else part
-            )
-        if isinstance(part, list):
-            return list(map(cleaned, part))
-        if isinstance(part, dict):
-            return {cleaned(key): cleaned(value) for key, value in part.items()}
-        if isinstance(part, SourceFile):  # its text is the user's, and stays as it is
-            location = part.location and os.path.relpath(part.location, root)
-            return replace(
-                part,
-                location=location,
-                unmeasured=cleaned(part.unmeasured),
-                note=cleaned(part.note),
-            )
-        if is_dataclass(part) and not isinstance(part, type):
-            return replace(
-                part,
-                **{name: cleaned(value) for name, value in vars(part).items() if name != "pairs"},
-            )
-        return part
 
-    return cleaned(replace(result, spec=spec, options=options))  # type: ignore[no-any-return]
+def _with_each_text(part: Any, change: Callable[[str], str]) -> Any:
+    """Return a copy of a part of a result, with all text changed but that of source files."""
+    if isinstance(part, str):
+        return change(part)
+    if isinstance(part, list):
+        return [_with_each_text(item, change) for item in part]
+    if isinstance(part, dict):
+        return {change(key): _with_each_text(value, change) for key, value in part.items()}
+    if is_dataclass(part) and not isinstance(part, type):
+        names = vars(part).keys() - _LEFT_AS_IT_IS.get(type(part), set())
+        return replace(part, **{name: _with_each_text(vars(part)[name], change) for name in names})
+    return part
 
 
 def _without_folders(path: re.Match[str]) -> str:
     """Only what starts in a folder of this machine is a path; a case id has slashes too."""
-    return (
-        f".../{os.path.basename(path[0])}"
-        if os.path.isdir(path[1]) and path[1] != "/dev"
-        else path[0]
-    )
+    is_local = os.path.isdir(path[1]) and path[1] != "/dev"
+    return f".../{os.path.basename(path[0])}" if is_local else path[0]

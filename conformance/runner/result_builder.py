@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from importlib import metadata
 from typing import Any
 
+from ...backends.evidence.watchers import ONNXRUNTIME, SESSION, Kind
 from ...reference import Profile
 from ...reports.claims import replay_command
 from ...reports.record import EMULATION, Finding, Incident, Result
@@ -96,6 +97,17 @@ class ResultBuilder:
     def note_emulation(self, sentences: set[str]) -> None:
         if sentences:
             self.result.environment[EMULATION] = "; ".join(sorted(sentences))
+
+    def note_kernels(self, held: Sequence[Kind], launched: set[str]) -> None:
+        self.result.never_launched = sorted(
+            {name for kind in held for name in kind.names} - launched
+        )
+        # A runtime that the code hands work to is no evidence for a kernel of the user's own.
+        if launched == {ONNXRUNTIME}:
+            own = dict.fromkeys(kind.title for kind in held if kind != SESSION)
+            self.result.shortfalls += [
+                f"the {title} never ran; onnxruntime answered" for title in own
+            ]
 
     def add_leak(self, case: Case, failure: Failure) -> None:
         finding = replace(Rerunner.unanswered(case, failure), arrays=[], severity="unsafe")

@@ -208,3 +208,9 @@ def test_a_custom_op_runs_its_cuda_kernel(file_with, sign, verdict):
     """)
     # In a worker: a custom op imports Triton, whose LLVM cannot share a process with Mesa's.
     assert certify(f"{path}:mul", like="torch.mul", **QUICK | {"jobs": 1}).verdict == verdict
+
+
+@pytest.mark.parametrize("device", ["is_cpu", "is_cuda"])
+def test_code_with_a_path_for_each_device_is_tested_on_both(file_with, device):
+    (finding,) = certify(file_with(pool(f"return {AVERAGE} + x.{device}")), **QUICK).findings
+    assert ("with tensors on the CPU" in finding.call) == (device == "is_cpu")

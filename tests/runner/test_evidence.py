@@ -167,12 +167,39 @@ def test_a_second_kernel_that_never_ran_is_named(tmp_path):
 
 
 @pytest.mark.needs("numba")
-def test_numbas_own_cache_does_not_hide_an_edit_to_another_file(tmp_path):
-    top = "import numba, signs\n@numba.njit(cache=True)\ndef add(a, b, y): y[:] = a + signs.B * b"
+@pytest.mark.parametrize("folder", ["", "moved"])
+def test_numbas_own_cache_does_not_hide_an_edit_to_another_file(tmp_path, folder):
+    top = f"import numba, signs\nnumba.config.CACHE_DIR = {folder!r}\n"
+    top += "@numba.njit(cache=True)\ndef add(a, b, y): y[:] = a + signs.B * b"
     adapter(tmp_path, "LAUNCH", "numba", top)
     for sign, status in ((1, 0), (-1, 1)):
         (tmp_path / "signs.py").write_text(f"B = {sign}")
         assert poolcert("replay", "mine.py", ONE_CASE, cwd=tmp_path).returncode == status
+
+
+def test_dtypes_that_only_init_sets_are_not_certified(tmp_path):
+    path = adapter(
+        tmp_path, "y[...] = a + b", top="pass", more=f"def __init__(self): self.{HALVES}"
+    )
+    (reason,) = certify(path, **QUICK).reasons
+    assert "declare them on the class" in reason
+
+
+@needs_gcc
+def test_onnxruntime_is_no_evidence_for_a_kernel_beside_it(tmp_path):
+    (tmp_path / "k.c").write_text(C_KERNEL)
+    (tmp_path / "mine.py").write_text(
+        dedent("""
+        from poolcert.backends import Library
+        from poolcert.backends.runtimes.onnxruntime_backend import OnnxRuntime
+        OWN = {"add": Library("k.c").add}
+        class Mine(OnnxRuntime):
+            def run(self, model, feeds):
+                return OWN.get(model.graph.node[0].op_type, super().run)(model, feeds)
+        """)
+    )
+    result = certify(tmp_path / "mine.py", op="reshape", **QUICK)
+    assert result.reasons == ["the library's kernel never ran; onnxruntime answered"]
 
 
 def test_a_misnamed_list_of_dtypes_is_not_certified(tmp_path):
