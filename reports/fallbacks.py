@@ -21,7 +21,8 @@ def lacks_evidence(op: OpResult) -> bool:
 def why_no_evidence(op: OpResult) -> str:
     others = f"something else answered {plural(op.counts.fell_back, 'case')}"
     if not op.launched:
-        return f"{op.op}: its kernel answered no case, and {others}"
+        cases = "case with elements" if op.counts.passed else "case"
+        return f"{op.op}: its kernel answered no {cases}, and {others}"
     return (
         f"{op.op}: a kernel ran in only {plural(op.launched, 'case')} with elements, and {others}"
     )

@@ -161,6 +161,10 @@ def _compile_and_link(recipe: Recipe, work: Path) -> set[str]:
 
 
 def _compiler(recipe: Recipe, language: Language) -> list[str]:
-    own = (cuda.empty_headers(cache_folder() / "cuda"), *cuda.FLAGS) if language is CUDA else ()
+    own: tuple[str, ...] = (
+        (cuda.empty_headers(cache_folder() / "cuda"), *cuda.FLAGS) if language is CUDA else ()
+    )
+    # gcc takes a precompiled header however old it is, but only for the first file to be included.
+    own += ("-include", os.devnull) if language.name in ("c", "cpp") else ()
     given = (flag for flag in recipe.flags_for(language) if not is_binary(flag))
     return [*toolchain.compiler(language, recipe.needs_gcc), *_DEFAULT_FLAGS, *own, *given]

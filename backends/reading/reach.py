@@ -60,6 +60,8 @@ def reach(roots: Iterable[Code], classes: Sequence[type] = (), gradients: bool =
             pending += [Code(code.file, member) for member in statements_in(code.node.body)]
         for name in _names_in(code):
             pending += _definitions_of(name, code, classes, found.outside.add)
+            if name.endswith(("import_module", "__import__")):
+                pending += _modules_named_in(code.file)
     return found
 
 
@@ -94,8 +96,24 @@ def _assignments(file: PythonFile, method: Function, attribute: str) -> Iterator
             yield Code(file, statement, method)
 
 
+def _modules_named_in(file: PythonFile) -> Iterator[Code]:
+    """Yield all of each of the user's modules whose name a string in this file may spell."""
+    names: list[str] = []
+    for node in ast.walk(file.tree):
+        match node:
+            case ast.Constant(value=str(text)):
+                names.append(text)
+            case ast.JoinedStr(values=[ast.Constant(value=str(start)), *_]) if start.isidentifier():
+                names += [path.stem for path in sorted(file.path.parent.glob(f"{start}*.py"))]
+    for name in names:
+        if all(map(str.isidentifier, name.split("."))):
+            module, rest = _split_at_file(name, file)
+            if module and not rest:
+                yield from (Code(module, statement) for statement in module.tree.body)
+
+
 def _is_backward(node: ast.stmt) -> bool:
-    if isinstance(node, Function) and node.name == "backward":
+    if "backward" in names_set_by(node):
         return True
     calls = node.decorator_list if isinstance(node, Function) else [getattr(node, "value", node)]
     names = (dotted(call.func if isinstance(call, ast.Call) else call) for call in calls)

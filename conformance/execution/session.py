@@ -127,11 +127,12 @@ class Session:
 
     def misplaced(self) -> list[str]:
         """Say which declarations `__init__` has changed, too late for the plan to know of them."""
+        late = vars(self.backend)
         return [
-            f"the {name} that __init__ sets were not tested: declare them on the class"
-            for name in ("dtypes", "layouts", "profiles")
-            if not set(as_tuple(vars(self.backend).get(name)))
-            <= set(as_tuple(getattr(self._class, name)))
+            f"what __init__ sets as {name} was not tested: declare it on the class"
+            for name in ("dtypes", "layouts", "profiles", "strided", "validates")
+            for declared in [as_tuple(getattr(self._class, name))]
+            if any(value not in declared for value in as_tuple(late.get(name) or None))
         ]
 
     def emulated(self) -> set[str]:

@@ -24,6 +24,7 @@ from ..ops.traits import VIEWS
 Names = str | Iterable[Any] | None
 
 _AFFIXES = re.compile(r"[123]d|forward|_")  # as in max_pool2d_forward
+_GRADIENT = re.compile(r"backward|bwd|grad|gradient")
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,10 @@ def _untested(backend: type[Backend]) -> Iterator[str]:
             yield f"its {plural[:-1]} list was not tested: the attribute is called {plural}"
     public = (name for name in dir(backend) if callable(getattr(backend, name, None)))
     inherited = (name for base in backend.__mro__ if _is_built_in(base) for name in dir(base))
-    unknown = sorted({name for name in public if name[0] != "_"}.difference(OPS, inherited))
+    called = _called_by_methods(backend)
+    unknown = sorted({name for name in public if name[0] != "_"}.difference(OPS, inherited, called))
+    for name in filter(_GRADIENT.fullmatch, unknown):
+        yield f"the method {name} was not tested: a gradient is named as in avg_pool_backward"
     if unknown:
         for failure in import_installed():
             yield f"{', '.join(unknown)} may be an op that was not tested, since {failure}"
@@ -190,9 +194,7 @@ def _methods(backend: type[Backend]) -> tuple[str, ...]:
     members = {name: getattr(backend, name, None) for name in dir(backend)}
     methods = {name: member for name, member in members.items() if callable(member)}
     ops = tuple(op for op in OPS if op in methods and _has_asked_for(backend, op, OPS[op].edition))
-    called = {
-        name for one in methods.values() for name in _names_in(getattr(one, "__code__", None))
-    }
+    called = _called_by_methods(backend)
     # A helper of an older adapter may be named much like a newer op.
     newest = max((OPS[op].edition for op in ops), default=math.inf)
     missing = {
@@ -211,6 +213,12 @@ def _methods(backend: type[Backend]) -> tuple[str, ...]:
             f"{backend.name} defines no op, such as avg_pool; see `poolcert list`{causes}"
         )
     return ops
+
+
+def _called_by_methods(backend: type[Backend]) -> set[str]:
+    """Return the names that its methods use. A method among them is a helper."""
+    methods = (getattr(backend, name, None) for name in dir(backend))
+    return {name for method in methods for name in _names_in(getattr(method, "__code__", None))}
 
 
 def _has_asked_for(backend: type[Backend], member: str, edition: int) -> bool:

@@ -56,6 +56,13 @@ def test_so_is_what_the_environment_finds(tmp_path, monkeypatch):
         assert answer(tmp_path, "int value(void);", "-lv") == value
 
 
+def test_a_precompiled_header_does_not_stand_for_its_source(tmp_path):
+    write_header(tmp_path, 1)
+    assert run("gcc", "-O2", "-fPIC", "-g", "v.h", cwd=tmp_path).returncode == 0
+    write_header(tmp_path, 2)
+    assert answer(tmp_path, '#include "v.h"', "") == 2
+
+
 def test_an_unchanged_build_is_not_made_again(tmp_path):
     write_header(tmp_path / "first", 1)
     built = []

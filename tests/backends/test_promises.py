@@ -51,6 +51,13 @@ WRONG = {
         with_backward("return None, None, dy", "if output_size == 2: raise NotImplementedError"),
         "gradients",
     ),
+    "a backward that is assigned": (
+        with_backward("return context.absent").replace(
+            "@staticmethod\n        def backward(context, dy):\n            return",
+            "backward = lambda context, dy:",
+        ),
+        "AttributeError",
+    ),
     "an annotated tuple": (
         pool("return F.avg_pool2d(x, kernel_size + 0)", "kernel_size: int | tuple[int, int]"),
         "TypeError",

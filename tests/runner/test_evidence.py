@@ -177,12 +177,19 @@ def test_numbas_own_cache_does_not_hide_an_edit_to_another_file(tmp_path, folder
         assert poolcert("replay", "mine.py", ONE_CASE, cwd=tmp_path).returncode == status
 
 
-def test_dtypes_that_only_init_sets_are_not_certified(tmp_path):
-    path = adapter(
-        tmp_path, "y[...] = a + b", top="pass", more=f"def __init__(self): self.{HALVES}"
-    )
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        (f"def __init__(self): self.{HALVES}", "declare it on the class"),
+        ("def __init__(self): self.strided = True", "declare it on the class"),
+        (HALVES.replace("dtypes", "dtype"), "the attribute is called dtypes"),
+        ("def backward(self, a, b, dy, p): pass", "the method backward was not tested"),
+    ],
+)
+def test_a_declaration_that_the_plan_cannot_see_is_not_certified(tmp_path, more, words):
+    path = adapter(tmp_path, "y[...] = a + b", top="pass", more=more)
     (reason,) = certify(path, **QUICK).reasons
-    assert "declare them on the class" in reason
+    assert words in reason
 
 
 @needs_gcc
@@ -202,10 +209,17 @@ def test_onnxruntime_is_no_evidence_for_a_kernel_beside_it(tmp_path):
     assert result.reasons == ["the library's kernel never ran; onnxruntime answered"]
 
 
-def test_a_misnamed_list_of_dtypes_is_not_certified(tmp_path):
-    path = adapter(tmp_path, "y[...] = a + b", top="pass", more=HALVES.replace("dtypes", "dtype"))
-    (reason,) = certify(path, **QUICK).reasons
-    assert "the attribute is called dtypes" in reason
+@needs_gcc
+def test_a_kernel_in_a_module_that_is_imported_by_name_has_to_run(tmp_path):
+    (tmp_path / "fast.py").write_text(
+        'import absent\nfrom poolcert.backends import Library\nadd = Library("k.c").add'
+    )
+    top = """
+    import importlib
+    try: add = importlib.import_module("fast").add
+    except ImportError: add = lambda a, b, y, n: np.add(a, b, out=y)
+    """
+    assert certify(adapter(tmp_path, "add(a, b, y, y.size)", top=top), **QUICK).counts.passed == 0
 
 
 @needs_gcc
