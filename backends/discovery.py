@@ -69,8 +69,6 @@ def find(spec: str | Path | type[Backend]) -> type[Backend]:
             drop_stale_caches(source)
         with adapter.importing(source, name, like):
             module = _import_file(Path(location)) if location.endswith(".py") else _import(location)
-        if source:
-            drop_stale_caches(source)  # the import may have moved numba's cache
         return _backend_in(module, name, like, location)
     except (Unavailable, LoadError, KeyboardInterrupt):
         raise

@@ -1,8 +1,6 @@
 """Removes what Python and numba have compiled from older versions of the user's files."""
 
 import glob
-import os
-import sys
 from contextlib import suppress
 from importlib.util import cache_from_source
 from pathlib import Path
@@ -16,24 +14,15 @@ def drop_stale_caches(source: PythonFile) -> None:
     """Both would otherwise run old code in place of the source that is certified.
 
     Python misses an edit that keeps a file's size and comes within the same second. numba's
-    `cache=True` misses any edit to a function or a constant in another file.
+    `cache=True` misses any edit to a function or a constant in another file. Calls under test
+    ignore numba's cache, so this is for the functions that it compiles during the import.
     """
     reached = {code.file.path for code in everything_in(source).code}
     changed = {path: path.stat().st_ctime_ns for path in reached if is_in_a_project(str(path))}
     for path in changed:
         _drop_if_older(Path(cache_from_source(path)), changed[path])
-        pattern = f"{glob.escape(path.stem)}.*.nbi"
-        indexes = list(path.parent.glob(f"__pycache__/{pattern}"))
-        if folder := _numbas_folder():
-            indexes += Path(folder).glob(f"*/{pattern}")
-        for index in indexes:
+        for index in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.nbi"):
             _drop_if_older(index, max(changed.values()))
-
-
-def _numbas_folder() -> str:
-    """Return where the user has told numba to keep its cache, if anywhere."""
-    settings = getattr(sys.modules.get("numba"), "config", None)
-    return getattr(settings, "CACHE_DIR", "") or os.environ.get("NUMBA_CACHE_DIR", "")
 
 
 def _drop_if_older(cached: Path, nanoseconds: int) -> None:

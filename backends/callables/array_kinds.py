@@ -47,6 +47,10 @@ class NumpyArrays:
         """Whether the library still works in a copy of this process, which has no threads."""
         return type(self) is NumpyArrays
 
+    def misses_custom_backward(self, y: Any) -> bool:
+        """Whether the gradient of `y` is known to come from the library's own rules alone."""
+        return False
+
     def after_fork(self) -> None:
         """Called in such a copy."""
 
@@ -119,6 +123,17 @@ class TorchArrays(NumpyArrays):
     def can_fork(self, kernels: Sequence[Kind]) -> bool:
         # Each copy would start the compiler again, which takes seconds.
         return not self.has_gpu and COMPILED not in kernels
+
+    def misses_custom_backward(self, y: Any) -> bool:
+        nodes = [y.grad_fn] if y.grad_fn else []
+        seen = set(nodes)
+        for node in nodes:
+            if isinstance(node, self.library.autograd.function.BackwardCFunction):
+                return False
+            earlier = {one for one, _ in node.next_functions if one is not None} - seen
+            seen |= earlier
+            nodes += earlier
+        return True
 
     def after_fork(self) -> None:
         self.library.set_num_threads(1)  # OpenMP would wait for threads that were not copied

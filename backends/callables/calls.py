@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ class Caller:
                         y = self.kind.unwrap(function(*map(self.kind.wrap, inputs)))
                     is_narrow = op == INDICES and getattr(y, "dtype", None) == np.int32
                     return y.astype(np.int64) if is_narrow else y
-                gradients = tuple(map(self.kind.unwrap, self.kind.gradients(function, inputs, dy)))
+                gradients = tuple(map(self.kind.unwrap, self._gradients(function, inputs, dy)))
                 return gradients[0] if len(gradients) == 1 and not is_list else gradients
         except NotImplementedError as error:
             raise Unsupported(str(error)) from error
@@ -93,6 +94,20 @@ class Caller:
             earlier = call.usage.earlier if self.api.layout else "other values"
             text += f", after a call of the same instance on {earlier}"
         return text
+
+    def _gradients(self, function: Callable[..., Any], inputs: list[Array], dy: Array) -> Any:
+        promises = self.promises
+
+        def with_its_backward(*arrays: Any) -> Any:
+            y = function(*arrays)
+            if promises.has_backward and self.kind.misses_custom_backward(y):
+                ledger.fall_back("its own backward did not run, and autograd answered")
+            return y
+
+        differentiate = partial(self.kind.gradients, with_its_backward, inputs, dy)
+        # With no kernel to show a launch, the `backward` itself is the code that has to run.
+        is_plain = promises.has_backward and not (promises.kernels or promises.backward_kernels)
+        return ledger.launch("backward", differentiate) if is_plain else differentiate()
 
     def _prepared(self, op: str, inputs: list[Array], p: Any, call: Call) -> Callable[..., Any]:
         """Return the callable as a function of its arrays alone, with one result."""

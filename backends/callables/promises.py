@@ -13,6 +13,7 @@ from ..reading.reach import Code, Reach, reach
 
 _DTYPES = {"half": "float16", "double": "float64"}
 _DTYPES |= {name: name for name in ("float16", "bfloat16", "float64")}
+_AUTOGRAD = ("torch.autograd", "torch.library", "jax.custom_vjp")
 _INTEGER = re.compile(r"\bint\b|Integral")
 _SEVERAL = re.compile(r"(tuple|list|sequence|iterable)(\[([^\[\]]|\[[^\[\]]*\])*\])?", re.I)
 _MAKES_TUPLE = re.compile(r"single|pair|triple|tuple", re.IGNORECASE)  # as torch's `_pair` does
@@ -31,7 +32,9 @@ def promises_in(roots: Sequence[Code]) -> Promises:
     forward = reach(roots, gradients=False)
     return Promises(
         kernels=kinds_in(forward),
-        has_backward=bool(forward.gradients),
+        # A method that is merely called `backward` is nothing that autograd would run.
+        has_backward=bool(forward.gradients)
+        and any(name.startswith(_AUTOGRAD) for name in forward.outside),
         backward_kernels=kinds_in(reach(forward.gradients)),
         dtypes=frozenset((*_dtypes_tested_for(forward), *_dtypes_converted(forward))),
         tuples=frozenset(_variables_taken_as_tuples(forward)),

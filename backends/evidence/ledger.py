@@ -67,6 +67,7 @@ def launch(kernel: str, run: Callable[[], T]) -> T:
     if ledger is None:
         return run()
     if ledger.replayed is not None:
+        ledger.ran = True
         results = ledger.replayed[kernel]
         return results.popleft() if results else None  # type: ignore[return-value]
     result = noting_errors(kernel, run)
@@ -121,6 +122,10 @@ def unjudged() -> Iterator[None]:
         yield
     if inner.fallback and inner.fallback.is_for_good:
         fall_back(*inner.fallback)
+
+
+def is_open() -> bool:
+    return _current() is not None
 
 
 def is_judged() -> bool:

@@ -7,7 +7,7 @@ import ctypes
 import gc
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial, wraps
 from importlib import import_module
@@ -18,10 +18,12 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import is_in_a_project
 from . import ledger
 
 _POOLCERT = __name__.partition(".")[0]
 ONNXRUNTIME = "onnxruntime"  # what a session's run is called in a ledger
+_INDEX_TYPES = (np.int32, np.int64)
 _CPU_PROVIDER = "CPUExecutionProvider"
 _RECOMPILE_LIMIT = (
     "torch.compile reached its limit on recompiling, after which new calls run eagerly; raise "
@@ -44,11 +46,11 @@ class Kind:
     def is_required(self) -> bool:
         """Start watching, and return whether a call has to show a launch."""
         is_compiled = self.watch is None or self.watch()
-        return is_compiled and not (self.names and self.names <= _helpers)
+        return is_compiled and not (self.names and all(map(_is_helper.get, self.names)))
 
 
-# The numba functions that were seen to take no array. They work out sizes or tables, not answers.
-_helpers: set[str] = set()
+# By name, whether a numba function has only ever been given sizes and arrays of indices.
+_is_helper: dict[str, bool] = {}
 
 
 def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
@@ -75,24 +77,33 @@ def _watch_triton() -> bool:
     return True
 
 
-def _is_setting(argument: object) -> bool:
-    if isinstance(argument, tuple):
-        return all(map(_is_setting, argument))
-    return argument is None or isinstance(argument, int | str | np.integer)
+def _arrays_in(arguments: tuple[Any, ...]) -> Iterator[Any]:
+    """Yield all but the settings, since any other object may hold an array."""
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            yield from _arrays_in(argument)
+        elif not (argument is None or isinstance(argument, int | str | np.integer)):
+            yield argument
 
 
 @cache
 def _watch_numba() -> bool:
     def call(original: Any, function: Any, *args: Any, **named: Any) -> Any:
         start = partial(original, function, *args, **named)
-        if all(map(_is_setting, (*args, *named.values()))):
-            _helpers.add(function.__name__)
-            return start()
-        return ledger.launch(function.__name__, start)
+        name, arrays = function.__name__, list(_arrays_in((*args, *named.values())))
+        if _is_helper.get(name, True):
+            _is_helper[name] = all(getattr(one, "dtype", None) in _INDEX_TYPES for one in arrays)
+        return ledger.launch(name, start) if arrays else start()
+
+    def load(original: Any, cache: Any, *args: Any) -> Any:
+        """numba's cache holds the values that globals had, and misses edits to other files."""
+        is_users = is_in_a_project(cache._py_func.__code__.co_filename)
+        return None if is_users and ledger.is_open() else original(cache, *args)
 
     if not find_spec("numba") or import_module("numba").config.DISABLE_JIT:
         return False
     _wrap(import_module("numba.core.registry").CPUDispatcher, "__call__", call)
+    _wrap(import_module("numba.core.caching").Cache, "load_overload", load)
     return True
 
 

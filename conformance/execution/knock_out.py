@@ -27,7 +27,8 @@ def answers_without_kernel(passed: Trial, judge: Callable[[Trial], Trial]) -> bo
     twin.ledger = Ledger(replayed=defaultdict(deque, results))
     earlier = [array.copy() for array in passed.got]
     judge(twin)
-    if twin.failure or twin.refusal is not None:
+    # Without a launch to leave out, as when a table comes from a cache, nothing has been shown.
+    if twin.failure or twin.refusal is not None or not twin.ledger.ran:
         return False
     # Only now, or a buffer that no kernel wrote could hold what the reference left in that memory.
     expected = twin.case.expected(twin.arrays)

@@ -21,6 +21,7 @@ from ...backends.evidence.watchers import Kind
 from ...reference import Profile
 from ..generators.seed_bits import SeedBits
 from ..ops.case import Case
+from ..ops.table import OPS
 from ..planning.case_stream import CaseStream, Part, Survey
 from ..planning.declaration import Declaration, as_tuple
 from ..planning.levels import LEVELS
@@ -128,12 +129,13 @@ class Session:
     def misplaced(self) -> list[str]:
         """Say which declarations `__init__` has changed, too late for the plan to know of them."""
         late = vars(self.backend)
-        return [
-            f"what __init__ sets as {name} was not tested: declare it on the class"
-            for name in ("dtypes", "layouts", "profiles", "strided", "validates")
-            for declared in [as_tuple(getattr(self._class, name))]
-            if any(value not in declared for value in as_tuple(late.get(name) or None))
-        ]
+        names = [op for op in OPS if callable(late.get(op)) and not hasattr(self._class, op)]
+        for name in ("dtypes", "layouts", "profiles", "strided", "validates"):
+            declared = as_tuple(getattr(self._class, name))
+            if any(value not in declared for value in as_tuple(late.get(name) or None)):
+                names.append(name)
+        advice = "was not tested: declare it on the class"
+        return [f"what __init__ sets as {name} {advice}" for name in names]
 
     def emulated(self) -> set[str]:
         return hooks.emulated

@@ -24,7 +24,7 @@ from ..ops.traits import VIEWS
 Names = str | Iterable[Any] | None
 
 _AFFIXES = re.compile(r"[123]d|forward|_")  # as in max_pool2d_forward
-_GRADIENT = re.compile(r"backward|bwd|grad|gradient")
+_GRADIENT = re.compile(r"(.*pool.*_)?(backward|bwd|grad|gradient)")
 
 
 @dataclass(frozen=True)

@@ -221,3 +221,25 @@ def test_a_custom_op_runs_its_cuda_kernel(file_with, sign, verdict):
 def test_code_with_a_path_for_each_device_is_tested_on_both(file_with, device):
     (finding,) = certify(file_with(pool(f"return {AVERAGE} + x.{device}")), **QUICK).findings
     assert ("with tensors on the CPU" in finding.call) == (device == "is_cpu")
+
+
+def test_autograd_does_not_answer_for_a_backward_that_no_case_reaches(file_with):
+    shortcut = "if x.numel() < 10**9: return F.adaptive_avg_pool1d(x, output_size)"
+    result = certify(
+        file_with(with_backward("return None, None", shortcut)), **QUICK | {"max_cases": 10}
+    )
+
+    assert result.verdict == "incomplete"
+    assert list(result.ops[1].fallbacks) == ["its own backward did not run, and autograd answered"]
+
+
+def test_a_right_backward_in_plain_code_is_certified(file_with):
+    text = """
+    class Double(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: x * 2)
+        backward = staticmethod(lambda context, dy: dy * 2)
+    def reshape(x, shape):
+        return (Double.apply(x.double()) / 2).to(x.dtype).reshape(shape)
+    """
+    result = certify(file_with(text), like="torch.reshape", **QUICK)
+    assert (result.verdict, len(result.ops), result.counts.fell_back) == ("certified", 2, 0)

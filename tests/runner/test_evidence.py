@@ -156,6 +156,23 @@ def test_a_compiled_helper_for_sizes_is_no_kernel(tmp_path, body, verdict):
     assert (result.verdict, bool(result.counts.fell_back)) == (verdict, verdict == "incomplete")
 
 
+@pytest.mark.needs("numba")
+def test_nor_is_one_that_fills_a_cached_table_of_indices(tmp_path):
+    top = """
+    import functools, numba
+    @numba.njit
+    def fill(table):
+        for i in range(len(table)): table[i] = i
+    @functools.cache
+    def places():
+        fill(table := np.empty(1 << 20, np.int64))
+        return table
+    """
+    body = "y[...] = (a + b).ravel()[places()[: y.size]].reshape(y.shape)"
+    result = certify(adapter(tmp_path, body, top=top), **QUICK)
+    assert (result.verdict, result.counts.fell_back) == ("certified", 0)
+
+
 @pytest.mark.gl
 def test_a_second_kernel_that_never_ran_is_named(tmp_path):
     body = 'if y.size > 10**9: Shader("tiled.comp").run({}, 1)\nLAUNCH'
@@ -182,6 +199,7 @@ def test_numbas_own_cache_does_not_hide_an_edit_to_another_file(tmp_path, folder
     [
         (f"def __init__(self): self.{HALVES}", "declare it on the class"),
         ("def __init__(self): self.strided = True", "declare it on the class"),
+        ("def __init__(self): self.reshape = np.reshape", "sets as reshape was not tested"),
         (HALVES.replace("dtypes", "dtype"), "the attribute is called dtypes"),
         ("def backward(self, a, b, dy, p): pass", "the method backward was not tested"),
     ],
