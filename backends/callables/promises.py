@@ -43,7 +43,7 @@ def promises_in(roots: Sequence[Code]) -> Promises:
 
 
 def declared_forms(parameter: inspect.Parameter) -> set[str]:
-    """Return "integer", "tuple" or both, as the annotation and the default of a size allow."""
+    """Return "integer", "tuple" or both, as the annotation of a size allows."""
     text = "" if parameter.annotation is parameter.empty else str(parameter.annotation)
     forms = {"tuple"} if _SEVERAL.search(text) else set()
     if _INTEGER.search(_SEVERAL.sub("", text)):

@@ -4,6 +4,7 @@ import dis
 import faulthandler
 import os
 import pickle
+import re
 import sys
 import traceback
 import warnings
@@ -27,6 +28,7 @@ from .usage import PLAIN, Usage
 
 # torch imports these on first use, which takes seconds, and each copy of the process would do so.
 _SLOW_TO_IMPORT = ("torch._dynamo", "torch.fx.experimental.symbolic_shapes")
+_SAYS_SO = re.compile(r"support|implement|\bonly\b", re.IGNORECASE)
 _TORCHS_ASSERTS = ("_assert", "_check_with")  # the second raises for torch._check and its like
 
 
@@ -60,19 +62,16 @@ def try_out(
     def on_each_sample() -> Trial:
         trial = Trial(Showed.FAILS, "no trial call reached its kernel, or gave an answer")
         for number, sample in enumerate(samples):
-            try:
-                trial = _call(
-                    caller,
-                    sample,
-                    op,
-                    dtype,
-                    Call(caller.arguments(op, sample.p, tuples), usage),
-                    is_plain,
-                )._replace(sample=number)
-            except Unsupported as refusal:
-                trial = Trial(Showed.REFUSES, f"each trial call was refused: {shortened(refusal)}")
+            call = Call(caller.arguments(op, sample.p, tuples), usage)
+            with keeping(ledger := Ledger()):
+                outcome = _call(caller, sample, op, dtype, call)._replace(sample=number)
+            # What a fallback can do says nothing about the kernel, and overrules no refusal.
+            has_kernel = any(kind.is_required() for kind in caller.promises.kernels)
+            fell_back = has_kernel and (ledger.fallback or not ledger.ran)
+            if outcome.showed is Showed.WORKS and fell_back and (is_plain or number > 0):
                 continue
-            if trial.showed is Showed.WORKS or not is_plain:
+            trial = outcome
+            if trial.showed is Showed.WORKS or (trial.showed is Showed.FAILS and not is_plain):
                 break
         return trial
 
@@ -80,7 +79,7 @@ def try_out(
     return _in_a_copy_of_the_process(caller, on_each_sample) if can_fork else on_each_sample()
 
 
-def _call(caller: Caller, sample: Sample, op: str, dtype: str, call: Call, is_plain: bool) -> Trial:
+def _call(caller: Caller, sample: Sample, op: str, dtype: str, call: Call) -> Trial:
     p, shapes = sample
     arrays: list[Any] = [np.ones(shape, as_dtype(dtype)) for shape in shapes]
     if caller.api.op == "broadcast_where":
@@ -91,19 +90,16 @@ def _call(caller: Caller, sample: Sample, op: str, dtype: str, call: Call, is_pl
         shape = p.output_shape(shapes if is_list or len(shapes) > 1 else shapes[0])
         arrays.append(np.ones(shape, as_dtype(dtype)))
     try:
-        with keeping(ledger := Ledger()):
-            got = caller.call(op, arrays, p, call)
-    except (Unavailable, Unsupported, LibraryError):
+        got = caller.call(op, arrays, p, call)
+    except (Unavailable, LibraryError):
         raise
+    except Unsupported as refusal:
+        return Trial(Showed.REFUSES, f"each trial call was refused: {shortened(refusal)}")
     except NoGradient as error:
         return Trial(Showed.FAILS, str(error))
     except Exception as error:
-        showed = Showed.REFUSES if _is_on_purpose(error) else Showed.FAILS
+        showed = Showed.REFUSES if _is_on_purpose(error, op) else Showed.FAILS
         return Trial(showed, f"a trial call raised {shortened(describe_error(error))}")
-    # What a fallback can do says nothing about the kernel.
-    has_kernel = any(kind.is_required() for kind in caller.promises.kernels)
-    if is_plain and has_kernel and (ledger.fallback or not ledger.ran):
-        return Trial(Showed.FAILS, "a trial call did not reach its kernel")
     for output in got if isinstance(got, tuple) else (got,):
         returned = str(getattr(output, "dtype", type(output).__name__))
         if returned != ("int64" if op == INDICES else dtype):
@@ -111,8 +107,8 @@ def _call(caller: Caller, sample: Sample, op: str, dtype: str, call: Call, is_pl
     return Trial(Showed.WORKS)
 
 
-def _is_on_purpose(error: Exception) -> bool:
-    """Whether a `raise` or an `assert` in the user's own code is where the error began."""
+def _is_on_purpose(error: Exception, op: str) -> bool:
+    """Whether the user's own `raise` or `assert` rejects an argument, or says what is supported."""
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
@@ -120,7 +116,12 @@ def _is_on_purpose(error: Exception) -> bool:
         return False
     code = last.tb_frame.f_code
     is_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    return is_raise and (is_in_a_project(code.co_filename) or code.co_name in _TORCHS_ASSERTS)
+    is_torchs_assert = code.co_name in _TORCHS_ASSERTS
+    if not (is_raise and (is_torchs_assert or is_in_a_project(code.co_filename))):
+        return False
+    # A `backward` has no argument to reject, so a check that fails in it is more likely a bug.
+    rejects = is_torchs_assert or isinstance(error, AssertionError | TypeError | ValueError)
+    return (rejects and not op.endswith("_backward")) or bool(_SAYS_SO.search(str(error)))
 
 
 def _in_a_copy_of_the_process(caller: Caller, try_it: Callable[[], Trial]) -> Trial:

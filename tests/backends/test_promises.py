@@ -51,6 +51,15 @@ WRONG = {
         with_backward("return None, None, dy", "if output_size == 2: raise NotImplementedError"),
         "gradients",
     ),
+    "a backward with an error of its own": (with_backward("raise RuntimeError('lost')"), "lost"),
+    "indices behind one assertion": (
+        pool(
+            f"assert kernel_size != 2 or not return_indices; return {MAXIMUM}[0]",
+            INDEXED,
+            "max_pool1d",
+        ),
+        "raised",
+    ),
     "a backward that is assigned": (
         with_backward("return context.absent").replace(
             "@staticmethod\n        def backward(context, dy):\n            return",
@@ -109,6 +118,7 @@ def test_a_broken_promise_is_a_finding(file_with, name):
 @pytest.mark.parametrize(
     ("text", "remark"),
     [
+        (with_backward("raise RuntimeError('no support')"), "the gradient is not tested"),
         (with_backward("raise NotImplementedError('forward only')"), "refused: forward only"),
         (
             pool(f"assert not return_indices; return {MAXIMUM}[0]", INDEXED, "max_pool1d"),
