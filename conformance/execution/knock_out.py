@@ -1,24 +1,29 @@
 """Finds a call that launches a kernel, and then answers with something else."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...backends.evidence.ledger import Fallback, Ledger
+from ...reference.arrays import Array
+from ...reference.expected import Expected
 from ..generators.seed_bits import SeedBits
 from .judge import Trial, compare
 
 UNUSED = Fallback("a kernel ran, but the answer stays right when its launch is left out")
 
 
-def answers_without_kernel(passed: Trial, judge: Callable[[Trial], Trial]) -> bool:
+def answers_without_kernel(
+    passed: Trial, judge: Callable[[Trial], Trial], beyond_luck: bool
+) -> bool:
     """Whether a call with other values is still right when no kernel runs.
 
     `passed` has recorded its launches. Each one that is left out returns what it did then, so a
-    status code sends the call the same way.
+    status code sends the call the same way. With `beyond_luck`, an answer that is easy to hit on
+    does not count.
     """
     assert passed.ledger.recorded is not None
     seed = SeedBits.USAGE.cleared(passed.case.seed) ^ 1 << SeedBits.VARIANT
@@ -32,9 +37,18 @@ def answers_without_kernel(passed: Trial, judge: Callable[[Trial], Trial]) -> bo
         return False
     # Only now, or a buffer that no kernel wrote could hold what the reference left in that memory.
     expected = twin.case.expected(twin.arrays)
-    # Nor may a buffer of zeros, or the earlier answer, be right by luck.
-    is_telling = any(np.any(one.value) for one in expected) and compare(expected, earlier)
-    return bool(is_telling) and compare(expected, twin.got) is None
+    if compare(expected, twin.got) is not None:
+        return False
+    return not (beyond_luck and _may_be_luck(expected, twin.arrays, earlier))
+
+
+def _may_be_luck(expected: Sequence[Expected], inputs: list[Array], earlier: list[Array]) -> bool:
+    """Whether a buffer could be right as it was filled, or from a stale input or answer."""
+    sizes = np.abs(expected[0].value.astype(np.float64).ravel())
+    if not np.any(np.isfinite(sizes) & (sizes > 0)) or compare(expected, earlier) is None:
+        return True
+    copies = (np.abs(one.astype(np.float64).ravel()) for one in inputs if one.size == sizes.size)
+    return any(np.allclose(copy, sizes) for copy in copies)
 
 
 def _blank(result: Any) -> Any:

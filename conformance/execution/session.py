@@ -194,13 +194,11 @@ class Session:
     def trial(self, case: Case, index: int = 0) -> Trial:
         return self.judge(trials_of([case], judged=True)[0], index)
 
-    def knock_out(self, trial: Trial, index: int = 0) -> Trial:
+    def knock_out(self, trial: Trial, index: int = 0, beyond_luck: bool = False) -> Trial:
         """Judge a case, and count it as a fallback if its answer does not need the kernel."""
         trial.ledger.recorded = defaultdict(deque)
-        self.judge(trial, index)
-        if trial.is_kernels_pass and answers_without_kernel(
-            trial, partial(self.judge, index=index)
-        ):
+        judge = partial(self.judge, index=index)
+        if judge(trial).is_kernels_pass and answers_without_kernel(trial, judge, beyond_luck):
             trial.fallback = UNUSED
         return trial
 

@@ -19,8 +19,11 @@ from .run_results import RunResults
 # Growth of the workers during one op's cases. Much of it is poolcert's own, so it only says where
 # a closer look is worth the time.
 _SUSPICIOUS_GROWTH = 8 << 20
-# One pass in this many is knocked out. It takes two to make the run start again and try them all.
-_SAMPLE_SHARE, _LEAST_SAMPLE, _LEAST_BYPASSES = 20, 8, 2
+# One pass in this many is knocked out, which adds a tenth to a short run.
+_SAMPLE_SHARE, _LEAST_SAMPLE = 20, 8
+# One of those in this many must stay right before the run starts again to try them all. A buffer
+# that no kernel wrote is right by chance now and then.
+_BYPASS_SHARE, _LEAST_BYPASSES = 8, 2
 
 
 def leaks(pool: WorkerPool, results: RunResults) -> Iterator[tuple[Case, Failure]]:
@@ -62,8 +65,9 @@ def _bypasses(session: Session, cases: Sequence[Case], may_crash: bool) -> bool:
     # Native code may return a pointer, which is stale when it is returned a second time.
     if not may_crash and LIBRARY in session.kernel_kinds(cases[0]):
         return False
-    trials = map(session.knock_out, trials_of(cases, judged=True))
-    return sum(trial.fallback is UNUSED for trial in trials) >= min(_LEAST_BYPASSES, len(cases))
+    trials = (session.knock_out(one, beyond_luck=True) for one in trials_of(cases, judged=True))
+    enough = min(max(len(cases) // _BYPASS_SHARE, _LEAST_BYPASSES), len(cases))
+    return sum(trial.fallback is UNUSED for trial in trials) >= enough
 
 
 def held_kinds(pool: WorkerPool, results: RunResults) -> list[Kind]:
