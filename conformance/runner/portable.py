@@ -16,7 +16,7 @@ from ...reports.record import OpResult, Result, SourceFile
 from ..diagnosis.reproducer import Spelled
 
 # It may follow a flag, as in -I/opt/include.
-_ABSOLUTE = re.compile(r"(?:(?<![\w./~)\]>-])|(?<=-[IL]))(/[\w.+-]+)(?:/[\w.+@=-]+)+")
+_ABSOLUTE = re.compile(r"(?:(?<![\w./~)\]>-])|(?<=-[IL]))(/\w[\w.+-]*)(?:/[\w.+@=-]+)+")
 # The user's source, and the large tables of numbers.
 _LEFT_AS_IT_IS: dict[type, set[str]] = {SourceFile: {"text", "lines"}, OpResult: {"pairs"}}
 
