@@ -80,7 +80,7 @@ def test_a_shortcut_for_small_inputs_promises_no_gradient(tmp_path):
 
 def test_a_comment_does_not_change_how_a_file_is_imported(tmp_path):
     top = "# A Backend for poolcert\nimport torch\nassert torch.cuda.is_available()\n"
-    result = certify(tmp_path, top + EXAMPLE, "--no-coverage", "--jobs", 0, "--max-cases", 5)
+    result = certify(tmp_path, top + EXAMPLE, "--no-coverage", "--jobs", 0, "--max-cases", 40)
     assert result["verdict"] == "certified"
 
 
