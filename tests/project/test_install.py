@@ -93,7 +93,8 @@ def test_an_install_certifies_gl_and_an_adapter_among_clashing_names(
         from backends import cpu
         assert (own_reference.OWNER, cpu.OWNER) == ("user", "user")
     """
-    body = "def environment(self): return {'reference': reference.__file__}"
+    # With other separators, since a report shows no absolute path.
+    body = "def environment(self): return {'reference': reference.__file__.replace('/', '|')}"
     write_adapter(project / "mine.py", body, top=top)
     (project / "backends").mkdir()
     for name in ("reference.py", "backends/__init__.py", "backends/cpu.py"):
@@ -102,7 +103,7 @@ def test_an_install_certifies_gl_and_an_adapter_among_clashing_names(
     succeed(home / "bin/poolcert", "certify", "gl", "mine.py", *TINY_RUN, "--jobs", 1, cwd=project)
     gl, mine = stored_result(project, "gl"), stored_result(project, "mine")
     assert (gl["verdict"], mine["verdict"]) == ("certified", "certified")
-    assert mine["environment"]["reference"].startswith(str(site_of(home)))
+    assert mine["environment"]["reference"].replace("|", "/").startswith(str(site_of(home)))
     assert mine["environment"]["poolcert"] == wheel.name.split("-")[1]
 
 
