@@ -1,0 +1,153 @@
+"""Which cases meet a condition, and which names a condition may use."""
+
+import difflib
+import json
+import operator
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...reference.arrays import Array
+from ...reports.condition import Compares, Condition, Has, Lacks, Parameter, Term
+from .case import Case
+from .case_id import as_json
+from .measures import measure_names, measures_of, samples_of
+from .table import OPS
+
+_MOST_AXES = 3
+_RELATIONS = {
+    "==": operator.eq,
+    "!=": operator.eq,  # which is negated once all axes have been compared
+    ">=": operator.ge,
+    "<=": operator.le,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+
+
+class Table:
+    """Cases as rows, so that one term is tested on all of them at once."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self.cases = cases
+        self._columns: dict[str, Array] = {}
+        self._marks: dict[Term, Array] = {}
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def meeting(self, condition: Condition) -> Array:
+        """Return a boolean for each case."""
+        marks = np.ones(len(self), bool)
+        for term in condition.terms:
+            marks &= self.marks(term)
+        return marks
+
+    def marks(self, term: Term) -> Array:
+        if term not in self._marks:
+            self._marks[term] = np.asarray(self._test(term), bool)
+        return self._marks[term]
+
+    def column(self, measure: str) -> Array:
+        """Return a row for each case, with a value for each axis. NaN where it has none."""
+        if measure not in self._columns:
+            values = [measures_of(case).get(measure, np.nan) for case in self.cases]
+            if any(isinstance(value, tuple) for value in values):
+                column = np.array(list(map(_on_each_axis, values)), float)
+            else:
+                column = np.array(values, float)[:, None]
+            self._columns[measure] = column
+        return self._columns[measure]
+
+    def _test(self, term: Term) -> Any:
+        match term:
+            case Has((trait,)):
+                return [trait in case.traits for case in self.cases]
+            case Has(traits):
+                return np.any([self.marks(Has((trait,))) for trait in traits], axis=0)
+            case Lacks(trait):
+                return ~self.marks(Has((trait,)))
+            case Parameter(name, relation, text):
+                wanted = json.loads(text)
+                equal = (_equals(as_json(case.p).get(name), wanted) for case in self.cases)
+                return [is_equal == (relation == "==") for is_equal in equal]
+            case Compares(measure, relation, other, modulus):
+                left = self.column(measure) % modulus if modulus else self.column(measure)
+                right = self.column(other) if isinstance(other, str) else float(other)
+                holds = _RELATIONS[relation](left, right).all(axis=1)
+                is_defined = ~np.isnan(left + right).any(axis=1)
+                return is_defined & (~holds if relation == "!=" else holds)
+
+
+def meets(case: Case, condition: Condition) -> bool:
+    table = Table([case])
+    return all(table.marks(term)[0] for term in condition.terms)
+
+
+def speaks_of(term: Term, op: str) -> bool:
+    """Whether the op's cases have the term's measures or parameter, or may have its traits."""
+    if isinstance(term, Has | Lacks):
+        # A trait that no op lists is the name of a profile, which any case may have.
+        elsewhere = {trait for other in OPS.values() for trait in other.family.traits}
+        return any(name in OPS[op].traits or name not in elsewhere for name in _names_in(term))
+    return set(_names_in(term)) <= _names_for(term, op)
+
+
+def check_names(condition: Condition, ops: Collection[str], profiles: Iterable[str]) -> None:
+    """Raise ValueError, with the nearest names, for one that none of these ops has."""
+    profiles = list(profiles)
+    for term in condition.terms:
+        known = {name for op in ops for name in _names_for(term, op)}
+        known.update(profiles if isinstance(term, Has | Lacks) else ())
+        for name in _names_in(term):
+            if name not in known:
+                raise ValueError(_why_unknown(name, term, known, ops))
+
+
+def _why_unknown(name: str, term: Term, known: set[str], ops: Collection[str]) -> str:
+    what = {Compares: "measure", Parameter: "parameter"}.get(type(term), "trait")
+    whose = f" for {', '.join(ops)}" if len(ops) <= 3 else ""
+    if what == "trait" and any(name in measure_names(op) for op in ops):
+        return f"{name!r} is a measure: compare it with a number, as in '{name} >= 2'"
+    if what == "measure" and any(name in OPS[op].traits for op in ops):
+        return f"{name!r} is a trait: write '{name}' or 'not {name}'"
+    by_lower_case = {other.lower(): other for other in sorted(known)}
+    similar = difflib.get_close_matches(name.lower(), by_lower_case, n=3, cutoff=0.6)
+    similar = similar or difflib.get_close_matches(name.lower(), by_lower_case, n=3, cutoff=0)
+    hints = " or ".join(repr(by_lower_case[other]) for other in similar)
+    return f"unknown {what} {name[:80]!r}{whose}; did you mean {hints}? See `poolcert list`"
+
+
+def _names_in(term: Term) -> tuple[str, ...]:
+    match term:
+        case Has(traits):
+            return traits
+        case Lacks(name) | Parameter(name):
+            return (name,)
+        case Compares(measure, _, other):
+            return (measure, other) if isinstance(other, str) else (measure,)
+
+
+def _names_for(term: Term, op: str) -> set[str]:
+    """Return the names that the op has for terms of this sort."""
+    if isinstance(term, Compares):
+        return set(measure_names(op))
+    if isinstance(term, Parameter):
+        return set(as_json(samples_of(op)[0].p))
+    return set(OPS[op].traits)
+
+
+def _on_each_axis(value: Any) -> tuple[float, ...]:
+    """Rows must be equally long, and repeating an entry changes no comparison."""
+    entries = value if isinstance(value, tuple) else (value,)
+    return (*entries, *entries[-1:] * (_MOST_AXES - len(entries)))
+
+
+def _equals(value: Any, wanted: Any) -> bool:
+    """As in a constructor, one value stands for the same on every axis."""
+    if not isinstance(value, tuple):
+        return bool(value == wanted)
+    if not isinstance(wanted, list):
+        return all(_equals(item, wanted) for item in value)
+    return len(value) == len(wanted) and all(map(_equals, value, wanted))

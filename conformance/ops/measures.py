@@ -1,0 +1,132 @@
+"""The numbers that describe a case, under the names that a condition gives them."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+
+from ...reference import InvalidParameter
+from ...reference.arrays import Shape, spatial_size
+from ...reference.profiles import PROFILES
+from ..generators.family import Dice, Knobs
+from .case import Case
+from .table import OPS
+
+# A tuple has an entry for each spatial axis.
+Measures = dict[str, int | Shape]
+
+# The measures that are worked out from several settings. Any other is a setting of the call.
+DERIVED = {
+    "elements": "the elements of the inputs together",
+    "output_elements": "the elements of the output",
+    "planes": "batch × channels",
+    "plane_cells": "the cells of one input plane",
+    "output_cells": "the cells of one output plane",
+    "taps": "the positions in one window",
+    "terms": "the most terms that one sum has, forward or backward",
+    "rank": "the number of axes of the first input",
+    "output_rank": "the number of axes of the output",
+    "first_axis": "the size of the first input's first axis",
+    "last_axis": "the size of the first input's last axis",
+    "output_last_axis": "the size of the output's last axis",
+    "longest_axis": "the size of the longest axis of any input",
+    "outer": "the elements before the op's axis",
+    "inner": "the elements after the op's axis",
+    "output_length": "the output's size along the op's axis",
+    "a_elements": "the elements of the operand a",
+    "b_elements": "the elements of the operand b",
+}
+
+_RENAMED = {"before": "pad_before", "after": "pad_after", "outputs": "output_size"}
+_COUNTED = {"indices": "index_count", "mask": "mask_length", "lengths": "inputs"}
+_WITH_EXTREMES = {"before": "pad_before", "after": "pad_after", "repeats": "repeats"}
+_WITH_EXTREMES |= {"indices": "index", "lengths": "length"}
+_PRODUCTS = {"size": "plane_cells", "kernel": "taps", "outer": "outer", "inner": "inner"}
+_AXES = ("width", "height", "depth")
+_SAMPLES = 20  # of an op's cases, which between them have each of its measures
+
+
+def measures_of(case: Case) -> Measures:
+    """Those that this case has: a 2-D case has no `depth`."""
+    if "_measures" not in vars(case):
+        knobs = case.knobs()
+        vars(case)["_measures"] = dict(_settings(case, knobs)) | _derived(case, knobs)
+    measures: Measures = vars(case)["_measures"]
+    return measures
+
+
+@cache
+def measure_names(op: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for case in samples_of(op) for name in measures_of(case)))
+
+
+@cache
+def samples_of(op: str) -> list[Case]:
+    """A few cases, to learn from them which measures and parameters the op has."""
+    family = OPS[op].family
+    dice = Dice("names")
+    fixed = {"dtype": OPS[op].dtypes[0], "profile": PROFILES["canonical"], "layout": "BCDHW"}
+    fixed |= {"pattern": "ramp", "seed": 0, "view": None}
+    cases: list[Case] = []
+    while len(cases) < _SAMPLES:
+        try:
+            case = Case.from_knobs(op, fixed | family.draw(dice, "BCDHW"))
+            measures_of(case)
+        except InvalidParameter:
+            continue
+        cases.append(case)
+    return cases
+
+
+def _settings(case: Case, knobs: Knobs) -> Iterator[tuple[str, int | Shape]]:
+    for knob in case.family.floors:
+        value = knobs[knob]
+        if isinstance(value, int):
+            yield knob, value
+        elif value and case.layout:
+            yield from _per_axis(_RENAMED.get(knob, knob), value)
+        elif value is not None:
+            if knob in _COUNTED:
+                yield _COUNTED[knob], len(value)
+            if knob in _WITH_EXTREMES and value:
+                yield f"max_{_WITH_EXTREMES[knob]}", max(value)
+                yield f"min_{_WITH_EXTREMES[knob]}", min(value)
+    if case.layout:
+        yield from _per_axis("output_size", spatial_size(case.output_shape, case.layout))
+    if knobs.get("norm", math.nan) % 1 == 0:
+        yield "norm", int(knobs["norm"])
+
+
+def _per_axis(name: str, entries: Shape) -> Iterator[tuple[str, int | Shape]]:
+    yield name, entries
+    yield f"max_{name}", max(entries)
+    yield f"min_{name}", min(entries)
+    for axis, entry in zip(_AXES, entries[::-1], strict=False):
+        is_size = name.endswith("size")
+        yield name.replace("size", axis) if is_size else f"{name}_{axis[0]}", entry
+
+
+def _derived(case: Case, knobs: Knobs) -> Measures:
+    shape = case.shapes[0]
+    output = case.output_shape
+    derived: Measures = {
+        name: math.prod(knobs[knob])
+        for knob, name in _PRODUCTS.items()
+        if isinstance(knobs.get(knob), tuple)
+    }
+    derived |= {"elements": case.size, "output_elements": math.prod(output), "rank": len(shape)}
+    if case.layout:
+        derived["planes"] = knobs["batch"] * knobs["channels"]
+        derived["output_cells"] = math.prod(spatial_size(output, case.layout))
+        return derived
+    derived["output_rank"] = len(output)
+    derived["terms"] = case.family.terms(case.p, case.shapes)
+    derived["longest_axis"] = max((size for sizes in case.shapes for size in sizes), default=1)
+    if shape:
+        derived |= {"first_axis": shape[0], "last_axis": shape[-1]}
+    if output:
+        derived["output_last_axis"] = output[-1]
+    if "outer" in knobs and len(output) == len(shape):
+        derived["output_length"] = output[len(knobs["outer"])]
+    if "a" in knobs:
+        derived["a_elements"], derived["b_elements"] = map(math.prod, case.shapes[-2:])
+    return derived

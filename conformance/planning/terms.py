@@ -1,0 +1,115 @@
+"""The terms that some cases all meet: the raw material from which a condition is chosen."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...reference.arrays import ALL_DTYPES, LAYOUTS
+from ...reports.condition import Compares, Has, Lacks, Parameter, Term
+from ..ops.case_id import as_json
+from ..ops.conditions import Table
+from ..ops.measures import DERIVED, measures_of
+from ..ops.table import OPS
+from ..ops.traits import RANKS, VIEWS
+
+_EXACT = 2**53  # a table holds floats, and the end of a slice may be any 64-bit integer
+_TILES = (2, 4, 8, 16, 32, 64)
+# Traits that stand in for each other: one bug often shows with any of them.
+_GROUPS = (
+    ALL_DTYPES,
+    tuple(RANKS),
+    LAYOUTS,
+    tuple(VIEWS),
+    ("negative", "neg_inf"),
+    ("inf", "neg_inf"),
+    ("nan", "inf", "neg_inf"),
+    ("zero", "tiny_values", "subnormal", "empty_window"),
+    ("fractions", "large_values"),
+    ("large_values", "tiny_values"),
+    ("padded", "cropped", "overhang"),
+    ("padded", "overhang"),
+    ("a_non_finite", "b_non_finite"),
+    *((f"{name}_leading", f"{name}_middle", f"{name}_last") for name in ("a", "b", "condition")),
+    *((f"a_{way}", f"b_{way}") for way in ("leading", "middle", "last", "lower_rank", "scalar")),
+)
+# Pairs of settings whose relation a kernel is likely to depend on.
+_RELATED = (
+    ("kernel", "stride"),
+    ("kernel", "size"),
+    ("output_size", "size"),
+    ("pad_before", "pad_after"),
+    ("height", "width"),
+    ("window", "stride"),
+    ("window", "channels"),
+    ("index_count", "length"),
+    ("output_elements", "elements"),
+    ("a_elements", "b_elements"),
+    *((f"{name}_h", f"{name}_w") for name in ("kernel", "stride", "dilation", "pad_before")),
+)
+
+
+def shared_terms(table: Table) -> list[Term]:
+    """Return terms that every case of the table meets. The cases are all of one op."""
+    terms = [*_of_traits(table), *_of_parameters(table), *_of_measures(table)]
+    return [term for term in dict.fromkeys(terms) if table.marks(term).all()]
+
+
+def oddness(term: Term) -> float:
+    """Return the evidence, in nats, that a term needs beyond what a plain trait needs.
+
+    There are many more bounds and remainders than traits, so one of them fits by chance sooner.
+    """
+    match term:
+        case Has(traits):
+            return float(len(traits) > 1)
+        case Lacks() | Parameter():
+            return 1
+        case Compares(measure, relation, other, modulus):
+            # On a tie, a term about all axes is likelier than one about a single axis.
+            odds = 1 + (measure in DERIVED) + measure.endswith(("_w", "_h", "_d")) / 2
+            if modulus:
+                return odds + 3 - (modulus == 2) - (relation == "==" and other == 0)
+            return odds + (2 if isinstance(other, str) else 3 if relation in ("<=", "!=") else 0)
+
+
+def _of_traits(table: Table) -> Iterator[Term]:
+    first = table.cases[0]
+    present = frozenset[str]().union(*(case.traits for case in table.cases))
+    for trait in (*OPS[first.op].traits, first.p.profile.name):
+        yield Has((trait,)) if trait in present else Lacks(trait)
+    for group in _GROUPS:
+        if len(traits := tuple(trait for trait in group if trait in present)) > 1:
+            yield Has(traits)
+
+
+def _of_parameters(table: Table) -> Iterator[Term]:
+    """For the options that no trait tells apart, such as same_upper and same_lower."""
+    first = table.cases[0]
+    for name, value in as_json(first.p).items():
+        if len(first.family.options.get(name, ())) > 2 and value not in (None, math.inf, -math.inf):
+            yield Parameter.of(name, "==", value)
+
+
+def _of_measures(table: Table) -> Iterator[Term]:
+    measures = measures_of(table.cases[0])
+    for name, example in measures.items():
+        column = table.column(name)
+        if np.isnan(column).any():
+            continue
+        values = np.unique(column.clip(-_EXACT, _EXACT)).astype(np.int64).tolist()
+        # `min_kernel >= 3` is `kernel >= 3`, which is plainer.
+        if not (name.startswith("min_") and name[4:] in measures):
+            yield Compares(name, ">=", values[0])
+        if not (name.startswith("max_") and name[4:] in measures):
+            yield Compares(name, "<=", values[-1])
+        if name.startswith(("min_", "max_")):
+            continue
+        yield Compares(name, "==", values[0])
+        for tile in sorted({*_TILES, math.gcd(*values)} - {0, 1}):
+            yield Compares(name, "==", values[0] % tile, tile)
+            if tile > 2 and not isinstance(example, tuple):
+                yield Compares(name, "!=", 0, tile)
+    for left, right in _RELATED:
+        if left in measures and right in measures:
+            yield from (Compares(left, how, right) for how in ("==", "!=", ">", "<", ">=", "<="))
