@@ -35,12 +35,12 @@ def traits_with(op: OpResult, *statuses: str) -> list[str]:
 
 
 def which_fell_back(op: OpResult) -> str:
-    """Such as "412 cases, among them all with float16"."""
+    """Such as "412 cases (no case with float16 was judged)"."""
     judged = traits_with(op, *JUDGED)
     only = [trait for trait in traits_with(op, "fell_back") if trait not in judged]
     text = plural(op.counts.fell_back, "case")
     if op.counts.judged >= _FEW_LAUNCHES and only:
-        text += f", among them all with {' or '.join(only[:_MOST_TRAITS])}"
+        text += f" (no case with {' or '.join(only[:_MOST_TRAITS])} was judged)"
     return text
 
 

@@ -110,7 +110,7 @@ def test_a_fallback_for_one_dtype_narrows_the_certificate(tmp_path, kind):
     assert (result.verdict, result.counts.passed) == ("certified", 60)
     assert (result.dtypes, result.narrowed_by) == (["float32"], ["fallbacks"])
     assert "float16" in fallbacks.which_fell_back(result.ops[0])
-    assert "among them all with" in (tmp_path / "out/mine/index.html").read_text()
+    assert "(no case with" in (tmp_path / "out/mine/index.html").read_text()
     assert read_results(tmp_path / "out")[0].counts == result.counts
 
 
