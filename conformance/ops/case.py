@@ -36,7 +36,7 @@ MAX_ELEMENTS = 1 << 27
 MAX_WORK = 1 << 32
 LARGEST_SETTING = 1 << 24  # of a window, whose taps and pads are laid out in memory
 LITERAL = "literal"
-_NOT_SENT = ("operands", "_measures")
+_NOT_SENT = ("operands", "_measures", "_traits_without_values")
 
 # For dy, where the case's own pattern goes to x.
 _GRADIENT_PATTERNS = ("uniform", "integers", "uniform", "ones", "uniform", "sparse", "ramp")
@@ -267,6 +267,10 @@ class Case:
         return self.traits_without_values().union(trait for trait, held in holds.items() if held)
 
     def traits_without_values(self) -> frozenset[str]:
+        return self._traits_without_values
+
+    @cached_property
+    def _traits_without_values(self) -> frozenset[str]:
         traits = [name for name, held in self.family.traits_of(self.p, self.shapes).items() if held]
         traits += [self.dtype, self.p.profile.name]
         if self.layout:

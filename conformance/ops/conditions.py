@@ -4,16 +4,19 @@ import difflib
 import json
 import operator
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from ...reference.arrays import Array
+from ...reference.arrays import LAYOUTS, Array
 from ...reports.condition import Compares, Condition, Has, Lacks, Parameter, Term
+from ..generators.family import Family
 from .case import Case
 from .case_id import as_json
 from .measures import measure_names, measures_of, samples_of
 from .table import OPS
+from .traits import RANKS, VALUE_TRAITS
 
 _MOST_AXES = 3
 _RELATIONS = {
@@ -29,8 +32,10 @@ _RELATIONS = {
 class Table:
     """Cases as rows, so that one term is tested on all of them at once."""
 
-    def __init__(self, cases: Sequence[Case]) -> None:
+    def __init__(self, cases: Sequence[Case], with_values: bool = True) -> None:
+        """Without values, no array is built, and no term may be about them."""
         self.cases = cases
+        self._with_values = with_values
         self._columns: dict[str, Array] = {}
         self._marks: dict[Term, Array] = {}
 
@@ -60,10 +65,16 @@ class Table:
             self._columns[measure] = column
         return self._columns[measure]
 
+    @cached_property
+    def _traits(self) -> list[frozenset[str]]:
+        if self._with_values:
+            return [case.traits for case in self.cases]
+        return [case.traits_without_values() for case in self.cases]
+
     def _test(self, term: Term) -> Any:
         match term:
             case Has((trait,)):
-                return [trait in case.traits for case in self.cases]
+                return [trait in traits for traits in self._traits]
             case Has(traits):
                 return np.any([self.marks(Has((trait,))) for trait in traits], axis=0)
             case Lacks(trait):
@@ -81,16 +92,32 @@ class Table:
 
 
 def meets(case: Case, condition: Condition) -> bool:
-    table = Table([case])
+    table = Table([case], any(is_about_values(term, case.op) for term in condition.terms))
     return all(table.marks(term)[0] for term in condition.terms)
+
+
+def is_about_values(term: Term, op: str) -> bool:
+    """Whether a case's arrays must be built to test the term."""
+    return isinstance(term, Has | Lacks) and not _value_traits(op).isdisjoint(_names_in(term))
+
+
+@cache
+def _value_traits(op: str) -> frozenset[str]:
+    family = OPS[op].family
+    if type(family).array_traits is Family.array_traits:
+        return frozenset(VALUE_TRAITS)
+    own = (family.array_traits(case.arrays(), case.p) for case in samples_of(op))
+    return frozenset(VALUE_TRAITS).union(*own)
 
 
 def speaks_of(term: Term, op: str) -> bool:
     """Whether the op's cases have the term's measures or parameter, or may have its traits."""
     if isinstance(term, Has | Lacks):
         # A trait that no op lists is the name of a profile, which any case may have.
-        elsewhere = {trait for other in OPS.values() for trait in other.family.traits}
-        return any(name in OPS[op].traits or name not in elsewhere for name in _names_in(term))
+        elsewhere = {trait for other in OPS.values() for trait in other.traits}
+        return any(
+            name in _names_for(term, op) or name not in elsewhere for name in _names_in(term)
+        )
     return set(_names_in(term)) <= _names_for(term, op)
 
 
@@ -135,7 +162,7 @@ def _names_for(term: Term, op: str) -> set[str]:
         return set(measure_names(op))
     if isinstance(term, Parameter):
         return set(as_json(samples_of(op)[0].p))
-    return set(OPS[op].traits)
+    return set(OPS[op].traits).difference(() if OPS[op].family.has_layout else (*LAYOUTS, *RANKS))
 
 
 def _on_each_axis(value: Any) -> tuple[float, ...]:
