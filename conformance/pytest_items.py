@@ -63,6 +63,10 @@ class _Suite:
     def __init__(self, cls: type[Backend], backend: BackendLike, settings: Settings) -> None:
         self._class, self._backend, self._settings = cls, backend, settings
         self._scope = Scope.of(cls, settings.filters)
+        # What the conditions rule out keeps its item, which is skipped.
+        whole = Scope.of(cls, replace(settings.filters, only=(), skip=())).declared
+        dtypes = dict.fromkeys((*whole.dtypes, *self._scope.declared.dtypes))
+        self._offered = replace(whole, dtypes=tuple(dtypes))
         declared = self._scope.declared
         self.known = [entry for entry in read_known(settings.known) if entry.op in declared.ops]
         limit = declared.case_limit(settings.max_cases)
@@ -90,9 +94,10 @@ class _Suite:
             reasons = [*result.reasons, *self._scope.declared.untested]
             return "\n".join([*reasons, *sentences(result)]) if reasons else None
         refusal = next(iter(result.ops[0].refusals), None)
+        limits = " or ".join(filter(None, [self._scope.declared.flags, "supports()"]))
         if not refusal and find_anchors(self._scope, op, Dice()):
-            pytest.skip("supports() rules out this layout and dtype")
-        return f"nothing was judged: {refusal or 'supports() rules out the op'}"
+            pytest.skip(f"{limits} rules out this layout and dtype")
+        return f"nothing was judged: {refusal or f'{limits} rules out the op'}"
 
     def _result(self, item: Filters) -> Result:
         (op,) = item.op
@@ -109,6 +114,8 @@ class _Suite:
     def run_witness(self, entry: Entry) -> str | None:
         if entry.is_fatal:
             pytest.skip("this witness would end the test run; poolcert certify checks it")
+        if not self._scope.declared.is_selected(entry.witness):
+            pytest.skip(f"{self._scope.declared.flags} rules out this witness")
         try:
             with closing(LocalWorker(Job(self._class, self._settings))) as worker:
                 outcomes = worker.call(Session.outcomes, entry.witnesses)
@@ -118,7 +125,7 @@ class _Suite:
         return None if fails else f"stale: {entry.witness.id} does not fail"
 
     def _items_of(self, op: str) -> list[Filters]:
-        declared = self._scope.declared
+        declared = self._offered
         layouts = [(one,) for one in declared.layouts] if OPS[op].family.has_layout else [()]
         return [
             replace(self._settings.filters, op=(op,), layout=layout, dtype=(dtype,))

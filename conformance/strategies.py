@@ -25,16 +25,18 @@ def cases(
     layout: str | Sequence[str] | None = None,
     dtype: Any = None,
     profile: Any = None,
+    only: str | Sequence[str] | None = None,
+    skip: str | Sequence[str] | None = None,
     max_size: int | None = None,
 ) -> strategies.SearchStrategy[Case]:
     """Cases of one op, within what `backend` supports. They shrink to few cells and plain values.
 
-    `layout`, `dtype` and `profile` each take one name or several. `max_size` limits the number of
-    elements in the inputs. Without a backend, cases have any layout and dtype, and by default the
-    canonical profile.
+    `layout`, `dtype` and `profile` each take one name or several, and `only` and `skip` one
+    condition or several. `max_size` limits the number of elements in the inputs. Without a backend,
+    cases have any layout and dtype, and by default the canonical profile.
     """
     offered = None if backend is None else find(BackendSpec.of(backend).given)
-    filters = Filters.of(op=op, layout=layout, dtype=dtype, profile=profile)
+    filters = Filters.of(op=op, layout=layout, dtype=dtype, profile=profile, only=only, skip=skip)
     most = math.inf if max_size is None else integer("max_size", max_size, 1)
     if offered is None:
         whole = Scope(filtered(everything(as_tuple(profile) or ["canonical"]), filters))

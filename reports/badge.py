@@ -16,7 +16,7 @@ def badge(result: Result) -> str:
     claim = [result.verdict, *claims.scope(result)]
     title = escape(one_line(f"poolcert {result.backend}: {', '.join(claim)}"))
     left = f"poolcert {_shortened(result.backend)}"
-    right = " · ".join(map(_shortened, claim))
+    right = " · ".join(map(_shortened, [result.verdict, *claims.scope(result, _LONGEST_PART)]))
     width = _width(left) + _width(right)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="20" role="img"'

@@ -1,8 +1,9 @@
 """What a result may claim, in the words that the terminal, the pages and the badge share."""
 
+import math
 import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from .deviations import known_deviations
@@ -15,10 +16,18 @@ from .totals import Totals, branch_totals
 _LONGEST_SUMMARY = 160
 
 
-def scope(result: Result) -> list[str]:
-    """The level, then all that made the run or its claim narrower than that level."""
+def scope(result: Result, longest: float = math.inf) -> list[str]:
+    """The level, then all that made the run or its claim narrower than that level.
+
+    A condition that is longer than `longest` is only named, since a part of it would be false.
+    """
     parts = [result.level, *([_op_count(result)] if result.ops else [])]
-    parts += [f"{flag}: {', '.join(values)}" for flag, values in result.filters.items() if values]
+    for flag, values in result.filters.items():
+        if flag in ("only", "skip"):
+            texts = [f"{flag}: {condition}" for condition in values]
+            parts += texts if all(len(text) <= longest for text in texts) else [f"with --{flag}"]
+        elif values:
+            parts.append(f"{flag}: {', '.join(values)}")
     parts += ["in emulation"] * (EMULATION in result.environment)
     if result.max_cases is not None:
         parts.append(f"max cases: {result.max_cases:,}")
@@ -44,7 +53,7 @@ def passed_ops(result: Result) -> int:
 def narrowed_by(result: Result) -> list[str]:
     """What kept calls of these ops from being judged, or their failures from counting."""
     causes = {
-        "supports": any(op.out_of_scope or op.limits for op in result.ops),
+        "supports": any(map(_ruled_out, result.ops)),
         "refusals": result.counts.unsupported,
         "fallbacks": result.counts.fell_back,
         "kernels that never ran": result.never_launched,
@@ -57,17 +66,37 @@ def narrowed_by(result: Result) -> list[str]:
 
 
 def left_out(result: Result) -> list[str]:
-    """A sentence for each set of limits, such as "no padding, kernel 1×1 only". Ops share them."""
-    groups: dict[str, list[str]] = {}
-    sentences: dict[frozenset[str], str] = {}  # in the order of the first op that has them
-    for op in result.ops:
-        if words := op.limits or [f"no {trait}" for trait in op.out_of_scope]:
-            sentence = sentences.setdefault(frozenset(words), ", ".join(words))
-            groups.setdefault(sentence, []).append(op.op)
+    """What `supports` rules out, such as "padded; channels > 512", after the ops unless all."""
+    return [f"{ops}: {words}" if ops else words for ops, words in _ruled_out_by_ops(result)]
+
+
+def left_out_lines(result: Result) -> list[str]:
+    """The same, as lines that need no heading."""
+    if not any(op.left_out or op.leaves_out_more for op in result.ops):
+        return [f"left out: {words}" for words in left_out(result)]
     return [
-        words if len(ops) == len(result.ops) else f"{', '.join(ops)}: {words}"
-        for words, ops in groups.items()
+        f"not tested{f' in {ops}' if ops else ''}, as supports() rules it out: {words}"
+        for ops, words in _ruled_out_by_ops(result)
     ]
+
+
+def _ruled_out_by_ops(result: Result) -> Iterator[tuple[str, str]]:
+    """Yield the ops that share their limits, or "" for all ops, with the words for those."""
+    groups: dict[object, list[OpResult]] = {}
+    for op in filter(_ruled_out, result.ops):
+        older = frozenset(op.limits or op.out_of_scope)
+        groups.setdefault((frozenset(op.left_out), op.leaves_out_more, older), []).append(op)
+    for ops in groups.values():
+        names = ", ".join(op.op for op in ops) if len(ops) < len(result.ops) else ""
+        yield names, _ruled_out(ops[0])
+
+
+def _ruled_out(op: OpResult) -> str:
+    parts = list(map(str, op.left_out))
+    if op.leaves_out_more:
+        parts.append("some other combinations" if parts else "some combinations of settings")
+    # An older result has no conditions, but words such as "no padding", or only traits.
+    return "; ".join(parts) or ", ".join(op.limits or [f"no {name}" for name in op.out_of_scope])
 
 
 def left_out_in_short(result: Result) -> str:
@@ -76,9 +105,9 @@ def left_out_in_short(result: Result) -> str:
     parts = [f"{', '.join(counts)} that the backend does not declare"] if counts else []
     limits = left_out(result)
     if len("; ".join(limits)) > _LONGEST_SUMMARY:
-        narrowed = sum(bool(op.limits or op.out_of_scope) for op in result.ops)
+        narrowed = sum(bool(_ruled_out(op)) for op in result.ops)
         limits = [f"some settings of {plural(narrowed, 'op')}"]
-    return "; ".join([*parts, *limits])
+    return "; ".join(filter(None, [*parts, ". ".join(limits)]))
 
 
 def absent_remark(result: Result, what: str) -> str:
@@ -203,6 +232,16 @@ def not_reached(result: Result) -> str:
     if blocks := max((op.most_blocks for op in result.ops), default=0):
         text += f", and launches of more than {plural(blocks, 'block')}"
     return text
+
+
+def filtered_out(result: Result, flag: str) -> list[str]:
+    """What one flag of `result.filters` kept out of the run."""
+    values = result.filters[flag]
+    if flag == "only":
+        return [f"the cases that do not meet: {condition}" for condition in values]
+    if flag == "skip":
+        return [f"the cases that meet: {condition}" for condition in values]
+    return [not_reached(result) if flag == "max-work" else f"all but {', '.join(values)}"]
 
 
 def findings_of(result: Result, op: str) -> dict[int, Finding]:

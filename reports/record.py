@@ -6,6 +6,8 @@ Stored results must open in every later version, so a new field needs a default.
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+from .condition import Condition
+
 FORMAT = 1
 
 Verdict = Literal["certified", "failed", "incomplete"]
@@ -190,12 +192,14 @@ class OpResult:
     pairs: dict[str, list[list[int]]] = field(default_factory=dict)
     out_of_scope: list[str] = field(default_factory=list)  # traits that `supports` rules out
     refusals: dict[str, int] = field(default_factory=dict)  # by the reason given to Unsupported
-    limits: list[str] = field(default_factory=list)  # what `supports` rules out, in plain words
+    limits: list[str] = field(default_factory=list)  # only in older results: `left_out` as words
     fallbacks: dict[str, int] = field(default_factory=dict)  # the cases that fell back, by reason
     fallback_case: str = ""  # the id of the smallest of them
     launched: int = 0  # the passed cases, with elements, in which a kernel was seen to run
     cut_short: bool = False  # it was given up before its budget was spent
     most_blocks: int = 0  # in one launch; 0 if no launch had a grid
+    left_out: list[Condition] = field(default_factory=list)  # `supports` refuses what meets one
+    leaves_out_more: bool = False  # it also refused cases that meet none of those
 
 
 @dataclass

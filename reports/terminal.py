@@ -37,9 +37,9 @@ def print_result(result: Result, console: Console, out_dir: str | Path | None = 
         _print(console, Text(one_line(f"  model {result.model}, {claims.layer_summary(result)}")))
     if result.layers:
         console.print(layer_table(result))
-    limits = [f"left out: {sentence}" for sentence in claims.left_out(result)]
+    limits = claims.left_out_lines(result)
     if len(limits) > _MOST_LIMITS:
-        limits[_MOST_LIMITS - 1 :] = ["left out: more, as the certificate says"]
+        limits[_MOST_LIMITS - 1 :] = ["not tested: more, as the certificate says"]
     remarks = [
         f"{key}: {result.environment[key]}"
         for key in (TAKEN_FOR, RUNS_ON, EMULATION)

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
@@ -31,11 +31,15 @@ class Imitation(Backend):
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
         binding = cls._binding(op, p, shapes[0])
-        return binding is not None and binding.allows(p, shapes, dtype)
+        # A dtype that no trial picked comes up only if the user asks for it, as in a replay.
+        asked = dtype if dtype in cls.dtypes else "float32"
+        return binding is not None and binding.allows(p, shapes, asked)
 
-    def environment(self) -> dict[str, str]:
+    def environment(self, chosen_dtypes: Collection[str] = ()) -> dict[str, str]:
         sentences = (
-            "; ".join([f"{binding.caller.name} as {binding.api.name}", *binding.remarks()])
+            "; ".join(
+                [f"{binding.caller.name} as {binding.api.name}", *binding.remarks(chosen_dtypes)]
+            )
             for binding in self.bindings
         )
         modules = {binding.caller.kind.library for binding in self.bindings}

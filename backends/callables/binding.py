@@ -1,6 +1,6 @@
 """One callable, held against the API that it imitates: which calls it gets, and why no others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ...reference.arrays import Shape
@@ -18,7 +18,7 @@ class Binding:
     def __init__(self, caller: Caller) -> None:
         self.caller = caller
         self.api = api = caller.api
-        self._left_out: list[str] = []
+        self._left_out: dict[str, str] = {}  # a remark for each feature
         self._integers: set[str] = set()  # the sizes that must be one number for all axes
         self._tuples: set[str] = set()  # those that must be a tuple
         self._either: set[str] = set()  # those that it promises to take in both forms
@@ -61,7 +61,7 @@ class Binding:
         has_cpu_path = self._has_cpu_backward if op.endswith("_backward") else self._has_cpu_path
         return Call(named, usage._replace(on_the_cpu=usage.on_the_cpu and has_cpu_path))
 
-    def remarks(self) -> Iterator[str]:
+    def remarks(self, chosen_dtypes: Collection[str] = ()) -> Iterator[str]:
         """Yield what the run will not try, each with its reason."""
         parameters, api = self.caller.parameters, self.api
         if lacking := [name for name in api.arguments if name not in parameters]:
@@ -75,7 +75,7 @@ class Binding:
             yield f"one integer for all axes in {', '.join(sorted(self._integers))}"
         if self._has_cpu_path:
             yield "half of its calls get tensors on the CPU, and the others on an emulated GPU"
-        yield from self._left_out
+        yield from (text for name, text in self._left_out.items() if name not in chosen_dtypes)
 
     def _find_cpu_path(self) -> bool:
         """Whether code that looks at the device also works, kernel and all, without a GPU."""
@@ -98,7 +98,7 @@ class Binding:
         """A `backward` may insist on the GPU where its `forward` does not."""
         trial = self._try(self._samples, f"{self.api.op}_backward")
         if trial.is_assertion:
-            self._left_out.append(f"the gradient is not tested on the CPU: {trial.remark}")
+            self._left_out["cpu"] = f"the gradient is not tested on the CPU: {trial.remark}"
         return not trial.is_assertion
 
     def _has_the_default(self, name: str) -> bool:
@@ -144,7 +144,7 @@ class Binding:
         for name in names:
             trial = self._try(samples, self.api.op, tuples=[name])
             if trial.showed in (Showed.REFUSES, Showed.FAILS):
-                self._left_out.append(f"a tuple for {name} is not tested: {trial.remark}")
+                self._left_out[name] = f"a tuple for {name} is not tested: {trial.remark}"
                 # Code that takes no tuple for its kernel was written for integers throughout.
                 if name == next(iter(self.api.arguments)):
                     self._integers.update(names)
@@ -162,7 +162,7 @@ class Binding:
         """Whether the cases are to test a feature. They report a broken promise, and a crash."""
         trial = self._try(self._samples, op, dtype)
         if trial.showed is Showed.REFUSES or (trial.showed is Showed.FAILS and not is_promised):
-            self._left_out.append(f"{feature} is not tested: {trial.remark}")
+            self._left_out[feature] = f"{feature} is not tested: {trial.remark}"
             return False
         return True
 

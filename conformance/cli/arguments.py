@@ -135,7 +135,7 @@ def parser() -> argparse.ArgumentParser:
 
     command("init", "write a small kernel with its adapter").add_argument("kind", choices=STARTERS)
 
-    command("list", "show the backends, ops, profiles and traits")
+    command("list", "show the backends, ops, profiles, traits and measures")
     return parser
 
 

@@ -1,6 +1,6 @@
 """`poolcert list`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from rich.console import Console
@@ -14,6 +14,7 @@ from ...reference.profiles import PROFILES, Profile
 from ..execution.session import Job, Session
 from ..execution.workers import lone_worker
 from ..ops import invalid_calls
+from ..ops.measures import DERIVED, measure_names
 from ..ops.registry import import_installed
 from ..ops.table import OPS
 from ..ops.traits import RANKS, VALUE_TRAITS, VIEWS
@@ -40,7 +41,23 @@ def print_listing() -> None:
     traits |= VALUE_TRAITS | VIEWS | RANKS | invalid_calls.TRAITS
     section("Traits", traits.items())
     layouts, dtypes = " ".join(LAYOUTS), " ".join(ALL_DTYPES)
-    console.print(f"Each profile, layout ({layouts}) and dtype ({dtypes}) is a trait too.")
+    console.print(f"Each profile, layout ({layouts}) and dtype ({dtypes}) is a trait too.\n")
+    section("Measures", _measures())
+    console.print("A setting with axes, such as kernel, must compare true on each of them.")
+    console.print("max_kernel and min_kernel are its extremes, and kernel_w, _h and _d its axes.")
+
+
+def _measures() -> Iterator[tuple[str, str]]:
+    """Yield each name with its meaning, or with the parameters of the ops that have it."""
+    owners: dict[str, dict[str, None]] = {}
+    for op in OPS.values():
+        names = measure_names(op.name)
+        for name in names:
+            is_extreme = name.startswith(("max_", "min_")) and name[4:] in names
+            if not (name in DERIVED or is_extreme or name.endswith(("_w", "_h", "_d"))):
+                owners.setdefault(name, {})[op.family.params.__name__] = None
+    yield from ((name, f"of a call with {', '.join(own)}") for name, own in owners.items())
+    yield from DERIVED.items()
 
 
 def _choices(profile: Profile) -> str:

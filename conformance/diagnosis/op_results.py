@@ -14,6 +14,7 @@ from ..execution.session import Died
 from ..ops.case import Case
 from ..ops.table import OPS
 from ..planning.declaration import Declaration
+from ..planning.left_out import LeftOut
 from .measures import Seen
 from .trigger import Evidence
 
@@ -67,8 +68,7 @@ class OpResults:
         self.most_blocks = 0
         self.launching: list[Case] = []  # a few cheap ones that the kernel passed
         self._plainest_fallback: Case | None = None
-        self.out_of_scope: list[str] = []
-        self.limits: list[str] = []
+        self.left_out = LeftOut([])
         self.growth = 0  # of the workers' memory, in bytes
         self.swelling: tuple[int, Sequence[Case]] = (0, ())  # the batch that added most to it
         profiles = [profile.name for profile in declared.profiles]
@@ -164,9 +164,10 @@ class OpResults:
             counts=self.counts,
             traits=traits,
             pairs={s: self._pairs[s][kept].tolist() for s in _STATUSES if s in self._pairs},
-            out_of_scope=self.in_order(set(self.out_of_scope) - set(traits)),
+            out_of_scope=self.in_order(self.left_out.traits - set(traits)),
             refusals=dict(self.refusals.most_common()),
-            limits=self.limits,
+            left_out=self.left_out.conditions,
+            leaves_out_more=self.left_out.has_more,
             fallbacks=dict(self.fallbacks.most_common()),
             fallback_case=self._plainest_fallback.id if self._plainest_fallback else "",
             launched=self.launched,

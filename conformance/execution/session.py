@@ -130,7 +130,11 @@ class Session:
         own["platform"] = f"{platform.system()} {platform.machine()}"
         backend = self.backend
         with self._board.doing("environment()"), backend._on_its_device():
-            own |= {str(key): str(value) for key, value in backend.environment().items()}
+            if isinstance(backend, Imitation):
+                told = backend.environment(self.settings.filters.chosen_dtypes)
+            else:
+                told = backend.environment()
+            own |= {str(key): str(value) for key, value in told.items()}
         if device.used:
             own[RUNS_ON] = " and ".join(_DEVICE_WORDS[name] for name in sorted(device.used))
         return own

@@ -66,10 +66,11 @@ class CaseStream:
         dice = Dice(self.seed, self.op, "survey")
         anchors = find_anchors(self.scope, self.op, dice)
         if not anchors:
-            return Survey([], [], LeftOut([], []), {})
+            return Survey([], [], LeftOut([]), {})
         sampler = Sampler(self.scope, self.op, anchors, dice)
-        pool = [*anchors, *(sampler.next() for _ in range(self.level.pool))]
-        opening = covering(sampler, pool, self.level.order, self.level.breeding)
+        pool = [*anchors, *(sampler.next() for _ in range(sampler.fewer_if_large(self.level.pool)))]
+        breeding = sampler.fewer_if_large(self.level.breeding)
+        opening = covering(sampler, pool, self.level.order, breeding)
         counts = {
             kind: -(-len(planned(self.op, self.level, kind)) // size)
             for kind, (_, size) in SOURCES.items()
@@ -96,7 +97,8 @@ class CaseStream:
 
     def cases(self, budget: int | None = None) -> Iterator[Case]:
         survey = self.survey()
-        return survey.cases(partial(map, partial(self.part, anchors=survey.anchors)), budget)
+        cases = survey.cases(partial(map, partial(self.part, anchors=survey.anchors)), budget)
+        return filter(self.scope.declared.is_selected, cases)
 
     def _varied(self, sampler: Sampler, plan: Planned, degenerate: bool) -> Case | None:
         bases: list[Case] = []

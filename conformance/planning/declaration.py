@@ -1,6 +1,7 @@
 """What a backend's class declares, narrowed by the user's filters."""
 
 import inspect
+import itertools
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -16,10 +17,13 @@ from ...reference import InvalidParameter, Profile
 from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reference.errors import integer, nearest, one_of
 from ...reference.profiles import PROFILES, as_profile
+from ...reports.condition import Has
 from ..ops.case import Case
+from ..ops.conditions import check_names
 from ..ops.registry import import_installed, op_named
 from ..ops.table import OPS
 from ..ops.traits import VIEWS
+from .selection import Conditions, Selection, as_flags, numbers_in, read_conditions, selection_for
 
 Names = str | Iterable[Any] | None
 
@@ -35,6 +39,8 @@ class Filters:
     dtype: tuple[str, ...] = ()
     layout: tuple[str, ...] = ()
     profile: tuple[str, ...] = ()
+    only: Conditions = ()
+    skip: Conditions = ()
 
     def __post_init__(self) -> None:
         for name in self.op:
@@ -48,7 +54,20 @@ class Filters:
         lists = {key: as_tuple(value) for key, value in names.items()}
         lists["dtype"] = tuple(map(dtype_name, lists.get("dtype", ())))
         lists["profile"] = tuple(getattr(one, "name", one) for one in lists.get("profile", ()))
+        for flag in ("only", "skip"):
+            lists[flag] = read_conditions(flag, lists.get(flag, ()))
         return cls(**{key: tuple(dict.fromkeys(value)) for key, value in lists.items()})
+
+    @property
+    def chosen_dtypes(self) -> set[str]:
+        """Those that --dtype or --only asks for."""
+        terms = (term for condition in self.only for term in condition.terms)
+        traits = {trait for term in terms if isinstance(term, Has) for trait in term.traits}
+        return traits.intersection(ALL_DTYPES).union(self.dtype)
+
+    def as_text(self) -> dict[str, list[str]]:
+        """Return the values of each flag that was given."""
+        return {flag: list(map(str, values)) for flag, values in vars(self).items() if values}
 
 
 @dataclass(frozen=True)
@@ -65,12 +84,34 @@ class Declaration:
     max_cases: int | None = None
     max_work: int | None = None  # the run's limit, and not the backend's
     exclusive: bool = False
-    hints: tuple[int, ...] = ()  # the numbers that `supports` mentions
+    hints: tuple[int, ...] = ()  # the numbers that `supports` and the conditions mention
     is_choosy: bool = False  # it has a `supports` of its own
     has_other_ops: bool = False  # which the filters leave out
     absent: dict[str, list[str]] = field(default_factory=dict, hash=False)  # as in a Result
     callables: tuple[tuple[str, str, str | None], ...] = ()  # each one's name, op and layout
     untested: tuple[str, ...] = ()  # why code that looks like an op cannot be judged
+    only: Conditions = ()
+    skip: Conditions = ()
+
+    @property
+    def flags(self) -> str:
+        """--only and --skip as they would be typed. Empty if there is neither."""
+        return as_flags(self.only, self.skip)
+
+    def selection(self, op: str) -> Selection:
+        return selection_for(self.only, self.skip, op)
+
+    def possible_choices(self, op: str) -> Iterator[tuple[str, str | None, str]]:
+        """Yield each dtype, layout and profile that the conditions do not plainly rule out."""
+        layouts = self.layouts if OPS[op].family.has_layout else (None,)
+        profiles = [profile.name for profile in self.profiles]
+        for choice in itertools.product(self.dtypes_of(op), layouts, profiles):
+            if not self.selection(op).rules_out(*choice, {*PROFILES, *profiles}):
+                yield choice
+
+    def is_selected(self, case: Case) -> bool:
+        """Whether the case meets every --only, and no --skip."""
+        return not (self.only or self.skip) or self.selection(case.op).has(case)
 
     def dtypes_of(self, op: str) -> tuple[str, ...]:
         return tuple(dtype for dtype in self.dtypes if dtype in OPS[op].dtypes)
@@ -94,6 +135,7 @@ class Declaration:
             and (self.strided or case.view is None)
             and (self.validates or case.invalid is None)
             and (self.max_work is None or case.work <= self.max_work)
+            and self.is_selected(case)
         )
 
 
@@ -245,7 +287,14 @@ def filtered(declared: Declaration, filters: Filters) -> Declaration:
     profiles = {profile.name: profile for profile in declared.profiles}
     for name in filters.profile:
         one_of("profile", name, {**PROFILES, **profiles})
-    return replace(
+    for flag, conditions in (("--only", filters.only), ("--skip", filters.skip)):
+        for condition in conditions:
+            try:
+                check_names(condition, declared.ops, {**PROFILES, **profiles})
+            except ValueError as error:
+                raise LoadError(f"{declared.name}: {flag}: {error}") from None
+    numbers = numbers_in(filters.only + filters.skip)
+    declared = replace(
         declared,
         ops=kept(declared.ops, filters.op),
         untested=() if filters.op else declared.untested,
@@ -253,6 +302,24 @@ def filtered(declared: Declaration, filters: Filters) -> Declaration:
         dtypes=kept(declared.dtypes, filters.dtype),
         layouts=kept(declared.layouts, filters.layout),
         profiles=tuple(profiles[name] for name in kept(list(profiles), filters.profile)),
+        only=filters.only,
+        skip=filters.skip,
+        hints=tuple(sorted({*declared.hints, *(number for number in numbers if number > 0)})),
+    )
+    return _narrowed(declared) if declared.flags else declared
+
+
+def _narrowed(declared: Declaration) -> Declaration:
+    """Return it without the dtypes, layouts and profiles that the conditions plainly rule out."""
+    choices = (choice for op in declared.ops for choice in declared.possible_choices(op))
+    possible = {name for choice in choices for name in choice}
+    if not possible:
+        return declared
+    return replace(
+        declared,
+        dtypes=tuple(dtype for dtype in declared.dtypes if dtype in possible),
+        layouts=tuple(layout for layout in declared.layouts if layout in possible),
+        profiles=tuple(profile for profile in declared.profiles if profile.name in possible),
     )
 
 

@@ -18,6 +18,9 @@ _USUAL_SIZES = (1, 2, 3, 4, 7, 8, 16, 32, 64)
 _MAX_WORK = 60_000
 # A scope with no small case in it, such as one fixed layer, still gets cases.
 _LAST_RESORT_WORK = 30_000_000
+# A condition on values is tested on arrays, so a search that finds nothing must stop in time.
+_MOST_VALUES_SEARCHED = 30_000_000
+_ROUNDS_FOR_NEW_VALUES = 10
 _PATTERNS = (*PATTERNS, *["uniform"] * 6, "integers", "ties", "ties", "negative", "nan", "nan")
 
 
@@ -44,6 +47,10 @@ def find_anchors(scope: Scope, op: str, dice: Dice) -> list[Case]:
     wanted = {*declared.dtypes_of(op), *(profile.name for profile in declared.profiles)}
     wanted |= set(declared.layouts if has_layout else ())
     hints = declared.hints or _USUAL_SIZES
+    selection = declared.selection(op)
+    if not any(declared.possible_choices(op)):
+        return []
+    values_searched = 0
     anchors: list[Case] = []
     for attempt in range(_LAST_RESORT_DRAWS):
         if len(anchors) >= (_ANCHORS if attempt < _ANCHOR_DRAWS else 1) and (
@@ -53,14 +60,22 @@ def find_anchors(scope: Scope, op: str, dice: Dice) -> list[Case]:
         knobs = draw_knobs(scope, op, dice)
         if attempt % 2 and attempt > 100 * (len(anchors) + 2):
             knobs = _hinted(knobs, OPS[op].family, hints, dice)
+        if declared.only and attempt % 4 > 1 and attempt > 20 * (len(anchors) + 2):
+            knobs = selection.aimed(knobs, dice)
         shown = {knobs["dtype"], knobs.get("layout"), knobs["profile"].name}
         if len(anchors) >= _ANCHORS and not shown & wanted:
             continue
         case = build(op, knobs)
         limit = _MAX_WORK if attempt < _ANCHOR_DRAWS else _LAST_RESORT_WORK
-        if case is not None and case.work <= limit and scope.allows(case):
+        if case is None or case.work > limit:
+            continue
+        if scope.allows(case):
             anchors.append(case)
             wanted -= shown
+        elif selection.needs_values and selection.has_settings_of(case):
+            values_searched += case.size
+            if values_searched > _MOST_VALUES_SEARCHED:
+                break
     return anchors
 
 
@@ -86,12 +101,17 @@ class Sampler:
         self.scope, self.op, self.dice = scope, op, dice
         self._anchors = [anchor.knobs() for anchor in anchors]
         self.limit = max(_MAX_WORK, 2 * min(anchor.work for anchor in anchors))
+        self._needs_values = scope.declared.selection(op).needs_values
         self._fresh_odds = 1.0
         self._odds = dict.fromkeys(self._anchors[0], 0.7)
 
     def next(self) -> Case:
         dice = self.dice
+        rounds = 0
         while True:
+            rounds += 1
+            if self._needs_values and rounds > _ROUNDS_FOR_NEW_VALUES:
+                return self._with_known_values()
             fresh = draw_knobs(self.scope, self.op, dice)
             if dice.chance(max(self._fresh_odds, 0.15)):
                 case = self.admit(fresh)
@@ -103,6 +123,16 @@ class Sampler:
                 case = self._graft(index, fresh)
                 if case is not None:
                     return case
+
+    def fewer_if_large(self, count: int) -> int:
+        """Return how many cases to plan with, where --only or --skip leaves only large ones."""
+        is_large = self.scope.declared.flags and self.limit > _MAX_WORK
+        return count * _MAX_WORK // (10 * self.limit) if is_large else count
+
+    def _with_known_values(self) -> Case:
+        """Return a case with an anchor's pattern, or the anchor: few values may be in scope."""
+        anchor = self.dice.pick(self._anchors)
+        return self.admit({**anchor, "seed": self.dice.seed()}) or Case.from_knobs(self.op, anchor)
 
     def admit(self, knobs: Knobs) -> Case | None:
         case = self.scope.admit(self.op, knobs)

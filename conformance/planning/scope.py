@@ -9,7 +9,7 @@ from ...backends.callables.adapter import Imitation
 from ...backends.discovery import LoadError
 from ...backends.errors import describe_error
 from ...reference import InvalidParameter
-from ...reference.arrays import as_dtype
+from ...reference.arrays import ALL_DTYPES, as_dtype
 from ...reference.profiles import PROFILES
 from ..generators.family import Knobs
 from ..ops.case import MAX_ELEMENTS, Case
@@ -27,18 +27,23 @@ class Scope:
 
     @classmethod
     def of(cls, backend: type[Backend], filters: Filters | None = None) -> "Scope":
+        filters = filters or Filters()
+        chosen = filters.chosen_dtypes if issubclass(backend, Imitation) else set()
+
         def supports(case: Case) -> bool:
+            # Every callable is given float32, so a chosen dtype gets the same calls as that.
+            dtype = "float32" if case.dtype in chosen else case.dtype
             try:
-                return bool(backend.supports(case.op, case.p, case.shapes, case.dtype))
+                return bool(backend.supports(case.op, case.p, case.shapes, dtype))
             except Exception as error:
                 if case.is_degenerate:
                     return False
                 cause = describe_error(error)
                 raise LoadError(f"supports() failed on {case.id}: {cause}") from error
 
-        declared, filters = declaration_of(backend), filters or Filters()
+        declared = declaration_of(backend)
         if issubclass(backend, Imitation):
-            declared = _with_profiles(declared, filters.profile)
+            declared = _with_dtypes(_with_profiles(declared, filters.profile), chosen)
         return cls(filtered(declared, filters), supports)
 
     def allows(self, case: Case) -> bool:
@@ -70,6 +75,13 @@ def if_valid(case: Case, degenerate: bool = False) -> Case | None:
     if case.invalid and not case.breach:
         return None
     return case if degenerate or not case.is_degenerate else None
+
+
+def _with_dtypes(declared: Declaration, chosen: set[str]) -> Declaration:
+    """A function cannot declare a dtype, so it gets those that the user chose, trials or not."""
+    dtypes = tuple(dtype for dtype in ALL_DTYPES if dtype in chosen or dtype in declared.dtypes)
+    absent = [dtype for dtype in ALL_DTYPES if dtype not in dtypes]
+    return replace(declared, dtypes=dtypes, absent=declared.absent | {"dtypes": absent})
 
 
 def _with_profiles(declared: Declaration, names: Sequence[str]) -> Declaration:

@@ -32,12 +32,18 @@ def _filter(example: str, also: str = "") -> Any:
     return _flag(None, "NAME", meaning, f"pytest export {also}", action="append")
 
 
+def _condition(meaning: str) -> Any:
+    return _flag(None, "CONDITION", f"{meaning}; may be repeated", "pytest export", action="append")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     op: Names = _filter("max_pool_backward", "bench")
     dtype: Names = _filter("float16")
     layout: Names = _filter("BHWC", "bench")
     profile: Names = _filter("caffe")
+    only: Names = _condition("only the cases that meet this, as in 'channels >= 8 and not padded'")
+    skip: Names = _condition("no case that meets this, as in 'nan or inf'")
     like: str | None = _flag(
         None,
         "API",
@@ -79,7 +85,7 @@ class Settings:
     part: "Shard" = field(init=False)
 
     def __post_init__(self) -> None:
-        filters = Filters.of(op=self.op, dtype=self.dtype, layout=self.layout, profile=self.profile)
+        filters = Filters.of(**{flag.name: getattr(self, flag.name) for flag in fields(Filters)})
         vars(self).update(vars(filters), filters=filters, part=Shard.parse(self.shard))
         one_of("level", self.level, LEVELS)
         if self.device is not None:

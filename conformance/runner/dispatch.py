@@ -43,6 +43,8 @@ class Dispatcher:
     def run_witnesses(self) -> None:
         """An entry whose witness no longer fails as it says is stale."""
         for entry, record in self._results.deviations:
+            if not self._results.declared.is_selected(entry.witness):
+                continue
             result = self._pool.one(lambda worker: self._judge(worker, entry.witnesses))  # noqa: B023
             outcomes = [result] if isinstance(result, Failed) else result
             failure = next((one.failure for one in outcomes if one.failure), None)
@@ -56,8 +58,8 @@ class Dispatcher:
 
     def runnable(self, cases: Iterable[Case]) -> Iterator[Case]:
         """Those that the backend is likely to survive, placed in memory as it needs them."""
-        cases = filter(self._results.is_open, cases)
-        return (aligned(case) if self._results.aligned else case for case in cases)
+        cases = (aligned(case) if self._results.aligned else case for case in cases)
+        return filter(self._results.is_open, cases)
 
     def _round(self, feed: Feed, wanted: int, to_count: bool) -> bool:
         """Whether there may be more to do."""

@@ -293,7 +293,7 @@ class Run:
         def cases_of(worker: Worker, part: Part) -> list[Case]:
             return worker.call(Session.part, op, part, survey.anchors)
 
-        self._results.by_op[op].out_of_scope, self._results.by_op[op].limits = survey.left_out
+        self._results.by_op[op].left_out = survey.left_out
         cases = survey.cases(partial(self._pool.map, cases_of, ahead=1), budget)
         if self._settings.max_work:
             wide = self._pool.one(lambda worker: second_block_cases(worker, survey.anchors))

@@ -214,6 +214,8 @@ def _merge_ops(same: Sequence[OpResult]) -> OpResult:
         pairs={status: table.tolist() for status, table in pairs.items()},
         out_of_scope=[trait for trait in same[0].out_of_scope if trait not in traits],
         limits=same[0].limits,
+        left_out=same[0].left_out,
+        leaves_out_more=same[0].leaves_out_more,
         refusals=dict(sum((Counter(op.refusals) for op in same), Counter())),
         fallbacks=dict(sum((Counter(op.fallbacks) for op in same), Counter())),
         fallback_case=next((op.fallback_case for op in same if op.fallback_case), ""),

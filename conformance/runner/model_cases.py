@@ -14,6 +14,7 @@ from ..models.layer import Call
 from ..ops.case import Case
 from ..ops.table import OPS
 from ..planning.declaration import Declaration
+from ..planning.scope import Scope
 
 # The most telling come first, since a large layer gets only the first few.
 _FOR_MAXIMA = ("negative", "ties", "nan", "neg_inf", "uniform", "extremes")
@@ -29,7 +30,11 @@ def with_backward(call: Call) -> list[Call]:
 
 def cases_for(session: Session, call: Call) -> list[Case]:
     """Each dtype, layout and profile in scope comes up, unless the layer is large."""
-    allowed = list(filter(session.scope.allows, _forms(call, session.scope.declared)))
+    declared = session.scope.declared
+    # The values are chosen below, so the conditions on them wait until then.
+    whole = Scope(replace(declared, only=(), skip=()), session.scope.supports)
+    forms = filter(declared.selection(call.op).has_settings_of, _forms(call, declared))
+    allowed = list(filter(whole.allows, forms))
     if not allowed:
         return []
     dice, patterns = Dice(session.settings.seed, call.op, call.shapes), _patterns(allowed[0])
@@ -41,7 +46,7 @@ def cases_for(session: Session, call: Call) -> list[Case]:
         used.update(_choices(form))
         pattern = patterns[len(cases) % len(patterns)]
         cases.append(replace(form, pattern=pattern, seed=dice.seed()))
-    return cases
+    return list(filter(declared.is_selected, cases))
 
 
 def _forms(call: Call, declared: Declaration) -> Iterator[Case]:

@@ -26,9 +26,11 @@ class ModelResults:
         self._refusals: dict[Call, str] = {}
         self._planned: dict[Call, list[Case]] | None = None
         self._left_out: set[Call] = set()
+        self._flags = ""
 
     def plan(self, pool: WorkerPool, declared: Declaration, limit: int | None) -> list[Case]:
         """Up to `limit` cases, in which the layers take turns, so that a limit cuts all alike."""
+        self._flags = declared.flags
         own = (call for layer in self._layers for call in _calls_of(layer))
         calls = [call for call in dict.fromkeys(own) if call.op in declared.ops]
         found = pool.map(lambda worker, call: worker.call(cases_for, call), calls)
@@ -90,7 +92,8 @@ class ModelResults:
             ops = " or ".join(dict.fromkeys(call.op for call in layer.calls))
             return "out of scope", f"{ops} is not offered, or not selected"
         if not any(planned[call] for call in offered):
-            return "out of scope", "supports(), the layouts or the dtypes rule it out"
+            flags = f"{self._flags}, " if self._flags else ""
+            return "out of scope", f"{flags}supports(), the layouts or the dtypes rule it out"
         if self._left_out.issuperset(offered):
             return "not run", "the limit on cases left no room for it"
         return "not run", "it is another shard's, or its op was cut short"

@@ -85,6 +85,8 @@ def _small_cases(session: Session, op: str, count: int) -> list[Case]:
 def _fail(session: Session, profile: Profile, cases: Sequence[Case]) -> list[bool]:
     def fails(index: int, case: Case) -> bool:
         other = if_valid(replace(case, p=replace(case.p, profile=profile)), degenerate=True)
+        if other and not session.scope.declared.is_selected(other):
+            return False
         if other is None or not session.scope.supports(other):
             return other is not None
         return session.trial(other, index).failure is not None

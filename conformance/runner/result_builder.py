@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
@@ -47,7 +47,7 @@ class ResultBuilder:
         self._others: list[Finding] = []  # those that no single judged case shows
         self._results: RunResults | None = None
         self._failing: list[list[Case]] = []  # for each finding
-        filters = {key: list(names) for key, names in asdict(settings.filters).items() if names}
+        filters = settings.filters.as_text()
         limits = {"max-work": settings.max_work, "repeats": settings.repeats}
         filters |= {flag: [str(number)] for flag, number in limits.items() if number}
         sharded = settings.part.of > 1

@@ -35,6 +35,8 @@ class RunResults:
 
     def is_open(self, case: Case) -> bool:
         """False for a case that is likely to kill a worker for a cause that is known by now."""
+        if not self.declared.is_selected(case):  # its values may have changed since it was planned
+            return False
         if case.op in self.stopped or any(
             cause.needs and cause.needs <= case.traits for cause in self.fatal[case.op]
         ):

@@ -95,7 +95,8 @@ def unjudged(
                 why = "does not define it" if key == "op" else "has no selected op that takes it"
                 yield f"nothing was judged for {key} {name}: the backend {why}"
             elif name not in seen:
-                yield f"nothing was judged for {key} {name}"
+                within = f" within {declared.flags}" if declared.flags else ""
+                yield f"nothing was judged for {key} {name}{within}"
     # Functions for 1, 2 and 3 axes share an op, and one of them does not speak for another.
     for name, op_name, layout in declared.callables:
         for op in (op for op in ops if op.op == op_name and op.counts.judged):

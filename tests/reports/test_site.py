@@ -286,7 +286,7 @@ def test_a_red_square_leads_to_its_finding_by_mouse_and_by_keyboard(page, site):
 def test_the_certificate_says_all_that_a_runtime_left_out(page, runtime_site):
     visit(page, runtime_site / "onnxruntime/index.html")
     (text,) = texts(page, "#limits")
-    for words in ("Ops 40 that", "l2_pool", "bfloat16", "channels last", "outputs 1×1×1 only"):
+    for words in ("Ops 40 that", "l2_pool", "bfloat16", "channels last", "output_size"):
         assert words in text
     assert "only contiguous inputs" in text
     assert "all but adaptive_avg_pool" in text

@@ -16,6 +16,7 @@ from poolcert.backends.discovery import LoadError
 from poolcert.conformance.diagnosis import order_dependence
 from poolcert.conformance.execution import worker_process
 from poolcert.conformance.runner import last_checks
+from poolcert.reports import claims
 
 
 @pytest.fixture(autouse=True)
@@ -233,7 +234,7 @@ def test_a_narrow_scope_is_part_of_the_verdict(tmp_path):
     for page in ("index.html", "narrow/badge.svg"):
         assert "1 op · narrowed by supports" in (site / page).read_text()
     first_screen = (site / "narrow" / "index.html").read_text().partition("<h2")[0]
-    for words in ("no padding", "no ceil mode", "kernel 1×1 only"):
+    for words in ("padded", "ceil_mode", "kernel != 1"):
         assert words in first_screen
         assert words in done.stdout
 
@@ -241,10 +242,10 @@ def test_a_narrow_scope_is_part_of_the_verdict(tmp_path):
 @pytest.mark.parametrize(
     ("rule", "words"),
     [
-        ("max(p.kernel) <= 5", "kernel up to 5"),
-        ("shapes[0][1] <= 2000", "channels up to 2,000"),
-        ("p.kernel[0] * p.kernel[1] <= 20_000", "not the largest sizes"),
-        ("shapes[0][1] != 3", "some combinations"),
+        ("max(p.kernel) <= 5", "max_kernel > 5"),
+        ("shapes[0][1] <= 2000", "channels > 2000"),
+        ("p.kernel[0] * p.kernel[1] <= 20_000", "taps > 20000"),
+        ("sum(shapes[0]) % 3", "some combinations of settings"),
     ],
 )
 def test_a_limit_that_no_trait_shows_is_named_too(tmp_path, rule, words):
@@ -252,7 +253,7 @@ def test_a_limit_that_no_trait_shows_is_named_too(tmp_path, rule, words):
     result = certified(write_adapter(tmp_path / "mine.py", body), max_cases=5, jobs=1)
 
     assert result.narrowed_by == ["supports"]
-    assert words in ", ".join(result.ops[0].limits)
+    assert claims.left_out(result) == [words]
 
 
 def test_refusals_and_filters_narrow_it_too(tmp_path):

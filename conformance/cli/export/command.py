@@ -62,10 +62,11 @@ def export(
         cases = solved_cases(scope, settings, in_turns=max_bytes is not None)
         counts = _stage(cases, c_headers.c_case if first else _npy_writer(), files, room)
         if not counts["cases"]:
+            within = f" within {scope.declared.flags}" if scope.declared.flags else ""
             raise ValueError(
                 f"no case fits: the other files take {files.size:,} bytes"
                 if max_bytes is not None
-                else "no case is left to export"
+                else f"no case is left to export{within}"
             )
         files.add(last | {MANIFEST: b"\n]}\n"})
         replace_files(folder, files, lambda name: not is_report_file(name))

@@ -26,7 +26,9 @@ def scope_of(settings: Settings, program: str | None, max_bytes: int | None) -> 
         scope = Scope(filtered(everything(PROFILES), canonical))
     if not (ops := tuple(filter(scope.declared.dtypes_of, scope.declared.ops))):
         whose = "the program" if program else ", ".join(filters.op)
-        raise ValueError(f"{whose} takes no {' or '.join(filters.dtype or filters.op)}")
+        raise ValueError(
+            f"{whose} takes no {' or '.join(filters.dtype or filters.op) or 'such case'}"
+        )
     work = max_bytes and max(max_bytes // _BYTES_PER_TAP, _LEAST_WORK)
     return Scope(replace(scope.declared, ops=ops, max_work=work), scope.supports)
 
