@@ -5,7 +5,6 @@ import importlib.util
 import inspect
 import operator
 import pkgutil
-import re
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -15,11 +14,12 @@ from typing import Any
 from ..reference.errors import nearest
 from .base import Backend
 from .callables import adapter
-from .callables.targets import Target, apis_named, targets_in
+from .callables.targets import Target, targets_in
 from .errors import LoadError as LoadError
 from .errors import Unavailable, describe_error
 from .program import Program, split_command
 from .reading.files import PythonFile, file_of_module, read
+from .spec import Spec
 from .stale_caches import drop_stale_caches
 
 # Each with the extra that installs what it imports.
@@ -37,11 +37,6 @@ BUILT_IN = {
 }
 
 
-_SPEC = re.compile(
-    r"(.+?)(?:::?([^\W\d][\w.]*(?<!\.py))?(@[\w.]+)?)?"
-)  # pytest's users write file.py::Class
-
-
 def load(spec: str | Path | type[Backend], **options: Any) -> Backend:
     """An instance of a registered name, `file.py`, `file.py:Name` or `module:Name`."""
     return find(spec)(**options)
@@ -51,70 +46,48 @@ def registered() -> list[str]:
     return [*BUILT_IN, *sorted(entry_points(group="poolcert.backends").names - set(BUILT_IN))]
 
 
-def find(spec: str | Path | type[Backend]) -> type[Backend]:
-    if isinstance(spec, type):
-        return _checked(spec, spec.__name__)
-    spec = str(spec)
-    if spec in BUILT_IN:
-        return _built_in(spec)
-    if (command := command_in(spec)) is not None:
-        return Program(command)
-    location, class_name = split_spec(spec)
-    if not class_name and not location.endswith(".py"):
-        location, class_name = split_spec(_entry_point(spec))
-    name, _, like = class_name.partition("@")
+def find(backend: str | Path | Spec | type[Backend]) -> type[Backend]:
+    if isinstance(backend, type):
+        return _checked(backend, backend.__name__)
+    spec = backend if isinstance(backend, Spec) else Spec.parse(str(backend))
+    if spec.command is not None:
+        return Program(spec.command)
+    if is_built_in(spec):
+        return _built_in(spec.location)
+    if spec.is_bare_name:
+        spec = _entry_point(spec.location)
     try:
-        _put_on_the_path(location)
-        if source := _source_of(location):
+        _put_on_the_path(spec.file)
+        if source := _source_of(spec):
             drop_stale_caches(source)
-        with adapter.importing(source, name, like):
-            module = _import_file(Path(location)) if location.endswith(".py") else _import(location)
-        return _backend_in(module, name, like, location)
+        with adapter.importing(source, spec.name, spec.like):
+            module = _import_file(spec.file) if spec.file else _import(spec.location)
+        return _backend_in(module, spec.name, spec.like, spec.location)
     except (Unavailable, LoadError, KeyboardInterrupt):
         raise
     except BaseException as error:
-        raise LoadError(f"{location} failed on import: {describe_error(error)}") from error
+        raise LoadError(f"{spec.location} failed on import: {describe_error(error)}") from error
 
 
-def check_spec(spec: str) -> None:
+def check_spec(spec: Spec) -> None:
     """Raise LoadError for a name or file that does not exist, without importing anything."""
-    location, class_name = split_spec(spec)
-    if (command := command_in(spec)) is not None:
-        split_command(command)
-    elif location.endswith(".py"):
-        _require_file(Path(location))
-    elif not class_name and spec not in BUILT_IN:
-        _entry_point(spec)
+    if spec.command is not None:
+        split_command(spec.command)
+    elif spec.file:
+        _require_file(spec.file)
+    elif spec.is_bare_name and not is_built_in(spec):
+        _entry_point(spec.location)
 
 
-def split_spec(spec: str) -> tuple[str, str]:
-    """A file or module, and what follows the colon: a name, `name@API` or `@API`."""
-    parts = _SPEC.fullmatch(spec)
-    return (parts[1], (parts[2] or "") + (parts[3] or "")) if parts else (spec, "")
-
-
-def spec_of_command(command: str) -> str:
-    return f"exec({command})"
-
-
-def command_in(spec: str) -> str | None:
-    return spec[5:-1] if spec.startswith("exec(") and spec.endswith(")") else None
-
-
-def spec_like(spec: str, like: str | None) -> str:
-    """With the API that --like names, so that one string finds the backend anywhere."""
-    if not like:
-        return spec
-    apis_named(like)
-    location, name = split_spec(spec)
-    return f"{location}:{name.partition('@')[0]}@{like}"
+def is_built_in(spec: Spec) -> bool:
+    return spec.is_bare_name and spec.location in BUILT_IN
 
 
 def _built_in(name: str) -> type[Backend]:
     target, extra = BUILT_IN[name]
-    module, class_name = split_spec(target)
+    spec = Spec.parse(target)
     try:
-        return _class_in(importlib.import_module(f".{module}", __package__), class_name, name)
+        return _class_in(importlib.import_module(f".{spec.location}", __package__), spec.name, name)
     except ImportError as error:
         if extra is None:
             raise
@@ -124,9 +97,9 @@ def _built_in(name: str) -> type[Backend]:
         raise Unavailable(f"{cause}; {fix}") from error
 
 
-def _entry_point(name: str) -> str:
+def _entry_point(name: str) -> Spec:
     for entry in entry_points(group="poolcert.backends", name=name):
-        return entry.value
+        return Spec.parse(entry.value)
     files = [str(path) for path in Path(name).parent.glob("*.py")]
     raise LoadError(
         f"unknown backend {name!r}; did you mean {nearest(name, [*registered(), *files])!r}? "
@@ -134,17 +107,17 @@ def _entry_point(name: str) -> str:
     )
 
 
-def _source_of(location: str) -> PythonFile | None:
-    if not location.endswith(".py"):
-        return file_of_module(location)
-    path = Path(location).resolve()
+def _source_of(spec: Spec) -> PythonFile | None:
+    if not spec.file:
+        return file_of_module(spec.location)
+    path = spec.file.resolve()
     return read(path, _module_name(path))
 
 
-def _put_on_the_path(location: str) -> None:
-    if location.endswith(".py"):
-        _require_file(Path(location))
-        path = Path(location).resolve()
+def _put_on_the_path(file: Path | None) -> None:
+    if file:
+        _require_file(file)
+        path = file.resolve()
         for folder in {str(_package_root(path)), str(path.parent)} - set(sys.path):
             sys.path.insert(0, folder)
     # A console script does not have the working directory on its path, as `python -m` has.

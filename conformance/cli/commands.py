@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...backends.discovery import check_spec, spec_like, spec_of_command
+from ...backends.discovery import check_spec
+from ...backends.spec import Spec
 from ...reports.layout import INDEX
 from ...reports.record import Result
 from ...reports.text import one_line
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from ..diagnosis.op_results import Failed
     from ..runner.engine import Progress
 
-DEFAULT_BACKENDS = ("numpy", "numba", "gl")
+DEFAULT_BACKENDS = (Spec("numpy"), Spec("numba"), Spec("gl"))
 EXPORTED_CASES = 1_000  # without --level and --max-cases
 
 
@@ -30,8 +31,8 @@ def run_certify(args: argparse.Namespace) -> int:
     from ..runner.engine import Run
     from ..runner.report import Report
 
-    args.backends = [*args.backends, *_programs(args)]
-    specs = list(dict.fromkeys(args.backends or DEFAULT_BACKENDS))
+    named = [*map(Spec.parse, args.backends), *_programs(args)]
+    specs = list(dict.fromkeys(named or DEFAULT_BACKENDS))
     with BackendSpec(specs[0]).with_its_ops():
         settings = _settings(args)
     for spec in specs:
@@ -40,7 +41,7 @@ def run_certify(args: argparse.Namespace) -> int:
     results: list[Result] = []
     try:
         for spec in specs:
-            with _progress_bar(spec, visible=args.jobs != 0) as progress:
+            with _progress_bar(str(spec), visible=args.jobs != 0) as progress:
                 run = Run(spec, settings, progress, _print_first_failure)
                 results.append(run.execute(report))
             print_result(results[-1], console, args.out)
@@ -53,18 +54,22 @@ def run_certify(args: argparse.Namespace) -> int:
             _print_address(args.out)
     # A plain run certifies what this machine has, and says what the rest would need.
     available = [result for result in results if not result.unavailable]
-    return _exit_code(available if available and not args.backends else results)
+    return _exit_code(available if available and not named else results)
 
 
 def run_replay(args: argparse.Namespace) -> int:
     from ..replay import reproduce
 
-    words: list[str] = [*_programs(args), args.backend, *args.case_ids]
-    backend, case_ids = words[0], words[1:]
+    if args.exec is None:
+        backend = Spec.parse(args.backend)
+        case_ids = args.case_ids
+    else:
+        backend = Spec(command=args.exec)
+        case_ids = [args.backend, *args.case_ids]  # the first positional word is an id too
     if not case_ids:
         raise ValueError("replay needs a backend, and at least one CASE_ID")
     options = _settings(args).options
-    spec = spec_like(backend, args.like)
+    spec = backend.imitating(args.like)
     return reproduce(spec, case_ids, options=options, sanitize=args.sanitize, device=args.device)
 
 
@@ -98,7 +103,7 @@ def run_bench(args: argparse.Namespace) -> int:
     clock = Clock(args.seconds, args.cpu_time)
     check_benchmark_dir(args.out)
     with _progress_bar("bench", visible=True) as progress:
-        specs = [spec_like(one, args.like) for one in args.backends]
+        specs = [str(Spec.parse(text).imitating(args.like)) for text in args.backends]
         benchmark = bench(specs, _settings(args).options, work, clock, progress)
     console = Console(highlight=False)
     page = write_benchmark(benchmark, args.out)
@@ -113,7 +118,8 @@ def run_export(args: argparse.Namespace) -> int:
     unbounded = args.level is None and args.max_cases is None and args.max_bytes is None
     limit = EXPORTED_CASES if unbounded else args.max_cases
     settings = _settings(args, level=args.level or "quick", max_cases=limit)
-    print(export(settings, Path(args.out), args.format, args.max_bytes, *_programs(args)))
+    programs = map(str, _programs(args))
+    print(export(settings, Path(args.out), args.format, args.max_bytes, *programs))
     print(f"Manifest: {Path(args.out, MANIFEST).absolute()}")
     return 0
 
@@ -130,8 +136,8 @@ def run_list(args: argparse.Namespace) -> int:
     return 0
 
 
-def _programs(args: argparse.Namespace) -> list[str]:
-    return [] if args.exec is None else [spec_of_command(args.exec)]
+def _programs(args: argparse.Namespace) -> list[Spec]:
+    return [] if args.exec is None else [Spec(command=args.exec)]
 
 
 def _settings(args: argparse.Namespace, **changes: Any) -> Settings:

@@ -1,40 +1,34 @@
 """The backend that a run is about, in the forms that workers, commands and scripts need."""
 
 import base64
-import shlex
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...backends import Backend
 from ...backends.callables.adapter import adapter_for
 from ...backends.callables.targets import Target
-from ...backends.discovery import (
-    BUILT_IN,
-    LoadError,
-    command_in,
-    find,
-    spec_like,
-    spec_of_command,
-    split_spec,
-)
+from ...backends.discovery import LoadError, find, is_built_in
 from ...backends.errors import describe_error
-from ...backends.program import ProgramBackend, split_command
+from ...backends.program import ProgramBackend
+from ...backends.spec import Spec
 from ..ops.registry import unknown_ops_from
 from ..ops.table import OPS
 
-BackendLike = str | Path | type[Backend] | Backend | Callable[..., Any]
+BackendLike = str | Path | Spec | type[Backend] | Backend | Callable[..., Any]
 
 
 @dataclass(frozen=True)
 class BackendSpec:
-    given: str | type[Backend]
+    _backend: Spec | type[Backend]
 
     @classmethod
     def of(cls, backend: BackendLike, like: str | None = None) -> "BackendSpec":
+        if isinstance(backend, Spec):
+            return cls(backend.imitating(like))
         if isinstance(backend, Backend):
             return cls(type(backend))
         if (
@@ -42,33 +36,54 @@ class BackendSpec:
             and issubclass(backend, ProgramBackend)
             and "command" in vars(backend)
         ):
-            return cls(spec_of_command(shlex.join(backend.command)))
+            return cls(Spec.of_words(backend.command))
         if isinstance(backend, type) and issubclass(backend, Backend):
             return cls(backend)
         if not callable(backend):
-            return cls(spec_like(str(backend), like))
+            return cls(Spec.parse(str(backend)).imitating(like))
         module, name = sys.modules[backend.__module__], getattr(backend, "__name__", "")
         file = getattr(module, "__file__", None)
         if file and getattr(module, name, None) is backend and module.__name__ != "__main__":
-            return cls(spec_like(f"{module.__name__ if module.__package__ else file}:{name}", like))
+            return cls(Spec(module.__name__ if module.__package__ else file, name).imitating(like))
         target = Target(name or type(backend).__name__, backend, module)
         return cls(adapter_for([target], like or "", were_named=True))
 
     @property
+    def given(self) -> str | type[Backend]:
+        """The class, or the text of the spec."""
+        return str(self._backend) if isinstance(self._backend, Spec) else self._backend
+
+    @property
     def spec(self) -> str | None:
         """What names it on the command line, if anything does."""
-        if isinstance(self.given, str):
-            return self.given
-        module = sys.modules.get(self.given.__module__)
-        file, found = getattr(module, "__file__", None), getattr(module, self.given.__name__, None)
-        if not file or found is not self.given or self.given.__module__ == "__main__":
+        spec = self._as_spec()
+        return str(spec) if spec else None
+
+    @property
+    def file(self) -> Path | None:
+        """The adapter's file, unless it is named in another way, or not at all."""
+        spec = self._as_spec()
+        return spec.file if spec else None
+
+    def _as_spec(self) -> Spec | None:
+        """Return the spec that finds it. A class that its module does not export has none."""
+        backend = self._backend
+        if isinstance(backend, Spec):
+            return backend
+        module = sys.modules.get(backend.__module__)
+        file = getattr(module, "__file__", None)
+        is_exported = getattr(module, backend.__name__, None) is backend
+        if not file or not is_exported or backend.__module__ == "__main__":
             return None
-        built_in = self.given.__module__.startswith("poolcert.")
-        return f"{self.given.__module__ if built_in else file}:{self.given.__name__}"
+        is_ours = backend.__module__.startswith("poolcert.")
+        return Spec(backend.__module__ if is_ours else file, backend.__name__)
 
     def with_its_ops(self) -> AbstractContextManager[None]:
         """An adapter may crash as it loads, so it is imported here only if an op is unknown."""
-        return unknown_ops_from(lambda: self.given in BUILT_IN or find(self.given))
+        backend = self._backend
+        if isinstance(backend, Spec) and is_built_in(backend):
+            return unknown_ops_from(lambda: None)
+        return unknown_ops_from(lambda: find(backend))
 
     def for_workers(self) -> str | bytes:
         if isinstance(self.given, str):
@@ -93,21 +108,19 @@ class BackendSpec:
         return pickled
 
     def found_from(self, near: str | Path) -> "BackendSpec":
-        """With a relative path looked up from `near` upwards, and then from here."""
-        if not isinstance(self.given, str):
+        """Return it with a relative path looked up from `near` upwards, and then from here."""
+        spec = self._backend
+        if not isinstance(spec, Spec):
             return self
-        if command := command_in(self.given):
+        if spec.command:
             words = (
-                found_near(near, one) if "." in one or "/" in one else one
-                for one in split_command(command)
+                found_near(near, word) if "." in word or "/" in word else word
+                for word in spec.words
             )
-            return BackendSpec(spec_of_command(shlex.join(words)))
-        location = split_spec(self.given)[0]
-        return (
-            BackendSpec(found_near(near, location) + self.given.removeprefix(location))
-            if location.endswith(".py")
-            else self
-        )
+            return BackendSpec(Spec.of_words(words))
+        if spec.file:
+            return BackendSpec(replace(spec, location=found_near(near, spec.location)))
+        return self
 
     def pickled_for_script(self) -> str:
         """An expression. A class that no file defines can only go in as it is now."""

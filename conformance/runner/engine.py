@@ -8,7 +8,7 @@ from functools import partial, reduce
 from pathlib import Path
 
 from ...backends import Unavailable
-from ...backends.discovery import LoadError, split_spec
+from ...backends.discovery import LoadError
 from ...reports.record import NO_COVERAGE, TAKEN_FOR, Result
 from ..diagnosis.cause import Cause
 from ..diagnosis.fault_location import locate
@@ -86,8 +86,8 @@ class Run:
         self._job = Job(target.for_workers() if self._processes else target.given, settings)
         self._files = SourceWatch()
         self._emulated: set[str] = set()
-        if (location := split_spec(target.spec or "")[0]).endswith(".py"):
-            self._files.expect(Path(location).resolve())
+        if target.file:
+            self._files.expect(target.file.resolve())
         self._progress, self._stage, self._budget = progress, "starting", 0
 
     def execute(self, out: Report | None = None) -> Result:

@@ -9,8 +9,7 @@ from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...backends.discovery import command_in, spec_of_command, split_spec
-from ...backends.program import split_command
+from ...backends.spec import Spec
 from ...reports.claims import replay_command
 from ...reports.record import OpResult, Result, SourceFile
 from ..diagnosis.reproducer import Spelled
@@ -23,53 +22,54 @@ _LEFT_AS_IT_IS: dict[type, set[str]] = {SourceFile: {"text", "lines"}, OpResult:
 
 def project_root(spec: str | None, out: str | Path | None) -> Path:
     """The working directory. For an adapter outside it, the folder that has it and the report."""
-    here, location = Path.cwd(), split_spec(spec or "")[0]
-    folder = Path(os.path.abspath(location)).parent
-    if not location.endswith(".py") or folder.is_relative_to(here):
-        return here
+    return _root_of(Spec.parse(spec or ""), out)
+
+
+def _root_of(spec: Spec, out: str | Path | None) -> Path:
+    if not spec.file:
+        return Path.cwd()
+    folder = Path(os.path.abspath(spec.file)).parent
+    if folder.is_relative_to(Path.cwd()):
+        return Path.cwd()
     shared = Path(os.path.commonpath([folder, os.path.abspath(out or folder)]))
     return folder if shared == shared.parent else shared
 
 
-def relative_spec(spec: str, root: Path) -> str:
-    if command := command_in(spec):
-        words = split_command(command)
-        relative = [_relative(word, root) for word in words]
-        if words and shutil.which(os.path.basename(words[0])) == words[0]:
-            relative[0] = os.path.basename(words[0])
-        return spec if relative == words else spec_of_command(shlex.join(relative))
-    location, name = split_spec(spec)
-    if not location.endswith(".py"):
-        return spec
-    return ":".join(filter(None, (os.path.relpath(location, root), name)))
+def _relative_spec(spec: Spec, root: Path) -> Spec:
+    if spec.file:
+        return replace(spec, location=os.path.relpath(spec.file, root))
+    words = spec.words
+    relative = [_relative(word, root) for word in words]
+    if words and shutil.which(os.path.basename(words[0])) == words[0]:
+        relative[0] = os.path.basename(words[0])
+    return spec if relative == words else Spec.of_words(relative)
 
 
 def relative_options(options: Mapping[str, Any], root: Path) -> dict[str, Any]:
-    return {
-        key: _relative(one, root) if isinstance(one, str) else one for key, one in options.items()
-    }
+    return {key: _relative(value, root) for key, value in options.items()}
 
 
-def _relative(word: str, root: Path) -> str:
-    """Return a word as it is, unless it is the absolute path of a file or a folder."""
-    if not (os.path.isabs(word) and os.path.exists(word)) or word.startswith("/dev/"):
-        return word
-    path = os.path.relpath(word, root)
+def _relative(value: Any, root: Path) -> Any:
+    """Return a value as it is, unless it is the absolute path of a file or a folder."""
+    is_path = isinstance(value, str) and os.path.isabs(value) and os.path.exists(value)
+    if not is_path or value.startswith("/dev/"):
+        return value
+    path = os.path.relpath(value, root)
     return path if path.startswith("../") else f"./{path}"
 
 
 def spelled_for_script(spec: str, out: str | Path | None) -> Spelled:
-    root = project_root(spec, out)
+    parsed = Spec.parse(spec)
+    root = _root_of(parsed, out)
     scripts = Path(os.path.abspath(out or root), "backend", "findings")
-    is_found = scripts.is_relative_to(root) or not split_spec(spec)[0].endswith(".py")
-    return Spelled(
-        repr(relative_spec(spec, root)), "" if is_found else os.path.relpath(root, scripts)
-    )
+    is_found = scripts.is_relative_to(root) or not parsed.file
+    way_to_root = "" if is_found else os.path.relpath(root, scripts)
+    return Spelled(repr(str(_relative_spec(parsed, root))), way_to_root)
 
 
 def portable(result: Result, root: Path) -> Result:
     """Return the result with each path relative to `root`, or else cut down to its file's name."""
-    spec = relative_spec(result.spec, root)
+    spec = str(_relative_spec(Spec.parse(result.spec), root))
     options = relative_options(result.options, root)
     # What a command needs must still lead to its file.
     replacements = {replay_command(result.spec, {}): replay_command(spec, {})}

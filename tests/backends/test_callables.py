@@ -10,7 +10,8 @@ from support.commands import forgetting_imports, poolcert, poolcert_here, run, s
 
 from poolcert import reference
 from poolcert.backends.callables.apis import APIS
-from poolcert.backends.discovery import LoadError, find, split_spec
+from poolcert.backends.discovery import LoadError, find
+from poolcert.backends.spec import Spec
 from poolcert.conformance import certify
 from poolcert.reference import Pool
 
@@ -30,17 +31,26 @@ def backend_of(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("spec", "parts"),
+    ("text", "spec"),
     [
-        ("a@b/k.py", ("a@b/k.py", "")),
-        ("a:b.py", ("a:b.py", "")),
-        ("k.py::Mine", ("k.py", "Mine")),
-        ("a.b:Tensor.pool@torch.nn.AvgPool2d", ("a.b", "Tensor.pool@torch.nn.AvgPool2d")),
-        ("k.py:@torch.add", ("k.py", "@torch.add")),
+        ("numpy", Spec("numpy")),
+        ("a@b/k.py", Spec("a@b/k.py")),
+        ("a:b.py", Spec("a:b.py")),
+        ("k.py::Mine", Spec("k.py", "Mine")),
+        ("a.b:Tensor.pool@torch.nn.AvgPool2d", Spec("a.b", "Tensor.pool", "torch.nn.AvgPool2d")),
+        ("k.py:@torch.add", Spec("k.py", like="torch.add")),
+        ("exec(python  'k.py:a' (b))", Spec(command="python  'k.py:a' (b)")),
+        ("exec()", Spec(command="")),
     ],
 )
-def test_a_spec_may_name_an_api(spec, parts):
-    assert split_spec(spec) == parts
+def test_a_spec_is_read_from_its_text_and_written_back(text, spec):
+    assert Spec.parse(text) == spec
+    assert str(spec) == text.replace("::", ":")
+
+
+def test_a_program_cannot_imitate_an_api():
+    with pytest.raises(LoadError, match="--exec names a program"):
+        Spec(command="./pool").imitating("torch.add")
 
 
 @pytest.mark.parametrize("name", [api.name for api in APIS if api.library == "numpy"])
