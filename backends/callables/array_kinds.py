@@ -3,7 +3,6 @@
 import importlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +13,7 @@ from ...reference.arrays import Array
 from ...reference.profiles import PROFILES
 from ..errors import Unavailable
 from ..evidence.kinds import Kind
+from ..library_profiles import JAX
 
 Function = Callable[..., Any]
 
@@ -81,7 +81,7 @@ class KerasArrays(NumpyArrays):
 
 class JaxArrays(NumpyArrays):
     module = "jax"
-    profile = Profile("jax", half_sums="native", subnormals="flush")
+    profile = JAX
 
     def wrap(self, array: Array) -> Any:
         return self.library.numpy.array(array)
@@ -93,14 +93,12 @@ class JaxArrays(NumpyArrays):
 
 class FlaxArrays(JaxArrays):
     # Its maximum pads with -inf, so a window of -inf alone may give its gradient to no cell.
-    profile = replace(JaxArrays.profile, name="flax", max_start="neg_inf")
+    profile = Profile("flax", half_sums="native", subnormals="flush", max_start="neg_inf")
 
 
 class TinygradArrays(NumpyArrays):
     module = "tinygrad"
-    profile = Profile(
-        "tinygrad", last_window="drop_all", nan="any", ties="split", empty_window="unspecified"
-    )
+    profile = PROFILES["tinygrad"]
 
     def wrap(self, array: Array) -> Any:
         return self.library.Tensor(array.copy())

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...reference import Profile
 from ...reference.arrays import Array, as_dtype
+from .. import library_profiles
 from ..emulation.surroundings import torchs_device, with_torchs_device
 from ..evidence import ledger
 from ..evidence.kinds import COMPILED, Kind
@@ -17,7 +17,7 @@ from .array_kinds import Function, NoGradient, NumpyArrays
 
 class TorchArrays(NumpyArrays):
     module = "torch"
-    profile = Profile("torch", empty_window="unspecified", half_sums="native")
+    profile = library_profiles.TORCH
 
     def emulates(self) -> bool:
         self.library  # noqa: B018 - it raises if torch is not installed

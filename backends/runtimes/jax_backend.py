@@ -12,10 +12,11 @@ import jax
 import numpy as np
 from jax import numpy as jnp
 
-from ...reference import ChannelPool, Concat, Profile
+from ...reference import ChannelPool, Concat
 from ...reference.arrays import DTYPES, Array, Shape
 from ..base import Backend
 from ..errors import Unavailable
+from ..library_profiles import JAX
 from .jax_ops import OPS, channel_pool, why_not
 from .methods import as_method
 from .onnx_backend import concat_limit
@@ -42,8 +43,7 @@ def _backward(function: Function) -> Callable[..., Any]:
 class Jax(Backend):
     dtypes = DTYPES
     layouts = ("BCW", "BWC", "BCHW", "BHWC", "BCDHW", "BDHWC")
-    # A window is reduced in its operand's type, and XLA flushes subnormals.
-    profiles = (Profile("jax", empty_window="unspecified", half_sums="native", subnormals="flush"),)
+    profiles = (JAX,)
     max_cases = 10_000  # every shape is compiled
     sources = ()  # the kernels are in a binary
 

@@ -14,10 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...reference import Concat, Profile
+from ...reference import Concat
 from ...reference.arrays import DTYPES, Array, Shape
 from ..base import Backend
 from ..errors import Unavailable, Unsupported
+from ..library_profiles import TORCH
 from .methods import as_method
 from .torch_ops import OPS, WITHOUT_GRADIENT, why_not
 
@@ -39,12 +40,7 @@ def _backward(function: Function) -> Callable[..., Any]:
 class Torch(Backend):
     dtypes = DTYPES
     layouts = ("BCW", "BWC", "BCHW", "BHWC", "BCDHW", "BDHWC")
-    # Its notes on numerical accuracy promise no wider accumulator for these ops.
-    profiles = (
-        Profile(
-            "torch", empty_window="unspecified", half_sums="native", integer_mean="float_scale"
-        ),
-    )
+    profiles = (TORCH,)
     strided = True
     sources = ()  # the kernels are in a binary
 
