@@ -126,6 +126,11 @@ def _drawing_text(drawing: Drawing) -> str:
     legend += [text for kind, text in _LEGEND.items() if kind in kinds]
     width = max(len(_tile_text(tile)) for tile in tiles)
     rows = ["".join(_framed(row, width)) for row in drawing.rows]
+    if drawing.labels:
+        margin = max(map(len, drawing.labels))
+        rows = [
+            f"{label:{margin}}  {row}" for label, row in zip(drawing.labels, rows, strict=False)
+        ]
     return "\n".join(filter(None, [drawing.caption, *rows, "   ".join(legend)]))
 
 

@@ -131,6 +131,7 @@ class Drawing:
     caption: str
     rows: list[list[Tile]]
     subject: str = "window"  # or "operands", with a row for each
+    labels: list[str] = field(default_factory=list)  # of each row, the name of its marked cell
 
 
 @dataclass

@@ -33,7 +33,7 @@ def finding_of(trial: Trial) -> Finding:
         outputs += [] if got is None else [_shown(f"got{suffix}", got, wrong)]
         if wrong is not None and wrong.any():
             index = first_index(wrong)
-            window = operand_drawing(case, trial.arrays, index)
+            window = operand_drawing(trial, index)
             window = window or drawing(case, trial.arrays[0], index)
     call = as_python(case.p, case.shapes[0])
     call += f", but with {case.breach.text(case.operands)}" if case.breach else ""

@@ -1,4 +1,4 @@
-"""The window behind a wrong element, laid over its input plane."""
+"""The window that the parameters give a wrong element, laid over its input plane."""
 
 from typing import NamedTuple
 
@@ -20,21 +20,23 @@ class _Spot(NamedTuple):
 
 
 def drawing(case: Case, x: Array, wrong: tuple[int, ...]) -> Drawing | None:
-    """Shows the last two pooled axes. For a gradient, shows a window that covers the element."""
+    """Return the last two pooled axes. For a gradient, with a window that covers the element."""
     axes = case.family.pooled_axes(case.p, case.shapes)
-    index, caption = list(wrong), f"of output{list(wrong)}"
-    if OPS[case.op].backward:
+    index = list(wrong)
+    caption = f"from which output{index} should come"
+    if backward := OPS[case.op].backward:
         for number, (windows, geometry) in axes.items():
             over = (o for o in range(windows) if wrong[number] in _taps(*geometry(o)))
             index[number] = next(over, -1)
-        caption = f"of dy{index}, the first over output{list(wrong)}"
+        caption = f"of dy{index} over x; it covers output{list(wrong)}"
     if not axes or -1 in index:
         return None
-
     lines = {number: _line(*geometry(index[number])) for number, (_, geometry) in axes.items()}
     for number in list(lines)[:-2]:
-        cells = (spot.position for spot in lines.pop(number) if spot[1:] == ("cell", True))
-        index[number] = next(cells, 0)
+        depths = [spot.position for spot in lines.pop(number) if spot[1:] == ("cell", True)]
+        if not depths or (backward and wrong[number] not in depths):
+            return None
+        index[number] = wrong[number] if backward else depths[0]
         caption += f", at depth {index[number]}"
 
     def tile(*spots: _Spot) -> Tile:
@@ -43,9 +45,8 @@ def drawing(case: Case, x: Array, wrong: tuple[int, ...]) -> Drawing | None:
             return Tile("", "overhang" if "overhang" in kinds else "padding", tapped)
         for number, spot in zip(reversed(lines), reversed(spots), strict=False):
             index[number] = spot.position
-        return Tile(
-            number_text(x[tuple(index)]), "cropped" if "cropped" in kinds else "cell", tapped
-        )
+        text = number_text(x[tuple(index)])
+        return Tile(text, "cropped" if "cropped" in kinds else "cell", tapped)
 
     *_, down, across = [[_Spot(0, "cell", True)], *lines.values()]
     rows, columns = _near_window(down, _MOST_ROWS), _near_window(across, _MOST_COLUMNS)
@@ -71,5 +72,4 @@ def _line(axis: Axis, window: int) -> list[_Spot]:
 
 def _near_window(line: list[_Spot], most: int) -> list[_Spot]:
     first = next(number for number, spot in enumerate(line) if spot.tapped)
-    start = max(min(first - 2, len(line) - most), 0)
-    return line[start : start + most]
+    return line[max(min(first - 2, len(line) - most), 0) :][:most]
