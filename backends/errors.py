@@ -30,7 +30,14 @@ class LoadError(Exception):
 
 
 def describe_error(error: BaseException) -> str:
-    """Return an exception as text, with the last line of the user's code that it passed."""
+    """Return an exception as text, with its place."""
+    is_placed = isinstance(error, SyntaxError) and error.filename  # its own text has the line
+    place = "" if is_placed else place_of(error)
+    return f"{type(error).__name__}: {str(error).strip()}" + (f" ({place})" if place else "")
+
+
+def place_of(error: BaseException) -> str:
+    """Return the last line of the user's code that an exception passed, as "mine.py, line 7"."""
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)[1:]
@@ -40,9 +47,7 @@ def describe_error(error: BaseException) -> str:
     own = [frame for frame in frames if is_in_a_project(frame.filename)] or [
         frame for frame in frames if Path(frame.filename).parent == Path(frames[0].filename).parent
     ]
-    is_placed = isinstance(error, SyntaxError) and error.filename  # its own text has the line
-    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {str(error).strip()}{'' if is_placed else place}"
+    return f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
 
 
 def is_in_a_project(filename: str) -> bool:

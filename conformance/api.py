@@ -5,7 +5,8 @@ from typing import Any
 from ..reports.record import Result
 from .execution.backend_spec import BackendLike, BackendSpec
 from .planning.settings import Settings, taking_flags
-from .runner.engine import Run
+from .runner.engine import execute
+from .runner.plan import prepare
 from .runner.report import Report
 
 
@@ -18,8 +19,8 @@ def certify(backend: BackendLike, **flags: Any) -> Result:
     target = BackendSpec.of(backend, flags.get("like"))
     with target.with_its_ops():
         settings = Settings.of("certify", flags)
-    run = Run(target.given, settings)
-    result = run.execute(None if settings.out is None else Report(settings.out))
-    if run.interrupted:
+    plan = prepare(target.given, settings)
+    result = execute(plan, None if settings.out is None else Report(settings.out))
+    if result.interrupted:
         raise KeyboardInterrupt
     return result

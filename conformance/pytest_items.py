@@ -11,10 +11,12 @@ from ..backends import Backend, Unavailable
 from ..backends.discovery import find
 from ..reports.fallbacks import lacks_evidence, sentences
 from ..reports.finding_text import finding_text
-from ..reports.record import Result
-from .diagnosis.known_deviations import Entry, read_known
+from ..reports.record import Deviation, Result
+from .diagnosis.known_deviations import read_known
+from .diagnosis.reruns import Rerunner
+from .diagnosis.signatures import is_fatal, shows_in_one_call
 from .execution.backend_spec import BackendLike, BackendSpec
-from .execution.session import Job, Session
+from .execution.session import Job
 from .execution.workers import LocalWorker
 from .generators.family import Dice
 from .ops.table import OPS
@@ -23,7 +25,9 @@ from .planning.levels import LEVELS
 from .planning.sampler import find_anchors
 from .planning.scope import Scope
 from .planning.settings import Settings, taking_flags
-from .runner.engine import Run
+from .runner.engine import execute
+from .runner.excuses import Excuse, check
+from .runner.plan import prepare
 
 _LEAST_CASES = 25
 _ONE_ITEM: Any = {"jobs": 0, "fail_fast": True, "no_coverage": True, "witnesses": False}
@@ -48,7 +52,7 @@ def conformance_tests(backend: BackendLike, **flags: Any) -> type:
         if suite.known:
 
             @pytest.mark.parametrize("entry", suite.known, ids=lambda entry: entry.op)
-            def test_known_deviation_is_not_stale(self, entry: Entry) -> None:
+            def test_known_deviation_is_not_stale(self, entry: Deviation) -> None:
                 if problem := suite.run_witness(entry):
                     pytest.fail(problem, pytrace=False)
 
@@ -103,26 +107,28 @@ class _Suite:
         (op,) = item.op
         budget = max(self._budgets[op] // len(self._items_of(op)), _LEAST_CASES)
         short = replace(self._settings, **vars(item), max_cases=budget, pool=budget, **_ONE_ITEM)
-        run = Run(self._backend, short)
-        result = run.execute()
-        if run.interrupted:
+        result = execute(prepare(self._backend, short))
+        if result.interrupted:
             raise KeyboardInterrupt
         if result.unavailable:
             pytest.skip(result.shortfalls[-1])
         return result
 
-    def run_witness(self, entry: Entry) -> str | None:
-        if entry.is_fatal:
-            pytest.skip("this witness would end the test run; poolcert certify checks it")
-        if not self._scope.declared.is_selected(entry.witness):
-            pytest.skip(f"{self._scope.declared.flags} rules out this witness")
+    def run_witness(self, entry: Deviation) -> str | None:
+        assert entry.signature
+        if is_fatal(entry.signature) or not shows_in_one_call(entry.signature):
+            pytest.skip("this witness needs a process of its own; poolcert certify checks it")
+        excuse = Excuse(entry.signature, entry)
         try:
             with closing(LocalWorker(Job(self._class, self._settings))) as worker:
-                outcomes = worker.call(Session.outcomes, entry.witnesses)
+                check(excuse, Rerunner(worker), self._scope.declared)
         except Unavailable as reason:
             pytest.skip(f"unavailable: {reason}")
-        fails = any(outcome.failure for outcome in outcomes)
-        return None if fails else f"stale: {entry.witness.id} does not fail"
+        if excuse.worse_in:
+            return f"its bug has got worse, in {excuse.worse_in}"
+        if excuse.state == "unchecked":
+            pytest.skip(f"{self._scope.declared.flags} rules out this witness")
+        return f"stale: {entry.witness} does not fail" if excuse.state == "gone" else None
 
     def _items_of(self, op: str) -> list[Filters]:
         declared = self._offered

@@ -4,6 +4,7 @@ import math
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from ..backends import Backend, Unsupported
 from ..backends.discovery import LoadError
 from ..reports.claims import replay_command
 from ..reports.finding_text import finding_text
-from .diagnosis.explanations import explanation_text, explanations
-from .diagnosis.findings import finding_of
+from .diagnosis.explanations import explanations_of, fitting
+from .diagnosis.failures import Failed
 from .diagnosis.reruns import Rerunner
+from .display.findings import finding_of
 from .execution.backend_spec import BackendLike, BackendSpec, found_near
 from .execution.guarded_memory import Arena
 from .execution.judge import Trial, judge
@@ -64,7 +66,7 @@ def reproduce(
                 status, text = worker.call(_replay, case, len(cases) == 1)
             except Died as death:
                 traced = death.failure.signal and Rerunner(worker).with_backtrace(case)
-                status, text = 1, finding_text(Rerunner.unanswered(case, traced or death.failure))
+                status, text = 1, finding_text(Failed(case, traced or death.failure).finding)
             statuses.add(status)
             if status or len(cases) <= 20:
                 print(text, flush=True)
@@ -88,10 +90,13 @@ def _require_room(case: Case) -> None:
 
 def failure_text(trial: Trial, spec: str | None = None) -> str:
     """The diagnosis of a case by itself, which has no other failures to bear out a guess."""
-    finding = finding_of(trial)
-    finding.replay = replay_command(spec, {}, trial.case.id) if spec else ""
-    for key in explanations(trial)[:1]:
-        finding.explanation = f"on this one case, {explanation_text(finding.op, key)}"
+    finding = replace(
+        finding_of(trial), replay=replay_command(spec, {}, trial.case.id) if spec else ""
+    )
+    fits = (explanations_of(finding.op)[key] for key in fitting(trial))
+    # One case may be of any size of error, or hold any input's value, by chance.
+    if best := next((one for one in fits if one.is_shown_by_one_case), None):
+        finding = replace(finding, explanation=f"on this one case, {best.claim}")
     return finding_text(finding)
 
 

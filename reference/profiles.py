@@ -1,41 +1,13 @@
-"""The choices on which real systems differ on purpose."""
+"""A profile: one choice for each convention."""
 
 from dataclasses import dataclass, field
 
+from .conventions import CONVENTIONS
 from .errors import invalid, one_of
 
-# The canonical choice comes first.
-CHOICES = {
-    "last_window": ("drop", "drop_if_padded", "keep", "drop_all"),
-    "overhang": ("ignore", "count"),
-    "short_input": ("formula", "one_window"),
-    "nan": ("propagate", "ignore", "any"),
-    "ties": ("first", "last", "all", "split", "any"),
-    "empty_window": ("identity", "nan_mean", "unspecified"),
-    "duplicates": ("add", "last"),
-    "half_sums": ("float32", "native"),
-    "subnormals": ("keep", "flush"),
-    "max_start": ("identity", "lowest", "neg_inf", "any"),
-    "nan_sums": ("propagate", "zero", "any", "unspecified"),
-    "precision": ("standard", "glsl"),
-    "operand_ties": ("split", "first", "last", "all", "any"),
-    "rounding": ("away", "away_from_zero_point", "even", "up", "any"),
-    "integer_mean": ("exact", "float_scale", "float_sum"),
-    "infinities": ("keep", "clamp"),
-}
-# These admit the canonical behaviour and others too. Every other choice replaces it.
+CHOICES = {convention: tuple(choices) for convention, choices in CONVENTIONS.items()}
 LOOSE = frozenset(
-    {
-        "any",
-        "nan_mean",
-        "unspecified",
-        "native",
-        "flush",
-        "glsl",
-        "float_scale",
-        "float_sum",
-        "clamp",
-    }
+    name for choices in CONVENTIONS.values() for name, choice in choices.items() if choice.is_loose
 )
 # `best = -inf`, and then `if (cell > best)` or `fmaxf`. Neither choice gives its answers alone, so
 # a search that changes one convention at a time has to try them as a pair too.
@@ -139,14 +111,6 @@ PROFILES = {
 }
 
 
-# What some of those names meant before. A known deviation that was written then is not stale.
-EARLIER = (
-    Profile("athena"),
-    Profile("caffe", last_window="drop_if_padded"),
-    Profile("acl", nan="ignore", half_sums="native", subnormals="flush"),
-    Profile("mshadow", ties="all"),
-    Profile("litert", nan="any", subnormals="flush", max_start="any"),
-)
 # For a backend with IEEE arithmetic: strict forms of choices that the named profiles have only
 # beside loose ones.
 STRICT = (Profile("ignore_nan", nan="ignore"), Profile("all_ties", ties="all"))

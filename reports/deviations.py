@@ -44,7 +44,7 @@ def known_deviations(result: Result) -> list[Known]:
     """Those that still hold, in the order of their classes."""
     groups: dict[str, Known] = {}
     for entry in result.deviations:
-        if not entry.stale:
+        if not (entry.stale or entry.worse_in):
             groups.setdefault(entry.reason, Known(entry.reason, [])).entries.append(entry)
     return sorted(groups.values(), key=lambda known: [*NATURES, ""].index(known.nature))
 

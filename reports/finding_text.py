@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+from .layout import KNOWN
 from .planes import planes, why_not_shown
 from .record import SEVERITIES, Drawing, Finding, Shown, Tile
 from .text import one_line, plural, visible
 
 _LABEL_WIDTH = 12
 _MOST_OPS = 4
-_NO_NETWORK = "no layer of a well-known network was seen to meet it"
 _LEGEND = {"padding": ". padding", "overhang": "~ overhang", "cropped": "( ) cropped"}
 
 
@@ -39,9 +39,11 @@ def finding_text(finding: Finding, folder: str | Path | None = None) -> str:
             ("why", finding.explanation),
             ("seen in", plural(finding.failing, "case") if finding.failing > 1 else ""),
             ("layers", ", ".join(finding.layers)),
+            ("network", network(finding)),
         ),
         _labelled(("replay", finding.replay), ("script", script)),
-        _known_entry(finding),
+        _labelled(("profile", profile(finding)), ("scope", scope(finding))),
+        _known_entry(finding, folder),
     ]
     return visible("\n\n".join([_headline(finding), *filter(None, paragraphs)]))
 
@@ -73,8 +75,25 @@ def title(finding: Finding) -> str:
 def severity(finding: Finding) -> str:
     if not finding.severity:
         return ""
-    met = f"a layer of {finding.network} meets it" if finding.network else _NO_NETWORK
-    return f"{finding.severity}: {SEVERITIES.get(finding.severity, '')}; {met}"
+    return f"{finding.severity}: {SEVERITIES.get(finding.severity, '')}"
+
+
+def network(finding: Finding) -> str:
+    if not finding.network:
+        return ""
+    text = f"it fails at the shape of a layer of {finding.network}"
+    return f"{text}: {finding.network_case}" if finding.network_case else text
+
+
+def profile(finding: Finding) -> str:
+    return (
+        finding.profile and f"if this is your convention, the kernel passes with: {finding.profile}"
+    )
+
+
+def scope(finding: Finding) -> str:
+    flags = finding.scope_flags
+    return flags and f"if the kernel is not meant for such calls, leave them out with: {flags}"
 
 
 def remarks(finding: Finding) -> list[str]:
@@ -145,8 +164,11 @@ def _tile_text(tile: Tile) -> str:
     return symbols.get(tile.kind, tile.text)
 
 
-def _known_entry(finding: Finding) -> str:
-    if not finding.known_entry:
+def _known_entry(finding: Finding, folder: str | Path | None) -> str:
+    if not finding.known_entry or finding.against_baseline == "unchanged":
         return ""
     entry = [f"    {line}".rstrip() for line in finding.known_entry.strip().split("\n")]
-    return "\n".join(["  If this is intended, add it to a file given to --known:", *entry])
+    lines = ["  If this is intended, add it to a file given to --known:", *entry]
+    if folder is not None and any(signature.cases for signature in finding.signatures):
+        lines.append(f"  {Path(folder, KNOWN)} has it, with cases that catch it getting worse.")
+    return "\n".join(lines)

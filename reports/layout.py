@@ -7,6 +7,7 @@ from pathlib import Path
 INDEX = "index.html"
 MANIFEST = "poolcert-files.json"  # not a dotfile, which CI artifacts and GitHub Pages would drop
 RESULT = "result.json"
+KNOWN = "known.toml"
 HEAT_MAPS = "traits.html"
 BADGE = "badge.svg"
 JUNIT = "junit.xml"
@@ -20,6 +21,7 @@ TIMINGS = "timings.json"
 FIXED_NAMES = (
     INDEX,
     RESULT,
+    KNOWN,
     HEAT_MAPS,
     BADGE,
     JUNIT,

@@ -4,13 +4,16 @@ Stored results must open in every later version, so a new field needs a default.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
+
+from msgspec import Struct
 
 from .condition import Condition
 
 FORMAT = 1
 
 Verdict = Literal["certified", "failed", "incomplete"]
+EXIT_CODES = {"certified": 0, "failed": 1, "incomplete": 3}
 Kind = Literal[
     "value", "shape", "dtype", "error", "crash", "timeout", "memory", "race", "state", "accepted"
 ]
@@ -134,6 +137,36 @@ class Drawing:
     labels: list[str] = field(default_factory=list)  # of each row, the name of its marked cell
 
 
+class Damage(NamedTuple):
+    """How wrong an answer is. A right one has none."""
+
+    elements: int = 0
+    largest_error: float = 0.0
+
+
+class Symptom(Struct, frozen=True):
+    """How a bug shows. What is left empty may be anything."""
+
+    kinds: tuple[Kind, ...] = ()
+    errors: tuple[str, ...] = ()  # an error's message has one of these, with # for each number
+    signs: tuple[str, ...] = ()  # of a wrong answer, such as "zero", or an explanation's key
+
+
+class Signature(Struct, frozen=True):
+    """One bug in one op: what tells its failures from those of any other."""
+
+    op: str
+    when: Condition
+    symptom: Symptom
+    witness: str  # the id of a case that it fails
+    place: str = ""  # the line of the error or crash. Edits move it, so no excuse depends on it
+    # Cases inside and just outside `when`, by id. If one gets worse, the bug is no longer this one.
+    cases: dict[str, Damage] = {}
+    share: float | None = None  # of the judged cases inside `when` that failed, if there are enough
+    is_only: bool = False  # no case of the op outside `when` failed
+    is_rough: bool = False  # it comes from a result that had traits in place of a tested condition
+
+
 @dataclass
 class Witness:
     """What shows a finding in one op."""
@@ -144,7 +177,7 @@ class Witness:
     traits: list[str] = field(default_factory=list)  # those that any of these failing cases has
 
 
-@dataclass
+@dataclass(frozen=True)
 class Finding:
     """One cause of failures, described by its shrunk case."""
 
@@ -154,12 +187,12 @@ class Finding:
     shapes: list[list[int]]
     params: dict[str, Any]
     traits: list[str]
-    explanation: str = ""  # empty unless one fits every failing case that was examined
+    explanation: str = ""  # empty unless one fits nearly all failing cases that were examined
     reproducer: str = ""  # where `script` is written, relative to result.json
     dtype: str = ""
     message: str = ""  # what went wrong, in a sentence
     call: str = ""  # the parameters, as Python
-    conditions: str = ""  # when it happens
+    conditions: str = ""  # when it happens, in words
     suspect: str = ""  # a branch of the source that only the failing cases were seen to take
     failing: int = 1  # how many cases it stands for
     arrays: list[Shown] = field(default_factory=list)
@@ -172,11 +205,20 @@ class Finding:
     explanation_key: str = ""  # a short name for the explanation, whatever its wording
     title: str = ""  # a short sentence about the cause
     severity: str = ""  # a key of SEVERITIES
-    network: str = ""  # a well-known network with a layer that meets it
+    network: str = ""  # a well-known network, at the shape of one of whose layers it failed
     witnesses: list[Witness] = field(default_factory=list)  # one for each op, `op` first
     resembles: int = 0  # the number of an earlier finding that is probably the same
     backtrace: list[str] = field(default_factory=list)  # of a native crash, the innermost first
     against_baseline: Literal["", "new", "unchanged"] = ""
+    signatures: list[Signature] = field(default_factory=list)  # at least one for each op
+    network_case: str = ""  # the id of the case with that layer's shape
+    profile: str = ""  # what declares a profile under which its cases passed
+    scope_flags: str = ""  # those that leave it out, if it may be only a matter of scope
+
+    @property
+    def kinds(self) -> set[str]:
+        """Those of all its failures."""
+        return {self.kind}.union(*(signature.symptom.kinds for signature in self.signatures))
 
     @property
     def ops(self) -> list[str]:
@@ -199,6 +241,7 @@ class OpResult:
     launched: int = 0  # the passed cases, with elements, in which a kernel was seen to run
     cut_short: bool = False  # it was given up before its budget was spent
     most_blocks: int = 0  # in one launch; 0 if no launch had a grid
+    why_cut_short: str = ""
     left_out: list[Condition] = field(default_factory=list)  # `supports` refuses what meets one
     leaves_out_more: bool = False  # it also refused cases that meet none of those
 
@@ -215,6 +258,8 @@ class Deviation:
     stale: bool = False
     nature: str = ""  # a key of NATURES, if the entry has a class
     source: str = ""  # what the runtime's own documents say, and where
+    signature: Signature | None = None
+    worse_in: str = ""  # a case that is more wrong than the entry allows, which voids the entry
 
 
 @dataclass
@@ -247,6 +292,8 @@ class Comparison:
     unchecked: list[str] = field(default_factory=list)  # of those whose witnesses were not run
     gained: list[str] = field(default_factory=list)  # branches, each with its file and line
     lost: list[str] = field(default_factory=list)
+    worse: dict[str, str] = field(default_factory=dict)  # a case that shows it, by headline
+    is_rough: bool = False  # the baseline's findings have traits in place of tested conditions
 
 
 @dataclass
@@ -298,5 +345,12 @@ class Result:
     baseline: Comparison | None = None
     detected: str = ""  # the line that declares the profile which --detect-profile chose
     uncounted: int = 0  # cases not run with counters, since others had taken every branch
-    timeout: float = 0.0  # from --timeout; 0 in a result from before it was recorded
+    timeout: float = 0.0  # from --timeout
     never_launched: list[str] = field(default_factory=list)  # kernels that its ops can reach
+    flags: dict[str, str] = field(default_factory=dict)  # those that shards must agree on
+    replay_flags: list[str] = field(default_factory=list)  # the words that a replay needs too
+    fail_on: list[str] = field(default_factory=list)  # from --fail-on
+    exit_code: int = 0  # the verdict's, but for what --baseline and --fail-on let pass
+    interrupted: bool = False
+    # The text of --known, if that is this report's own known.toml, which then stays as it is.
+    known_as_given: str = ""

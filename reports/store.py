@@ -14,6 +14,8 @@ from . import layout
 from .consistency import contradictions
 from .errors import ReportError
 from .folder import check_names, locked, owned_files, replace_files
+from .known_file import known_file
+from .migrations import migrated
 from .record import FORMAT, Result
 
 __all__ = ["ReportError", "check_out_dir", "read_results", "record_files", "write_result"]
@@ -21,6 +23,7 @@ __all__ = ["ReportError", "check_out_dir", "read_results", "record_files", "writ
 
 class _Header(msgspec.Struct):
     format: int = FORMAT
+    exit_code: Any = None  # which a result from before the signatures lacks
 
 
 def check_out_dir(out_dir: str | Path, names: Iterable[str]) -> None:
@@ -51,12 +54,14 @@ def write_result(result: Result, out_dir: str | Path) -> Path:
 
 
 def record_files(result: Result) -> dict[str, bytes]:
-    """The findings' scripts, then result.json: it never points at a script yet to be written."""
+    """The scripts and known.toml, then result.json: it never points at a file yet to be written."""
     scripts = {
         finding.reproducer: finding.script.encode(errors="backslashreplace")
         for finding in result.findings
         if finding.reproducer and finding.script
     }
+    if known := known_file(result):
+        scripts[layout.KNOWN] = known
     return scripts | {layout.RESULT: _encode(result)}
 
 
@@ -75,10 +80,10 @@ def _read(path: Path) -> Result:
     try:
         content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         # The format alone comes first, since a newer one may change the type of any other key.
-        stored = msgspec.json.decode(content, type=_Header).format
-        if stored > FORMAT:
+        header = msgspec.json.decode(content, type=_Header)
+        if header.format > FORMAT:
             raise ReportError(
-                f"{path} has format {stored}, and this version reads up to {FORMAT}: "
+                f"{path} has format {header.format}, and this version reads up to {FORMAT}: "
                 "upgrade poolcert"
             )
         result = msgspec.json.decode(content, type=Result)
@@ -88,7 +93,7 @@ def _read(path: Path) -> Result:
         raise ReportError(f"{path} is not a poolcert result: {error}") from error
     for contradiction in contradictions(result):
         raise ReportError(f"{path} contradicts itself: {contradiction}")
-    return result
+    return migrated(result) if header.exit_code is None else result
 
 
 def _encode(result: Result) -> bytes:

@@ -150,8 +150,17 @@ def _closing_lines(result: Result) -> Iterator[str]:
             f"{marks.count('unchanged')} unchanged; {len(baseline.gained)} branches gained, "
             f"{len(baseline.lost)} lost"
         )
-        lists = {"fixed": baseline.fixed, "not run": baseline.unchecked, "lost": baseline.lost}
+        lists = {
+            "worse, and so new": [f"{old}; see {case}" for old, case in baseline.worse.items()],
+            "fixed": baseline.fixed,
+            "not checked": baseline.unchecked,
+            "lost": baseline.lost,
+        }
         yield from (f"  {label}: {text}" for label, texts in lists.items() for text in texts[:10])
+        if baseline.is_rough:
+            yield "  An earlier version wrote the baseline, with rough conditions: write it again."
+    if result.fail_on and result.findings and result.exit_code != 1:
+        yield from ("", f"No finding is of a kind that fails the run: {', '.join(result.fail_on)}")
 
 
 def _print_findings(result: Result, console: Console, out_dir: str | Path | None) -> None:

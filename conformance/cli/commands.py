@@ -17,8 +17,8 @@ from ..planning.settings import Settings, flags_of
 from .init_command import write_starter
 
 if TYPE_CHECKING:
-    from ..diagnosis.op_results import Failed
-    from ..runner.engine import Progress
+    from ..diagnosis.failures import Failed
+    from ..runner.plan import Progress
 
 DEFAULT_BACKENDS = (Spec("numpy"), Spec("numba"), Spec("gl"))
 EXPORTED_CASES = 1_000  # without --level and --max-cases
@@ -28,7 +28,8 @@ def run_certify(args: argparse.Namespace) -> int:
     from rich.console import Console
 
     from ...reports.terminal import print_result
-    from ..runner.engine import Run
+    from ..runner.engine import execute
+    from ..runner.plan import prepare
     from ..runner.report import Report
 
     named = [*map(Spec.parse, args.backends), *_programs(args)]
@@ -42,10 +43,10 @@ def run_certify(args: argparse.Namespace) -> int:
     try:
         for spec in specs:
             with _progress_bar(str(spec), visible=args.jobs != 0) as progress:
-                run = Run(spec, settings, progress, _print_first_failure)
-                results.append(run.execute(report))
+                plan = prepare(spec, settings, progress)
+                results.append(execute(plan, report, progress, _print_first_failure))
             print_result(results[-1], console, args.out)
-            if run.interrupted:
+            if results[-1].interrupted:
                 break
             if spec == specs[0] != specs[-1]:
                 _print_address(args.out, "Report so far")
@@ -155,10 +156,8 @@ def _print_first_failure(failed: "Failed") -> None:
 
 
 def _exit_code(results: list[Result]) -> int:
-    from ..runner.verdict import beyond_baseline
-
-    verdicts = set(map(beyond_baseline, results))
-    return 1 if "failed" in verdicts else 3 if "incomplete" in verdicts else 0
+    codes = {result.exit_code for result in results}
+    return 1 if 1 in codes else max(codes, default=0)
 
 
 @contextmanager

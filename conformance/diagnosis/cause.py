@@ -1,103 +1,92 @@
-"""What is known of one way in which one op fails."""
+"""A cause is one way in which one op fails. A bug is the causes that go together."""
 
-import itertools
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ...reports.record import Finding
-from ..execution.judge import Failure
-from ..execution.symptoms import LASTING, Symptoms
+from ...reports.condition import Condition
+from ...reports.finding_words import Region
+from ...reports.record import Signature, Symptom
+from ..execution.symptoms import LASTING, LEAK
 from ..ops.case import Case
-from ..ops.traits import EXTREME_MAGNITUDES
-from .conditions import Condition, conditions_of
+from ..probes.model import Site
 from .explanations import is_telling
-from .measures import Seen, Table
-from .op_results import Failed
-from .trigger import Evidence, Trigger
+from .failures import Evidence, Failed
+from .signatures import covers
 
-_NEARLY_ALL, _ENOUGH_PROBES = 0.9, 8
-_NUMBERS = re.compile(r"-?\d+|(?<=[(\[])[\d, ]+")
-_PLACE = re.compile(r" \(([^()]+, line \d+)\)$")
+# A sign belongs to a cause, and not to one case, if this share of its failing neighbours show it.
+_NEARLY_ALL = 0.9
+_ENOUGH_NEIGHBOURS = 8
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Cause:
-    case: Case  # shrunk
-    finding: Finding
-    kind: str  # as the cases showed it, which the finding may refine
-    members: list[Failed] = field(default_factory=list)
+    shrunk: Failed  # as any run sees it
+    shown: Failed  # the same after a closer look, which may find a stray access behind it
+    members: Sequence[Failed] = ()
+    trigger: Condition = field(default_factory=Condition)  # a first guess, to set members aside
+    probes: Evidence = field(default_factory=Evidence)  # the cases near the shrunk one
     needs: frozenset[str] = frozenset()  # the traits that shrinking could not remove
-    history: Sequence[Case] = ()
-    reproduced: bool = True
-    only_in_part: bool = False  # the profile that explains it would fail cases that now pass
-    explanations: Sequence[str] = ()  # all that fit the shrunk case
-    one_step_away: Sequence[Seen] = ()  # and failing too
-    probes: Evidence = field(default_factory=Evidence)
-    trigger: Trigger = field(default_factory=Trigger)
-    branch: object = None  # of the source, which its cases take and few others do
-    failure: Failure | None = None  # of the shrunk case, unless that is fatal
-    turns_into: Case | None = None  # when it shrinks on, into the triggers of earlier causes
+    explanations: Sequence[str] = ()  # the keys of all that fit the shrunk case
+    explanation: str = ""  # the one that fits its other failures too
+    history: Sequence[Case] = ()  # the calls that must come before it
+    is_reproduced: bool = True
+    root: Case | None = None  # what it shrinks to if it may enter the triggers of earlier causes
+    branch: Site | None = None  # of the source, which its cases take and others do not
+    branch_evidence: str = ""
 
     @property
-    def shrunk(self) -> Seen:
-        return Seen.of(self.case, self.failure)
+    def case(self) -> Case:
+        return self.shrunk.case
+
+    @property
+    def kind(self) -> str:
+        return self.shrunk.failure.kind
 
     @property
     def telling_key(self) -> str:
-        """That of its explanation, if failures which fit it are likely to have this cause."""
-        key = self.finding.explanation_key
-        return key if is_telling(key) else ""
-
-    @property
-    def root(self) -> Case:
-        return self.turns_into or self.case
+        """Its explanation, if failures which fit that are likely to have this cause."""
+        return self.explanation if is_telling(self.case.op, self.explanation) else ""
 
     @cached_property
-    def marks(self) -> Symptoms:
-        """The symptoms that belong to it, and not to one case. For use once it has been probed."""
-        near = self.probes.failing
-        least = _NEARLY_ALL * max(len(near), _ENOUGH_PROBES)
-        lasting = self.shrunk.symptoms & LASTING
-        return frozenset(s for s in lasting if sum(s in one.symptoms for one in near) >= least)
-
-    def lacking_in(self, seen: Seen) -> Symptoms:
-        """Those of its marks. Extreme magnitudes blur them all, and a long sum a small error."""
-        blurred = {"near"} if "large_window" in seen.traits else set()
-        lacking = self.marks - seen.symptoms - blurred
-        return frozenset() if seen.traits & EXTREME_MAGNITUDES else lacking
-
-    def owns(self, seen: Seen) -> bool:
-        return self.trigger.holds_for(seen) and not self.lacking_in(seen)
+    def signature(self) -> Signature:
+        failure = self.shrunk.failure
+        near = [failed.failure.symptoms for failed in self.probes.failing]
+        least = _NEARLY_ALL * max(len(near), _ENOUGH_NEIGHBOURS)
+        lasting = sorted(failure.symptoms & LASTING)
+        signs = tuple(sign for sign in lasting if sum(sign in shown for shown in near) >= least)
+        signs += tuple(failure.symptoms & {LEAK})
+        errors = (failure.gist,) if failure.kind == "error" else ()
+        symptom = Symptom((failure.kind,), errors, signs)
+        return Signature(self.case.op, self.trigger, symptom, self.case.id, failure.place)
 
     def own_among(self, failures: Sequence[Failed]) -> list[Failed]:
-        covered = self.trigger.covers(Table([one.seen for one in failures]))
-        inside = itertools.compress(failures, covered)
-        return [one for one in inside if not self.lacking_in(one.seen)]
+        return [failed for failed in failures if covers(self.signature, failed)]
 
 
-def call_of(case: Case) -> object:
-    """All but its values."""
-    return case.op, case.p, case.shapes, case.dtype, case.view and case.view.kind
+@dataclass(frozen=True, eq=False)
+class Bug:
+    """All but its causes are what `examination` has tested, and empty if the run ended first."""
 
+    causes: Sequence[Cause]  # the one that shows it best comes first
+    resembles: Sequence[Cause] = ()  # of other bugs, which it came close to being merged with
+    signatures: Sequence[Signature] = ()
+    signs: frozenset[str] = frozenset()  # those that all its failures show
+    region: Region | None = None
+    explanation: str = ""
+    fit: tuple[int, int] = (0, 0)  # the failures that the explanation fits, of those compared
+    is_partial: bool = False  # some cases pass that would fail if the explanation always held
+    profile: str = ""
+    network: tuple[str, Case] | None = None
+    is_old: bool = False  # the baseline has it
 
-def candidates(causes: Sequence[Cause], also: Sequence[Seen] = ()) -> Iterator[Condition]:
-    """The conditions that hold for the shrunk cases of all these causes, and for `also`."""
-    certain = [*(cause.shrunk for cause in causes), *also]
-    near = [seen for cause in causes for seen in cause.one_step_away]
-    # Without probes, nothing tells that a shrunk case is small by chance.
-    probed = any(cause.probes.failing or cause.probes.passing for cause in causes)
-    # A neighbour may fail for another cause, so the conditions that it breaks are candidates too.
-    for rows in (certain, [*certain, *near]):
-        yield from (one for one in conditions_of(Table(rows)) if probed or not one.is_limit)
+    @property
+    def members(self) -> list[Failed]:
+        return [failed for cause in self.causes for failed in cause.members]
 
+    @property
+    def ops(self) -> list[str]:
+        return list(dict.fromkeys(cause.case.op for cause in self.causes))
 
-def error_text(message: str) -> str:
-    """What an error says, without its numbers and its place."""
-    return _NUMBERS.sub("", _PLACE.sub("", message))
-
-
-def error_place(message: str) -> str:
-    place = _PLACE.search(message)
-    return place[1] if place else ""
+    def causes_in(self, op: str) -> list[Cause]:
+        return [cause for cause in self.causes if cause.case.op == op]

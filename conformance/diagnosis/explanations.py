@@ -1,153 +1,135 @@
 """Why an answer is wrong: another profile's choice, a common mistake, or unwritten memory."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ...reference.arrays import Array, is_float
-from ...reference.profiles import CHOICES, GPU_MAXIMUM, LOOSE, PROFILES, Profile
+from ...reference.arrays import Array, float_info, is_float
+from ...reference.conventions import CONVENTIONS
+from ...reference.profiles import GPU_MAXIMUM, LOOSE, PROFILES, Profile
 from ..execution.guarded_memory import poison_of
-from ..execution.judge import Trial, compare
+from ..execution.judge import NOT_FINITE, Trial, compare
 from ..execution.symptoms import OFF_BY_ONE
 from ..ops.case_id import profile_as_python
 from ..ops.common_mistakes import Mistake
 from ..ops.table import OPS
 
-_UNWRITTEN = (
-    "output is left unwritten, or added to without being cleared: the wrong elements still hold "
-    "the poison from self.empty"
-)
-_REMEDIES = {
-    "last_window": "the output size",
-    "overhang": "the divisor",
-    "short_input": "the output size",
-    "nan": "how NaN is compared",
-    "ties": "which tie wins",
-    "empty_window": "what an empty window gives",
-    "duplicates": "how duplicate indices are combined",
-    "half_sums": "the accumulator's type",
-    "subnormals": "how subnormals are treated",
-    "max_start": "what a maximum starts at",
-    "nan_sums": "how NaN is added",
-    "precision": "how powers and quotients are computed",
-    "operand_ties": "which of two equal operands gets the gradient",
-    "rounding": "how halves are rounded",
-    "integer_mean": "the mean to integer arithmetic",
-    "infinities": "how an infinite result is stored",
-}
-GPU_MAXIMUM_KEY = "nan=ignore,max_start=neg_inf"
-_MISTAKE = "matches a common mistake: "
-# Common mistakes that some systems make on purpose.
-_DECLARABLE = {
-    "from_lowest": ('change it, or declare it as max_start="lowest"', {"max_start": "lowest"})
-}
+PREDICTED = ("value", "shape")  # the kinds of failure that an explanation can account for
+
+_NARROWER = {"float64": np.float32, "float32": np.float16}
 
 
-class _Explanation(NamedTuple):
-    claim: str
+class Explanation(NamedTuple):
+    headline: str  # what is wrong; empty if fitting it does not show that
+    claim: str  # what was compared
     test: Callable[[Trial], bool]
-    advice: str = ""
-    choices: Mapping[str, str] = {}  # those of a profile, if it suggests declaring some
+    choices: Mapping[str, str] = {}  # of a profile under which such an answer may be right
+    is_vague: bool = False  # many bugs fit it, so it does not tell them apart
+    is_shown_by_one_case: bool = True
 
 
-def explanations(trial: Trial) -> list[str]:
-    """The key of each explanation that gives this trial's wrong answer, the most specific first."""
-    return [key for key in _by_key(trial.case.op) if fits(key, trial)]
+@cache
+def explanations_of(op: str) -> dict[str, Explanation]:
+    """By their keys, which results and known files store. The most specific come first."""
+    unwritten = Explanation(
+        "outputs hold memory that was never written",
+        "the wrong elements hold the poison of self.empty: an output or a scratch buffer is left "
+        "unwritten, or added to without being cleared",
+        _is_poison,
+        is_vague=True,
+    )
+    found = {"unwritten": unwritten}
+    loose: dict[str, Explanation] = {}
+    for convention, choices in CONVENTIONS.items():
+        for name, choice in choices.items():
+            group = loose if choice.is_loose else found
+            group[f"{convention}={name}"] = _of_choices({convention: name}, choice.observed)
+    if not OPS[op].backward:  # any of the tied cells is then a right index
+        for key in ("ties=all", "ties=split"):
+            found[key] = found[key]._replace(headline="another of the tied cells wins")
+    gpu_key = ",".join(map("=".join, GPU_MAXIMUM.items()))
+    found[gpu_key] = _of_choices(GPU_MAXIMUM, "the maximum starts at -inf, and ignores NaN")
+    for name, profile in PROFILES.items():
+        # One with loose choices would fit by admitting much that the kernel does not do.
+        if len(differences := profile.differences()) > 1 and LOOSE.isdisjoint(differences.values()):
+            loose[name] = _of_choices(differences, f"it gives the answers of the {name} profile")
+    for mistake in OPS[op].mistakes:
+        claim = f"{'matches' if mistake.is_vague else 'matches a common mistake'}: {mistake.text}"
+        headline, test = mistake.text.partition(": ")[0], partial(_made, mistake)
+        group = loose if mistake.is_vague else found
+        group[mistake.key] = Explanation(
+            headline, claim, test, mistake.choices, mistake.is_vague, not mistake.is_vague
+        )
+    found["low_precision"] = Explanation(
+        "precision is lost, as if a narrower float type were used on the way",
+        "the errors are the size of float16's rounding (of float32's, for float64), or overflow it",
+        _is_of_lower_precision,
+        is_shown_by_one_case=False,
+    )
+    return found | loose
 
 
-def fits(key: str, trial: Trial) -> bool:
-    if not trial.failure or trial.failure.kind not in ("value", "shape"):
-        return False
-    try:
-        with np.errstate(all="ignore"):
-            return _by_key(trial.case.op)[key].test(trial)
-    except ValueError:  # what it supposes is no valid call on these arrays
-        return False
+def fitting(trial: Trial, keys: Collection[str] | None = None) -> list[str]:
+    """Return the keys, of these or of all, whose explanations give this trial's wrong answer."""
+    if not trial.failure or trial.failure.kind not in PREDICTED:
+        return []
+    own = explanations_of(trial.case.op)
+    return [key for key in own if (keys is None or key in keys) and _holds(own[key], trial)]
+
+
+def add_fitting(keys: Collection[str], trial: Trial) -> None:
+    """Add the keys that fit a failure to its symptoms."""
+    if keys and trial.failure:
+        symptoms = trial.failure.symptoms.union(fitting(trial, keys))
+        trial.failure = trial.failure._replace(symptoms=symptoms)
 
 
 def contradicts(key: str, trial: Trial) -> bool:
-    """Whether a case that passes would fail under the profile that an explanation suggests."""
-    if trial.failure or trial.refusal:
-        return False
-    explanation, profile = _by_key(trial.case.op)[key], trial.case.p.profile
-    with suppress(ValueError):
-        return replace(profile, **explanation.choices) != profile and not explanation.test(trial)
-    return False
+    """Whether a case passed that would fail if the explanation held for every call."""
+    explanation = explanations_of(trial.case.op)[key]
+    return not (trial.failure or trial.refusal) and _holds(explanation, trial) is False
 
 
-def explanation_text(op: str, key: str, contradicted: bool = False) -> str:
-    claim, _, advice, _ = _by_key(op)[key]
-    if contradicted:
-        return f"{claim}; but other cases do not, so declaring it will not help"
-    return f"{claim}: {advice}" if advice else claim
-
-
-def is_telling(key: str) -> bool:
+def is_telling(op: str, key: str) -> bool:
     """Whether failures that share this explanation are likely to share their cause."""
-    return key not in ("", "unwritten") and not key.endswith("=unspecified")
-
-
-def explanation_title(op: str, key: str, profile: Profile, contradicted: bool) -> str:
-    """A finding's first line. `profile` is the declared one."""
-    claim, _, _, choices = _by_key(op)[key]
-    if choices and not contradicted:
-        return f"only another convention; to declare it: {declaration(replace(profile, **choices))}"
-    if choices and not claim.startswith(_MISTAKE):
-        return f"in some cases, it {claim.partition(', as in')[0]}"
-    return claim.removeprefix(_MISTAKE).partition(": ")[0]
+    return bool(key) and not explanations_of(op)[key].is_vague
 
 
 def declaration(profile: Profile) -> str:
-    """The line for an adapter's class."""
-    named = (one for one in PROFILES.values() if one == profile)
+    """Return the line that declares a profile in an adapter's class."""
+    named = (other for other in PROFILES.values() if other == profile)
     text = profile_as_python(next(named, replace(profile, name="custom")))
     return f"profiles = ({text.replace(repr('custom') + ', ', '')},)".replace("'", '"')
 
 
-@cache
-def _by_key(op: str) -> dict[str, _Explanation]:
-    strict = {"unwritten": _Explanation(_UNWRITTEN, _is_poison)}
-    loose: dict[str, _Explanation] = {}
-    for convention, options in CHOICES.items():
-        for choice in options:
-            group = loose if choice in LOOSE else strict
-            group[f"{convention}={choice}"] = _of_convention(convention, choice)
-    strict[GPU_MAXIMUM_KEY] = _of_choices(
-        'matches nan="ignore" with max_start="neg_inf", as in the gpu profile',
-        "declare it or change how NaN is compared",
-        GPU_MAXIMUM,
-    )
+def _holds(explanation: Explanation, trial: Trial) -> bool | None:
+    """None if what it supposes is no valid call on these arrays."""
+    try:
+        with np.errstate(all="ignore"):
+            return explanation.test(trial)
+    except ValueError:
+        return None
+
+
+def _of_choices(choices: Mapping[str, str], headline: str) -> Explanation:
+    claim = "matches " + " with ".join(f'{key}="{name}"' for key, name in choices.items())
     for name, profile in PROFILES.items():
-        # One with loose choices would fit by admitting much that the kernel does not do.
-        if len(differences := profile.differences()) > 1 and LOOSE.isdisjoint(differences.values()):
-            advice = "declare it, or follow the declared one"
-            loose[name] = _of_choices(f"matches the {name} profile", advice, differences)
-    for one in OPS[op].mistakes:
-        claim = _MISTAKE + one.text
-        advice, choices = _DECLARABLE.get(one.key, ("", {}))
-        strict[one.key] = _Explanation(claim, partial(_made, one), advice, choices)
-    return strict | loose
+        if profile.differences().items() >= choices.items():
+            claim += f", as in the {name} profile"
+            break
+    is_vague = "unspecified" in choices.values()  # whatever a kernel does fits that
+    return Explanation(headline, claim, partial(_follows, choices), choices, is_vague)
 
 
-def _of_convention(convention: str, choice: str) -> _Explanation:
-    having = [name for name, one in PROFILES.items() if getattr(one, convention) == choice]
-    source = f", as in the {having[0]} profile" if having else ""
-    claim = f'matches {convention}="{choice}"{source}'
-    return _of_choices(claim, f"declare it or change {_REMEDIES[convention]}", {convention: choice})
-
-
-def _of_choices(claim: str, advice: str, choices: dict[str, str]) -> _Explanation:
-    return _Explanation(claim, partial(_follows, choices), advice, choices)
-
-
-def _follows(choices: dict[str, str], trial: Trial) -> bool:
+def _follows(choices: Mapping[str, str], trial: Trial) -> bool:
     case = trial.case
     p = replace(case.p, profile=replace(case.p.profile, **choices))
-    return p != case.p and not compare(OPS[case.op].expected(trial.arrays, p), trial.got)
+    if p == case.p:
+        return not trial.failure
+    return not compare(OPS[case.op].expected(trial.arrays, p), trial.got)
 
 
 def _made(mistake: Mistake, trial: Trial) -> bool:
@@ -156,19 +138,35 @@ def _made(mistake: Mistake, trial: Trial) -> bool:
     return not compare(predicted if isinstance(predicted, tuple) else [predicted], trial.got)
 
 
+def _is_of_lower_precision(trial: Trial) -> bool:
+    case = trial.case
+    if not trial.failure or trial.failure.kind != "value" or case.dtype not in _NARROWER:
+        return not trial.failure
+    narrow = float_info(np.dtype(_NARROWER[case.dtype]))
+    terms = case.family.terms(case.p, case.shapes)
+    arrays = [*trial.arrays, *(right.value for right in trial.expected)]
+    floats = (array for array in arrays if is_float(array.dtype))
+    scale = max(float(np.abs(a[np.isfinite(a)]).max(initial=0)) for a in floats)
+    if trial.failure.damage.largest_error == NOT_FINITE:
+        return scale * terms > float(narrow.max)
+    # A sum's error grows with its length, but far more slowly than its worst case does.
+    tolerance = (2 + terms / 16) * (float(narrow.eps) * scale + float(narrow.smallest_subnormal))
+    return trial.failure.damage.largest_error <= tolerance
+
+
 def _is_poison(trial: Trial) -> bool:
     if not trial.failure or trial.failure.kind != "value":
-        return False
+        return not trial.failure
     if OFF_BY_ONE in trial.failure.symptoms:  # a byte of poison is a likely result too
         return False
     pairs = zip(trial.expected, trial.got, strict=True)
     return all(
-        got.shape == right.value.shape and _holds(got[right.wrong(got)], poison_of(trial.case))
+        got.shape == right.value.shape and _are_all(got[right.wrong(got)], poison_of(trial.case))
         for right, got in pairs
     )
 
 
-def _holds(values: Array, byte: int) -> bool:
+def _are_all(values: Array, byte: int) -> bool:
     poison = np.frombuffer(bytes([byte]) * values.itemsize, values.dtype)
     if is_float(values.dtype) and poison[0] == poison[0]:
         # Adding to the finite poison moves it a little, or far if the terms are as large.

@@ -1,56 +1,64 @@
-"""The branch of the backend's source that the failing cases take and few passing ones do."""
+"""The branch of the backend's source that separates the failing cases from the passing ones."""
 
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 
-from ..execution.judge import Trial
+from ..execution.judge import FATAL, Trial
 from ..execution.session import Died, Session
 from ..execution.workers import Worker
 from ..ops.case import Case
 from ..probes.model import Site
 from .cause import Cause
-from .op_results import OpResults, thinned
+from .failures import cases_of, cheapest_first, thinned
+from .op_results import OpResults
 
-_FAILING = 30
+_MOST_FAILING = 30
+_MOST_NEIGHBOURS = 60
 _LEAST_FAILING = 3
 _LEAST_PASSING = 50
+# A case may pass through a faulty branch because its values hide the fault. But if more than this
+# share of the cases that take a branch pass, the branch only leads towards the fault.
+_MOST_HIDDEN = 0.2
 
 
-def locate(worker: Worker, cause: Cause, op_results: OpResults) -> None:
-    """Give the cause its branch, if one stands out. `worker` runs instrumented code."""
-    failing = sorted((one.case for one in cause.members), key=lambda case: case.work)
+def located(worker: Worker, cause: Cause, op_results: OpResults) -> Cause:
+    """Return the cause with its branch, if one stands out. `worker` runs instrumented code."""
+    failing = cases_of(cheapest_first(cause.members))
     passing = op_results.passing
-    if cause.history or len(failing) < _LEAST_FAILING or len(passing) < _LEAST_PASSING:
-        return
-    # A branch that only goes with the trigger is likely to be taken by a near miss too.
-    near = thinned([seen.case for seen in cause.probes.passing], _FAILING)
-    examined = [cause.case, *thinned(failing[: len(failing) * 9 // 10 + 1], _FAILING)]
+    if cause.kind in FATAL or len(failing) < _LEAST_FAILING or len(passing) < _LEAST_PASSING:
+        return cause
+    # A branch that only goes with the trigger is likely to be taken by a passing neighbour too.
+    near = thinned(cause.probes.passing, _MOST_NEIGHBOURS)
+    traced = [cause.case, *thinned(failing[: len(failing) * 9 // 10 + 1], _MOST_FAILING)]
     try:
-        passes = worker.call(_passes_through_common_branches, examined, [*passing, *near])
+        taken = worker.call(_branches, [*traced, *passing, *near])
     except Died:
-        return
+        return cause
+    of_passing, of_near = taken[len(traced) :][: len(passing)], taken[len(traced) + len(passing) :]
     # Of nested conditions, the last is the nearest to the code that they guard.
-    site = min(sorted(passes, reverse=True), key=passes.__getitem__, default=None)
-    # Some cases pass through a faulty branch, because their values hide the fault. Most must not.
-    if site is None or passes[site] / len(passing) * op_results.counts.passed > len(failing):
-        return
-    path, line, _, label = cause.branch = site
-    cause.finding.suspect = (
-        f"{path}, line {line}: {label} in all {len(examined)} failing cases that were traced, "
+    common = sorted(set.intersection(*taken[: len(traced)]), reverse=True)
+    passes = {site: sum(site in sites for sites in (*of_passing, *of_near)) for site in common}
+    if (site := min(passes, key=passes.__getitem__, default=None)) is None:
+        return cause
+    # Scaled from the sample to all the judged cases.
+    hidden = sum(site in sites for sites in of_passing) / len(passing) * op_results.counts.passed
+    if hidden > _MOST_HIDDEN * (hidden + len(failing)):
+        return cause
+    if sum(site in sites for sites in of_near) > _MOST_HIDDEN * len(near):
+        return cause
+    evidence = (
+        f"in all {len(traced)} failing cases that were traced, "
         f"and in {passes[site] or 'none'} of {len(passing) + len(near)} passing ones"
     )
+    return replace(cause, branch=site, branch_evidence=evidence)
 
 
-def _passes_through_common_branches(
-    session: Session, failing: Sequence[Case], passing: Sequence[Case]
-) -> dict[Site, int]:
+def _branches(session: Session, cases: Sequence[Case]) -> list[set[Site]]:
     def branches(case: Case) -> set[Site]:
         session.run(Trial.of(case), 0)
         session.meter.end_case(SimpleNamespace(id=""))
         return set(session.meter.drain().witnesses)
 
-    branches(failing[0])  # whatever loading the backend counts is drained with this
-    common = set.intersection(*map(branches, failing))
-    passes = Counter(site for case in passing for site in branches(case))
-    return {site: passes[site] for site in common}
+    branches(cases[0])  # whatever loading the backend counts is drained with this
+    return list(map(branches, cases))

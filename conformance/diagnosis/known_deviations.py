@@ -1,11 +1,8 @@
 """Known deviations: failures that a user has looked at, and that no longer fail the run."""
 
-import json
 import re
 import tomllib
-from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,70 +10,65 @@ import msgspec
 
 from ...backends import runtimes
 from ...reference.errors import one_of, shortened
-from ...reference.profiles import EARLIER, PROFILES
-from ...reports.record import NATURES, Deviation, Kind
+from ...reference.profiles import PROFILES, Profile
+from ...reports.condition import Condition
+from ...reports.migrations import with_older_keys
+from ...reports.record import NATURES, Damage, Deviation, Kind, Signature, Symptom
+from ..execution.judge import without_numbers
+from ..execution.symptoms import LEAK, STORED
 from ..ops.case import Case
-from ..ops.case_id import as_json
+from ..ops.conditions import check_names, meets
 from ..ops.registry import op_named
+from ..planning.declaration import as_tuple
+from .explanations import explanations_of
 
 SHIPPED = Path(runtimes.__file__).with_name("known")
 
+# What some profiles' names meant before they came to admit more.
+EARLIER = {
+    "athena": {},
+    "caffe": {"last_window": "drop_if_padded"},
+    "acl": {"nan": "ignore", "half_sums": "native", "subnormals": "flush"},
+    "mshadow": {"ties": "all"},
+    "litert": {"nan": "any", "subnormals": "flush", "max_start": "any"},
+}
 
-class Entry(msgspec.Struct, frozen=True, dict=True):
-    """Covers the failures of `op` that meet all of its conditions."""
+
+class _Entry(msgspec.Struct, frozen=True):
+    """A table of the file, as docs/known-bugs.md describes it."""
 
     op: str = ""
     reason: str = ""
-    witness_id: str = msgspec.field(name="witness", default="")
-    version: str = ""
+    witness: str = ""
+    when: str = str(Condition())
     kinds: tuple[str, ...] = ()
+    error: str | tuple[str, ...] = ()
+    shows: tuple[str, ...] = ()
+    cases: dict[str, Damage] = {}
+    version: str = ""
+    nature: str = msgspec.field(name="class", default="")
+    source: str = ""
     traits: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
     params: dict[str, Any] = {}
-    nature: str = msgspec.field(name="class", default="")
-    source: str = ""
-
-    @cached_property
-    def witness(self) -> Case:
-        return Case.from_id(self.witness_id)
-
-    @property
-    def witnesses(self) -> list[Case]:
-        """The witness, and the same under each stricter meaning that its profile has had."""
-        case, p = self.witness, self.witness.p
-        earlier = [
-            one for one in EARLIER if one.name == p.profile.name and PROFILES[one.name] == p.profile
-        ]
-        # `any` has not always let a window of NaN alone give -inf.
-        if p.profile.max_start == "any" and "nan" in case.traits:
-            earlier.append(replace(p.profile, max_start="identity"))
-        return [case, *(replace(case, p=replace(p, profile=one)) for one in earlier)]
-
-    @property
-    def is_fatal(self) -> bool:
-        return any(kind in ("crash", "timeout") for kind in self.kinds)
-
-    def applies_to(self, case: Case, traits: Collection[str]) -> bool:
-        if case.op != self.op or any(trait in traits for trait in self.without):
-            return False
-        return all(trait in traits for trait in self.traits) and all(
-            _equals(as_json(case.p)[name], wanted) for name, wanted in self.params.items()
-        )
-
-    def covers(self, case: Case, traits: Collection[str], kind: str) -> bool:
-        return (not self.kinds or kind in self.kinds) and self.applies_to(case, traits)
-
-    def record(self) -> Deviation:
-        parts = [*self.traits, *(f"not {trait}" for trait in self.without)]
-        parts += [f"{name} = {json.dumps(value)}" for name, value in self.params.items()]
-        conditions = ", ".join(parts) or "any case"
-        conditions += f" ({' or '.join(self.kinds)})" if self.kinds else ""
-        reason = self.reason + (f" ({self.version})" if self.version else "")
-        record = Deviation(self.op, reason, conditions, self.witness.id)
-        return replace(record, nature=self.nature, source=self.source)
 
 
-def read_known(path: str | Path | None) -> tuple[Entry, ...]:
+def forms_of(witness: Case) -> list[Case]:
+    """Return a witness, and the same under each stricter meaning that its profile has had.
+
+    An entry that was written under one of those is not stale.
+    """
+    profile = witness.p.profile
+    earlier = []
+    if profile.name in EARLIER and PROFILES[profile.name] == profile:
+        earlier.append(Profile(profile.name, **EARLIER[profile.name]))
+    # `any` has not always let a window of NaN alone give -inf.
+    if profile.max_start == "any" and "nan" in witness.traits:
+        earlier.append(replace(profile, max_start="identity"))
+    return [witness, *(replace(witness, p=replace(witness.p, profile=old)) for old in earlier)]
+
+
+def read_known(path: str | Path | None) -> tuple[Deviation, ...]:
     """Raises ValueError, with the file and the entry, for anything that is not understood."""
     if not path:
         return ()
@@ -119,40 +111,33 @@ def _located(path: str | Path) -> Path:
     return Path(path) if Path(path).is_file() else shipped.get(str(path), Path(path))
 
 
-def entry_text(case: Case, kinds: Collection[str], traits: Collection[str], reason: str) -> str:
-    """The entry that would cover a finding."""
-    fields = {"op": case.op, "kinds": list(kinds), "traits": list(traits)}
-    fields |= {"reason": reason, "witness": case.id}
-    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()]
-    return "\n".join(["[[deviation]]", *lines, ""])
-
-
-def _entry(table: dict[str, Any]) -> Entry:
+def _entry(table: dict[str, Any]) -> Deviation:
     for key in table:
-        one_of("key", key, Entry.__struct_encode_fields__)
-    entry = msgspec.convert(table, Entry)
+        one_of("key", key, _Entry.__struct_encode_fields__)
+    entry = msgspec.convert(table, _Entry)
     for key in ("op", "reason", "witness"):
         if not table.get(key, "").strip():
             raise ValueError(f"{key} is missing")
-    op, witness = op_named(entry.op), entry.witness
+    op = op_named(entry.op).name
+    witness = Case.from_id(entry.witness)
     for what, names, valid in (
         ("kind", entry.kinds, get_args(Kind)),
         ("class", [entry.nature] if entry.nature else [], NATURES),
-        ("trait", entry.traits + entry.without, {*op.traits, *PROFILES, witness.p.profile.name}),
-        ("parameter", entry.params, as_json(witness.p)),
+        ("sign", entry.shows, [*sorted(STORED), LEAK, *explanations_of(op)]),
     ):
         for name in names:
             one_of(what, name, valid)
-    if not entry.applies_to(witness, witness.traits):
+    errors = tuple(map(without_numbers, as_tuple(entry.error)))
+    symptom = Symptom(msgspec.convert(entry.kinds, tuple[Kind, ...]), errors, entry.shows)
+    signature = Signature(op, Condition.parse(entry.when), symptom, witness.id, cases=entry.cases)
+    signature = with_older_keys(signature, table)
+    check_names(signature.when, [op], [*PROFILES, witness.p.profile.name])
+    if witness.op != op or not meets(witness, signature.when):
         has = ", ".join(sorted(witness.traits))
         raise ValueError(f"the witness is outside its conditions: it is {witness.op} with {has}")
-    return entry
-
-
-def _equals(value: Any, wanted: Any) -> bool:
-    """As in a constructor, one value stands for the same on every axis."""
-    if not isinstance(value, tuple):
-        return bool(value == wanted)
-    if not isinstance(wanted, list):
-        return all(_equals(item, wanted) for item in value)
-    return len(value) == len(wanted) and all(map(_equals, value, wanted))
+    for case in map(Case.from_id, entry.cases):
+        one_of("the op of each of its cases", case.op, [op])
+    conditions = str(signature.when) + (f" ({' or '.join(entry.kinds)})" if entry.kinds else "")
+    reason = entry.reason + (f" ({entry.version})" if entry.version else "")
+    record = Deviation(op, reason, conditions, witness.id, nature=entry.nature, source=entry.source)
+    return replace(record, signature=signature)

@@ -3,153 +3,160 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from statistics import fmean
 
-from ..execution.judge import FATAL
-from .cause import Cause, error_place, error_text
-from .explanations import GPU_MAXIMUM_KEY
-from .op_results import OpResults
-from .resemblance import Resemblance
+from ..ops.table import OPS
+from .cause import Bug, Cause
+from .explanations import explanations_of
+from .resemblance import Profiled, log_odds, signs_of
+from .severity import order_of, severity_of
+
+Group = tuple[Cause, ...]
 
 # Evidence is in log odds that two causes are one bug.
-_SAME, _DIFFERENT = math.inf, -math.inf
-_OTHER_BRANCHES = -3.3
+SAME = math.inf
+DIFFERENT = -math.inf
+_OTHER_BRANCHES = -3.3  # each has a branch of its own, in one op
 _WORTH_A_HINT = -1.5
 _WEIGHT_OF_THE_BEST = 0.3  # of the links between two groups of causes, beside their mean
-_UNPROBED = {"crash", "timeout", "memory"}
 
 
-@dataclass(eq=False)
-class Bug:
-    causes: list[Cause]
-    resembles: list["Bug"] = field(default_factory=list)
+def bugs_among(causes: Sequence[Cause]) -> list[Bug]:
+    """Join the two likeliest groups in turn. All causes count, so weak links make no chain."""
+    profiled = {cause: Profiled.of(cause) for cause in causes}
+    odds = {}
+    for first, second in itertools.combinations(causes, 2):
+        evidence = certain_evidence(first, second)
+        if evidence is None and are_comparable(first, second):
+            evidence = log_odds(signs_of(profiled[first], profiled[second]))
+            if first.branch and second.branch and first.case.op == second.case.op:
+                evidence += _OTHER_BRANCHES
+        if evidence is not None:
+            odds[first, second] = odds[second, first] = evidence
+    groups = joined([(cause,) for cause in causes], odds)
+
+    def hints(group: Group) -> list[Cause]:
+        others = (other for other in groups if other is not group)
+        return [other[0] for other in others if _link(group, other, odds) > _WORTH_A_HINT]
+
+    return [Bug(sorted(group, key=_clarity), hints(group)) for group in groups]
 
 
-def bugs_among(causes: Sequence[Cause], by_op: Mapping[str, OpResults]) -> list[Bug]:
-    """Joins the two likeliest in turn, by all their causes, so that no chain of weak links does."""
-    resemblance, odds = Resemblance(by_op), dict[tuple[Cause, Cause], float]()
-    for one, other in itertools.combinations(causes, 2):
-        if (evidence := _evidence(one, other, resemblance)) is not None:
-            odds[one, other] = odds[other, one] = evidence
-
-    bugs = [Bug([cause]) for cause in causes]
-    links = {pair: _link(*pair, odds) for pair in itertools.combinations(bugs, 2)}
+def joined(groups: list[Group], odds: Mapping[tuple[Cause, Cause], float]) -> list[Group]:
+    links = {pair: _link(*pair, odds) for pair in itertools.combinations(groups, 2)}
     # Within an op first, where the evidence is strongest.
     for may_join in (_have_one_op, _are_in_other_ops):
         while likely := [pair for pair in links if links[pair] > 0 and may_join(*pair)]:
-            kept, joined = max(likely, key=links.__getitem__)
-            kept.causes += joined.causes
-            bugs.remove(joined)
-            links = {
-                pair: _link(*pair, odds) if kept in pair else link
-                for pair, link in links.items()
-                if joined not in pair
-            }
-    for (first, second), link in links.items():
-        if link > _WORTH_A_HINT:
-            first.resembles.append(second)
-            second.resembles.append(first)
-    return bugs
+            best = max(likely, key=links.__getitem__)
+            groups = [group for group in groups if group not in best]
+            links = {pair: link for pair, link in links.items() if set(pair).isdisjoint(best)}
+            union = best[0] + best[1]
+            links |= {(group, union): _link(group, union, odds) for group in groups}
+            groups.append(union)
+    return groups
 
 
-def _link(one: Bug, other: Bug, odds: Mapping[tuple[Cause, Cause], float]) -> float:
-    between = [odds[pair] for pair in itertools.product(one.causes, other.causes) if pair in odds]
-    if _SAME in between:
-        return _SAME
-    if not between or _DIFFERENT in between:
-        return _DIFFERENT
-    return _WEIGHT_OF_THE_BEST * max(between) + (1 - _WEIGHT_OF_THE_BEST) * fmean(between)
-
-
-def _ops(bug: Bug) -> set[str]:
-    return {cause.case.op for cause in bug.causes}
-
-
-def _have_one_op(one: Bug, other: Bug) -> bool:
-    return _ops(one) == _ops(other)
-
-
-def _are_in_other_ops(one: Bug, other: Bug) -> bool:
-    """Not if they were told apart in an op that both have, or crash in different places."""
-    places = [{_place(cause) for cause in bug.causes} - {()} for bug in (one, other)]
-    return not (_ops(one) & _ops(other) or (all(places) and places[0].isdisjoint(places[1])))
-
-
-def _place(cause: Cause) -> tuple[str, ...]:
-    """Two lines, since the innermost may be a helper that several kernels misuse."""
-    return tuple(cause.finding.backtrace[:2])
-
-
-def _evidence(one: Cause, other: Cause, resemblance: Resemblance) -> float | None:
-    """None where the two have nothing to compare."""
-    for certain in (_by_missing_check, _by_place, _by_state, _by_traits):
-        if (evidence := certain(one, other)) is not None:
+def certain_evidence(first: Cause, second: Cause) -> float | None:
+    for rule in (_by_missing_check, _by_state, _by_place, _by_error, _by_explanation):
+        if (evidence := rule(first, second)) is not None:
             return evidence
-    if one.telling_key and one.telling_key == other.telling_key:
-        return _SAME
-    if _is_gradient_of_gpu_maximum(one, other) or _is_gradient_of_gpu_maximum(other, one):
-        return _SAME
-    if not _are_related(one, other):
-        return None
-    apart = one.branch and other.branch and one.case.op == other.case.op
-    return resemblance.log_odds(one, other) + (_OTHER_BRANCHES if apart else 0)
-
-
-def _is_gradient_of_gpu_maximum(gradient: Cause, forward: Cause) -> bool:
-    """A gradient is never given NaN, so on its own it hardly shows what the maximum starts at."""
-    return (
-        forward.telling_key == GPU_MAXIMUM_KEY
-        and gradient.telling_key.startswith("max_start=")
-        and GPU_MAXIMUM_KEY in gradient.explanations
-    )
-
-
-def _by_missing_check(one: Cause, other: Cause) -> float | None:
-    checks = {cause.case.invalid and cause.case.invalid.partition("_")[0] for cause in (one, other)}
-    if checks == {None}:
-        return None
-    return _DIFFERENT if len(checks) > 1 else _SAME if _are_related(one, other) else None
-
-
-def _by_place(one: Cause, other: Cause) -> float | None:
-    a, b = one.finding, other.finding
-    if one.branch and one.branch == other.branch:
-        return _SAME
-    if a.backtrace and b.backtrace:
-        if _place(one) == _place(other):
-            return _SAME
-        if a.op != b.op:
-            return _WORTH_A_HINT / 2 if a.backtrace[0] == b.backtrace[0] else _DIFFERENT
-    if one.kind == other.kind and one.kind in ("error", "dtype"):
-        # An adapter raises a runtime's error from a line of its own for each op.
-        is_near = _are_related(one, other) or error_place(a.message) == error_place(b.message)
-        if is_near and error_text(a.message) == error_text(b.message):
-            return _SAME
     return None
 
 
-def _by_state(one: Cause, other: Cause) -> float | None:
-    kinds = {one.finding.kind, other.finding.kind}
-    if "state" not in kinds:
+def are_comparable(first: Cause, second: Cause) -> bool:
+    """Whether their cases have settings in common, or their triggers a term."""
+    ours, theirs = first.case.family, second.case.family
+    is_kin = issubclass(ours.params, theirs.params) or issubclass(theirs.params, ours.params)
+    shared = ours.floors.keys() & theirs.floors.keys()
+    return is_kin or len(shared) > 1 or bool(set(first.trigger.terms) & set(second.trigger.terms))
+
+
+def _clarity(cause: Cause) -> tuple[object, ...]:
+    """Least for the cause that shows the bug best."""
+    is_bare = not (cause.explanation or cause.shown.failure.backtrace)
+    return order_of(severity_of(cause)), is_bare, OPS[cause.case.op].backward, cause.case.size
+
+
+def _link(first: Group, second: Group, odds: Mapping[tuple[Cause, Cause], float]) -> float:
+    between = [odds[pair] for pair in itertools.product(first, second) if pair in odds]
+    if SAME in between:
+        return SAME
+    if not between or DIFFERENT in between:
+        return DIFFERENT
+    return _WEIGHT_OF_THE_BEST * max(between) + (1 - _WEIGHT_OF_THE_BEST) * fmean(between)
+
+
+def _ops(group: Group) -> set[str]:
+    return {cause.case.op for cause in group}
+
+
+def _have_one_op(first: Group, second: Group) -> bool:
+    return _ops(first) == _ops(second)
+
+
+def _are_in_other_ops(first: Group, second: Group) -> bool:
+    """Not if they were told apart in an op that both have, or crash in different places."""
+    places = [set(map(_frames, group)) - {()} for group in (first, second)]
+    return not (_ops(first) & _ops(second) or (all(places) and places[0].isdisjoint(places[1])))
+
+
+def _frames(cause: Cause) -> tuple[str, ...]:
+    """Two of them, since the innermost may be a helper that several kernels misuse."""
+    return cause.shown.failure.backtrace[:2]
+
+
+def _by_missing_check(first: Cause, second: Cause) -> float | None:
+    checks = {(cause.case.invalid or "").partition("_")[0] for cause in (first, second)}
+    if checks == {""}:
         return None
-    return _SAME if len(kinds) == 1 and _are_related(one, other) else _DIFFERENT
+    return DIFFERENT if len(checks) > 1 else SAME if are_comparable(first, second) else None
 
 
-def _by_traits(one: Cause, other: Cause) -> float | None:
-    """What shrinking could not remove may be all that is known of a crash."""
-    if not (_are_related(one, other) and {one.finding.kind, other.finding.kind} <= _UNPROBED):
+def _by_state(first: Cause, second: Cause) -> float | None:
+    if "state" not in (first.kind, second.kind):
         return None
-    alike = sum(bool(a.needs) and a.needs <= b.case.traits for a, b in ((one, other), (other, one)))
-    if alike >= 2 - (one.case.op == other.case.op) or _is_one_call(one, other):
-        return _SAME
-    return _DIFFERENT if one.kind in FATAL and other.kind in FATAL else None
+    return SAME if first.kind == second.kind and are_comparable(first, second) else DIFFERENT
 
 
-def _is_one_call(one: Cause, other: Cause) -> bool:
-    return len({(c.op, c.p, c.shapes, c.dtype) for c in (one.case, other.case)}) == 1
+def _by_place(first: Cause, second: Cause) -> float | None:
+    ours, theirs = first.shown.failure, second.shown.failure
+    if first.branch and first.branch == second.branch:
+        return SAME
+    if ours.backtrace and theirs.backtrace:
+        if _frames(first) == _frames(second):
+            return SAME
+        if first.case.op != second.case.op:
+            return _WORTH_A_HINT / 2 if ours.backtrace[0] == theirs.backtrace[0] else DIFFERENT
+    elif ours.signal and theirs.signal and ours.place and theirs.place:
+        return SAME if (ours.signal, ours.place) == (theirs.signal, theirs.place) else DIFFERENT
+    elif (
+        first.kind == second.kind
+        and first.kind in ("crash", "timeout")
+        and ours.gist == theirs.gist
+    ):
+        # Nothing says where it happens, so one symptom is all there is to go by.
+        return SAME if first.case.op == second.case.op else None
+    return None
 
 
-def _are_related(one: Cause, other: Cause) -> bool:
-    ours, theirs = one.case.family.params, other.case.family.params
-    return issubclass(ours, theirs) or issubclass(theirs, ours)
+def _by_error(first: Cause, second: Cause) -> float | None:
+    ours, theirs = first.shrunk.failure, second.shrunk.failure
+    if first.kind != second.kind or first.kind not in ("error", "dtype"):
+        return None
+    # An adapter raises a runtime's error from a line of its own for each op.
+    is_in_other_op = first.case.op != second.case.op and are_comparable(first, second)
+    if ours.headline != theirs.headline or not (ours.place == theirs.place or is_in_other_op):
+        return DIFFERENT
+    return SAME if ours.gist == theirs.gist else None
+
+
+def _by_explanation(first: Cause, second: Cause) -> float | None:
+    if first.telling_key and first.telling_key == second.telling_key:
+        return SAME
+    # A gradient is never given NaN, so it may show only a part of the forward op's conventions.
+    for whole, part in ((first, second), (second, first)):
+        if whole.telling_key in part.explanations and part.telling_key:
+            known = explanations_of(part.case.op)
+            if known[whole.telling_key].choices.keys() & known[part.telling_key].choices.keys():
+                return SAME
+    return None

@@ -2,53 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
-from typing import TypeVar
+from dataclasses import fields
 
 import numpy as np
 
 from ...reference.arrays import Array
+from ...reports.condition import Condition
 from ...reports.record import JUDGED, Counts, OpResult
-from ..execution.judge import FATAL, Failure
-from ..execution.session import Died
 from ..ops.case import Case
+from ..ops.conditions import Table
 from ..ops.table import OPS
 from ..planning.declaration import Declaration
 from ..planning.left_out import LeftOut
-from .measures import Seen
-from .trigger import Evidence
+from .failures import Evidence, Failed
 
-T = TypeVar("T")
-
-_MOST_FAILURES = 10_000
+_MOST_FAILURES = 10_000  # of each kind
 _MOST_SAMPLED = 1_200
 _CHEAP_WORK = 10_000
 _MOST_PASSING = 300
 _MOST_REASONS = 20
 _MOST_LAUNCHING = 48
 _STATUSES = [field.name for field in fields(Counts)]
-
-
-@dataclass(frozen=True)
-class Failed:
-    case: Case
-    failure: Failure
-    traits: frozenset[str]
-    batch: Sequence[Case] = ()  # the cases that ran with it, in the same process
-    index: int = 0
-
-    @classmethod
-    def of(cls, death: Died, batch: Sequence[Case]) -> "Failed":
-        case = batch[death.index]
-        return cls(case, death.failure, case.traits, batch, death.index)
-
-    @property
-    def seen(self) -> Seen:
-        return Seen(self.case, self.traits, self.failure.symptoms)
-
-
-def thinned(items: Sequence[T], most: int) -> list[T]:
-    return list(items[:: len(items) // most + 1])
 
 
 def _count_reason(reasons: Counter[str], reason: str) -> None:
@@ -60,7 +34,8 @@ class OpResults:
     def __init__(self, op: str, declared: Declaration) -> None:
         self.op = op
         self.counts = Counts()
-        self.failures: list[Failed] = []
+        self.failures: list[Failed] = []  # those that are yet to be traced
+        self.set_aside: list[Failed] = []  # those that killed a worker, or that the baseline has
         self.passing: list[Case] = []  # a few cheap ones, to run again
         self.refusals: Counter[str] = Counter()
         self.fallbacks: Counter[str] = Counter()
@@ -75,48 +50,51 @@ class OpResults:
         names = dict.fromkeys((*OPS[op].traits, *profiles))
         self._columns = {name: column for column, name in enumerate(names)}
         self._pairs: dict[str, Array] = {}
-        self._sample: list[Seen] = []  # every so many of those that passed
-        self._passes, self._every = 0, 1
+        self._kinds: Counter[str] = Counter()
+        self._sample: list[Case] = []  # every so many of those that passed
+        self._passes = 0
+        self._every = 1
 
-    def add(self, status: str, cases: Sequence[frozenset[str]]) -> None:
-        """Count cases, given by their traits, under a field of Counts."""
-        setattr(self.counts, status, getattr(self.counts, status) + len(cases))
-        table = self.table(cases)
+    def add(self, status: str, cases: Sequence[frozenset[str]], times: int = 1) -> None:
+        """Count cases, given by their traits, under a field of Counts. -1 times takes them back."""
+        setattr(self.counts, status, getattr(self.counts, status) + times * len(cases))
         # Not a matrix product: BLAS would leave threads spinning on the workers' cores.
-        numbers = table.astype(np.int32)
-        self._pairs[status] = self._pairs.get(status, 0) + np.einsum("ci,cj", numbers, numbers)
+        numbers = self._table(cases)
+        pairs = np.einsum("ci,cj", numbers, numbers)
+        self._pairs[status] = self._pairs.get(status, 0) + times * pairs
 
     def keep_failure(self, failed: Failed) -> None:
-        if len(self.failures) < _MOST_FAILURES or failed.failure.kind in FATAL:
+        self._kinds[failed.failure.kind] += 1
+        if self._kinds[failed.failure.kind] <= _MOST_FAILURES:
             self.failures.append(failed)
 
-    def keep_pass(self, case: Case, traits: frozenset[str]) -> None:
+    def all_failures(self) -> list[Failed]:
+        return [*self.failures, *self.set_aside]
+
+    def keep_pass(self, case: Case) -> None:
         if not case.has_elements:
             return
         if len(self.passing) < _MOST_PASSING and (case.work < _CHEAP_WORK or not self.passing):
             self.passing.append(case)
         if self._passes % self._every == 0:
-            self._sample.append(Seen(case, traits))
+            self._sample.append(case)
         if len(self._sample) > _MOST_SAMPLED:
-            self._sample, self._every = self._sample[::2], 2 * self._every
+            self._sample = self._sample[::2]
+            self._every *= 2
         self._passes += 1
 
     def evidence(self, failures: Sequence[Failed]) -> Evidence:
-        """These failures beside the passes. Many are thinned as the passes were."""
+        """Return these failures beside the passes. Many are thinned as the passes were."""
         every = min(self._every, len(failures) // _MOST_PASSING + 1)
-        return Evidence([one.seen for one in failures[::every]], self._sample)
+        return Evidence(failures[::every], list(self._sample))
 
-    def common_traits(self, failures: Sequence[Failed], shrunk: Case) -> list[str]:
-        """Those that all these failures have, without any that rules out no further passes."""
-        passed = self.table([seen.traits for seen in self._sample])
-        common = shrunk.traits.intersection(*(one.traits for one in failures))
-        telling = [t for t in self.in_order(common) if not passed[:, self.columns([t])].all()]
-        for trait in list(telling):
-            others = [other for other in telling if other != trait]
-            with_others = passed[passed[:, self.columns(others)].all(1)]
-            if len(with_others) and with_others[:, self.columns([trait])].all():
-                telling = others
-        return telling
+    @property
+    def has_all_passes(self) -> bool:
+        return self._every == 1
+
+    def passes_meeting(self, condition: Condition) -> int:
+        """Return about how many cases passed inside a condition."""
+        return int(Table(self._sample).meeting(condition).sum()) * self._every
 
     def note_growth(self, growth: int, batch: Sequence[Case]) -> None:
         self.growth += growth
@@ -139,12 +117,12 @@ class OpResults:
         ):
             self.launching.append(case)
 
-    def table(self, cases: Sequence[frozenset[str]]) -> Array:
+    def _table(self, cases: Sequence[frozenset[str]]) -> Array:
         """A row for each case, and a column for each trait."""
-        table = np.zeros((len(cases), len(self._columns)), bool)
+        table = np.zeros((len(cases), len(self._columns)), np.int32)
         columns = [self.columns(traits) for traits in cases]
         rows = np.repeat(np.arange(len(cases)), list(map(len, columns)))
-        table[rows, [column for some in columns for column in some]] = True
+        table[rows, [column for some in columns for column in some]] = 1
         return table
 
     def columns(self, traits: Iterable[str]) -> list[int]:

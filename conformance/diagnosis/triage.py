@@ -3,159 +3,193 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from ...reports.condition import Condition
 from ..ops.case import Case
+from ..ops.conditions import Table, meets
 from ..planning.declaration import Declaration
 from ..planning.shrink import cost
-from .cause import Cause, call_of
-from .measures import Seen, Table
-from .op_results import Failed, OpResults, thinned
+from ..planning.terms import needed_part
+from .cause import Cause
+from .explanations import PREDICTED
+from .failures import Failed, cheapest_first, thinned
+from .op_results import OpResults
 from .reruns import Likeness, Rerunner
-from .tracing import PREDICTED, Tracer
-from .trigger import Trigger
+from .signatures import covers, missing_signs
+from .tracing import Tracer
 
 _MOST_CAUSES = 12
 _MOST_SEARCHED = 3  # causes, for a second bug among their failures
-_LARGEST, _OTHERS = 8, 32  # of those failures
+_LARGEST_TRIED = 8  # of those failures
+_OTHERS_TRIED = 32
 _CALLS_FOR_A_SEARCH = 600
 
 
 class Triage:
-    def __init__(self, op_results: OpResults, declared: Declaration, rerunner: Rerunner) -> None:
-        self._rerunner, self._tracer = rerunner, Tracer(op_results, declared, rerunner)
+    def __init__(
+        self,
+        op_results: OpResults,
+        declared: Declaration,
+        rerunner: Rerunner,
+        fatal: Sequence[Cause] = (),
+    ) -> None:
+        self._rerunner = rerunner
+        self._tracer = Tracer(op_results, declared, rerunner)
+        self._fatal = fatal
         self._causes: list[Cause] = []
-        self._fatal: Sequence[Cause] = ()
-        self._unclaimed: list[Failed] = []
-        self._tried: set[int] = set()
+        self._owners: dict[Failed, int | None] = {}  # the place of each one's cause in the list
+        self._tried: set[Failed] = set()
 
-    def causes(
-        self, failures: Sequence[Failed], fatal: Sequence[Cause] = (), most: int = _MOST_CAUSES
-    ) -> list[Cause]:
-        """Some of them may be one bug, which `merging` finds out."""
-        self._unclaimed, self._fatal = list(failures), fatal
-        causes, searched = self._causes, 0
+    def causes(self, failures: Sequence[Failed], most: int = _MOST_CAUSES) -> list[Cause]:
+        """Several of them may be one bug, which `merging` finds out."""
+        self._owners = dict.fromkeys(failures)
+        causes = self._causes
+        searched = 0
         while len(causes) < most and (self._rerunner.left > 0 or not causes):
+            unclaimed = self._members(None)
             # A bug of many forms must not use up the calls before any search.
-            is_due = not self._unclaimed or len(causes) >= _MOST_SEARCHED + 2 * searched
+            is_due = not unclaimed or len(causes) >= _MOST_SEARCHED + 2 * searched
             if is_due and searched < min(len(causes), _MOST_SEARCHED):
-                self._search_within(causes[searched])
+                self._search_within(searched)
                 searched += 1
-            elif self._unclaimed:
+            elif unclaimed:
                 # The first few are likely of the commonest cause, which must be set aside first.
-                self._settle(min(self._unclaimed[:20], key=lambda one: one.case.work))
+                self._settle(cheapest_first(unclaimed[:20])[0])
             else:
                 break
-        for failed in self._unclaimed:
-            self._nearest(failed).members.append(failed)
-        return causes
+        for failed in self._members(None):
+            self._give(self._nearest(failed), [failed])
+        return [replace(cause, members=self._members(n)) for n, cause in enumerate(causes)]
 
     @property
     def _earlier(self) -> list[Cause]:
         return [*self._fatal, *self._causes]
 
+    def _members(self, number: int | None) -> list[Failed]:
+        return [failed for failed, owner in self._owners.items() if owner == number]
+
+    def _give(self, number: int, failures: Iterable[Failed]) -> None:
+        self._owners.update((failed, number) for failed in failures if failed in self._owners)
+
     def _settle(self, seed: Failed) -> None:
         """Trace a failure that no cause has claimed."""
-        if owner := self._explaining(seed):
-            others = [one for one in self._unclaimed if one.failure.kind in PREDICTED]
-            fits = self._tracer.examined(owner.telling_key, others)
-            self._give(owner, (one for one in others if one is seed or fits.get(id(one))))
+        if self._joins_an_explained_cause(seed):
             return
         case = self._tracer.shrunk(seed, self._earlier)
         root = self._tracer.root(seed, case, self._earlier)
-        if owner := self._repeated(seed, case, root):
-            self._widen(owner, case, seed)
+        if self._widens_a_cause(seed, case, root):
             return
         cause = self._add(seed, case, root)
         # Shrinking may have slipped into another cause. A second try stays out of that one.
-        if id(seed) in self._tried or not cause.members:
-            self._give(cause, [seed])
-        self._tried.add(id(seed))
+        if seed in self._tried or not cause.members:
+            self._give(len(self._causes) - 1, [seed])
+        self._tried.add(seed)
 
-    def _explaining(self, seed: Failed) -> Cause | None:
-        """A cause that had too many failures to examine. Tracing another would only repeat it."""
-        for cause in self._causes if seed.failure.kind in PREDICTED else ():
-            if cause.telling_key and all(self._rerunner.fitting(cause.telling_key, [seed.case])):
-                return cause
-        return None
+    def _joins_an_explained_cause(self, seed: Failed) -> bool:
+        """A cause may have had too many failures to examine. Tracing this would only repeat it."""
+        others = [failed for failed in self._members(None) if failed.failure.kind in PREDICTED]
+        for number, cause in enumerate(self._causes):
+            key = cause.telling_key
+            if key and seed in others and self._tracer.fitting(key, [seed]).get(seed):
+                fits = self._tracer.fitting(key, others)
+                self._give(number, [seed, *filter(fits.get, others)])
+                return True
+        return False
 
-    def _repeated(self, seed: Failed, case: Case, root: Case) -> Cause | None:
-        """The cause that a shrunk case turns into, if it had what that one needs all along."""
+    def _widens_a_cause(self, seed: Failed, case: Case, root: Case) -> bool:
+        """If the case turns into an earlier cause's, drop the terms that it does without."""
         kind = seed.failure.kind
-        for old in self._causes if kind in PREDICTED else ():
-            if old.kind != kind or old.telling_key or call_of(old.root) != call_of(root):
+        for number, old in enumerate(self._causes):
+            if old.kind != kind or kind not in PREDICTED or old.telling_key:
                 continue
-            seen = Seen.of(case, self._rerunner.failure(case))
-            if old.trigger.needed.holds_for(seen) and not old.lacking_in(seen):
-                return old
-        return None
+            if not (
+                _is_same_call(old.root, root) and meets(case, needed_part(old.trigger, case.op))
+            ):
+                continue
+            again = self._rerunner.first_failing(Likeness([kind]), [case])
+            if not (again and missing_signs(old.signature.symptom, again)):
+                row = Table([case])
+                wider = Condition.of(term for term in old.trigger.terms if row.marks(term)[0])
+                self._causes[number] = replace(old, trigger=wider)
+                covered = self._causes[number].own_among(self._members(None))
+                self._give(number, covered if wider != old.trigger else [seed])
+                return True
+        return False
 
-    def _widen(self, cause: Cause, case: Case, seed: Failed) -> None:
-        """Drop the conditions that one of its cases does without."""
-        conditions, seen = cause.trigger.conditions, Seen.of(case)
-        cause.trigger = Trigger(tuple(one for one in conditions if one.holds_for(seen)))
-        alike = [one for one in self._unclaimed if one.failure.kind == cause.kind]
-        is_wider = len(cause.trigger.conditions) < len(conditions)
-        self._give(cause, cause.own_among(alike) if is_wider else [seed])
-
-    def _search_within(self, cause: Cause) -> None:
-        """For a second bug whose cases happen to meet this one's trigger."""
-        if not (suspect := self._likeliest_to_hide_a_bug(cause)):
+    def _search_within(self, number: int) -> None:
+        """Look for a second bug whose cases happen to meet this cause's trigger."""
+        cause = self._causes[number]
+        members = self._members(number)
+        if not (suspect := self._likeliest_to_hide_a_bug(cause, members)):
             return
-        (member, seed), before = suspect, self._rerunner.left
+        member, seed = suspect
+        before = self._rerunner.left
         case = self._tracer.shrunk(seed, self._earlier, share=0.5)
         # One that was cut short proves nothing, and one as small is another form of the same bug.
         if self._rerunner.left < 0.6 * before or case.work < 3 * cause.case.work:
             return
         root = self._tracer.root(seed, case, self._earlier)
-        if all(call_of(root) != call_of(old.root) for old in self._causes):
+        if not any(_is_same_call(old.root, root) for old in self._causes):
             found = self._add(seed, case, root)
-            covered = found.own_among(cause.members)
-            is_vague = found.owns(cause.shrunk) or len(covered) >= len(cause.members) - 1
-            cause.members = _moved([member, *([] if is_vague else covered)], cause.members, found)
+            covered = found.own_among(members)
+            is_vague = covers(found.signature, cause.shrunk) or len(covered) >= len(members) - 1
+            self._give(len(self._causes) - 1, [member] if is_vague else [member, *covered])
 
-    def _likeliest_to_hide_a_bug(self, cause: Cause) -> tuple[Failed, Failed] | None:
-        """Its largest failure that stays one with plain values, before and after it gets them."""
-        rerunner, key = self._rerunner, cause.telling_key
-        if cause.kind not in PREDICTED or cause.history or rerunner.left < _CALLS_FOR_A_SEARCH:
+    def _likeliest_to_hide_a_bug(
+        self, cause: Cause, members: Sequence[Failed]
+    ) -> tuple[Failed, Failed] | None:
+        """Return its largest failure that stays one with plain values, without and with them."""
+        rerunner = self._rerunner
+        if cause.kind not in PREDICTED or rerunner.left < _CALLS_FOR_A_SEARCH:
             return None
-        members = [one for one in cause.members if cost([one.case]) <= rerunner.left / 40]
-        members.sort(key=lambda one: -one.case.work)
-        members = [*members[:_LARGEST], *thinned(members[_LARGEST:], _OTHERS)]
-        for other in self._causes:
-            shared = set() if other is cause else set(map(id, other.own_among(members)))
-            members = [one for one in members if id(one) not in shared]
+        cheap = [failed for failed in members if cost([failed.case]) <= rerunner.left / 40]
+        cheap.sort(key=lambda failed: -failed.case.work)
+        others = [other.signature for other in self._causes if other is not cause]
+        members = [
+            failed
+            for failed in (*cheap[:_LARGEST_TRIED], *thinned(cheap[_LARGEST_TRIED:], _OTHERS_TRIED))
+            if not any(covers(other, failed) for other in others)
+        ]
         if len(members) < 3:
             return None
-        plain = [replace(one.case, values=None, pattern="ramp") for one in members]
-        case = rerunner.first_failing(Likeness(cause.kind), plain[: rerunner.affordable(plain)])
-        member = seed = members[0]
-        if case and (failure := rerunner.failure(case)):
-            member, seed = members[plain.index(case)], Failed(case, failure, case.traits)
-        return None if key and all(rerunner.fitting(key, [seed.case])) else (member, seed)
+        plain = [replace(failed.case, values=None, pattern="ramp") for failed in members]
+        seed = rerunner.first_failing(Likeness([cause.kind]), rerunner.affordable(plain))
+        member = next(
+            (old for old, case in zip(members, plain, strict=True) if seed and case is seed.case),
+            members[0],
+        )
+        seed = seed or member
+        is_explained = cause.telling_key and self._tracer.fitting(cause.telling_key, [seed]).get(
+            seed
+        )
+        return None if is_explained else (member, seed)
 
     def _add(self, seed: Failed, case: Case, root: Case) -> Cause:
-        cause = self._tracer.cause_of(seed, case, self._unclaimed, self._earlier)
-        claimed, cause.members, cause.turns_into = cause.members, [], root
-        self._causes.append(cause)
-        self._give(cause, claimed)
+        cause = self._tracer.cause_of(seed, case, self._members(None), self._earlier)
+        self._causes.append(replace(cause, root=root))
+        self._give(len(self._causes) - 1, cause.members)
         return cause
 
-    def _give(self, cause: Cause, failures: Iterable[Failed]) -> None:
-        self._unclaimed = _moved(failures, self._unclaimed, cause)
-
-    def _nearest(self, failed: Failed) -> Cause:
+    def _nearest(self, failed: Failed) -> int:
         """Past the limit on tracing, a new kind of failure is shown as it is rather than lost."""
-        kind, row = failed.failure.kind, Table([failed.seen])
-        if alike := [cause for cause in self._causes if cause.kind == kind]:
-            return min(
-                alike, key=lambda one: sum(not c.test(row)[0] for c in one.trigger.conditions)
+        row = Table([failed.case])
+        broken = {
+            number: sum(not row.marks(term)[0] for term in cause.trigger.terms)
+            for number, cause in enumerate(self._causes)
+            if Likeness.of(cause.shrunk.failure).holds(failed.failure)
+            or (
+                cause.kind == "state"
+                and any(failed.failure.kind == old.failure.kind for old in cause.members)
             )
-        finding = Rerunner.unanswered(failed.case, failed.failure)
-        self._causes.append(Cause(failed.case, finding, kind))
-        return self._causes[-1]
+        }
+        if not broken:
+            self._causes.append(Cause(failed, failed))
+        return min(broken, key=broken.__getitem__, default=len(self._causes) - 1)
 
 
-def _moved(some: Iterable[Failed], among: Sequence[Failed], to: Cause) -> list[Failed]:
-    """Make some failures members of a cause, and return the rest."""
-    chosen = set(map(id, some))
-    to.members += [one for one in among if id(one) in chosen]
-    return [one for one in among if id(one) not in chosen]
+def _is_same_call(first: Case | None, second: Case) -> bool:
+    """Whether two cases differ in nothing but their values."""
+
+    def call(case: Case) -> object:
+        return case.p, case.shapes, case.dtype, case.view and case.view.kind
+
+    return first is not None and call(first) == call(second)

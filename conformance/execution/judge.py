@@ -1,5 +1,8 @@
 """Runs one case on a backend, and says whether the answer is right."""
 
+import itertools
+import re
+import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,25 +13,34 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ...backends import Backend, Unavailable, Unsupported, hooks
-from ...backends.errors import describe_error
+from ...backends.errors import describe_error, place_of
 from ...backends.evidence.kinds import Kind as KernelKind
 from ...backends.evidence.ledger import Fallback, Ledger, build_errors, keeping
 from ...backends.pipe.reply import Fault
 from ...reference.arrays import Array, is_float
 from ...reference.errors import shortened
 from ...reference.expected import Expected
-from ...reports.record import Kind
+from ...reports.record import Damage, Kind
 from ..ops.case import Case
 from ..ops.table import OPS
 from . import symptoms
 from .guarded_memory import Arena
-from .symptoms import Symptoms
+from .symptoms import Span, Symptoms
 
 FATAL = ("crash", "timeout", "state")  # the kinds of failure that end the worker
+NOT_FINITE = sys.float_info.max  # stands for an error that is NaN or infinite, which JSON lacks
 
 During = AbstractContextManager[Any] | None
 
 _lock, _quiet = threading.Lock(), ExitStack()
+
+# What changes in a message from case to case, or from machine to machine: a path, an address, a
+# shape of any rank, a number and a dtype.
+_VARYING = re.compile(
+    r"\S*/\S*|0x[0-9a-f]+|(?<=[(\[])[-\d, ]*(?=[)\]])"
+    r"|\b(?:b?float|u?int)\d+|-?\d(?:[\d.]|[,_]\d{3})*(?:e[-+]?\d+)?"
+)
+_LONGEST_GIST = 120
 
 
 class Failure(NamedTuple):
@@ -37,7 +49,20 @@ class Failure(NamedTuple):
     signal: int = 0  # the one that killed the process, if one did
     backtrace: tuple[str, ...] = ()  # of native code, the innermost frame first
     symptoms: Symptoms = frozenset()
-    got: float | None = None  # the first wrong element
+    damage: Damage = Damage(1)
+    spans: tuple[Span, ...] = ()  # of the wrong elements, along each axis
+    place: str = ""  # the line of the user's Python that raised, or that was running at a crash
+    headline: str = ""  # a few words, where the message is long
+
+    @property
+    def gist(self) -> str:
+        """What an error says in every case that raises it."""
+        text = self.message.removeprefix("raised ").replace(f" ({self.place})", "")
+        return without_numbers(text.partition("\n")[0])[:_LONGEST_GIST].strip()
+
+
+def without_numbers(text: str) -> str:
+    return _VARYING.sub("#", text)
 
 
 @dataclass
@@ -101,7 +126,9 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
             what = "rank 0" if case.layout is None else "an empty batch or no channels"
             trial.refusal = f"raised {type(error).__name__} on {what}, which is allowed"
         elif not (case.invalid and isinstance(error, Exception)):
-            trial.failure = Failure("error", f"raised {shortened(describe_error(error))}")
+            message = f"raised {shortened(describe_error(error))}"
+            headline = f"raises {type(error).__name__}"
+            trial.failure = Failure("error", message, place=place_of(error), headline=headline)
     else:
         several = isinstance(result, tuple | list) and OPS[case.op].returns_several
         outputs = list(result) if several else [result]
@@ -121,6 +148,8 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
         trial.failure, trial.refusal = hazard, None
     elif damage := arena.damage():
         trial.failure, trial.refusal = Failure("memory", damage), None
+        if trial.expected and trial.got:
+            trial.failure = _with_values(trial.failure, compare(trial.expected, trial.got))
     if trial.expected and not (trial.failure or trial.refusal or trial.fallback):
         trial.failure = compare(trial.expected, trial.got)
         if not trial.failure:
@@ -163,15 +192,38 @@ def compare(expected: Sequence[Expected], got: Sequence[Array]) -> Failure | Non
         if array.shape != right.value.shape:
             message = f"{name} has shape {array.shape}, expected {right.value.shape}"
             shown = symptoms.of_shape(array.shape, right.value.shape)
-            return Failure("shape", message, symptoms=shown)
+            sizes = itertools.zip_longest(array.shape, right.value.shape, fillvalue=1)
+            damage = Damage(1, sum(abs(ours - theirs) for ours, theirs in sizes))
+            return Failure("shape", message, symptoms=shown, damage=damage)
         if array.dtype != right.dtype:
-            return Failure("dtype", f"{name} has dtype {array.dtype}, expected {right.dtype}")
+            failure = Failure("dtype", f"{name} has dtype {array.dtype}, expected {right.dtype}")
+            if array.dtype.kind in "cOSU":
+                return failure
+            with np.errstate(all="ignore"):
+                return _with_values(failure, compare([right], [array.astype(right.dtype)]))
         wrong = right.wrong(array)
         if wrong.any():
             message = _first_difference(name, right, array, wrong)
-            shown = symptoms.of_values(elements := array[wrong], right.value[wrong])
-            return Failure("value", message, symptoms=shown, got=float(elements[0]))
+            ours = array[wrong]
+            theirs = right.value[wrong]
+            shown = symptoms.of_values(ours, theirs)
+            failure = Failure("value", message, symptoms=shown)
+            return failure._replace(damage=_damage(ours, theirs), spans=symptoms.spans_of(wrong))
     return None
+
+
+def _with_values(failure: Failure, of_values: Failure | None) -> Failure:
+    """Note how the values fared, or an excuse for this failure would cover wrong values too."""
+    if of_values is None:
+        return failure._replace(symptoms=frozenset({symptoms.RIGHT_VALUES}))
+    damage = Damage(1 + of_values.damage.elements, of_values.damage.largest_error)
+    return failure._replace(symptoms=of_values.symptoms, damage=damage)
+
+
+def _damage(got: Array, right: Array) -> Damage:
+    with np.errstate(all="ignore"):
+        error = np.abs(got.astype(np.float64) - right.astype(np.float64)).max()
+    return Damage(got.size, float(error) if np.isfinite(error) else NOT_FINITE)
 
 
 def first_index(marks: Array) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from ...backends.native_runtime.source_lines import frames_at
 from .judge import Failure
 from .native_faults import MARK
+from .symptoms import BAD_ADDRESS
 
 _CTYPES = os.path.dirname(ctypes.__file__)
 _UNDEFINED = re.compile(r"([^/\n]+:\d+):\d+: runtime error: (.*)")
@@ -20,8 +21,6 @@ _FRAME = re.compile(r"^ +#\d+ \S+ in .* (\S+:\d+)(?::\d+)?$", re.MULTILINE)
 _REPORT = re.compile(rf"\n{re.escape(MARK)}(.*)\n")
 _NOT_THE_KERNELS = re.compile(r"^/(usr/)?lib|python[\d.]*(\.so[\d.]*)?$|/_ctypes|/libffi|vdso")
 _MOST_FRAMES = 6
-
-BAD_ADDRESS = "AddressSanitizer"
 
 
 def cause_of_death(code: int, log: str) -> Failure:
@@ -35,31 +34,40 @@ def cause_of_death(code: int, log: str) -> Failure:
             os.path.basename(one) for one in _FRAME.findall(log) if "/libsanitizer/" not in one
         ]
         message = "".join(
-            [f"{BAD_ADDRESS}: {address[1]}", *access[:1], *map(", at ".__add__, lines[:1])]
+            [f"AddressSanitizer: {address[1]}", *access[:1], *map(", at ".__add__, lines[:1])]
         )
-        return death._replace(message=message, backtrace=tuple(lines[:1]))
+        symptoms = frozenset({BAD_ADDRESS})
+        return death._replace(message=message, backtrace=tuple(lines[:1]), symptoms=symptoms)
 
     report = _REPORT.search(log)
     missed, places = json.loads(report[1]) if report else (None, [])
     backtrace = tuple(itertools.islice(_source_lines(places), _MOST_FRAMES))
-    message = _how_it_ended(code, _REPORT.sub("", log), backtrace)
+    headline = _how_it_ended(code, backtrace)
+    printed, _, trace = _REPORT.sub("", log).partition("Fatal Python error")
+    place = _python_line(trace)
+    message = headline + (f" ({place})" if place else "")
+    for line in printed.strip().splitlines()[-1:]:
+        message += f"; last printed: {line[:200]}"
     if missed:
         message = f"touched memory {missed}, and hit a guard page: {message}"
-    return Failure("memory" if missed else "crash", message, death.signal, backtrace)
+        headline = f"touched memory {missed}"
+        headline += f", at {backtrace[0].split()[0]}" if backtrace else ""
+    death = death._replace(message=message, backtrace=backtrace, place=place, headline=headline)
+    return death._replace(kind="memory") if missed else death
 
 
-def _how_it_ended(code: int, log: str, backtrace: Sequence[str]) -> str:
+def _how_it_ended(code: int, backtrace: Sequence[str]) -> str:
     name = (code < 0 and signal.strsignal(-code)) or ""
-    how = f"the process died: {name}" if name else f"the process exited with status {code}"
     if backtrace:
-        how = f"{name.lower()} at {backtrace[0].split()[0]}"
-    printed, _, trace = log.partition("Fatal Python error")
+        return f"{name.lower()} at {backtrace[0].split()[0]}"
+    return f"the process died: {name}" if name else f"the process exited with status {code}"
+
+
+def _python_line(trace: str) -> str:
     frames = re.findall(r'File "([^<].*)", line (\d+)', trace)
     # The caller of ctypes says more than a line inside it.
     frames = [frame for frame in frames if os.path.dirname(frame[0]) != _CTYPES]
-    places = [f" ({os.path.basename(path)}, line {line})" for path, line in frames[:1]]
-    last = [f"; last printed: {line[:200]}" for line in printed.strip().splitlines()[-1:]]
-    return "".join([how, *places, *last])
+    return next((f"{os.path.basename(path)}, line {line}" for path, line in frames), "")
 
 
 def _source_lines(places: Sequence[tuple[str, int]]) -> Iterator[str]:

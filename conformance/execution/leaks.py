@@ -19,6 +19,7 @@ from ..ops.table import OPS
 from ..planning.shrink import cost
 from .judge import Failure
 from .session import Session
+from .symptoms import LEAK
 
 _ROUND = 100  # calls of a small case, or as many as cost the same
 _LEAST_RATE = 512  # bytes for each of those; less is within the allocator's noise
@@ -44,7 +45,8 @@ def leak_in(session: Session, case: Case) -> Failure | None:
     if not (rate := _steady_rate(session, [case], _ROUNDS)):
         return None
     size = f"{rate / 1e6:.1f} MB" if rate >= 1e6 else f"{rate / 1e3:.1f} kB"
-    return Failure("memory", f"leaks about {size} in each call, however often it is repeated")
+    message = f"leaks about {size} in each call, however often it is repeated"
+    return Failure("memory", message, symptoms=frozenset({LEAK}))
 
 
 def _steady_rate(session: Session, cases: Sequence[Case], rounds: int) -> float:

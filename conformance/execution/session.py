@@ -4,7 +4,7 @@ import math
 import pickle
 import platform
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -135,6 +135,8 @@ class Session:
             else:
                 told = backend.environment()
             own |= {str(key): str(value) for key, value in told.items()}
+        if self.settings.sanitize:
+            own["sanitizers"] = "address, undefined"
         if device.used:
             own[RUNS_ON] = " and ".join(_DEVICE_WORDS[name] for name in sorted(device.used))
         return own
@@ -183,14 +185,20 @@ class Session:
     def in_scope(self, cases: Sequence[Case]) -> list[bool]:
         return [self.scope.allows(case) for case in cases]
 
-    def outcomes(self, cases: Sequence[Case]) -> list[Outcome]:
+    def outcomes(
+        self, cases: Sequence[Case], examine: Callable[[Trial], None] | None = None
+    ) -> list[Outcome]:
+        """`examine` may add to a trial's failure, while the answer is still there to look at."""
         trials = trials_of(cases, judged=True)
         traits = [trial.case.traits_given(trial.arrays) for trial in trials]
         for index, trial in enumerate(trials):
             if trial.case.op in self._knocks_out:
-                self.knock_out(trial, index).got.clear()
+                self.knock_out(trial, index)
             else:
-                self.run(trial, index)
+                self.judge(trial, index)
+            if examine:
+                examine(trial)
+            trial.got.clear()
         return [
             Outcome(
                 some,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,13 @@ from ...reference.arrays import Array, Shape
 Symptoms = frozenset[str]
 
 OFF_BY_ONE = "off by one"
+BAD_ADDRESS = "bad address"  # as a sanitizer reports
+LEAK = "leak"
 # A bug that has one of these keeps it from case to case. The others come and go with the values.
 LASTING = frozenset({"zero", "garbage", "near"})
+FINITE = "finite"  # no wrong element is garbage
+RIGHT_VALUES = "right values"  # beside a wrong dtype or a stray write
+STORED = LASTING | {FINITE, RIGHT_VALUES}  # those that a signature may ask for
 
 _GARBAGE = 1e30
 _MOST_SAMPLED, _MOST_SORTED = 8, 1_000
@@ -39,11 +45,26 @@ def of_values(got: Array, right: Array) -> Symptoms:
     ours, theirs = (one[::every].astype(np.float64).tolist() for one in (got, right))
     shown = {name for name, test in _TESTS.items() if all(map(test, ours, theirs))}
     # Memory that was never written may hold a plausible value here and there.
-    if any(map(_TESTS["garbage"], ours, theirs)):
-        shown.add("garbage")
+    shown.add("garbage" if any(map(_TESTS["garbage"], ours, theirs)) else FINITE)
     if 1 < len(got) <= _MOST_SORTED and sorted(got.tolist()) == sorted(right.tolist()):
         shown.add("misplaced")
     return frozenset(shown if got.dtype.kind in "iu" else shown - {OFF_BY_ONE})
+
+
+class Span(NamedTuple):
+    """Where the wrong elements lie along one axis."""
+
+    first: int
+    last: int
+    size: int
+
+
+def spans_of(wrong: Array) -> tuple[Span, ...]:
+    places = wrong.nonzero() if wrong.ndim else ()
+    return tuple(
+        Span(int(along.min()), int(along.max()), size)
+        for along, size in zip(places, wrong.shape, strict=True)
+    )
 
 
 def of_shape(got: Shape, right: Shape) -> Symptoms:

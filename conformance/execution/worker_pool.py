@@ -4,15 +4,16 @@ import queue
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self, TypeVar
+from typing import Self, TypeVar, TypeVarTuple
 
 from .judge import Failure
 from .launcher import Launcher
-from .session import Job
+from .session import Job, Session
 from .workers import LocalWorker, ProcessWorker, Worker, closing_failure
 
 T = TypeVar("T")
 R = TypeVar("R")
+A = TypeVarTuple("A")
 
 
 class WorkerPool:
@@ -65,6 +66,10 @@ class WorkerPool:
 
     def one(self, task: Callable[[Worker], R]) -> R:
         return self._lend(self._idle.get(), task)
+
+    def call(self, task: Callable[[Session, *A], R], *arguments: *A) -> R:
+        """Run `task(session, *arguments)` on any worker."""
+        return self.one(lambda worker: worker.call(task, *arguments))
 
     def each_alive(self, task: Callable[[Worker], R]) -> list[R]:
         """Run a task on every worker that has a session, once all are idle."""

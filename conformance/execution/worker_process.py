@@ -102,7 +102,7 @@ class WorkerProcess:
             limit = timeout * timeouts if activity == board.CASE else self._setup_limit
             if watch.seconds > limit:
                 message = f"no answer in {limit:g} s: {watch.evidence()}"
-                raise self._blame(activity, Failure("timeout", message))
+                raise self._blame(activity, Failure("timeout", message, headline="hangs"))
             if activity == board.CASE and self.memory() - baseline > MEMORY_LIMIT:
                 message = f"was stopped after it took more than {MEMORY_LIMIT >> 30} GiB of memory"
                 raise self._blame(activity, Failure("crash", message))

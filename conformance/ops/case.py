@@ -36,7 +36,7 @@ MAX_ELEMENTS = 1 << 27
 MAX_WORK = 1 << 32
 LARGEST_SETTING = 1 << 24  # of a window, whose taps and pads are laid out in memory
 LITERAL = "literal"
-_NOT_SENT = ("operands", "_measures", "_traits_without_values")
+_NOT_SENT = ("operands", "_measures", "_measure_row", "_traits_without_values")
 
 # For dy, where the case's own pattern goes to x.
 _GRADIENT_PATTERNS = ("uniform", "integers", "uniform", "ones", "uniform", "sparse", "ramp")
@@ -256,6 +256,10 @@ class Case:
             self.__dict__["_traits"] = self._find_traits(arrays or self.arrays())
         traits: frozenset[str] = self.__dict__["_traits"]
         return traits
+
+    def learn_traits(self, traits: frozenset[str]) -> None:
+        """Take those that a worker has found, so that this process need not make the arrays."""
+        self.__dict__["_traits"] = traits
 
     def _find_traits(self, arrays: list[Array]) -> frozenset[str]:
         op = OPS[self.op]

@@ -1,8 +1,8 @@
 """Mistakes that kernel authors often make, each as a prediction of the wrong answer."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -26,6 +26,8 @@ class Mistake:
     # From the reference, the arrays and the parameters. Raises ValueError where it cannot apply.
     predict: Callable[[Reference, list[Array], Any], Expected | tuple[Expected, ...]]
     forward_only: bool = False
+    choices: Mapping[str, str] = field(default_factory=dict)  # if some systems make it on purpose
+    is_vague: bool = False  # many bugs give such an answer, so it does not tell them apart
 
 
 def misread(key: str, text: str, changes: Callable[[Any], dict[str, Any]]) -> Mistake:
@@ -137,7 +139,10 @@ def _read_as_zero(key: str, text: str, *taps: int) -> Mistake:
 
 MAXIMUM = (
     _starts_at("from_0", "zero", lambda info: 0),
-    _starts_at("from_lowest", "the lowest finite number (-FLT_MAX)", lambda info: info.min),
+    replace(
+        _starts_at("from_lowest", "the lowest finite number (-FLT_MAX)", lambda info: info.min),
+        choices={"max_start": "lowest"},
+    ),
     _starts_at("from_tiny", "the smallest positive number (FLT_MIN)", lambda info: info.tiny),
 )
 ZERO_PADDING = (
@@ -197,3 +202,49 @@ INDICES = (
 )
 ORDER = (misread("order_c", "order is ignored, and taken as C", lambda p: {"order": "C"}),)
 SIZE = (_swapped_in("size"),)
+
+
+def _admitting(
+    key: str, text: str, admits: Callable[[Array, Array, list[Array], Any], Array]
+) -> Mistake:
+    """Return a vague mistake. `admits` marks what in `got` it may give in place of `right`."""
+
+    def predict(reference: Reference, arrays: list[Array], p: Any) -> Expected:
+        right: Expected = reference(arrays, p)
+        also = Expected(
+            right.value, right.dtype, also=lambda got: admits(got, right.value, arrays, p)
+        )
+        return replace(right, others=(*right.others, also))
+
+    return Mistake(key, text, predict, forward_only=True, is_vague=True)
+
+
+def _has_another_divisor(got: Array, right: Array, arrays: list[Array], p: Pool) -> Array:
+    windows = pool_windows(arrays[0].shape, p)
+    sums = windows.from_planes(windows.to_planes(right) * divisors(windows, p), right.shape)
+    divisor = sums / got.astype(np.float64)
+    # Where the sum nearly cancels, rounding hides the divisor.
+    is_whole = np.abs(divisor - np.rint(divisor)) < 0.02 + divisor * float_info(got.dtype).eps
+    return np.asarray(is_whole & (divisor > 0.5))
+
+
+def _is_an_input(side: Callable[[Array, Array], Array]) -> Callable[..., Array]:
+    def admits(got: Array, right: Array, arrays: list[Array], p: Any) -> Array:
+        values = got.astype(np.float64)
+        inputs = np.concatenate([array.ravel() for array in arrays]).astype(np.float64)
+        # A zero is as likely to be an element that was never written.
+        return np.asarray(np.isin(values, inputs) & (values != 0) & side(values, right))
+
+    return admits
+
+
+OTHER_DIVISOR = _admitting(
+    "divisor", "the sum is right and the divisor wrong", _has_another_divisor
+)
+OTHER_CELL = (
+    _admitting("cell_missed", "the window's largest cell is missed", _is_an_input(np.less)),
+    _admitting("cell_outside", "a cell outside the window is read", _is_an_input(np.greater)),
+)
+OTHER_ELEMENT = _admitting(
+    "other_element", "the wrong element of the input is read", _is_an_input(np.not_equal)
+)

@@ -1,6 +1,7 @@
 """Which cases meet a condition, and which names a condition may use."""
 
 import difflib
+import itertools
 import json
 import operator
 from collections.abc import Collection, Iterable, Sequence
@@ -30,13 +31,12 @@ _RELATIONS = {
 
 
 class Table:
-    """Cases as rows, so that one term is tested on all of them at once."""
+    """Cases of one op as rows, so that one term is tested on all of them at once."""
 
     def __init__(self, cases: Sequence[Case], with_values: bool = True) -> None:
         """Without values, no array is built, and no term may be about them."""
         self.cases = cases
         self._with_values = with_values
-        self._columns: dict[str, Array] = {}
         self._marks: dict[Term, Array] = {}
 
     def __len__(self) -> int:
@@ -56,14 +56,14 @@ class Table:
 
     def column(self, measure: str) -> Array:
         """Return a row for each case, with a value for each axis. NaN where it has none."""
-        if measure not in self._columns:
-            values = [measures_of(case).get(measure, np.nan) for case in self.cases]
-            if any(isinstance(value, tuple) for value in values):
-                column = np.array(list(map(_on_each_axis, values)), float)
-            else:
-                column = np.array(values, float)[:, None]
-            self._columns[measure] = column
-        return self._columns[measure]
+        names = measure_names(self.cases[0].op) if self.cases else ()
+        if measure not in names:
+            return np.full((len(self), 1), np.nan)
+        return self._measures[:, names.index(measure)]
+
+    @cached_property
+    def _measures(self) -> Array:
+        return np.array([_measure_row(case) for case in self.cases])
 
     @cached_property
     def _traits(self) -> list[frozenset[str]]:
@@ -79,10 +79,8 @@ class Table:
                 return np.any([self.marks(Has((trait,))) for trait in traits], axis=0)
             case Lacks(trait):
                 return ~self.marks(Has((trait,)))
-            case Parameter(name, relation, text):
-                wanted = json.loads(text)
-                equal = (_equals(as_json(case.p).get(name), wanted) for case in self.cases)
-                return [is_equal == (relation == "==") for is_equal in equal]
+            case Parameter():
+                return [_meets(case, term) for case in self.cases]
             case Compares(measure, relation, other, modulus):
                 left = self.column(measure) % modulus if modulus else self.column(measure)
                 right = self.column(other) if isinstance(other, str) else float(other)
@@ -92,8 +90,28 @@ class Table:
 
 
 def meets(case: Case, condition: Condition) -> bool:
-    table = Table([case], any(is_about_values(term, case.op) for term in condition.terms))
-    return all(table.marks(term)[0] for term in condition.terms)
+    """As a table of one row would say, but without the cost of making one."""
+    return all(_meets(case, term) for term in condition.terms)
+
+
+def _meets(case: Case, term: Term) -> bool:
+    match term:
+        case Has() | Lacks():
+            traits = case.traits if is_about_values(term, case.op) else case.traits_without_values()
+            return traits.isdisjoint(_names_in(term)) == isinstance(term, Lacks)
+        case Parameter(name, relation, text):
+            return _equals(as_json(case.p).get(name), json.loads(text)) == (relation == "==")
+        case Compares(measure, relation, other, modulus):
+            measures = measures_of(case)
+            left, right = (
+                measures.get(measure),
+                measures.get(other) if isinstance(other, str) else other,
+            )
+            if left is None or right is None:
+                return False
+            pairs = zip(_on_each_axis(left), _on_each_axis(right), strict=True)
+            holds = all(_RELATIONS[relation](a % modulus if modulus else a, b) for a, b in pairs)
+            return holds != (relation == "!=")
 
 
 def is_about_values(term: Term, op: str) -> bool:
@@ -165,10 +183,18 @@ def _names_for(term: Term, op: str) -> set[str]:
     return set(OPS[op].traits).difference(() if OPS[op].family.has_layout else (*LAYOUTS, *RANKS))
 
 
-def _on_each_axis(value: Any) -> tuple[float, ...]:
-    """Rows must be equally long, and repeating an entry changes no comparison."""
-    entries = value if isinstance(value, tuple) else (value,)
-    return (*entries, *entries[-1:] * (_MOST_AXES - len(entries)))
+def _on_each_axis(value: float | tuple[int, ...]) -> tuple[float, ...]:
+    """Repeating an entry, to make all equally long, changes no comparison."""
+    return (value * _MOST_AXES)[:_MOST_AXES] if isinstance(value, tuple) else (value,) * _MOST_AXES
+
+
+def _measure_row(case: Case) -> Array:
+    if "_measure_row" not in vars(case):
+        values = map(measures_of(case).get, measure_names(case.op), itertools.repeat(np.nan))
+        flat = itertools.chain.from_iterable(map(_on_each_axis, values))
+        vars(case)["_measure_row"] = np.fromiter(flat, float).reshape(-1, _MOST_AXES)
+    row: Array = vars(case)["_measure_row"]
+    return row
 
 
 def _equals(value: Any, wanted: Any) -> bool:

@@ -97,12 +97,14 @@ def _settings(case: Case, knobs: Knobs) -> Iterator[tuple[str, int | Shape]]:
 
 
 def _per_axis(name: str, entries: Shape) -> Iterator[tuple[str, int | Shape]]:
-    yield name, entries
-    yield f"max_{name}", max(entries)
-    yield f"min_{name}", min(entries)
-    for axis, entry in zip(_AXES, entries[::-1], strict=False):
-        is_size = name.endswith("size")
-        yield name.replace("size", axis) if is_size else f"{name}_{axis[0]}", entry
+    return zip(_names_of(name), (entries, max(entries), min(entries), *entries[::-1]), strict=False)
+
+
+@cache
+def _names_of(name: str) -> list[str]:
+    is_size = name.endswith("size")
+    axes = (name.replace("size", axis) if is_size else f"{name}_{axis[0]}" for axis in _AXES)
+    return [name, f"max_{name}", f"min_{name}", *axes]
 
 
 def _derived(case: Case, knobs: Knobs) -> Measures:
@@ -113,7 +115,7 @@ def _derived(case: Case, knobs: Knobs) -> Measures:
         for knob, name in _PRODUCTS.items()
         if isinstance(knobs.get(knob), tuple)
     }
-    derived |= {"elements": case.size, "output_elements": math.prod(output), "rank": len(shape)}
+    derived |= {"output_elements": math.prod(output), "elements": case.size, "rank": len(shape)}
     if case.layout:
         derived["planes"] = knobs["batch"] * knobs["channels"]
         derived["output_cells"] = math.prod(spatial_size(output, case.layout))

@@ -32,7 +32,7 @@ from ..generators.sliding import Sliding, SlidingMax, SlidingNorm, SlidingSum
 from ..generators.whole_arrays import Padding, Permuting, Tiling
 from . import array_mistakes, invalid_calls, quantized_mistakes
 from . import common_mistakes as mistakes
-from .common_mistakes import AXIS, DIVISOR, GEOMETRY, Mistake
+from .common_mistakes import AXIS, DIVISOR, GEOMETRY, OTHER_ELEMENT, Mistake
 from .traits import RANKS, VALUE_TRAITS, VIEWS
 from .value_limits import (
     LARGER,
@@ -107,9 +107,10 @@ def _name(expect: Expect) -> str:
 
 def _sliding_ops() -> Iterator[Op]:
     family: Sliding = SlidingMax()
-    average = _forward(sums.expect_avg_pool, Sliding(grid=True), MEAN, *DIVISOR, *GEOMETRY)
+    likely = (*DIVISOR, *GEOMETRY, mistakes.OTHER_DIVISOR)
+    average = _forward(sums.expect_avg_pool, Sliding(grid=True), MEAN, *likely)
     yield from _with_backward(average, sums.expect_avg_pool_backward, *mistakes.AVERAGE_GRADIENT)
-    likely = (*mistakes.MAXIMUM, *mistakes.ZERO_PADDING, *GEOMETRY)
+    likely = (*mistakes.MAXIMUM, *mistakes.ZERO_PADDING, *GEOMETRY, *mistakes.OTHER_CELL)
     maximum = _forward(maxima.expect_max_pool, family, MAX, *likely)
     yield from _with_backward(maximum, maxima.expect_max_pool_backward, *mistakes.MAXIMUM_GRADIENT)
     yield _forward(maxima.expect_max_pool_indices, family, MAX, *GEOMETRY)
@@ -131,10 +132,9 @@ def _other_pooling_ops() -> Iterator[Op]:
         _forward(adaptive.expect_adaptive_avg_pool, Adapting(), MEAN, *mistakes.SIZE),
         adaptive.expect_adaptive_avg_pool_backward,
     )
+    likely = (*mistakes.MAXIMUM, *mistakes.SIZE, *mistakes.OTHER_CELL)
     yield from _with_backward(
-        _forward(
-            adaptive.expect_adaptive_max_pool, Adapting(), MAX, *mistakes.MAXIMUM, *mistakes.SIZE
-        ),
+        _forward(adaptive.expect_adaptive_max_pool, Adapting(), MAX, *likely),
         adaptive.expect_adaptive_max_pool_backward,
     )
     channel = _forward(
@@ -155,13 +155,13 @@ def move(
     gradient_mistakes: tuple[Mistake, ...] = (),
     depending: Callable[[Any], Arithmetic] | None = None,
 ) -> Iterator[Op]:
-    op = _forward(definition.expect, family, does, *mistakes, depending=depending)
+    op = _forward(definition.expect, family, does, *mistakes, OTHER_ELEMENT, depending=depending)
     op, name = replace(op, name=definition.name), f"{definition.name}_backward"
     return _with_backward(op, definition.expect_backward, *gradient_mistakes, name=name)
 
 
 def _moving_ops() -> Iterator[Op]:
-    concat = _forward(moves.expect_concat, Joining(), MOVE)
+    concat = _forward(moves.expect_concat, Joining(), MOVE, OTHER_ELEMENT)
     yield from _with_backward(concat, moves.expect_concat_backward, several=True)
     yield from move(moves.slice_left, Trimming(drop=False))
     yield from move(moves.slice_right, Trimming(drop=False))

@@ -347,9 +347,8 @@ class _Rows:
         if table := Table(cases[len(self.marks) :], with_values=False):
             marks = np.column_stack(list(map(table.marks, self._terms)))
             self.marks = np.vstack([self.marks, marks])
-            self.values = np.vstack(
-                [self.values, np.hstack(list(map(table.column, self._measures)))]
-            )
+            values = np.column_stack([table.column(name)[:, 0] for name in self._measures])
+            self.values = np.vstack([self.values, values])
 
     def meeting(self, condition: Condition) -> Array:
         marks = np.ones(len(self.marks), bool)

@@ -6,11 +6,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from ...backends.device import DEVICES
 from ...reference.errors import integer, invalid, nearest, one_of
-from .declaration import Filters, Names
+from ...reports.record import Kind
+from .declaration import Filters, Names, as_tuple
 from .levels import LEVELS
 
 T = TypeVar("T")
@@ -21,10 +22,19 @@ _MOST_JOBS, _MOST_SHARDS = 256, 10_000
 _BLOCK = 20  # of cases that go to one shard: long enough to keep most beside their twins
 
 
-def _flag(default: Any, value: str, meaning: str, also: str = "", **parsing: Any) -> Any:
-    """`also` has the other commands that take it. `parsing` goes to argparse."""
+def _flag(
+    default: Any, value: str, meaning: str, also: str = "", is_local: bool = False, **parsing: Any
+) -> Any:
+    """Describe a flag, which is all that it takes to have it parsed, recorded and replayed.
+
+    `also` has the other commands that take it: with "replay", a finding's command and script get
+    it too. Shards must agree on it, unless it `is_local`: it names a file, or changes no outcome.
+    `parsing` goes to argparse.
+    """
     parsing |= {"help": meaning, **({"metavar": value} if value else {"action": "store_true"})}
-    return field(default=default, metadata={"commands": f"certify {also}".split(), "how": parsing})
+    commands = f"certify {also}".split()
+    metadata = {"commands": commands, "how": parsing, "is_local": is_local}
+    return field(default=default, metadata=metadata)
 
 
 def _filter(example: str, also: str = "") -> Any:
@@ -56,25 +66,46 @@ class Settings:
     repeats: int | None = _flag(None, "N", "make each call N times, with other values", type=int)
     time: float | None = _flag(None, "SECONDS", "choose those three to fit this", type=float)
     seed: int = _flag(0, "N", "another seed gives other cases", "pytest export", type=int)
-    jobs: int | None = _flag(None, "N", "worker processes; 0 runs in this one", type=int)
-    set: Mapping[str, Any] | None = _flag(
-        None, "KEY=VALUE", "a string for the backend's __init__", "pytest replay bench"
+    jobs: int | None = _flag(
+        None, "N", "worker processes; 0 runs in this one", is_local=True, type=int
     )
-    out: str | Path | None = _flag(None, "DIR", "where the report goes", "report bench")
+    set: Mapping[str, Any] | None = _flag(
+        None,
+        "KEY=VALUE",
+        "a string for the backend's __init__",
+        "pytest replay bench",
+        is_local=True,
+    )
+    out: str | Path | None = _flag(
+        None, "DIR", "where the report goes", "report bench", is_local=True
+    )
     timeout: float = _flag(DEFAULT_TIMEOUT, "SECONDS", "for each case", type=float)
     known: str | Path | None = _flag(
-        None, "FILE", "a TOML file of known deviations, or a runtime's name", "pytest"
+        None,
+        "FILE",
+        "a TOML file of known deviations, or a runtime's name",
+        "pytest",
+        is_local=True,
     )
-    model: str | Path | None = _flag(None, "FILE", "add the layers of an ONNX or ATHENA network")
+    model: str | Path | None = _flag(
+        None, "FILE", "add the layers of an ONNX or ATHENA network", is_local=True
+    )
     size: Mapping[str, Any] | None = _flag(None, "NAME=N", "a size that the model leaves open")
     device: str | None = _flag(
         None, "|".join(DEVICES), "where code for a GPU runs", "pytest replay"
     )
     sanitize: bool = _flag(False, "", "build each Library with ASan and UBSan", "replay")
     fail_under: float | None = _flag(None, "PERCENT", "least branch coverage", "report", type=float)
-    shard: str | None = _flag(None, "I/N", "run one of N parts, for `poolcert report` to merge")
+    shard: str | None = _flag(
+        None, "I/N", "run one of N parts, for `poolcert report` to merge", is_local=True
+    )
+    fail_on: Names = _flag(
+        None, "KIND", "exit 1 only for findings of this kind; may be repeated", action="append"
+    )
     fail_fast: bool = _flag(False, "", "stop at the first finding")
-    baseline: str | Path | None = _flag(None, "DIR", "an earlier report; exit 0 if nothing is new")
+    baseline: str | Path | None = _flag(
+        None, "DIR", "an earlier report; exit 0 if nothing is new", is_local=True
+    )
     detect_profile: bool = _flag(False, "", "find the closest profile, and certify under it")
     no_coverage: bool = _flag(False, "", "count no branches, and so search for none")
 
@@ -88,6 +119,8 @@ class Settings:
         filters = Filters.of(**{flag.name: getattr(self, flag.name) for flag in fields(Filters)})
         vars(self).update(vars(filters), filters=filters, part=Shard.parse(self.shard))
         one_of("level", self.level, LEVELS)
+        for kind in self.failing_kinds:
+            one_of("kind", kind, get_args(Kind))
         if self.device is not None:
             one_of("device", self.device, DEVICES)
         integer("seed", self.seed)
@@ -118,6 +151,35 @@ class Settings:
             meant = nearest(name, flags_of(command))
             raise TypeError(f"unexpected keyword argument {name!r}; did you mean {meant!r}?")
         return cls(**flags)
+
+    def recorded(self) -> dict[str, str]:
+        """Return the flags that were given and that decide what a run does, as text."""
+        flags = flags_of("certify")
+        given = self._given(name for name in flags if not flags[name].metadata["is_local"])
+        return {name.replace("_", "-"): str(value) for name, value in given.items()}
+
+    def replayed(self) -> dict[str, Any]:
+        """Return the flags that a replay needs, besides the backend's spec and its options."""
+        return self._given(name for name in flags_of("replay") if name not in ("like", "set"))
+
+    def replay_words(self) -> list[str]:
+        """Return those flags as the command line takes them."""
+        words = []
+        for name, value in self.replayed().items():
+            words += [f"--{name}"] if value is True else [f"--{name}", str(value)]
+        return words
+
+    def _given(self, names: Iterable[str]) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in names}
+        flags = flags_of("certify")
+        return {
+            name: value for name, value in values.items() if value not in (flags[name].default, ())
+        }
+
+    @property
+    def failing_kinds(self) -> list[str]:
+        """Empty if findings of all kinds fail the run."""
+        return [kind.strip() for kinds in as_tuple(self.fail_on) for kind in kinds.split(",")]
 
     @property
     def options(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...reference.arrays import ALL_DTYPES, LAYOUTS
-from ...reports.condition import Compares, Has, Lacks, Parameter, Term
+from ...reports.condition import Compares, Condition, Has, Lacks, Parameter, Term
 from ..ops.case_id import as_json
 from ..ops.conditions import Table
 from ..ops.measures import DERIVED, measures_of
@@ -29,6 +29,8 @@ _GROUPS = (
     ("large_values", "tiny_values"),
     ("padded", "cropped", "overhang"),
     ("padded", "overhang"),
+    ("lowest_window", "empty_window"),
+    ("neg_inf", "empty_window"),
     ("a_non_finite", "b_non_finite"),
     *((f"{name}_leading", f"{name}_middle", f"{name}_last") for name in ("a", "b", "condition")),
     *((f"a_{way}", f"b_{way}") for way in ("leading", "middle", "last", "lower_rank", "scalar")),
@@ -71,6 +73,23 @@ def oddness(term: Term) -> float:
             if modulus:
                 return odds + 3 - (modulus == 2) - (relation == "==" and other == 0)
             return odds + (2 if isinstance(other, str) else 3 if relation in ("<=", "!=") else 0)
+
+
+def is_met_by_plain_cases(term: Term, op: str) -> bool:
+    """Whether a shrunk case meets it anyway, by being small or plain."""
+    match term:
+        case Has(traits):
+            plain = {ALL_DTYPES[0], *LAYOUTS, *RANKS}
+            return any(trait in plain or trait not in OPS[op].traits for trait in traits)
+        case Compares(_, relation, other):
+            return relation != ">=" or isinstance(other, str) or other <= 0
+        case _:
+            return True
+
+
+def needed_part(condition: Condition, op: str) -> Condition:
+    """Return the condition without the terms that a shrunk case meets anyway."""
+    return Condition.of(term for term in condition.terms if not is_met_by_plain_cases(term, op))
 
 
 def _of_traits(table: Table) -> Iterator[Term]:

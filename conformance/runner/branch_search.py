@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..execution.queues import DiskQueue, in_batches
 from ..generators.family import Dice, Knobs
 from ..ops.case import Case
 from ..planning.mutations import at_random, by_constants, by_operands, repaired
 from ..probes import Gap
 from .coverage_run import RARE, Comparisons, CoverageRun, run_batch
-from .queues import DiskQueue, in_batches
 
 _HUNTS_AT_ONCE = 6
 _BATCHES = (16, 48, 96)  # cases in a hunt's first, second and later rounds

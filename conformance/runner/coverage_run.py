@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from ...backends import Unavailable, device
 from ...backends.discovery import LoadError
-from ..diagnosis.op_results import Failed
+from ..diagnosis.failures import Failed
 from ..execution.judge import trials_of
 from ..execution.launcher import Launcher
+from ..execution.queues import Judged
 from ..execution.session import Died, Job, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
 from ..ops.case import Case
 from ..probes import Coverage, Sources, Tally
 from ..probes.model import Position
-from .queues import Judged
 from .restart import Restart
 
 # Instrumented code is slower, and may have to be compiled.

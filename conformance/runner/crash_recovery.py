@@ -1,59 +1,69 @@
 """What a case that killed its worker means for the rest of the run."""
 
+from dataclasses import replace
+
 from ..diagnosis.cause import Cause
-from ..diagnosis.op_results import Failed
+from ..diagnosis.failures import Failed
 from ..diagnosis.reruns import Rerunner
+from ..diagnosis.signatures import covers
 from ..diagnosis.tracing import Tracer
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
 from .run_results import RunResults
 
-_MOST_DEATHS = {"crash": 6, "timeout": 2, "state": 6}  # for each op
+_MOST_CAUSES = {"crash": 6, "timeout": 2, "state": 6}  # for each op
 _MOST_DEAD_OPS = 3  # before a backend that has passed nothing is given up
 _MOST_UNEXPLAINED = 3
 
 
-class CrashRecovery:
-    def __init__(self, pool: WorkerPool, results: RunResults) -> None:
-        self._pool, self._results = pool, results
-
-    def settle(self, death: Failed) -> bool:
-        """Record a death, or return False if its case is to run again."""
-        results, case, kind = self._results, death.case, death.failure.kind
-        if kind == "crash" and self._pool.one(lambda w: Rerunner(w).needs_alignment(case)):
-            results.aligned = True
-            return False
-        if results.excuse(case, death.traits, kind):
-            results.record_death(death, "known")
-            return True
-        cause = self._pool.one(lambda worker: self._investigate(worker, death))
-        if not cause.reproduced:
+def settle(death: Failed, pool: WorkerPool, results: RunResults) -> bool:
+    """Record a death, or return False if its case is to run again."""
+    case, kind = death.case, death.failure.kind
+    if kind == "crash" and pool.one(lambda worker: Rerunner(worker).needs_alignment(case)):
+        results.aligned = True
+        return False
+    if status := results.excuse(death):
+        results.record_death(death, status)
+        return True
+    fatal = results.fatal[case.op]
+    for number, cause in enumerate(fatal):
+        # A crash without a trigger is not held back, and so comes again.
+        is_in_its_place = death.failure.place == cause.shrunk.failure.place
+        if kind == "crash" and is_in_its_place and covers(cause.signature, death):
+            fatal[number] = replace(cause, members=[*cause.members, death])
+            break
+    else:
+        cause = pool.one(lambda worker: _investigate(worker, death, results))
+        if not cause.is_reproduced:
             results.unexplained.append(death)
             if len(results.unexplained) >= _MOST_UNEXPLAINED:
                 results.stopped[case.op] = "its worker kept dying, for no cause that was found"
             return False
-        results.record_death(death, "failed")
-        results.fatal[case.op].append(cause)
-        self._stop_if_hopeless(death, cause)
-        return True
+        fatal.append(cause)
+    results.record_death(death, "failed")
+    results.by_op[case.op].set_aside.append(death)
+    results.note_new(death)
+    _stop_if_hopeless(death, cause, results)
+    return True
 
-    def _investigate(self, worker: Worker, death: Failed) -> Cause:
-        results = self._results
-        op_results = results.by_op[death.case.op]
-        # Kept meanwhile, so that an interruption does not lose it.
-        op_results.keep_failure(death)
-        tracer = Tracer(op_results, results.declared, Rerunner(worker, results.known))
-        earlier = results.fatal[death.case.op]
-        cause = tracer.cause_of(death, tracer.shrunk(death, earlier), [death], earlier)
-        op_results.failures.pop()
-        return cause
 
-    def _stop_if_hopeless(self, death: Failed, cause: Cause) -> None:
-        results, op, kind = self._results, death.case.op, death.failure.kind
-        hopeless = not (cause.needs or death.index or results.by_op[op].counts.passed)
-        if hopeless or sum(one.kind == kind for one in results.fatal[op]) >= _MOST_DEATHS[kind]:
-            results.stopped[op] = "its cases kept killing the worker"
-        if not results.counts.passed and len(results.stopped) >= _MOST_DEAD_OPS:
-            results.stopped = (
-                dict.fromkeys(results.by_op, "no op survived a case") | results.stopped
-            )
+def _investigate(worker: Worker, death: Failed, results: RunResults) -> Cause:
+    op = death.case.op
+    op_results = results.by_op[op]
+    # Kept meanwhile, so that an interruption does not lose it.
+    op_results.failures.append(death)
+    earlier = results.fatal[op]
+    others = [*results.excuses.signatures(op), *(old.signature for old in earlier if old.trigger)]
+    tracer = Tracer(op_results, results.declared, Rerunner(worker, others))
+    cause = tracer.cause_of(death, tracer.shrunk(death, earlier), [death], earlier)
+    op_results.failures.pop()
+    return cause
+
+
+def _stop_if_hopeless(death: Failed, cause: Cause, results: RunResults) -> None:
+    op, kind = death.case.op, death.failure.kind
+    has_hope = cause.trigger or death.index or results.by_op[op].counts.passed
+    if not has_hope or sum(old.kind == kind for old in results.fatal[op]) >= _MOST_CAUSES[kind]:
+        results.stopped.setdefault(op, "its cases kept killing the worker")
+    if not results.counts.passed and len(results.stopped) >= _MOST_DEAD_OPS:
+        results.stopped = dict.fromkeys(results.by_op, "no op survived a case") | results.stopped

@@ -9,16 +9,21 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 
-from ..diagnosis.op_results import Failed
+from ...reports.record import Finding
+from ..diagnosis.failures import Failed
+from ..diagnosis.reruns import Rerunner, outcomes_with
 from ..execution.guarded_memory import aligned
+from ..execution.judge import FATAL
+from ..execution.queues import Feed, Judged, in_batches
 from ..execution.session import Died, Outcome, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
 from ..ops.case import Case
-from .crash_recovery import CrashRecovery
-from .queues import Feed, Judged, in_batches
+from .crash_recovery import settle
 from .restart import SpoilWatch
 from .run_results import RunResults
+
+_LONGEST_HISTORY = 90  # it must fit in one batch
 
 
 class Dispatcher:
@@ -26,8 +31,9 @@ class Dispatcher:
         self, pool: WorkerPool, results: RunResults, on_progress: Callable[[], None]
     ) -> None:
         self.ran = Judged()
-        self._pool, self._results, self._on_progress = pool, results, on_progress
-        self._recovery = CrashRecovery(pool, results)
+        self._pool = pool
+        self._results = results
+        self._on_progress = on_progress
         self._spoil_watch = None if pool.job.canary else SpoilWatch()
         self._dropped: dict[int, Failed] = {}  # deaths not yet settled, by their case's identity
 
@@ -40,21 +46,21 @@ class Dispatcher:
                 break
         return results.counts.judged - start
 
-    def run_witnesses(self) -> None:
-        """An entry whose witness no longer fails as it says is stale."""
-        for entry, record in self._results.deviations:
-            if not self._results.declared.is_selected(entry.witness):
-                continue
-            result = self._pool.one(lambda worker: self._judge(worker, entry.witnesses))  # noqa: B023
-            outcomes = [result] if isinstance(result, Failed) else result
-            failure = next((one.failure for one in outcomes if one.failure), None)
-            traits = entry.witness.traits
-            record.stale = failure is None
-            if failure and entry.covers(entry.witness, traits, failure.kind):
-                self._results.by_op[entry.op].add("known", [traits])
-                record.cases += 1
-            elif failure:
-                self._results.record([entry.witness], [Outcome(traits, failure)])
+    def check_excuses(self) -> int:
+        """Run the cases of the known deviations and the baseline. Returns how many they add."""
+        results = self._results
+        for failed in self._pool.one(lambda worker: results.excuses.check(Rerunner(worker))):
+            results.record([failed.case], [Outcome(failed.case.traits, failed.failure)])
+            if failed.failure.kind not in FATAL:
+                self.ran.put([failed.case])
+        # A bug that needs earlier calls is met again only after those.
+        old = (excuse.source for excuse in results.excuses.all if not excuse.is_known)
+        findings = {finding.case_id: finding for finding in old if isinstance(finding, Finding)}
+        ids = [[*f.history[-_LONGEST_HISTORY:], f.case_id] for f in findings.values() if f.history]
+        cases = [Case.from_id(case_id) for some in ids for case_id in some]
+        cases = list(itertools.compress(cases, self._pool.call(Session.in_scope, cases)))
+        self.run(Feed(cases), len(cases), to_count=False)
+        return results.counts.judged - results.counts.known
 
     def runnable(self, cases: Iterable[Case]) -> Iterator[Case]:
         """Those that the backend is likely to survive, placed in memory as it needs them."""
@@ -81,7 +87,7 @@ class Dispatcher:
                 stopped = len(self._results.stopped)
                 self._results.record(batch, result)
                 for case in batch if self._dropped else ():
-                    # It ran ahead of another death and died, and now it has not.
+                    # It crashed earlier but not on the retry, so record a flaky crash.
                     if lost := self._dropped.pop(id(case), None):
                         self._results.unexplained.append(lost)
                 self._on_progress()
@@ -93,13 +99,13 @@ class Dispatcher:
             # These died with the worker, and show what it does survive.
             self.run(Feed(death.batch[: death.index]), death.index, to_count=to_count)
             self._dropped.pop(id(death.case), None)
-            if not self._recovery.settle(death):
+            if not settle(death, self._pool, self._results):
                 feed.put_back([death.case])
         return recorded
 
     def _judge(self, worker: Worker, batch: Sequence[Case]) -> list[Outcome] | Failed:
         try:
-            outcomes = worker.call(Session.outcomes, batch)
+            outcomes = worker.call(outcomes_with, batch, self._results.excuses.keys())
         except Died as death:
             failed = self._dropped[id(batch[death.index])] = Failed.of(death, batch)
             return failed

@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 
 from ...backends.evidence.kinds import LIBRARY, Kind
-from ..diagnosis.op_results import Failed
-from ..execution.judge import Failure, trials_of
+from ..diagnosis.failures import Failed
+from ..execution.judge import trials_of
 from ..execution.knock_out import UNUSED
 from ..execution.leaks import leak_in, suspect_among
 from ..execution.session import Died, Session
@@ -26,8 +26,8 @@ _SAMPLE_SHARE, _LEAST_SAMPLE = 20, 8
 _BYPASS_SHARE, _LEAST_BYPASSES = 8, 2
 
 
-def leaks(pool: WorkerPool, results: RunResults) -> Iterator[tuple[Case, Failure]]:
-    def leak_among(cases: Sequence[Case], worker: Worker) -> tuple[Case, Failure] | None:
+def leaks(pool: WorkerPool, results: RunResults) -> Iterator[Failed]:
+    def leak_among(cases: Sequence[Case], worker: Worker) -> Failed | None:
         case = None
         try:
             if (case := worker.call(suspect_among, cases)) is None:
@@ -37,7 +37,7 @@ def leaks(pool: WorkerPool, results: RunResults) -> Iterator[tuple[Case, Failure
         except Died as death:
             results.unexplained.append(Failed.of(death, [case] if case else cases))
             return None
-        return (case, failure) if failure else None
+        return Failed(case, failure) if failure else None
 
     for op_results in results.by_op.values():
         is_suspect = op_results.growth > _SUSPICIOUS_GROWTH
@@ -73,7 +73,7 @@ def _bypasses(session: Session, cases: Sequence[Case], may_crash: bool) -> bool:
 def held_kinds(pool: WorkerPool, results: RunResults) -> list[Kind]:
     """Return the kinds of kernel that the ops with launches can reach, each with its names."""
     cases = [case for own in results.by_op.values() for case in own.launching]
-    return pool.one(lambda worker: worker.call(_kinds_of, cases)) if cases else []
+    return pool.call(_kinds_of, cases) if cases else []
 
 
 def _kinds_of(session: Session, cases: Sequence[Case]) -> list[Kind]:

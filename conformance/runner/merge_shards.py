@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+from msgspec import structs
 
+from ...reports.finding_words import with_conditions
 from ...reports.record import (
     EMULATION,
     LAYER_STATUSES,
-    NO_COVERAGE,
     Branch,
     Counts,
     Finding,
@@ -23,6 +24,7 @@ from ...reports.record import (
 )
 from ...reports.totals import merged_functions
 from ..diagnosis.severity import rank
+from ..diagnosis.signatures import is_same_bug
 from .verdict import decide
 
 T = TypeVar("T")
@@ -90,7 +92,12 @@ def _merge_shards(shards: Sequence[Result]) -> Result:
         ops=[_merge_ops(same) for same in ops.values()],
         layers=list(map(_merge_layers, zip(*(shard.layers for shard in shards), strict=True))),
         deviations=[
-            replace(same[0], cases=sum(d.cases for d in same), stale=any(d.stale for d in same))
+            replace(
+                same[0],
+                cases=sum(entry.cases for entry in same),
+                stale=any(entry.stale for entry in same),
+                worse_in=max(entry.worse_in for entry in same),
+            )
             for same in deviations.values()
         ],
         dtypes=list(dict.fromkeys(name for shard in shards for name in shard.dtypes)),
@@ -102,14 +109,9 @@ def _merge_shards(shards: Sequence[Result]) -> Result:
 
 _MUST_AGREE: dict[str, Callable[[Result], object]] = {
     "number of shards": lambda result: result.shard[1],
-    "level": lambda result: (result.level, result.max_cases),
+    "limit on cases": lambda result: result.max_cases,
     "model": lambda result: (result.model, [(one.name, one.shapes) for one in result.layers]),
-    "sizes": lambda result: result.sizes,
-    "seed": lambda result: result.seed,
     "options": lambda result: result.options,
-    "filters": lambda result: {**result.filters, "shard": None},
-    "timeout": lambda result: result.timeout,
-    "--fail-under": lambda result: result.fail_under,
 }
 # A shard that ended before its backend had loaded has none of these, and says why itself.
 _MUST_AGREE_ONCE_STARTED: dict[str, Callable[[Result], object]] = {
@@ -117,7 +119,6 @@ _MUST_AGREE_ONCE_STARTED: dict[str, Callable[[Result], object]] = {
     "dtypes, layouts or views": lambda result: result.absent,
     "profiles": lambda result: result.profiles,
     "known deviations": lambda result: [(d.op, d.conditions, d.witness) for d in result.deviations],
-    "--no-coverage": lambda result: result.unmeasured == NO_COVERAGE,
     "backend": lambda result: result.spec,
 }
 # The keys of an environment that describe the machine or what was seen on it, not the settings.
@@ -127,14 +128,19 @@ _OF_THE_MACHINE = {"python", "platform", "device", "renderer", "opengl", "alignm
 def _require_one_run(shards: Sequence[Result]) -> None:
     started = [shard for shard in shards if shard.ops]
     keys = {key for shard in started for key in shard.environment} - _OF_THE_MACHINE
-    values = {what: [value_of(one) for one in shards] for what, value_of in _MUST_AGREE.items()}
+    flags = sorted({flag for shard in shards for flag in shard.flags})
+    values: dict[str, list[object]]
+    values = {f"--{flag}": [shard.flags.get(flag) for shard in shards] for flag in flags}
+    values |= {
+        f"their {what}": [value_of(one) for one in shards] for what, value_of in _MUST_AGREE.items()
+    }
     for what, value_of in _MUST_AGREE_ONCE_STARTED.items():
-        values[what] = [value_of(shard) for shard in started]
+        values[f"their {what}"] = [value_of(shard) for shard in started]
     for key in sorted(keys):
-        values[key] = [shard.environment.get(key) for shard in started]
+        values[f"their {key}"] = [shard.environment.get(key) for shard in started]
     for what, some in values.items():
         if any(value != some[0] for value in some):
-            raise ValueError(f"the shards of {shards[0].backend} differ in their {what}")
+            raise ValueError(f"the shards of {shards[0].backend} differ in {what}")
 
 
 def _merge_environments(shards: Sequence[Result]) -> dict[str, str]:
@@ -155,28 +161,33 @@ def _findings_of(shards: Sequence[Result]) -> list[Finding]:
         same = next((group for group in groups if any(_is_same(finding, one) for one in group)), [])
         groups += [] if same else [same]
         same.append(finding)
-    ranked = enumerate(sorted(map(_merge_findings, groups), key=rank), 1)
-    return [replace(finding, reproducer=f"findings/{number}.py") for number, finding in ranked]
+    findings_in = Counter(op for group in groups for op in {op for one in group for op in one.ops})
+    merged = sorted((_merge_findings(group, findings_in) for group in groups), key=rank)
+    return [replace(one, reproducer=f"findings/{n}.py") for n, one in enumerate(merged, 1)]
 
 
-def _is_same(one: Finding, other: Finding) -> bool:
-    keys = [finding.explanation_key or finding.explanation for finding in (one, other)]
-    if any(keys):
-        return keys[0] == keys[1] and (keys[0] != "unwritten" or one.op == other.op)
-    alike = one.traits == other.traits or (" with " in one.title and one.title == other.title)
-    return alike and one.kind == other.kind and bool(set(one.ops) & set(other.ops))
+def _is_same(first: Finding, second: Finding) -> bool:
+    pairs = itertools.product(first.signatures, second.signatures)
+    return first.case_id == second.case_id or any(itertools.starmap(is_same_bug, pairs))
 
 
-def _merge_findings(same: Sequence[Finding]) -> Finding:
+def _merge_findings(same: Sequence[Finding], findings_in: Counter[str]) -> Finding:
     witnesses = _grouped((one.op, one) for finding in same for one in finding.witnesses)
-    return replace(
+    signatures = {
+        (own.op, own.when, own.symptom): structs.replace(
+            own, is_only=own.is_only and findings_in[own.op] == 1
+        )
+        for finding in same
+        for own in finding.signatures
+    }
+    merged = replace(
         same[0],
+        signatures=list(signatures.values()),
         failing=sum(finding.failing for finding in same),
         layers=list(dict.fromkeys(layer for finding in same for layer in finding.layers)),
         severity=min(same, key=rank).severity,
-        network=max(finding.network for finding in same),
         resembles=0,
-        against_baseline="",
+        against_baseline=min(finding.against_baseline for finding in same),  # "new", if any is
         witnesses=[
             replace(
                 own[0],
@@ -186,6 +197,8 @@ def _merge_findings(same: Sequence[Finding]) -> Finding:
             for own in witnesses.values()
         ],
     )
+    is_tested = merged.signatures and not any(own.is_rough for own in merged.signatures)
+    return with_conditions(merged) if is_tested else merged
 
 
 def _merge_layers(same: Sequence[LayerResult]) -> LayerResult:
@@ -221,6 +234,7 @@ def _merge_ops(same: Sequence[OpResult]) -> OpResult:
         fallback_case=next((op.fallback_case for op in same if op.fallback_case), ""),
         launched=sum(op.launched for op in same),
         cut_short=any(op.cut_short for op in same),
+        why_cut_short=max(op.why_cut_short for op in same),
         most_blocks=max(op.most_blocks for op in same),
     )
 

@@ -12,12 +12,16 @@ from typing import Any
 from ...backends.spec import Spec
 from ...reports.claims import replay_command
 from ...reports.record import OpResult, Result, SourceFile
-from ..diagnosis.reproducer import Spelled
+from ..display.reproducer import Spelled
 
 # It may follow a flag, as in -I/opt/include.
 _ABSOLUTE = re.compile(r"(?:(?<![\w./~)\]>-])|(?<=-[IL]))(/\w[\w.+-]*)(?:/[\w.+@=-]+)+")
 # The user's source, and the large tables of numbers.
-_LEFT_AS_IT_IS: dict[type, set[str]] = {SourceFile: {"text", "lines"}, OpResult: {"pairs"}}
+_LEFT_AS_IT_IS: dict[type, set[str]] = {
+    SourceFile: {"text", "lines"},
+    OpResult: {"pairs"},
+    Result: {"known_as_given"},
+}
 
 
 def project_root(spec: str | None, out: str | Path | None) -> Path:

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from ...reference import Profile
 from ...reference.profiles import CHOICES, GPU_MAXIMUM, LOOSE, PROFILES
-from ..diagnosis.op_results import thinned
+from ..diagnosis.failures import thinned
+from ..diagnosis.reruns import failing_under
 from ..execution.session import Died, Session
 from ..execution.workers import Worker
 from ..ops.case import Case
 from ..planning.case_stream import CaseStream
 from ..planning.declaration import Declaration
 from ..planning.levels import QUICK
-from ..planning.scope import if_valid
 
 _CASES, _LEAST_FOR_AN_OP = 1_200, 150
 _MOST_WORK = 3_000
@@ -68,10 +68,13 @@ class _Search:
 
     def failing(self, profile: Profile, cases: Sequence[Case]) -> list[Case]:
         """No profile excuses a crash, so such cases are left out."""
+        choices = {convention: getattr(profile, convention) for convention in CHOICES}
         while len(self._fatal) < _MOST_DEATHS:
             cases = [case for case in cases if id(case) not in self._fatal]
             try:
-                return list(itertools.compress(cases, self._worker.call(_fail, profile, cases)))
+                return list(
+                    itertools.compress(cases, self._worker.call(failing_under, choices, cases))
+                )
             except Died as death:
                 self._fatal.add(id(cases[death.index]))
         return list(cases)
@@ -80,15 +83,3 @@ class _Search:
 def _small_cases(session: Session, op: str, count: int) -> list[Case]:
     cases = CaseStream(session.scope, op, QUICK, session.settings.seed).cases(count)
     return list(itertools.islice((case for case in cases if case.work <= _MOST_WORK), count))
-
-
-def _fail(session: Session, profile: Profile, cases: Sequence[Case]) -> list[bool]:
-    def fails(index: int, case: Case) -> bool:
-        other = if_valid(replace(case, p=replace(case.p, profile=profile)), degenerate=True)
-        if other and not session.scope.declared.is_selected(other):
-            return False
-        if other is None or not session.scope.supports(other):
-            return other is not None
-        return session.trial(other, index).failure is not None
-
-    return list(itertools.starmap(fails, enumerate(cases)))

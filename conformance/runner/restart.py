@@ -13,10 +13,11 @@ _MOST_BLIND_TRIES = 2
 
 
 class Restart(Exception):
-    """`sign` is what was seen, if it was a fault, and `checks` are fields of the Job."""
+    """`signs` are the faults that were seen, if any, and `checks` are fields of the Job."""
 
-    def __init__(self, sign: str, **checks: Any) -> None:
-        super().__init__(sign)
+    def __init__(self, *signs: str, **checks: Any) -> None:
+        super().__init__(*signs)
+        self.signs = signs
         self.checks = checks
 
 
@@ -41,7 +42,7 @@ class SpoilWatch:
             self._blind_tries += 1
             canaries = [worker.call(_simplest, plain[0]), *plain]
         for canary in canaries:
-            if not rerunner.first_failing(Likeness("error"), [canary]):
+            if not rerunner.first_failing(Likeness(["error"]), [canary]):
                 return
             # Twice, since a case that passes may be the one that spoils the process.
             for one in (worker.call(_simplest, canary), canary):

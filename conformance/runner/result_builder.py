@@ -4,49 +4,45 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import metadata
-from typing import Any
+from pathlib import Path
 
 from ...backends.evidence.kinds import SESSION, Kind
 from ...backends.evidence.watchers import ONNXRUNTIME
-from ...reference import Profile
+from ...reports import layout
 from ...reports.claims import replay_command
-from ...reports.record import EMULATION, Finding, Incident, Result
-from ..diagnosis.cause import Cause
+from ...reports.condition import Condition
+from ...reports.record import EMULATION, Deviation, Finding, Incident, Result, Signature, Symptom
+from ..diagnosis.cause import Bug, Cause
+from ..diagnosis.description import finding_for
 from ..diagnosis.explanations import declaration
-from ..diagnosis.merging import Bug, bugs_among
-from ..diagnosis.op_results import Failed
-from ..diagnosis.reproducer import Spelled, script
-from ..diagnosis.reruns import Rerunner
+from ..diagnosis.failures import Failed, cases_of, cheapest_first
+from ..diagnosis.merging import bugs_among
 from ..diagnosis.severity import rank
-from ..diagnosis.wording import finding_for, in_order, members_of
-from ..execution.backend_spec import BackendSpec
+from ..display.reproducer import Spelled, script
 from ..execution.judge import Failure
-from ..models import Model
 from ..ops.case import Case
 from ..planning.declaration import Declaration
-from ..planning.settings import Settings
-from .baseline import Baseline
-from .meanings import meanings
+from ..planning.meanings import meanings
+from .diagnosing import old_bugs
 from .model_results import ModelResults
+from .plan import Plan
 from .portable import project_root, relative_options, spelled_for_script
 from .run_results import RunResults
-from .source_watch import SourceWatch
-from .verdict import CUT_SHORT, decide, unjudged
+from .verdict import decide, unjudged
 
 _MOST_REPLAYED = 8  # a longer history is left to the script
 
 
 class ResultBuilder:
-    def __init__(
-        self, target: BackendSpec, settings: Settings, model: Model | None, files: SourceWatch
-    ) -> None:
-        self.layers = ModelResults(model)
-        self.causes: dict[str, list[Cause]] = {}
-        self._target, self._settings, self._model, self._files = target, settings, model, files
-        self._start = time.monotonic()
-        self._others: list[Finding] = []  # those that no single judged case shows
+    def __init__(self, plan: Plan, start: float | None = None) -> None:
+        self.start = start or time.monotonic()
+        self.layers = ModelResults(plan.model)
+        self._plan = plan
+        self._closing: list[Finding] = []
+        self._emulated: set[str] = set()
         self._results: RunResults | None = None
-        self._failing: list[list[Case]] = []  # for each finding
+        self._canary: str | None = None
+        target, settings, model = plan.target, plan.settings, plan.model
         filters = settings.filters.as_text()
         limits = {"max-work": settings.max_work, "repeats": settings.repeats}
         filters |= {flag: [str(number)] for flag, number in limits.items() if number}
@@ -62,97 +58,108 @@ class ResultBuilder:
             shard=list(settings.part) if sharded else [],
             options={key: str(value) for key, value in settings.options.items()},
             fail_under=settings.fail_under,
+            fail_on=settings.failing_kinds,
             sizes=settings.sizes,
             timeout=settings.timeout,
+            flags=settings.recorded(),
+            replay_flags=settings.replay_words(),
+            detected=declaration(plan.job.profile) if plan.job.profile else "",
         )
         if model and model.open_sizes:
             flags = " ".join(f"--size {name}=N" for name in model.open_sizes)
             self.result.shortfalls.append(f"{model.name} leaves sizes open: give {flags}")
 
-    def anew(self) -> "ResultBuilder":
-        builder = ResultBuilder(self._target, self._settings, self._model, self._files)
-        builder._start, builder.result.detected = self._start, self.result.detected
-        return builder
-
-    def detected(self, profile: Profile) -> None:
-        self.result.detected = declaration(profile)
-        self._settings = replace(self._settings, profile=None)
-
-    def limit(self, limits: dict[str, Any]) -> None:
-        self._settings = replace(self._settings, **limits)
-
     def declare(self, declared: Declaration) -> None:
-        result = self.result
+        result, settings = self.result, self._plan.settings
         result.backend = declared.name
-        result.max_cases = declared.case_limit(self._settings.max_cases)
+        result.max_cases = declared.case_limit(settings.max_cases)
         result.profiles = {profile.name: profile.differences() for profile in declared.profiles}
         result.absent = declared.absent
         result.shortfalls += declared.untested
         result.meanings = meanings(declared)
+        # To write it anew would lose the user's edits, and excuse this run's bugs in the next.
+        own = layout.backend_folder(settings.out or "", declared.name) / layout.KNOWN
+        if settings.known and own.is_file() and own.resolve() == Path(settings.known).resolve():
+            result.known_as_given = own.read_bytes().decode()
 
     def begin(self, results: RunResults, environment: dict[str, str], canary: str | None) -> None:
-        self._results, self._canary = results, canary
-        sanitizers = {"sanitizers": "address, undefined"} if self._settings.sanitize else {}
-        self.result.environment = {"poolcert": _version(), **environment, **sanitizers}
+        self._results = results
+        self._canary = canary
+        self.result.environment = {"poolcert": _version(), **environment}
 
     def note_emulation(self, sentences: set[str]) -> None:
-        if sentences:
-            self.result.environment[EMULATION] = "; ".join(sorted(sentences))
+        self._emulated |= sentences
+        if self._emulated:
+            self.result.environment[EMULATION] = "; ".join(sorted(self._emulated))
 
     def note_kernels(self, held: Sequence[Kind], launched: set[str]) -> None:
-        self.result.never_launched = sorted(
-            {name for kind in held for name in kind.names} - launched
-        )
+        names = {name for kind in held for name in kind.names}
+        self.result.never_launched = sorted(names - launched)
         # A runtime that the code hands work to is no evidence for a kernel of the user's own.
         if launched == {ONNXRUNTIME}:
-            own = dict.fromkeys(kind.title for kind in held if kind != SESSION)
-            self.result.shortfalls += [
-                f"the {title} never ran; onnxruntime answered" for title in own
-            ]
-
-    def add_leak(self, case: Case, failure: Failure) -> None:
-        finding = replace(Rerunner.unanswered(case, failure), arrays=[], severity="unsafe")
-        finding.script = self._script(finding, [case], leaks=True)
-        self._others.append(finding)
+            for title in dict.fromkeys(kind.title for kind in held if kind != SESSION):
+                self.result.shortfalls.append(f"the {title} never ran; onnxruntime answered")
 
     def add_closing(self, failure: Failure) -> None:
         assert self._results
-        cases = [case for one in self._results.by_op.values() for case in one.passing]
+        cases = [case for own in self._results.by_op.values() for case in own.passing]
         if not cases:
             self.result.shortfalls.append(failure.message)
             return
         case = min(cases, key=lambda case: case.work)
-        finding = Finding("close", failure.kind, case.id, [], {}, [], message=failure.message)
-        finding.severity = "ordinary" if failure.kind == "error" else "unsafe"
-        self._others.append(self._with_ways_back(finding, [case]))
+        signature = Signature(
+            "close", Condition(), Symptom((failure.kind,), (failure.gist,)), case.id
+        )
+        old = [
+            excuse
+            for excuse in self._results.excuses.active
+            if (excuse.signature.op, excuse.signature.symptom) == ("close", signature.symptom)
+        ]
+        for excuse in old:
+            excuse.count += 1
+        finding = replace(
+            Finding("close", failure.kind, case.id, [], {}, [], message=failure.message),
+            severity="ordinary" if failure.kind == "error" else "unsafe",
+            signatures=[signature],
+            against_baseline="unchanged" if old else "",
+        )
+        self._closing.append(self._with_reproducers(finding, [case]))
 
     def so_far(self) -> Result:
-        """What is to stand if the run is killed now."""
-        return self._result(unfinished=True)
+        """Return what is to stand if the run is killed now."""
+        return self._result(replace(self.result, unfinished=True))
 
-    def finish(self, baseline: Baseline | None) -> Result:
-        self.result.changed, self.result.commit = self._files.changed(), self._files.commit()
-        result = self._result(unfinished=False)
-        if baseline and self._results is not None:
-            result.baseline = baseline.compare(result, self._failing)
+    def finish(self) -> Result:
+        files = self._plan.files
+        result = self._result(replace(self.result, changed=files.changed(), commit=files.commit()))
+        if self._plan.baseline and self._results:
+            result.baseline = self._plan.baseline.compare(result, self._results.excuses)
         return result
 
-    def _result(self, unfinished: bool) -> Result:
-        result = replace(self.result, unfinished=unfinished, shortfalls=[*self.result.shortfalls])
-        if self._results is not None:
+    def _result(self, result: Result) -> Result:
+        if self._results:
             self._add_counts(result, self._results)
             result.findings = self._findings(self._results)
-        result.layers, result.hashes = self.layers.records(), self._files.hashes()
-        result.seconds = round(time.monotonic() - self._start, 2)
+        result.layers = self.layers.records()
+        result.hashes = self._plan.files.hashes()
+        result.seconds = round(time.monotonic() - self.start, 2)
         decide(result)
         return result
 
     def _add_counts(self, result: Result, results: RunResults) -> None:
         by_op = results.by_op.values()
-        result.counts, result.ops = results.counts, [op_results.record() for op_results in by_op]
+        result.counts = results.counts
+        result.ops = [op_results.record() for op_results in by_op]
         for op in result.ops:
-            op.cut_short = op.op in results.stopped
-        result.deviations = [record for _, record in results.deviations]
+            op.why_cut_short = results.stopped.get(op.op, "")
+            op.cut_short = bool(op.why_cut_short)
+        result.deviations = [
+            replace(
+                entry, cases=excuse.count, stale=excuse.state == "gone", worse_in=excuse.worse_in
+            )
+            for excuse in results.excuses.all
+            if isinstance(entry := excuse.source, Deviation)
+        ]
         result.unexplained = list(map(_incident, results.unexplained))
         traits = set().union(*(op_results.judged_traits() for op_results in by_op))
         result.dtypes = [name for name in results.declared.dtypes if name in traits]
@@ -160,62 +167,60 @@ class ResultBuilder:
         if results.aligned:
             result.environment["alignment"] = "needs arrays that start on a vector's boundary"
         if not (result.shortfalls or result.unfinished):
-            filters = self._settings.filters
+            filters = results.settings.filters
             result.unjudged = list(unjudged(results.declared, filters, result.ops, results.stopped))
-        for why in dict.fromkeys(results.stopped.values()):
-            ops = [op for op, own in results.stopped.items() if own == why]
-            result.shortfalls.append(f"{', '.join(ops)}{CUT_SHORT}{why}")
 
     def _findings(self, results: RunResults) -> list[Finding]:
-        causes = [
-            cause
-            for op in results.by_op
-            for cause in (self.causes[op] if op in self.causes else _untraced(results, op))
-        ]
-        bugs = bugs_among(causes, results.by_op)
-        found = [(self._finding(results, bug), bug) for bug in bugs]
-        found += [(replace(finding), Bug([])) for finding in self._others]
-        found.sort(key=lambda pair: rank(pair[0]))
-        numbers = {bug: number for number, (_, bug) in enumerate(found, 1)}
-        for finding, bug in found:
-            finding.reproducer = f"findings/{numbers[bug]}.py"
-            earlier = (numbers[one] for one in bug.resembles if numbers[one] < numbers[bug])
-            finding.resembles = min(earlier, default=0)
-        self._failing = [_cases_of(bug) for _, bug in found]
-        return [finding for finding, _ in found]
+        bugs = [*(_unexamined(results) if results.bugs is None else results.bugs), *results.leaks]
+        found = [(self._finding(bug, bug in results.leaks), bug) for bug in bugs]
+        found += [(finding, Bug([])) for finding in self._closing]
+        # What is new comes first, since that is what a run with a baseline is for.
+        found.sort(key=lambda pair: (pair[0].against_baseline == "unchanged", rank(pair[0])))
+        numbers = {c.shrunk: n for n, (_, bug) in enumerate(found, 1) for c in bug.causes}
+        findings = []
+        for number, (finding, bug) in enumerate(found, 1):
+            alike = (numbers[cause.shrunk] for cause in bug.resembles)
+            finding = replace(
+                finding,
+                reproducer=f"findings/{number}.py",
+                resembles=min((other for other in alike if other < number), default=0),
+            )
+            if self._plan.baseline and not finding.against_baseline:
+                finding = replace(finding, against_baseline="new")
+            findings.append(finding)
+        return findings
 
-    def _script(self, finding: Finding, cases: Sequence[Case], leaks: bool = False) -> str:
-        settings, spec = self._settings, self._target.spec
-        if spec:
-            backend = spelled_for_script(spec, settings.out)
-        else:
-            backend = Spelled(self._target.pickled_for_script())
-        options = relative_options(settings.options, project_root(spec, settings.out))
-        return script(finding, cases, backend, replace(settings, set=options), leaks)
+    def _finding(self, bug: Bug, is_leak: bool) -> Finding:
+        lead, *others = bug.causes
+        finding = replace(finding_for(bug), layers=self.layers.names(cases_of(bug.members)))
+        if is_leak:
+            finding = replace(finding, arrays=[])
+            return replace(finding, script=self._script(finding, [lead.case], leaks=True))
+        cases = [*lead.history, lead.shown.case]
+        if self._canary and lead.kind == "state":
+            cases.append(Case.from_id(self._canary))
+        also = [cause.shown.case for cause in others if cause.kind != "state"]
+        return self._with_reproducers(finding, cases, also)
 
-    def _with_ways_back(
+    def _with_reproducers(
         self, finding: Finding, cases: Sequence[Case], also: Sequence[Case] = ()
     ) -> Finding:
-        settings, spec = self._settings, self._target.spec
-        finding.script = self._script(finding, [*cases, *also])
-        if spec and len(cases) <= _MOST_REPLAYED:
-            finding.replay = replay_command(spec, settings.options, *(case.id for case in cases))
-            finding.replay += " --sanitize" if settings.sanitize else ""
-            finding.replay += f" --device {settings.device}" if settings.device else ""
-        return finding
+        finding = replace(finding, script=self._script(finding, [*cases, *also]))
+        if not self.result.spec or len(cases) > _MOST_REPLAYED:
+            return finding
+        words = [*(case.id for case in cases), *self.result.replay_flags]
+        return replace(
+            finding, replay=replay_command(self.result.spec, self.result.options, *words)
+        )
 
-    def _finding(self, results: RunResults, bug: Bug) -> Finding:
-        first, *others = causes = in_order(bug.causes)
-        finding = finding_for(causes, results.by_op)
-        finding.layers = self.layers.names(_cases_of(bug))
-        cases = [*first.history, first.case]
-        cases += [Case.from_id(self._canary)] if self._canary and first.kind == "state" else []
-        also = [cause.case for cause in others if cause.finding.kind != "state"]
-        return self._with_ways_back(finding, cases, also)
-
-
-def _cases_of(bug: Bug) -> list[Case]:
-    return [failed.case for failed in members_of(bug.causes)]
+    def _script(self, finding: Finding, cases: Sequence[Case], leaks: bool = False) -> str:
+        settings, target = self._plan.settings, self._plan.target
+        if target.spec:
+            backend = spelled_for_script(target.spec, settings.out)
+        else:
+            backend = Spelled(target.pickled_for_script())
+        options = relative_options(settings.options, project_root(target.spec, settings.out))
+        return script(finding, cases, backend, replace(settings, set=options), leaks)
 
 
 def _incident(death: Failed) -> Incident:
@@ -223,14 +228,18 @@ def _incident(death: Failed) -> Incident:
     return Incident(death.case.op, death.failure.message, [case.id for case in calls])
 
 
-def _untraced(results: RunResults, op: str) -> list[Cause]:
-    """For a run that ended before its failures were shrunk."""
-    causes, failures = list(results.fatal[op]), results.by_op[op].failures
-    if failures:
-        smallest = min(failures, key=lambda one: one.case.work)
-        finding = Rerunner.unanswered(smallest.case, smallest.failure)
-        causes.append(Cause(smallest.case, finding, finding.kind, failures))
-    return causes
+def _unexamined(results: RunResults) -> list[Bug]:
+    """Return the bugs of a run that has not got to the end of its diagnosis."""
+    causes = []
+    for op, op_results in results.by_op.items():
+        causes += results.traced.get(op, results.fatal[op])
+        if op not in results.traced:
+            # One for each kind, so that --fail-on sees them all.
+            for kind in dict.fromkeys(failed.failure.kind for failed in op_results.failures):
+                alike = [failed for failed in op_results.failures if failed.failure.kind == kind]
+                smallest = cheapest_first(alike)[0]
+                causes.append(Cause(smallest, smallest, alike))
+    return [*bugs_among(causes), *old_bugs(results)]
 
 
 def _version() -> str:

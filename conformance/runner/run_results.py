@@ -1,94 +1,115 @@
-"""What has been judged so far: each op's results, the known deviations, and the ops given up."""
+"""What a run has seen so far: each op's results, the causes of its failures, the ops given up."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from ...reports.record import Counts
-from ..diagnosis.cause import Cause
-from ..diagnosis.known_deviations import Entry
-from ..diagnosis.op_results import Failed, OpResults
+from ..diagnosis.cause import Bug, Cause
+from ..diagnosis.failures import Failed
+from ..diagnosis.op_results import OpResults
 from ..execution.session import Outcome
 from ..ops.case import Case
+from ..ops.conditions import meets
 from ..planning.declaration import Declaration
+from ..planning.settings import Settings
+from .excuses import Excuses
 
-_MOST_RESTARTS = 20  # for each op; an emulator or a board is slow to start
+_MOST_CRASHES = 20  # for each op; an emulator or a board is slow to start
 _HOPELESS_AFTER = 300
 
 
 class RunResults:
-    def __init__(self, declared: Declaration, known: Sequence[Entry], fail_fast: bool) -> None:
-        self.declared, self.known, self._fail_fast = declared, known, fail_fast
-        self._restarts: Counter[str] = Counter()
+    def __init__(self, declared: Declaration, excuses: Excuses, settings: Settings) -> None:
+        self.declared = declared
+        self.excuses = excuses
+        self.settings = settings
         self.by_op = {op: OpResults(op, declared) for op in declared.ops}
-        self.deviations = [(entry, entry.record()) for entry in known if entry.op in self.by_op]
         self.fatal: dict[str, list[Cause]] = {op: [] for op in declared.ops}
+        self.traced: dict[str, list[Cause]] = {}  # all of an op's causes, once they are known
+        self.bugs: list[Bug] | None = None  # once the causes are merged and examined
+        self.leaks: list[Bug] = []
         self.stopped: dict[str, str] = {}  # why an op was not given its whole budget
         self.unexplained: list[Failed] = []  # deaths that could not be brought about again
         self.kernels: set[str] = set()  # the names of those that ran
         self.first_failure: Failed | None = None
         self.aligned = False  # whether the backend needs arrays on a vector's boundary
         self.on_outcome: Callable[[Case, str, Outcome], None] | None = None  # told the status too
+        self._crashes: Counter[str] = Counter()
+        self._counted: Counter[str] = Counter()  # the failures that fail the run, by op
 
     @property
     def counts(self) -> Counts:
-        return sum((one.counts for one in self.by_op.values()), Counts())
+        return sum((op_results.counts for op_results in self.by_op.values()), Counts())
 
     def is_open(self, case: Case) -> bool:
         """False for a case that is likely to kill a worker for a cause that is known by now."""
         if not self.declared.is_selected(case):  # its values may have changed since it was planned
             return False
-        if case.op in self.stopped or any(
-            cause.needs and cause.needs <= case.traits for cause in self.fatal[case.op]
-        ):
-            return False
-        lethal = (entry for entry, record in self.deviations if entry.is_fatal and not record.stale)
-        return not any(one.op == case.op and one.applies_to(case, case.traits) for one in lethal)
+        triggers = (cause.trigger for cause in self.fatal[case.op] if cause.trigger)
+        is_deadly = any(meets(case, when) for when in triggers) or self.excuses.holds_back(case)
+        return not (case.op in self.stopped or is_deadly)
+
+    def fails_the_run(self, failed: Failed) -> bool:
+        kinds = self.settings.failing_kinds
+        return not kinds or failed.failure.kind in kinds
 
     def record(self, batch: Sequence[Case], outcomes: Sequence[Outcome]) -> None:
         groups = defaultdict(list)
         for index, (case, outcome) in enumerate(zip(batch, outcomes, strict=True)):
+            case.learn_traits(outcome.traits)
             status = self._keep(batch, index, outcome)
             groups[case.op, status].append(outcome.traits)
             if self.on_outcome:
                 self.on_outcome(case, status, outcome)
         for (op, status), cases in groups.items():
-            self._add(op, status, cases)
+            self.by_op[op].add(status, cases)
         for op, _ in groups:
-            if why := _why_hopeless(self.by_op[op].counts):
+            if why := _why_hopeless(self.by_op[op].counts, self._counted[op]):
                 self.stopped.setdefault(op, why)
 
     def record_death(self, death: Failed, status: str) -> None:
-        self.first_failure = self.first_failure or (death if status == "failed" else None)
-        self._add(death.case.op, status, [death.traits])
+        self.by_op[death.case.op].add(status, [death.case.traits])
         if self.on_outcome:
-            self.on_outcome(death.case, status, Outcome(death.traits, death.failure))
+            self.on_outcome(death.case, status, Outcome(death.case.traits, death.failure))
 
-    def excuse(self, case: Case, traits: frozenset[str], kind: str) -> bool:
-        """Whether a known deviation covers this failure. If so, it is counted there."""
-        for entry, record in self.deviations:
-            if entry.covers(case, traits, kind):
-                record.cases += 1
-                return True
-        return False
+    def excuse(self, failed: Failed) -> str | None:
+        """Return the status of a failure that a known deviation or the baseline covers."""
+        if (excuse := self.excuses.take(failed)) is None:
+            return None
+        if not excuse.is_known:
+            self.by_op[failed.case.op].set_aside += excuse.failures[excuse.count - 1 :]
+        return "known" if excuse.is_known else "failed"
 
-    def _add(self, op: str, status: str, cases: Sequence[frozenset[str]]) -> None:
-        self.by_op[op].add(status, cases)
-        if status == "failed" and self._fail_fast:
-            self.stopped = dict.fromkeys(self.by_op, "--fail-fast stops at the first finding")
+    def note_new(self, failed: Failed) -> None:
+        """Take note of a failure that nothing excuses."""
+        op = failed.case.op
+        self._crashes[op] += failed.failure.kind == "crash"
+        if self._crashes[op] >= _MOST_CRASHES:
+            self.stopped.setdefault(op, "its cases kept killing the process")
+        if self.fails_the_run(failed):
+            self.first_failure = self.first_failure or failed
+            self._counted[op] += 1
+            if self.settings.fail_fast:
+                self.stopped = dict.fromkeys(self.by_op, "--fail-fast stops at the first finding")
+
+    def add_leak(self, leak: Failed) -> None:
+        excuse = self.excuses.take(leak)
+        if not (excuse and excuse.is_known):
+            cause = Cause(leak, leak)
+            self.leaks.append(Bug([cause], signatures=[cause.signature], is_old=bool(excuse)))
 
     def _keep(self, batch: Sequence[Case], index: int, outcome: Outcome) -> str:
         """Keep what a report needs of one case, and return its status."""
         case = batch[index]
-        traits, failure, refusal, *_ = outcome
         op_results = self.by_op[case.op]
         self.kernels |= outcome.kernels
         op_results.most_blocks = max(op_results.most_blocks, outcome.blocks)
-        if refusal is not None:
-            op_results.keep_refusal(refusal)
+        if outcome.refusal is not None:
+            op_results.keep_refusal(outcome.refusal)
             return "unsupported"
-        if failure is None:
+        if outcome.failure is None:
             # A fallback's answer is no pass, but it does show where a fault is absent.
-            op_results.keep_pass(case, traits)
+            op_results.keep_pass(case)
             if outcome.fallback:
                 op_results.keep_fallback(case, outcome.fallback.reason)
                 if outcome.fallback.is_for_good:
@@ -97,19 +118,17 @@ class RunResults:
             if outcome.is_kernels_pass:
                 op_results.keep_launch(case)
             return "passed"
-        if self.excuse(case, traits, failure.kind):
-            return "known"
-        op_results.keep_failure(failed := Failed(case, failure, traits, batch, index))
-        self.first_failure = self.first_failure or failed
-        self._restarts[case.op] += failure.kind == "crash"
-        if self._restarts[case.op] >= _MOST_RESTARTS:
-            self.stopped.setdefault(case.op, "its cases kept killing the program")
+        failed = Failed(case, outcome.failure, batch, index)
+        if status := self.excuse(failed):
+            return status
+        op_results.keep_failure(failed)
+        self.note_new(failed)
         return "failed"
 
 
-def _why_hopeless(counts: Counts) -> str | None:
+def _why_hopeless(counts: Counts, failed: int) -> str | None:
     # The more that pass, the longer it goes on: a second cause may show among those.
-    if counts.failed >= (_HOPELESS_AFTER + counts.passed * 4 if counts.passed else 50):
+    if failed >= (_HOPELESS_AFTER + counts.passed * 4 if counts.passed else 50):
         return "most cases failed"
     if counts.unsupported >= _HOPELESS_AFTER * 3 and not counts.judged:
         return "every case was refused"

@@ -1,20 +1,17 @@
 """What a result may claim."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 
 from ...reports.claims import incident_text, is_mostly_refused, narrowed_by, passed_ops
 from ...reports.fallbacks import lacks_evidence, traits_with, why_no_evidence
-from ...reports.record import JUDGED, OpResult, Result, Verdict
+from ...reports.record import EXIT_CODES, JUDGED, Finding, OpResult, Result, Verdict
 from ...reports.totals import branch_totals
 from ..ops.table import OPS
 from ..planning.declaration import Declaration, Filters
 
-CUT_SHORT = ": cut short, as "
-
 
 def decide(result: Result) -> None:
-    """Set the verdict and its reasons. What only a whole run shows is left to a shard's merge."""
+    """Set the verdict, its reasons and the exit code. A shard leaves some of it to the merge."""
     gaps = result.shortfalls + ([] if result.shard else result.unjudged)
     fail_under = None if result.shard else result.fail_under
     faults = [
@@ -34,6 +31,9 @@ def decide(result: Result) -> None:
             for one in file.functions
             if one.required and not one.calls
         ]
+    for why in dict.fromkeys(op.why_cut_short for op in result.ops if op.why_cut_short):
+        ops = [op.op for op in result.ops if op.why_cut_short == why]
+        gaps.append(f"{', '.join(ops)}: cut short, as {why}")
     gaps += [
         f"{op.op}: most cases were refused ({op.counts.unsupported:,} raised Unsupported)"
         for op in result.ops
@@ -46,28 +46,29 @@ def decide(result: Result) -> None:
     # Then not even a finding can be said to hold for the code as it is, or for the whole run.
     doubts = [f"{path} changed during the run" for path in result.changed]
     doubts += ["the run has not ended, or was killed"] * result.unfinished
-    failed = not doubts and (faults or result.findings or result.counts.failed)
-    result.verdict = "failed" if failed else "incomplete" if gaps or doubts else "certified"
-    result.reasons = doubts + faults + gaps
-    result.ops_passed, result.narrowed_by = passed_ops(result), narrowed_by(result)
-
-
-def beyond_baseline(result: Result) -> Verdict:
-    """The verdict as it would be without the findings that --baseline has too."""
-    if result.baseline is None or result.verdict != "failed":
-        return result.verdict
-    if any(finding.against_baseline != "unchanged" for finding in result.findings):
-        return "failed"
-    # Known bugs may cut their own op short, as they did before, but no other op.
-    failing = {op for finding in result.findings for op in finding.ops}
-    gaps = [
-        why
-        for why in result.shortfalls
-        if CUT_SHORT not in why or not failing.issuperset(why.partition(CUT_SHORT)[0].split(", "))
+    notes = [
+        f"a known deviation of {entry.op} excuses nothing, as its bug has got worse in "
+        f"{entry.worse_in}: {entry.reason}"
+        for entry in result.deviations
+        if entry.worse_in
     ]
-    rest = replace(result, findings=[], counts=replace(result.counts, failed=0), shortfalls=gaps)
-    decide(rest)
-    return rest.verdict
+
+    def verdict(has_findings: bool) -> Verdict:
+        if (faults or has_findings) and not doubts:
+            return "failed"
+        return "incomplete" if gaps or doubts else "certified"
+
+    result.verdict = verdict(bool(result.findings or result.counts.failed))
+    is_excused = result.findings and not any(fails_the_run(one, result) for one in result.findings)
+    result.exit_code = EXIT_CODES[verdict(False) if is_excused else result.verdict]
+    result.reasons = doubts + faults + notes + gaps
+    result.ops_passed = passed_ops(result)
+    result.narrowed_by = narrowed_by(result)
+
+
+def fails_the_run(finding: Finding, result: Result) -> bool:
+    is_chosen = not result.fail_on or not finding.kinds.isdisjoint(result.fail_on)
+    return is_chosen and finding.against_baseline != "unchanged"
 
 
 def unjudged(

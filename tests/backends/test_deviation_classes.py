@@ -7,6 +7,7 @@ import pytest
 from support import CHECKOUT
 
 from poolcert.conformance.diagnosis.known_deviations import SHIPPED, read_known
+from poolcert.conformance.diagnosis.signatures import is_fatal
 from poolcert.reports.record import NATURES
 
 ENTRIES = {file.stem: read_known(file) for file in sorted(SHIPPED.glob("*.toml"))}
@@ -14,7 +15,9 @@ each_runtime = pytest.mark.parametrize("runtime", ENTRIES)
 
 
 def deviations(runtime):
-    return {(entry.reason, entry.nature, entry.source) for entry in ENTRIES[runtime]}
+    return {
+        (entry.reason.rpartition(" (")[0], entry.nature, entry.source) for entry in ENTRIES[runtime]
+    }
 
 
 def rows_under(heading):
@@ -30,7 +33,7 @@ def test_every_entry_has_a_class_and_a_source(runtime):
     for entry in ENTRIES[runtime]:
         assert entry.nature in NATURES, entry.reason
         assert entry.source.strip(), entry.reason
-        assert entry.is_fatal == (entry.nature == "crash"), entry.reason
+        assert is_fatal(entry.signature) == (entry.nature == "crash"), entry.reason
 
 
 @each_runtime

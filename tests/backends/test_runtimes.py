@@ -100,9 +100,9 @@ def test_each_shipped_deviation_has_a_version_and_conditions(runtime):
     assert entries
     page = (CHECKOUT / "docs/runtimes.md").read_text(encoding="utf-8")
     for entry in entries:
-        assert entry.kinds
-        assert entry.traits or entry.without
-        assert entry.version.split()[-1] in page
+        assert entry.signature.symptom.kinds
+        assert entry.signature.when
+        assert entry.reason.split()[-1].removesuffix(")") in page
 
 
 def test_a_file_wins_over_the_runtime_of_the_same_name(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 """A drawing shows what should have happened and what came back, and guesses nothing."""
 
 from poolcert.conformance import Case
-from poolcert.conformance.diagnosis.findings import finding_of
+from poolcert.conformance.display.findings import finding_of
 from poolcert.conformance.execution.judge import Failure, Trial
 from poolcert.conformance.ops.table import OPS
 from poolcert.reports.finding_text import finding_text

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from catalogue import FAULTS
+from power.first_failure import first_failure
 from support.adapter_files import write_adapter
 
 from poolcert import reference
 from poolcert.backends import Backend
 from poolcert.conformance import Case, certify
 from poolcert.conformance.diagnosis import tracing
-from poolcert.conformance.diagnosis.conditions import Condition
-from poolcert.conformance.diagnosis.explanations import explanations
-from poolcert.conformance.diagnosis.measures import Measure
-from poolcert.conformance.diagnosis.trigger import Trigger
+from poolcert.conformance.diagnosis.explanations import fitting
 from poolcert.conformance.execution.guarded_memory import Arena
 from poolcert.conformance.execution.judge import judge
+from poolcert.reports.condition import Condition
 
 
 def findings(method, op="avg_pool", max_cases=600, **attributes):
@@ -74,7 +74,7 @@ def test_a_starting_value_is_blamed_for_a_lost_nan_only_if_it_shows(answer, blam
 
     case = Case.of("max_pool", np.float32([[[[2, np.nan, 1]]]]), p=reference.Pool((1, 3)))
 
-    keys = explanations(judge(Constant(), case, Arena(guard_pages=False)))
+    keys = fitting(judge(Constant(), case, Arena(guard_pages=False)), ["from_0", "from_tiny"])
     assert keys == ["from_0"] * blamed
 
 
@@ -101,13 +101,18 @@ def test_a_fault_that_fits_no_explanation_gets_none():
 
 def test_the_conditions_name_the_layouts_that_never_fail():
     def method(x, p):
-        return reference.avg_pool(x, p) if p.layout == "BCHW" else overhang_counted(x, p)
+        return (
+            reference.avg_pool(x, replace(p, profile="canonical"))
+            if p.layout == "BCHW"
+            else overhang_counted(x, p)
+        )
 
     (finding,) = findings(method, layouts=("BCHW", "BHWC", "BWHC"), max_cases=1000)
 
     assert "overhang" in finding.conditions
-    assert "never in BCHW" in finding.conditions
-    assert finding.explanation.endswith("declaring it will not help")
+    assert "not BCHW" in finding.conditions or "(BHWC or BWHC)" in finding.conditions
+    assert "divisor" in finding.title
+    assert not finding.profile
     assert [tile.kind for tile in finding.drawing.rows[-1]].count("overhang") == 1
 
 
@@ -134,7 +139,7 @@ def test_a_second_fault_does_not_erase_the_conditions_of_the_first():
 
     first, *others = findings(method, "pack_indices")
 
-    assert first.conditions.startswith("only with negative_axis")
+    assert first.conditions.startswith("with negative_axis;")
     assert "negative_axis" in first.known_entry
     assert [len(other.params["indices"]) for other in others] == [7]
 
@@ -162,8 +167,7 @@ def test_a_finding_names_the_branch_that_only_its_cases_take(tmp_path):
 def test_a_common_bug_that_is_explained_is_traced_once(monkeypatch):
     # As when there are too many failures to examine, and the trigger covers only some.
     monkeypatch.setattr(tracing, "_MOST_EXAMINED", 10)
-    few_taps = Condition("taps ≤ 2", lambda table: table[Measure("taps", is_setting=False)] <= 2)
-    monkeypatch.setattr(tracing, "learn", lambda *evidence: Trigger((few_taps,)))
+    monkeypatch.setattr(tracing, "learn", lambda *evidence: Condition.parse("taps <= 2"))
 
     def from_zero(x, p):
         return np.maximum(reference.max_pool(x, p), 0)
@@ -171,3 +175,76 @@ def test_a_common_bug_that_is_explained_is_traced_once(monkeypatch):
     (finding,) = findings(from_zero, "max_pool")
     assert finding.failing > 200
     assert finding.known_entry.count("[[deviation]]") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("MeanTruncates", "the mean is truncated"), ("NegativeHalvesRoundUp", 'rounding="up"')],
+)
+def test_a_wrong_rounding_is_explained(name, words):
+    (finding,) = first_failure(FAULTS[name], "quick", max_cases=200).findings
+    assert words in finding.explanation
+
+
+def test_a_branch_that_most_passing_cases_take_too_is_not_named(tmp_path):
+    body = """
+    sources = None
+
+    def avg_pool(self, x, p):
+        y = reference.avg_pool(x, p)
+        if x.size > 4:
+            y = y + (x.shape[1] > 1)
+        return y
+    """
+    path = write_adapter(tmp_path / "mine.py", body)
+    (finding,) = certify(path, level="quick", max_cases=300, jobs=1).findings
+
+    assert finding.suspect == ""
+
+
+def test_a_profile_that_mends_only_the_shrunk_case_is_not_offered():
+    def nan_resets(x, p):
+        return reference.max_pool(
+            np.where(np.isnan(x).any(), np.minimum(np.nan_to_num(x), 1), x), p
+        )
+
+    found = findings(nan_resets, "max_pool", max_cases=300)
+
+    assert found
+    assert [finding.profile for finding in found if finding.profile] == []
+
+
+def test_two_exceptions_are_two_findings_each_with_its_line():
+    def method(x, p):
+        if sum(x.shape[2:]) % 3 == 0:
+            raise IndexError
+        if sum(x.shape[2:]) % 3 == 1:
+            raise IndexError
+        return reference.avg_pool(x, p)
+
+    first, second = findings(method, max_cases=100)
+
+    assert first.suspect != second.suspect
+    assert "test_findings.py, line" in first.suspect
+
+
+def test_the_headline_says_what_is_wrong_and_where():
+    def method(x, p):
+        y = reference.avg_pool(x, p)
+        y[:, 8:] = 0
+        return y
+
+    (finding,) = findings(method, max_cases=300)
+
+    assert finding.title == "outputs are 0 (never in the first 8 channels) when channels >= 9"
+    assert Case.from_id(finding.network_case).shapes[0][1] > 8
+
+
+def test_a_refusal_by_assert_prints_the_flag_that_leaves_it_out():
+    def add(a, b, p):
+        assert a.shape == b.shape
+        return a + b
+
+    (finding,) = findings(add, "broadcast_add", max_cases=100)
+
+    assert finding.scope_flags == "--only same_shapes"

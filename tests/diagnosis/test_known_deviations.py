@@ -66,7 +66,12 @@ def test_an_entry_hides_nothing_outside_its_conditions(known):
 
 @pytest.mark.parametrize(
     "condition",
-    ['without = ["padded"]', "params = { kernel = [1, 2] }", "params = { dilation = 1 }"],
+    [
+        'without = ["padded"]',
+        "params = { kernel = [1, 2] }",
+        "params = { dilation = 1 }",
+        'when = "channels < 3"',
+    ],
 )
 def test_each_kind_of_condition_narrows_an_entry(known, condition):
     result = certified(CountsOverhang, known(ENTRY + condition), max_cases=400)
@@ -108,6 +113,8 @@ def test_a_known_crash_is_witnessed_once_and_then_avoided(tmp_path, known):
             '"overhang and not padded"',
             "Expected `array`, got `str` - at `$.traits`",
         ),
+        ('traits = ["overhang"]', 'when = "overhang and chanels > 0"', "did you mean 'channels'"),
+        ('traits = ["overhang"]', 'shows = ["zeros"]', "did you mean 'zero'"),
         ("Overhang is counted.", "", "reason is missing"),
         ("ramp.1", "rump.1", "did you mean 'ramp'"),
         ('"avg_pool"', '"avg_pool', "line 3"),
@@ -126,3 +133,17 @@ def test_a_file_saved_on_windows_reads_the_same(known):
 def test_a_syntax_error_shows_what_is_invisible_in_its_line(known):
     with pytest.raises(ValueError, match=r"line 3.*op =\\xa0"):
         read_known(known(ENTRY.replace("op = ", "op =\xa0")))
+
+
+def test_an_entry_that_was_printed_for_one_exception_excuses_no_other(known):
+    class Regressed(Correct):
+        def avg_pool(self, x, p):
+            assert not p.ceil_mode
+            if x.shape[0] == 3:
+                raise RuntimeError("new")
+            return super().avg_pool(x, p)
+
+    entry = ENTRY.replace('["overhang"]', "[]").replace("Overhang is", "raised AssertionError: ")
+    (finding,) = certified(Regressed, known(entry), max_cases=100).findings
+
+    assert "RuntimeError" in finding.title

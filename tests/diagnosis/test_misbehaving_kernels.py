@@ -50,7 +50,9 @@ def test_one_crash_does_not_hide_another(tmp_path):
 
     def index(self, x, p):
         y = reference.index(x, p)
-        if y.size == 0 or x.dtype == "int8":
+        if y.size == 0:
+            os.abort()
+        if x.dtype == "int8":
             os.abort()
         return y
     """

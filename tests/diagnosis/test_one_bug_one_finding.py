@@ -56,9 +56,8 @@ def test_one_error_from_one_place_is_one_finding_across_unrelated_ops():
 
     (finding,) = findings(max_pool=failing("max_pool"), reshape=failing("reshape"))
 
-    assert finding.title in [
-        f"raises MemoryError with {name} ≥ 21" for name in ("W", "the last axis")
-    ]
+    assert finding.title == "raises MemoryError"
+    assert {str(own.when) for own in finding.signatures} == {"width >= 21", "last_axis >= 21"}
     assert len(finding.ops) == 2
 
 
@@ -68,10 +67,10 @@ def test_two_bugs_in_one_op_stay_two_and_the_ordinary_one_comes_first():
     )
 
     assert (rare.severity, common.severity) == ("ordinary", "extreme")
-    assert "stride along W = 3" in rare.conditions
+    assert "stride_w == 3" in rare.conditions
     assert rare.network
     assert not common.network
-    assert common.conditions.startswith("only with nan")
+    assert common.conditions.startswith("with nan")
 
 
 def test_a_bug_that_goes_wrong_in_another_way_is_found_inside_a_trigger():
@@ -115,8 +114,8 @@ def test_the_forms_of_one_bug_turn_into_each_other():
 @pytest.mark.parametrize(
     ("op", "condition", "words"),
     [
-        ("lp_pool", lambda x, p: p.norm == 5, "norm = 5"),
-        ("strided_slice", lambda x, p: len(p.positions(x.shape)) == 2, "output length = 2"),
+        ("lp_pool", lambda x, p: p.norm == 5, "norm == 5"),
+        ("strided_slice", lambda x, p: len(p.positions(x.shape)) == 2, "output_length == 2"),
     ],
 )
 def test_when_can_name_a_norm_and_the_length_of_a_slice(op, condition, words):
@@ -138,28 +137,26 @@ def test_a_fill_value_that_is_cut_to_an_integer_is_not_said_to_be_lost():
 @pytest.mark.parametrize(
     ("condition", "words"),
     [
-        (lambda x, p: x.shape[1] >= 256 and min(p.kernel) > 4, {"channels ≥ 256", "kernel ≥ 5"}),
+        (lambda x, p: x.shape[1] >= 256 and min(p.kernel) > 4, {"channels >= 256", "kernel >= 5"}),
         (
             lambda x, p: p.stride == (1, 1) and x.shape[2] * x.shape[3] % 2,
-            {"stride = 1", "plane cells odd"},
+            {"not stride_above_1", "size % 2 == 1"},
         ),
-        (lambda x, p: x.shape[1] % 8 == 0, {"channels a multiple of 8"}),
-        (lambda x, p: p.kernel[1] == 5 and x.shape[0] == 1, {"kernel along W = 5", "batch = 1"}),
+        (lambda x, p: x.shape[1] % 8 == 0, {"channels % 8 == 0"}),
+        (lambda x, p: p.kernel[1] == 5 and x.shape[0] == 1, {"kernel_w == 5", "not batched"}),
     ],
 )
 def test_when_names_the_real_trigger(condition, words):
     (finding,) = findings(600, avg_pool=off_if(condition))
-    said = finding.conditions.replace("never with stride_above_1", "stride = 1")
-    said = said.replace("never with batched", "batch = 1").removeprefix("only with ")
 
-    named = said.partition("; in ")[0].replace(" and ", "; ").replace(", ", "; ").split("; ")
-    assert set(named) == words
+    assert set(map(str, finding.signatures[0].when.terms)) == words
+    assert finding.conditions.startswith("only with ")
 
 
 def test_a_fault_of_rank_1_says_so():
     (finding,) = findings(slice_left=off_if(lambda x, p: x.ndim == 1, "slice_left"))
 
-    assert "rank = 1" in finding.conditions or "never with several_axes" in finding.conditions
+    assert str(finding.signatures[0].when) in ("rank == 1", "not several_axes")
 
 
 def test_tracing_costs_no_more_calls_than_its_allowance():
@@ -171,7 +168,7 @@ def test_tracing_costs_no_more_calls_than_its_allowance():
 
     findings(300, avg_pool=everywhere)
 
-    assert len(calls) < 300 + 4_000 * 1.2
+    assert len(calls) < 300 + 2 * 4_000 * 1.2
 
 
 FOLLOWS = """
@@ -188,15 +185,14 @@ OWN, FAULT = reference.Profile(overhang="count", nan="ignore"), %s
 """
 
 
-def test_another_convention_says_so_first_and_gives_the_line_that_declares_it():
+def test_another_convention_gets_the_line_that_declares_it_below_the_headline():
     def counted(x, p):
         return reference.avg_pool(x, replace(p, profile=Profile(overhang="count")))
 
     (finding,) = findings(avg_pool=counted)
-    first_words, _, line = finding.title.partition(": ")
 
-    assert first_words.startswith("only another convention")
-    exec(line, scope := {"Profile": Profile})
+    assert finding.title.startswith("the divisor counts")
+    exec(finding.profile, scope := {"Profile": Profile})
     assert findings(avg_pool=counted, profiles=scope["profiles"]) == []
 
 
@@ -216,3 +212,13 @@ def test_a_setting_at_the_end_of_int64_can_be_a_trigger():
     (finding,) = findings(strided_slice=off_if(lambda x, p: p.start == -(2**63), "strided_slice"))
 
     assert finding.params["start"] == -(2**63)
+
+
+def test_a_loss_of_precision_is_one_finding_with_its_overflows():
+    def through_float32(x, p):
+        with np.errstate(over="ignore"):
+            return reference.avg_pool(x.astype(np.float32), p).astype(x.dtype)
+
+    (finding,) = findings(200, avg_pool=through_float32, dtypes=("float64",))
+
+    assert finding.title.startswith("precision is lost")

@@ -22,7 +22,8 @@ from poolcert.conformance.execution import symptoms
     ],
 )
 def test_every_wrong_element_shows_a_symptom_and_any_shows_garbage(got, right, shown):
-    assert symptoms.of_values(np.array(got), np.array(right)) == shown
+    finite = set() if "garbage" in shown else {"finite"}
+    assert symptoms.of_values(np.array(got), np.array(right)) == shown | finite
 
 
 def test_a_shape_can_have_more_axes_and_fewer_elements():

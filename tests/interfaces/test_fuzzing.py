@@ -25,6 +25,7 @@ from poolcert.backends.languages import GLSL
 from poolcert.conformance import Case
 from poolcert.conformance.diagnosis.known_deviations import read_known
 from poolcert.conformance.models import onnx_nodes, read_model
+from poolcert.conformance.ops.conditions import meets
 from poolcert.conformance.probes.glsl.indices import accesses
 from poolcert.conformance.probes.glsl.places import ExpandedPlaces
 from poolcert.conformance.probes.glsl.statements import walk
@@ -154,8 +155,8 @@ def test_known_deviations(tmp_path):
 
     def use(entries):
         for entry in entries:
-            assert entry.applies_to(entry.witness, entry.witness.traits)
-            assert entry.record().conditions
+            assert meets(Case.from_id(entry.witness), entry.signature.when)
+            assert entry.conditions
 
     texts = edited([sample], words) | lines
     fuzz(texts, lambda text: read_known(saved(tmp_path / "known.toml", text)), then=use)

@@ -9,6 +9,7 @@ import pytest
 
 from poolcert.backends import Backend
 from poolcert.backends.numpy_backend import NumpyBackend
+from poolcert.conformance.execution.queues import in_batches
 from poolcert.conformance.generators.family import Dice
 from poolcert.conformance.generators.networks import WINDOWS
 from poolcert.conformance.ops import OPS
@@ -16,7 +17,6 @@ from poolcert.conformance.planning.case_stream import CaseStream, Part
 from poolcert.conformance.planning.levels import LEVELS
 from poolcert.conformance.planning.sampler import Sampler, find_anchors
 from poolcert.conformance.planning.scope import Scope
-from poolcert.conformance.runner.queues import in_batches
 
 
 def backend(op="avg_pool", condition=lambda p, shape: True, **attributes):

@@ -2,15 +2,19 @@
 
 import itertools
 import math
+from contextlib import contextmanager
+from unittest import mock
 
 from poolcert import reference
 from poolcert.conformance import certify
+from poolcert.conformance.diagnosis import tracing
 from poolcert.conformance.execution.guarded_memory import Arena
 from poolcert.conformance.execution.judge import judge
 from poolcert.conformance.ops import OPS
 from poolcert.conformance.planning.case_stream import CaseStream
 from poolcert.conformance.planning.levels import LEVELS
 from poolcert.conformance.planning.scope import Scope
+from poolcert.conformance.runner import engine
 
 from .shared_plans import shared_plans
 
@@ -65,3 +69,13 @@ def first_source(backend, seed=0):
 
 def input_size(finding):
     return sum(map(math.prod, finding.shapes))
+
+
+@contextmanager
+def without_sentences():
+    """For a run of which only the verdict or the shrunk case is wanted."""
+    with (
+        mock.patch.multiple(tracing, _FIRST_PROBES=0, _FURTHER_PROBES=0),
+        mock.patch.object(engine, "examine_bugs"),
+    ):
+        yield

@@ -25,10 +25,10 @@ def shared_plans(backend):
     plans = _plans(scope_of(backend))
 
     def remembered(make):
-        def method(stream, *part_and_anchors):
-            key = stream.op, stream.level, stream.seed, *part_and_anchors[:1]
+        def method(stream, *part, **anchors):
+            key = stream.op, stream.level, stream.seed, *part[:1]
             if key not in plans:
-                plans[key] = make(stream, *part_and_anchors)
+                plans[key] = make(stream, *part, **anchors)
             return plans[key]
 
         return method

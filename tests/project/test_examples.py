@@ -39,9 +39,9 @@ def test_the_correct_example_is_short_and_certified(tmp_path):
 
 def test_the_ceil_mode_bug_fails_with_its_cause(failure):
     assert (failure.returncode, failure.stderr.partition(":")[0]) == (1, "first failure")
-    assert "Finding 1 of 1: avg_pool (value): only another convention" in failure.stdout
+    assert "Finding 1 of 1: avg_pool (value): the divisor counts the taps" in failure.stdout
     assert re.search(r"what +output\[.*\] is .*, expected", failure.stdout)
-    assert re.search(r"when +only with .*ceil_mode.*overhang", failure.stdout)
+    assert re.search(r"when +only with overhang;", failure.stdout)
     assert re.search(r"why +.*divisor", failure.stdout)
 
 

@@ -16,7 +16,8 @@ MAY_IMPORT = {
     "backends": {"reference"},
     "conformance": {"reference", "backends", "reports"},
 }
-PARTS = ["generators", "ops", "models", "planning", "probes", "execution", "diagnosis", "runner"]
+PARTS = ["generators", "ops", "models", "planning", "probes", "execution", "display"]
+PARTS += ["diagnosis", "runner"]
 PARTS += ["top", "cli"]
 HEAVY = {"numba", "llvmlite", "moderngl", "torch", "jax", "onnx", "onnxruntime", "scipy"}
 HEAVY |= {"pytest", "hypothesis", "coverage", "jinja2"}

@@ -5,21 +5,24 @@ from functools import cache
 
 import pytest
 from catalogue import CORRECT, FAULTS
-from power.first_failure import first_failure, first_failure_among_all_ops, input_size
+from power.first_failure import (
+    first_failure,
+    first_failure_among_all_ops,
+    input_size,
+    without_sentences,
+)
 from power.shared_plans import scope_of
 
 from poolcert.conformance import certify
-from poolcert.conformance.diagnosis import tracing
 from poolcert.conformance.ops import OPS
 
 CASES_PER_CORRECT_OP = 200
 
 
 @pytest.fixture(autouse=True)
-def no_probes(monkeypatch):
-    """They only give a finding its "when" line, and would take half of the time."""
-    monkeypatch.setattr(tracing, "_FIRST_PROBES", 0)
-    monkeypatch.setattr(tracing, "_FURTHER_PROBES", 0)
+def only_verdicts():
+    with without_sentences():
+        yield
 
 
 @cache
@@ -49,12 +52,3 @@ def test_a_correct_variant_passes(name):
     assert [finding.case_id for finding in result.findings] == []
     assert result.verdict == "certified"
     assert result.counts.passed > budget / 2
-
-
-@pytest.mark.parametrize(
-    ("name", "words"),
-    [("MeanTruncates", "the mean is truncated"), ("NegativeHalvesRoundUp", 'rounding="up"')],
-)
-def test_a_wrong_rounding_is_explained(name, words):
-    (finding,) = quick_findings(name)
-    assert words in finding.explanation

@@ -9,7 +9,7 @@ import sys
 import pytest
 from support import CHECKOUT, STORED
 from support.adapter_files import write_adapter
-from support.commands import poolcert_here, run, stored_result
+from support.commands import SMALL_RUN, poolcert_here, run, stored_result
 
 from poolcert.conformance import Case
 from poolcert.conformance.cli.export.answers import solve
@@ -66,8 +66,24 @@ def test_a_result_of_format_1_opens_whole(tmp_path):
 def test_a_known_deviations_file_opens():
     (entry,) = read_known(STORED / "known.toml")
 
-    assert entry.covers(entry.witness, entry.witness.traits, "value")
-    assert not entry.covers(entry.witness, entry.witness.traits | {"exclude_pad"}, "value")
+    when = "ceil_mode and overhang and not exclude_pad and p.dilation == 1"
+    assert (str(entry.signature.when), entry.signature.symptom.kinds) == (when, ("value",))
+    assert entry.reason == "The divisor counts overhang. (1.0)"
+
+
+@pytest.mark.parametrize(("name", "status"), [("CeilModeBug", 0), ("Zeros", 1)])
+def test_a_baseline_without_conditions_still_tells_its_bug_from_another(tmp_path, name, status):
+    (tmp_path / "kernel.py").write_text(
+        (CHECKOUT / "examples" / "ceil_mode_bug.py").read_text()
+        + "class Zeros(CeilModeBug):\n    name = 'ceilmodebug'\n"
+        + "    def avg_pool(self, x, p): return 0 * super().avg_pool(x, p)\n"
+    )
+    flags = [*SMALL_RUN, "--jobs", "0", "--no-coverage", "--fail-fast", "--baseline"]
+    stored = STORED / "result-1-with-entry.json"
+    done = poolcert_here("certify", f"kernel.py:{name}", *flags, stored, cwd=tmp_path)
+
+    assert done.returncode == status
+    assert "rough conditions" in done.stdout
 
 
 def test_the_cases_of_an_export_of_format_1_are_written_as_they_were(tmp_path):

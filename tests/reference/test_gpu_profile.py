@@ -5,11 +5,11 @@ import pytest
 from catalogue.entries import _enter
 from catalogue.plain import Windows
 from catalogue.real_systems import GpuMaximum, SkipsNaN
+from support.adapter_files import earlier_entry
 
 from poolcert import reference
 from poolcert.backends import Backend
 from poolcert.conformance import Case, certify
-from poolcert.conformance.diagnosis.known_deviations import entry_text
 from poolcert.conformance.runner import profile_search
 from poolcert.reference import Pool, Profile
 
@@ -86,5 +86,5 @@ def test_an_atomic_add_may_flush(op, profile, is_right):
 def test_a_deviation_that_was_stored_for_the_gpu_maximum_is_not_stale(tmp_path):
     case = Case.of("max_pool", np.float32([[[[np.nan]]]]), p=Pool(1, profile=LOOSEST))
     known = tmp_path / "known.toml"
-    known.write_text(entry_text(case, ["value"], ["nan"], "NaN alone gives -inf"))
+    known.write_text(earlier_entry(case, "nan"))
     assert certify(ReplacesNaN, known=known, **QUICK).verdict == "certified"

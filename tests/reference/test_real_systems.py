@@ -11,6 +11,7 @@ from catalogue.entries import _enter
 from catalogue.plain import Windows
 from catalogue.real_systems import GLSL, Shader
 from power.first_failure import first_failure
+from support.adapter_files import earlier_entry
 from support.pool_samples import row
 
 from poolcert import reference
@@ -18,13 +19,13 @@ from poolcert.backends import load
 from poolcert.conformance import Case, certify
 from poolcert.conformance.cli.export.answers import solve
 from poolcert.conformance.cli.export.onnx_tests import onnx_test
-from poolcert.conformance.diagnosis.known_deviations import entry_text
+from poolcert.conformance.diagnosis.known_deviations import EARLIER
 from poolcert.conformance.ops import OPS
 from poolcert.conformance.planning.case_stream import CaseStream
 from poolcert.conformance.planning.levels import LEVELS
 from poolcert.conformance.planning.scope import Scope
 from poolcert.reference import InvalidParameter, Pool, Profile
-from poolcert.reference.profiles import CHOICES, EARLIER, GPU_MAXIMUM, LOOSE, PROFILES
+from poolcert.reference.profiles import CHOICES, GPU_MAXIMUM, LOOSE, PROFILES
 
 NAN, INF, LOWEST = np.nan, np.inf, float(np.finfo(np.float32).min)
 SYSTEMS = [name for name, one in CORRECT.items() if one.__module__ == real_systems.__name__]
@@ -165,9 +166,9 @@ def test_the_windows_that_start_in_the_end_padding(choice, outputs):
     assert replace(p, ceil_mode=False).output_shape((1, 1, 2)) == (1, 1, 5)
 
 
-@pytest.mark.parametrize("earlier", EARLIER)
-def test_a_released_profile_has_only_become_looser(earlier):
-    old, new = earlier.differences(), PROFILES[earlier.name].differences()
+@pytest.mark.parametrize("name", EARLIER)
+def test_a_released_profile_has_only_become_looser(name):
+    old, new = EARLIER[name], PROFILES[name].differences()
     assert old.items() <= new.items()
     assert {new[key] for key in new.keys() - old.keys()} <= LOOSE
 
@@ -175,7 +176,7 @@ def test_a_released_profile_has_only_become_looser(earlier):
 @pytest.mark.parametrize(("kernel", "stale"), [(real_systems.SkipsNaN, False), (Windows, True)])
 def test_a_known_deviation_is_not_made_stale_by_a_looser_profile(kernel, stale, tmp_path):
     case = Case.of("max_pool", np.float32([[[[NAN, 1]]]]), p=Pool((1, 2), profile="athena"))
-    (known := tmp_path / "known.toml").write_text(entry_text(case, ["value"], ["nan"], "skips NaN"))
+    (known := tmp_path / "known.toml").write_text(earlier_entry(case, "nan"))
     declaring = backend(kernel, "max_pool", profiles=("athena",))
     result = certify(declaring, level="quick", known=known, jobs=0, no_coverage=True)
     assert result.verdict == ("failed" if stale else "certified")
@@ -183,7 +184,7 @@ def test_a_known_deviation_is_not_made_stale_by_a_looser_profile(kernel, stale, 
 
 def test_a_known_deviation_for_the_clamp_of_litert_is_not_stale(tmp_path):
     case = Case.of("avg_pool", np.float32([[[[INF]]]]), p=Pool(1, profile="litert"))
-    (known := tmp_path / "known.toml").write_text(entry_text(case, ["value"], ["inf"], "clamps"))
+    (known := tmp_path / "known.toml").write_text(earlier_entry(case, "inf"))
     declaring = backend(real_systems.Clamps, "avg_pool", profiles=("litert",))
     result = certify(declaring, level="quick", max_cases=20, known=known, jobs=0, no_coverage=True)
     assert result.verdict == "certified"
@@ -276,8 +277,8 @@ class NaNAsSeven(Windows):
 )
 def test_the_why_line_names_a_choice_that_is_not_declared(kernel, op, key):
     result = certify(backend(kernel, op), level="quick", max_cases=250, jobs=0, no_coverage=True)
-    words, lines = '{}="{}"'.format(*key.split("=")), [one.explanation for one in result.findings]
-    assert any(words in text and "declare it" in text for text in lines if text), lines
+    lines = [f"{finding.explanation} {finding.profile}" for finding in result.findings]
+    assert any('{}="{}"'.format(*key.split("=")) in text for text in lines), lines
 
 
 @pytest.mark.parametrize("share", [0.8, -1])

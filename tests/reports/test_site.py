@@ -18,7 +18,7 @@ from support.sample_results import (
 
 from poolcert.conformance import certify
 from poolcert.conformance.planning.declaration import everything
-from poolcert.conformance.runner.meanings import meanings
+from poolcert.conformance.planning.meanings import meanings
 from poolcert.reference.profiles import CHOICES
 from poolcert.reports.benchmark import Benchmark, Column, Timing
 from poolcert.reports.benchmark_page import write_benchmark

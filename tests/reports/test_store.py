@@ -91,7 +91,8 @@ def test_a_missing_result_is_an_error(tmp_path):
 
 def test_parameters_that_json_lacks_are_kept(tmp_path):
     result = failed_result()
-    result.findings[0].params = {"norm": float("inf"), "size": np.int64(3)}
+    result.findings[0].params.clear()
+    result.findings[0].params.update(norm=float("inf"), size=np.int64(3))
     (stored,) = read_results(write_result(result, tmp_path))
     assert stored.findings[0].params == {"norm": "inf", "size": 3}
 

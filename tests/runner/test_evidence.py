@@ -360,7 +360,7 @@ def test_shards_with_other_settings_do_not_merge(tmp_path, flags):
     poolcert(*common, "--shard", "2/2", "--out", 2, *flags, cwd=tmp_path)
     done = poolcert_here("report", 1, 2, cwd=tmp_path)
     assert done.returncode == 2
-    assert "the shards of numpy differ in their" in done.stderr
+    assert "the shards of numpy differ in --" in done.stderr
 
 
 def test_a_provider_that_takes_no_node_passes_nothing():

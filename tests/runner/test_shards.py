@@ -57,7 +57,7 @@ def test_a_missing_shard_makes_the_verdict_incomplete(folder):
 
 
 @pytest.mark.parametrize(
-    ("parts", "words"), [(("good", "2"), "differ in their filters"), (("whole", "1"), "not shards")]
+    ("parts", "words"), [(("good", "2"), "differ in --op"), (("whole", "1"), "not shards")]
 )
 def test_results_of_different_runs_are_not_merged(folder, parts, words):
     done, _ = report(folder, *parts)

@@ -33,3 +33,11 @@ def register(folder, name, value, group="poolcert.backends"):
     info.mkdir()
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text(f"[{group}]\n{name} = {value}\n")
+
+
+def earlier_entry(case, trait):
+    """A known deviation with the keys of the first format."""
+    return (
+        f'[[deviation]]\nop = "{case.op}"\nkinds = ["value"]\ntraits = ["{trait}"]\n'
+        f'reason = "intended"\nwitness = "{case.id}"\n'
+    )

@@ -8,7 +8,8 @@ import tempfile
 from pathlib import Path
 
 from poolcert.conformance.planning.settings import Settings
-from poolcert.conformance.runner.engine import Run
+from poolcert.conformance.runner.engine import execute
+from poolcert.conformance.runner.plan import prepare
 from poolcert.reports.totals import branch_totals
 
 ADAPTER = """\
@@ -80,7 +81,7 @@ def certify_guarded(language, folder, **settings):
     kernel, files = LANGUAGES[language]
     for name, text in {**files, "guarded.py": ADAPTER.format(kernel=kernel)}.items():
         Path(folder, name).write_text(text)
-    return Run(Path(folder, "guarded.py"), Settings(**settings)).execute()
+    return execute(prepare(Path(folder, "guarded.py"), Settings(**settings)))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import replace
 
+from poolcert.reports.condition import Condition
 from poolcert.reports.record import (
     Branch,
     Comparison,
@@ -17,7 +18,9 @@ from poolcert.reports.record import (
     OpResult,
     Result,
     Shown,
+    Signature,
     SourceFile,
+    Symptom,
     Tile,
     Witness,
 )
@@ -205,13 +208,20 @@ def hostile_result():
     text = HOSTILE
     shown = [Shown(text, [2], [text, text], [0])]
     finding = Finding(text, "error", text, [[2]], {text: text}, [text], arrays=shown)
-    for name, value in vars(finding).items():
-        if value == "":
-            setattr(finding, name, text)
-    finding.reproducer, finding.history, finding.layers = "findings/1.py", [text], [text]
-    finding.against_baseline, finding.backtrace = "new", [text]
-    finding.witnesses = [Witness(text, text, 1, [text])] * 2
-    finding.drawing = Drawing(text, [[Tile(text, "cell", True)]])
+    finding = replace(
+        finding, **{name: text for name, value in vars(finding).items() if value == ""}
+    )
+    finding = replace(
+        finding,
+        reproducer="findings/1.py",
+        history=[text],
+        layers=[text],
+        against_baseline="new",
+        backtrace=[text],
+        witnesses=[Witness(text, text, 1, [text])] * 2,
+        drawing=Drawing(text, [[Tile(text, "cell", True)]]),
+        signatures=[Signature(text, Condition(), Symptom(("error",), (text,)), text, text)],
+    )
     lines = [Line(1, 1, [Branch(1, text, text), Branch(0, text)])]
     sources = [
         SourceFile(f"../{language}{text}", lines, language, f"# {text}\n// {text}\n", text)

@@ -7,13 +7,14 @@ from functools import partial
 from ..generators.family import Dice, Knobs
 from ..generators.knobs import Slot, filled, read, slots, with_axes_reversed, written
 from ..ops.case import Case, View
-from ..planning.declaration import Declaration
-from ..planning.mutations import repaired
-from ..planning.shrink_values import cropped
+from .declaration import Declaration
+from .mutations import repaired
+from .shrink_values import cropped
 
 Step = Callable[[Knobs], Knobs]
 
-_SMALL_WORK, _MOST_LITERALS = 10_000, 1_000
+_SMALL_WORK = 10_000
+_MOST_LITERALS = 1_000
 _PATTERNS = ("uniform", "integers", "negative", "ones", "ramp")
 
 
@@ -42,7 +43,7 @@ class Neighbours:
         except IndexError:  # an earlier step has taken away that axis
             return None
         case = repaired(start, knobs)
-        if case is None or case.work > max(3 * self._case.work, _SMALL_WORK):
+        if case is None or case.work > most_work_near(self._case):
             return None
         if start.values is not None and knobs["pattern"] == before["pattern"]:
             case = next(cropped(start, case), None) if case.size <= _MOST_LITERALS else None
@@ -50,6 +51,10 @@ class Neighbours:
             return None
         self._seen.add(_recipe(case))
         return case
+
+
+def most_work_near(case: Case) -> int:
+    return max(3 * case.work, _SMALL_WORK)
 
 
 def _recipe(case: Case) -> object:
@@ -70,7 +75,10 @@ def _steps_by_setting(case: Case, declared: Declaration) -> Iterator[list[Step]]
         yield [partial(_set, name, value) for value in values if value != knobs.get(name)]
     places = list(slots(knobs, family))
     for slot in places:
-        yield [partial(_write, [slot], n) for n in _near(read(knobs, slot), family.floors[slot[0]])]
+        yield [
+            partial(_write, [slot], n)
+            for n in values_near(read(knobs, slot), family.floors[slot[0]])
+        ]
     for name, floor in family.floors.items():
         if not isinstance(entries := knobs[name], tuple):
             continue
@@ -86,7 +94,7 @@ def _steps_by_setting(case: Case, declared: Declaration) -> Iterator[list[Step]]
             yield [partial(_write, pair, value + more) for more in (1, 2, 5)]
 
 
-def _near(value: int, floor: int) -> list[int]:
+def values_near(value: int, floor: int) -> list[int]:
     near = (value - 1, value + 1, value + 2, 2 * value, value + 3, value - 2, value + 4, value // 2)
     far = (value + 7, 3 * value, value + 16, value + 32)
     return [n for n in dict.fromkeys((*near, floor, *far)) if n != value and n >= min(floor, value)]

@@ -58,8 +58,9 @@ def script(
     keywords = f", options={dict(settings.options)!r}" if settings.options else ""
     if finding.kind in ("crash", "timeout", "memory", "state"):
         keywords += f", isolate=True, timeout={settings.timeout:g}"
-    keywords += ", sanitize=True" * settings.sanitize + ", leaks=True" * leaks
-    keywords += f", device={settings.device!r}" if settings.device else ""
+    keywords += "".join(f", {name}={value!r}" for name, value in settings.replayed().items())
+    if leaks:
+        keywords += ", leaks=True"
     near = f"sys.path[0] + {'/' + backend.folder!r}" if backend.folder else "__file__"
     notes = [f"{finding.op}: {finding.message}", finding.call, finding.explanation]
     outputs = (one for one in finding.arrays if one.name.startswith(("expected", "got")))

@@ -1,0 +1,142 @@
+"""Finds the signature of a bug in one op: its condition, its symptom and the cases to keep."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...reports.condition import Condition
+from ...reports.record import Damage, Signature, Symptom
+from ..execution.judge import FATAL
+from ..execution.symptoms import STORED
+from ..ops.conditions import Table
+from ..planning.declaration import Declaration
+from .cause import Cause
+from .explanations import explanations_of
+from .failures import Evidence, Failed, cases_of, cheapest_first, thinned
+from .op_results import OpResults
+from .refutation import delimit, near_misses
+from .reruns import Likeness, Rerunner
+from .signatures import shows_in_one_call
+
+_MOST_RERUN = 200  # of a bug's failures in one op
+_ENOUGH_FAILURES = 20  # to give a share, or to say that all of them show a sign
+_MOST_ERRORS = 8  # texts; with more, the message has something in it that always changes
+# The cases that a signature keeps. 200 passes show a regression in 1 case of 50 with odds of 98%.
+_KEPT_FAILING = 12
+_KEPT_INSIDE = 200
+_KEPT_NEAR_MISSES = 8  # for each term
+_LONGEST_KEPT_ID = 300
+
+
+class Examined(NamedTuple):
+    """A bug in one op."""
+
+    signature: Signature
+    failing: Sequence[Failed]  # all that are known
+    compared: Sequence[Failed] = ()  # those that have the explanations which fit as symptoms
+
+
+def examine_in_op(
+    causes: Sequence[Cause], op_results: OpResults, declared: Declaration, rerunner: Rerunner
+) -> Examined:
+    """Find a bug's signature in one op. The rerunner knows the op's other bugs."""
+    lead = causes[0]
+    members = [failed for cause in causes for failed in cause.members]
+    if not shows_in_one_call(lead.signature):
+        return Examined(lead.signature, members)
+
+    def is_own(failed: Failed) -> bool:
+        return not rerunner.is_accounted_for(failed)
+
+    if lead.kind in FATAL and not causes[1:]:
+        rerunner.left = 0  # its trigger has been put to the test already, at a process a case
+
+    failing = [*(cause.shrunk for cause in causes), *filter(is_own, members)]
+    keys = candidate_keys(causes)
+    survived = [failed for failed in failing if failed.failure.kind not in FATAL]
+    sample = thinned(survived[len(causes) :], _MOST_RERUN)
+    sample = [*survived[: len(causes)], *cheapest_first(sample)]
+    again = rerunner.evidence(Likeness.of(*(f.failure for f in sample)), cases_of(sample), keys)
+
+    judged = op_results.evidence(failing[len(causes) :])
+    near = sum((cause.probes for cause in causes), Evidence())
+    near = Evidence(list(filter(is_own, near.failing)), near.passing)
+    when, probes = delimit(judged, failing, near, rerunner, declared, keys)
+    compared = [*again.failing, *probes.failing[len(near.failing) :]]
+    failing += probes.failing
+
+    damages = {id(failed.case): failed.failure.damage for failed in sample}
+    # Where the same call goes wrong in another way each time, no case shows that it got worse.
+    is_steady = not again.passing and all(
+        f.failure.damage == damages[id(f.case)] for f in again.failing
+    )
+    kept = _kept_near_misses(when, probes)
+    if is_steady:
+        kept = _kept_inside(when, again.failing or [lead.shrunk], judged, probes) | kept
+    everything = cases_of([*op_results.all_failures(), *rerunner.strays])
+    signature = Signature(
+        op=lead.case.op,
+        when=when,
+        symptom=_symptom(failing, compared, keys),
+        witness=lead.case.id,
+        place=next(iter(lead.shown.failure.backtrace), lead.shown.failure.place),
+        cases={case: then for case, then in kept.items() if len(case) <= _LONGEST_KEPT_ID},
+        share=_share(when, members, op_results, probes),
+        is_only=bool(Table(everything).meeting(when).all()),
+    )
+    return Examined(signature, failing, compared)
+
+
+def candidate_keys(causes: Sequence[Cause]) -> list[str]:
+    """Return the explanations that the causes have, and then the vague ones that may fit."""
+    known = explanations_of(causes[0].case.op)
+    vague = (key for key in causes[0].explanations if known[key].is_vague)
+    own = (cause.explanation for cause in causes if cause.explanation)
+    return list(dict.fromkeys([*own, *vague]))
+
+
+def shown_by_all(failures: Sequence[Failed]) -> frozenset[str]:
+    """Return the signs that all these failures show, if enough of them show any clearly."""
+    shown = [f.failure.symptoms for f in failures if f.is_answered and not f.is_blurred]
+    return frozenset.intersection(*shown) if len(shown) >= _ENOUGH_FAILURES else frozenset()
+
+
+def _symptom(failing: Sequence[Failed], compared: Sequence[Failed], keys: Sequence[str]) -> Symptom:
+    kinds = dict.fromkeys(failed.failure.kind for failed in failing)
+    errors = sorted({failed.failure.gist for failed in failing if failed.failure.kind == "error"})
+    if len(errors) > _MOST_ERRORS:
+        errors = [os.path.commonprefix(errors)]  # noqa: RUF071 - these are no paths
+    signs = shown_by_all(failing) & STORED | shown_by_all(compared) & set(keys)
+    return Symptom(tuple(kinds), tuple(errors), tuple(sorted(signs)))
+
+
+def _share(
+    when: Condition, members: Sequence[Failed], op_results: OpResults, probes: Evidence
+) -> float | None:
+    """Cases like a fatal one are held back, so the judged ones give no fair share of those."""
+    if len(members) < _ENOUGH_FAILURES or any(f.failure.kind in FATAL for f in members):
+        return None
+    passed = op_results.passes_meeting(when)
+    # "All" is not to be said from a sample of the passes, or beside a probe that passed.
+    is_all = op_results.has_all_passes and not (
+        passed or probes.counts(probes.table.meeting(when))[1]
+    )
+    return 1 if is_all else min(round(len(members) / (len(members) + passed), 2), 0.99)
+
+
+def _kept_inside(
+    when: Condition, failing: Sequence[Failed], judged: Evidence, probes: Evidence
+) -> dict[str, Damage]:
+    """Return a few failing cases, and the passing ones that meet the condition."""
+    plain = [failed for failed in failing if not failed.is_blurred] or failing
+    kept = {failed.case.id: failed.failure.damage for failed in thinned(plain, _KEPT_FAILING)}
+    passing = thinned(judged.passing_among(judged.table.meeting(when)), _KEPT_INSIDE)
+    room = _KEPT_INSIDE - len(passing)
+    passing += probes.passing_among(probes.table.meeting(when))[: room // 4]
+    return kept | {case.id: Damage() for case in passing}
+
+
+def _kept_near_misses(when: Condition, probes: Evidence) -> dict[str, Damage]:
+    """Return the passing cases that a wider bug would fail first."""
+    by_term = (probes.passing_among(near_misses(when, term, probes.table)) for term in when.terms)
+    return {case.id: Damage() for cases in by_term for case in cases[:_KEPT_NEAR_MISSES]}

@@ -1,0 +1,130 @@
+"""Spends a run's budget: on the model's layers, on each op, and on what the search has found."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ..execution.queues import Feed, in_batches, interleaved
+from ..execution.session import Session
+from ..execution.worker_pool import WorkerPool
+from ..execution.workers import Worker
+from ..generators.family import Dice
+from ..ops.case import Case
+from ..planning.case_stream import Part, Survey, with_other_values
+from ..planning.levels import LEVELS
+from .dispatch import Dispatcher
+from .model_results import ModelResults
+from .run_results import RunResults
+from .second_block import second_block_cases
+
+_SEARCH_SHARE = 5  # one case in this many is the search's, or the stream's if the search ends early
+_MIXED_SHARE = 10  # and one in this many runs between those of other ops
+
+
+@dataclass
+class _Share:
+    """One op's part of the run."""
+
+    op: str
+    feed: Feed
+    left: int  # of its budget
+    mixed: int
+
+
+class Judging:
+    def __init__(
+        self,
+        pool: WorkerPool,
+        dispatcher: Dispatcher,
+        results: RunResults,
+        begin: Callable[[str], None],
+    ) -> None:
+        """`begin` is told the name of each stage."""
+        self.budget = 0
+        self.anchors: dict[str, Sequence[Case]] = {}
+        self._pool = pool
+        self._dispatcher = dispatcher
+        self._results = results
+        self._begin = begin
+        self._settings = pool.job.settings
+        self._shares: list[_Share] = []
+
+    @property
+    def room_for_search(self) -> int:
+        return min(sum(share.left for share in self._shares), self._unspent())
+
+    def judge_first_part(self, layers: ModelResults, limit: int | None) -> None:
+        """Judge all but the search's share."""
+        from_model = self._plan(layers, limit)
+        if self._settings.witnesses:
+            self.budget += self._dispatcher.check_excuses()
+        # Before the other cases, whose failures may cut an op short.
+        self.budget += len(from_model)
+        self._begin("the model")
+        self._results.on_outcome = layers.record
+        self._dispatcher.run(Feed(from_model), len(from_model), to_count=False)
+        self._results.on_outcome = None
+        for share in self._shares:
+            self._judge(share, share.left - share.left // _SEARCH_SHARE - share.mixed)
+        self._judge_in_turns()
+        # Counted last, so that a branch's witness is a small case wherever one takes it.
+        for batch in in_batches(layers.survived):
+            self._dispatcher.ran.put(batch)
+
+    def judge_the_rest(self, found: Iterable[Case]) -> None:
+        """Judge what the search has found. The ops share what that leaves of the budget."""
+        self._dispatcher.run(Feed(found), self._unspent(), to_count=False)
+        for number, share in enumerate(self._shares):
+            later = max(sum(other.left for other in self._shares[number:]), 1)
+            self._judge(share, min(share.left, self._unspent() * share.left // later))
+
+    def _plan(self, layers: ModelResults, limit: int | None) -> Sequence[Case]:
+        """Give each op this shard's part of its cases, and return its part of the model's."""
+        declared = self._results.declared
+        ops, shard, level = declared.ops, self._settings.part, LEVELS[self._settings.level]
+        # The model gets what the level leaves of the limit, but at least half of it.
+        room = limit and max(limit - sum(level.budgets(ops, limit).values()), limit // 2)
+        from_model = layers.plan(self._pool, declared, room)
+        whole = level.budgets(ops, limit and limit - len(from_model))
+        counts = [shard.share(whole[op], turn) for turn, op in enumerate(ops)]
+        self.budget = sum(counts)
+
+        self._begin("planning")
+        surveys = self._pool.map(lambda worker, op: worker.call(Session.survey, op), ops)
+        for turn, (op, survey) in enumerate(zip(ops, surveys, strict=True)):
+            feed = Feed(shard.select(self._stream(op, survey, whole[op]), turn))
+            mixed = counts[turn] // _MIXED_SHARE if len(ops) > 1 else 0
+            self._shares.append(_Share(op, feed, counts[turn], mixed))
+            if survey.anchors:
+                self.anchors[op] = survey.anchors
+        return from_model[shard.number - 1 :: shard.of]
+
+    def _stream(self, op: str, survey: Survey, budget: int) -> Iterator[Case]:
+        def cases_of(worker: Worker, part: Part) -> list[Case]:
+            return worker.call(Session.part, op, part, survey.anchors)
+
+        self._results.by_op[op].left_out = survey.left_out
+        cases = survey.cases(partial(self._pool.map, cases_of, ahead=1), budget)
+        if self._settings.max_work:
+            wide = self._pool.one(lambda worker: second_block_cases(worker, survey.anchors))
+            cases = itertools.chain(wide, cases)
+        return with_other_values(cases, self._settings.repeats or 1)
+
+    def _judge(self, share: _Share, wanted: int) -> None:
+        self._begin(share.op)
+        share.left -= self._dispatcher.run(share.feed, wanted, share.op)
+
+    def _judge_in_turns(self) -> None:
+        """As in a network, where one op may leave a mode or a buffer behind for the next."""
+        self._begin("the ops in turns")
+        by_op = self._results.by_op
+        before = [by_op[share.op].counts.judged for share in self._shares]
+        streams = [itertools.islice(share.feed, share.mixed) for share in self._shares]
+        cases = interleaved(streams, Dice(self._settings.seed, "turns"))
+        self._dispatcher.run(Feed(cases), sum(share.mixed for share in self._shares))
+        for share, judged in zip(self._shares, before, strict=True):
+            share.left -= min(by_op[share.op].counts.judged - judged, share.left)
+
+    def _unspent(self) -> int:
+        return self.budget - self._results.counts.judged

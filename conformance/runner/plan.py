@@ -1,0 +1,87 @@
+"""All that is settled before a run judges its first case."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from ...backends import Unavailable
+from ...reports.record import Deviation
+from ..diagnosis.known_deviations import read_known
+from ..execution.backend_spec import BackendLike, BackendSpec
+from ..execution.session import Died, Job, Session
+from ..execution.workers import lone_worker
+from ..models import Model, read_model
+from ..ops.registry import op_named
+from ..planning.declaration import Declaration
+from ..planning.settings import Settings
+from ..probes.source_watch import SourceWatch
+from .baseline import Baseline
+from .profile_search import closest_profile
+from .time_budget import limits_for
+
+# What is being done, the cases judged so far, and the budget.
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: BackendSpec
+    job: Job  # with the settings, in which --time and --detect-profile are settled
+    known: Sequence[Deviation]
+    model: Model | None
+    baseline: Baseline | None
+    files: SourceWatch
+
+    @property
+    def settings(self) -> Settings:
+        return self.job.settings
+
+    def declaration(self, declared: Declaration) -> Declaration:
+        """Return a worker's declaration, once this process knows all of its ops too."""
+        with self.target.with_its_ops():
+            for op in declared.ops:
+                op_named(op)
+        return declared
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    pass
+
+
+def prepare(backend: BackendLike, settings: Settings, progress: Progress = no_progress) -> Plan:
+    """Raises ValueError for a file that cannot be read, and LoadError for a backend."""
+    target = BackendSpec.of(backend, settings.like)
+    with target.with_its_ops():
+        known = read_known(settings.known)
+    model = None if settings.model is None else read_model(settings.model, settings.sizes)
+    baseline = Baseline(settings.baseline) if settings.baseline else None
+    files = SourceWatch()
+    if target.file:
+        files.expect(target.file.resolve())
+    job = Job(target.for_workers() if settings.workers else target.given, settings)
+    plan = Plan(target, job, known, model, baseline, files)
+    # The run meets either of these again, and reports it.
+    with suppress(Unavailable, Died):
+        if settings.detect_profile:
+            progress("trying profiles", 0, 0)
+            plan = _with_closest_profile(plan)
+        if settings.time:
+            progress("timing a few cases", 0, 0)
+            plan = _fitted_into(settings.time, plan)
+    return plan
+
+
+def _with_closest_profile(plan: Plan) -> Plan:
+    with lone_worker(plan.job, isolated=plan.settings.workers > 0) as worker:
+        profile = closest_profile(worker, plan.declaration(worker.call(Session.declaration)))
+    settings = replace(plan.settings, profile=None)
+    return replace(plan, job=replace(plan.job, settings=settings, profile=profile))
+
+
+def _fitted_into(seconds: float, plan: Plan) -> Plan:
+    settings = plan.settings
+    with lone_worker(plan.job, isolated=settings.workers > 0) as worker:
+        declared = plan.declaration(worker.call(Session.declaration))
+        workers = 1 if declared.exclusive else max(settings.workers, 1)
+        limits = limits_for(worker, declared, settings, seconds * workers)
+    return replace(plan, job=replace(plan.job, settings=replace(settings, time=None, **limits)))
