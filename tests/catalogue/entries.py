@@ -21,7 +21,7 @@ def correct(*ops, **declared):
 
 def _enter(table, kernel, ops, declared):
     assert kernel.__name__ not in table
-    members = {op: _method(kernel, op) for op in ops} | declared
+    members = {op: method_of(kernel, op) for op in ops} | declared
     if "supports" in declared:
         members["supports"] = staticmethod(declared["supports"])
     members |= {"kernel": kernel, "__module__": kernel.__module__, "__doc__": kernel.__doc__}
@@ -29,7 +29,7 @@ def _enter(table, kernel, ops, declared):
     return table[kernel.__name__]
 
 
-def _method(kernel, op):
+def method_of(kernel, op):
     return lambda self, x, *rest: getattr(kernel(self, x, rest[-1]), op)(*rest[:-1])
 
 

@@ -6,6 +6,8 @@ import time
 from collections import defaultdict
 
 from catalogue import FAULTS
+from catalogue.entries import FLOATS, method_of
+from catalogue.plain import Windows
 
 from poolcert.backends import Backend
 from poolcert.conformance import Case
@@ -13,17 +15,10 @@ from poolcert.conformance.execution.guarded_memory import Arena
 from poolcert.conformance.execution.judge import compare, judge
 from poolcert.conformance.generators.family import Dice
 from poolcert.conformance.ops import OPS
+from poolcert.conformance.planning.declaration import declaration_of
 from poolcert.conformance.planning.scope import Scope
 
-from .first_failure import budget_among_all, certify_here, first_failure_among_all_ops
-
-
-def findings_of(backend, seed=0, faults=1):
-    """At quick. If that gives too few, at standard, with the budget that its ops get among all."""
-    found = certify_here(backend, level="quick", seed=seed).findings
-    if len(found) >= faults:
-        return found
-    return certify_here(backend, max_cases=budget_among_all(backend), seed=seed).findings
+from .first_failure import first_failure_among_all_ops, ops_of
 
 
 def seconds_to_first_finding(backend, seed=0):
@@ -56,7 +51,39 @@ def with_both(first, second, op):
     return type(f"{one.__name__}+{other.__name__}", (Backend,), members)
 
 
-def unrelated_pairs(findings):
+def in_more_ops(name):
+    """A fault of a sliding window's helper, in a backend where three ops share that helper."""
+    fault = FAULTS[name]
+    ops = ("avg_pool", "avg_pool_backward", "max_pool")
+    is_plain = set(fault.dtypes) <= set(FLOATS) and any(hasattr(fault, op) for op in ops)
+    if not (is_plain and issubclass(fault.kernel, Windows)):
+        return None
+    return type(name, (fault,), {op: method_of(fault.kernel, op) for op in ops})
+
+
+def related_ops(names):
+    """Pairs of faults in different ops, where the second's scope has all of the first's."""
+    used, declared = set(), {name: declaration_of(FAULTS[name]) for name in names}
+    for first, second in Dice("ops").shuffled(itertools.permutations(names, 2)):
+        one, other = declared[first], declared[second]
+        is_within = all(
+            set(getattr(one, key)) <= set(getattr(other, key))
+            for key in ("dtypes", "layouts", "profiles")
+        )
+        is_kin = OPS[one.ops[0]].family.params is OPS[other.ops[0]].family.params
+        is_free = used.isdisjoint((first, second)) and set(one.ops).isdisjoint(other.ops)
+        if is_within and is_kin and is_free and not (other.is_choosy or one.strided):
+            used |= {first, second}
+            yield first, second
+
+
+def in_two_ops(first, second):
+    """One backend with the faulty ops of both."""
+    one, other = FAULTS[first], FAULTS[second]
+    return type(f"{first}+{second}", (one,), {op: getattr(other, op) for op in ops_of(other)})
+
+
+def unrelated_pairs(findings, seed):
     """Each fault in one pair at most. Two are unrelated if each passes the other's shrunk case.
 
     `findings` has a finding of each fault. Those that need earlier calls have no such case.
@@ -65,18 +92,18 @@ def unrelated_pairs(findings):
     for name, finding in findings.items():
         if finding.kind != "state":
             by_op[finding.op].append((FAULTS[name], Case.from_id(finding.case_id)))
-    for op, faults in by_op.items():
-        for (one, ours), (other, theirs) in Dice(op).shuffled(itertools.combinations(faults, 2)):
-            if used & {one, other}:
-                continue
-            both = with_both(one.__name__, other.__name__, op)
-            in_scope = all(getattr(both, name) for name in ("dtypes", "layouts", "profiles"))
-            in_scope = in_scope and all(map(Scope.of(both).allows, (ours, theirs)))
-            if in_scope and _passes(one, theirs) and _passes(other, ours):
-                used |= {one, other}
-                yield one.__name__, other.__name__, op
+    pairs = [(op, pair) for op, own in by_op.items() for pair in itertools.combinations(own, 2)]
+    for op, ((one, ours), (other, theirs)) in Dice("pairs", seed).shuffled(pairs):
+        if used & {one, other}:
+            continue
+        both = with_both(one.__name__, other.__name__, op)
+        in_scope = all(getattr(both, name) for name in ("dtypes", "layouts", "profiles"))
+        in_scope = in_scope and all(map(Scope.of(both).allows, (ours, theirs)))
+        if in_scope and passes(one, theirs) and passes(other, ours):
+            used |= {one, other}
+            yield one.__name__, other.__name__, op
 
 
-def _passes(backend, case):
+def passes(backend, case):
     trial = judge(backend(), case, Arena(guard_pages=False))
     return not (trial.failure or trial.refusal)
