@@ -14,7 +14,7 @@ from .cause import Cause
 from .explanations import explanations_of
 from .failures import Evidence, Failed, cases_of, cheapest_first, thinned
 from .op_results import OpResults
-from .refutation import delimit, near_misses
+from .refutation import delimit, near_misses, nearest_first
 from .reruns import Likeness, Rerunner
 from .signatures import shows_in_one_call
 
@@ -24,7 +24,7 @@ _MOST_ERRORS = 8  # texts; with more, the message has something in it that alway
 # The cases that a signature keeps. 200 passes show a regression in 1 case of 50 with odds of 98%.
 _KEPT_FAILING = 12
 _KEPT_INSIDE = 200
-_KEPT_NEAR_MISSES = 8  # for each term
+_KEPT_NEAR_MISSES = 12  # for each term
 _LONGEST_KEPT_ID = 300
 
 
@@ -138,5 +138,10 @@ def _kept_inside(
 
 def _kept_near_misses(when: Condition, probes: Evidence) -> dict[str, Damage]:
     """Return the passing cases that a wider bug would fail first."""
-    by_term = (probes.passing_among(near_misses(when, term, probes.table)) for term in when.terms)
-    return {case.id: Damage() for cases in by_term for case in cases[:_KEPT_NEAR_MISSES]}
+    kept = {}
+    for term in when.terms:
+        passing = probes.passing_among(near_misses(when, term, probes.table))
+        nearest = nearest_first(term, passing)[: _KEPT_NEAR_MISSES // 2]
+        for case in (*nearest, *thinned(passing, _KEPT_NEAR_MISSES // 2)):
+            kept[case.id] = Damage()
+    return kept

@@ -110,7 +110,7 @@ def _challenges(
     by_term = []
     for term, tried in _near_miss_counts(condition, probes).items():
         donors = judged.passing_among(near_misses(condition, term, judged.table))
-        parents = _nearest_first(term, failing)
+        parents = nearest_first(term, failing)
         count = size if tried < _NEAR_MISSES else _FIRST_ROUND // 2
         by_term.append(mutator.near_misses(condition, term, parents, donors, count))
     turns = itertools.chain.from_iterable(itertools.zip_longest(*by_term))
@@ -125,7 +125,7 @@ def _least_rate(term: Term) -> float:
     return 0.9 if limits_a_size else 0.6 if term.modulus else 0
 
 
-def _nearest_first(term: Term, cases: Sequence[Case]) -> Sequence[Case]:
+def nearest_first(term: Term, cases: Sequence[Case]) -> Sequence[Case]:
     """Return the cases, for a bound in the order of their distance from it."""
     match term:
         case Compares(measure, ">=" | "<=", int(bound)):

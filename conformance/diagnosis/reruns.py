@@ -23,7 +23,7 @@ from ..planning.scope import if_valid
 from ..planning.shrink import cost
 from .explanations import add_fitting, contradicts, fitting
 from .failures import Evidence, Failed
-from .signatures import covers, is_fatal
+from .signatures import always_kills, covers
 
 T = TypeVar("T")
 
@@ -64,6 +64,7 @@ class Rerunner:
         """`others` are the bugs that are accounted for, whose failures say nothing of this one."""
         self.worker = worker
         self.others = others
+        self._deadly = list(filter(always_kills, others))
         self.left = calls  # of its allowance, which its users keep to
         self.other_keys: frozenset[str] = frozenset()  # explanations that mark those bugs too
         self.trail = Evidence()  # what `first_failing` has seen
@@ -198,7 +199,10 @@ class Rerunner:
         if self._unless_dead(_runs, moved):
             return None
         failure = self.with_backtrace(moved)
-        return Failed(moved, failure) if failure and failure.kind == "memory" else None
+        if failure is None or failure.kind != "memory":
+            return None
+        is_another_bug = self.is_accounted_for(Failed(moved, failure._replace(kind="crash")))
+        return None if is_another_bug else Failed(moved, failure)
 
     def dies_without_guard_pages(self, case: Case) -> bool:
         return not self._unless_dead(_survives_unguarded, case)
@@ -216,7 +220,7 @@ class Rerunner:
         return any(covers(other, failed) for other in self.others)
 
     def _survivable(self, cases: Sequence[Case]) -> list[Case]:
-        fatal = list(filter(is_fatal, self.others))
+        fatal = self._deadly
         return [
             case
             for case in cases

@@ -72,5 +72,11 @@ def is_fatal(signature: Signature) -> bool:
     return not {"crash", "timeout"}.isdisjoint(signature.symptom.kinds)
 
 
+def always_kills(signature: Signature) -> bool:
+    """Whether it is fatal, and no case inside its condition is known to pass."""
+    passed = (Case.from_id(case) for case, then in signature.cases.items() if not then.elements)
+    return is_fatal(signature) and not any(meets(case, signature.when) for case in passed)
+
+
 def shows_in_one_call(signature: Signature) -> bool:
     return "state" not in signature.symptom.kinds and LEAK not in signature.symptom.signs

@@ -4,13 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import structs
+
 from ...reports.finding_words import worse_text
 from ...reports.record import Deviation, Finding, Signature
 from ..diagnosis.cause import Cause
 from ..diagnosis.failures import Failed
 from ..diagnosis.known_deviations import forms_of
 from ..diagnosis.reruns import Rerunner
-from ..diagnosis.signatures import covers, is_fatal, is_worse, may_cause, shows_in_one_call
+from ..diagnosis.signatures import (
+    always_kills,
+    covers,
+    is_worse,
+    may_cause,
+    missing_signs,
+    shows_in_one_call,
+)
 from ..ops.case import Case
 from ..ops.conditions import meets
 from ..planning.declaration import Declaration
@@ -40,12 +49,8 @@ class Excuse:
     @property
     def is_lethal(self) -> bool:
         """Whether the cases inside its condition are to be held back."""
-        signature = self.signature
-        if not is_fatal(signature):
-            return False
-        passed = (Case.from_id(case) for case, then in signature.cases.items() if not then.elements)
-        is_loose = any(meets(case, signature.when) for case in passed)
-        return not is_loose or "timeout" in signature.symptom.kinds or self.deaths >= _MOST_DEATHS
+        is_costly = "timeout" in self.signature.symptom.kinds or self.deaths >= _MOST_DEATHS
+        return is_costly or always_kills(self.signature)
 
 
 class Excuses:
@@ -109,6 +114,12 @@ def check(excuse: Excuse, rerunner: Rerunner, declared: Declaration) -> list[Fai
 
     again = [failed for failed in (of_witness + others).failing if failed.case in kept]
     worse = [failed for failed in again if is_worse(failed.failure.damage, kept[failed.case])]
+    # A fix for a part of the bug changes what the rest of it looks like.
+    mended = (failed for failed in again if is_worse(kept[failed.case], failed.failure.damage))
+    lost = set[str]().union(*(missing_signs(signature.symptom, failed) for failed in mended))
+    signs = tuple(sign for sign in signature.symptom.signs if sign not in lost)
+    signature = structs.replace(signature, symptom=structs.replace(signature.symptom, signs=signs))
+    excuse.signature = signature
     # One that now has another symptom is not covered, and so is recorded as a new failure.
     changed = [failed for failed in again if not covers(signature, failed)]
     failing = [*of_witness.failing, *(f for f in others.failing if covers(signature, f))]

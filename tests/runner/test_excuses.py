@@ -153,3 +153,12 @@ def test_a_larger_error_fails_in_a_scope_without_the_witness(excuse):
     worse = backend(lambda y, x, p: y + 2 * is_old(x, p))
 
     assert certify(worse, **QUICK, only="elements > 1", fail_fast=True, **excuse).exit_code == 1
+
+
+def test_a_limit_that_drops_by_one_fails(tmp_path):
+    def limited(most):
+        return backend(lambda y, x, p: y + (x.shape[1] > most))
+
+    certify(limited(50), **QUICK, out=tmp_path)
+
+    assert certify(limited(49), **QUICK, baseline=tmp_path, fail_fast=True).exit_code == 1
