@@ -44,6 +44,7 @@ class Kernel(NamedTuple):
 arenas: list[tuple[int, Arena]] = []  # for each call under test, with its thread
 kernels: set[Kernel] = set()  # all that this process has made
 emulated: set[str] = set()  # a sentence for each kind of kernel that has run in emulation
+emulated_calls = 0
 triton_counter: TritonCounter | None = None
 
 

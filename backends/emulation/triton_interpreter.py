@@ -49,6 +49,7 @@ def interpreted(function: Callable[..., Any]) -> Any:
 def _launch(executor: Any, /, *arguments: Any, **named: Any) -> None:
     global _memory, _is_language_patched
     hooks.emulated.add(EMULATED)
+    hooks.emulated_calls += 1
     if triton.knobs.runtime.interpret:
         hooks.emulated.add("no compiler checked it, as TRITON_INTERPRET is set")
     if isinstance(executor.grid, list):

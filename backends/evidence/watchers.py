@@ -100,6 +100,7 @@ def watch_numba_cuda() -> bool:
 
     def simulate(*args: Any, **named: Any) -> Any:
         hooks.emulated.add(_SIMULATED)
+        hooks.emulated_calls += 1
         return launch(*args, **named)
 
     if find_spec("numba") and import_module("numba").config.ENABLE_CUDASIM:

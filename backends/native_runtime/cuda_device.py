@@ -77,6 +77,7 @@ def calling(knows_all_memory: bool) -> Iterator[None]:
 
     If it `knows_all_memory`, what was neither declared nor allocated on the device is the host's.
     """
+    hooks.emulated_calls += 1
     if arena := hooks.arena():
         arena.align()
     before = _runtime.poolcert_know_all_memory(knows_all_memory)

@@ -77,6 +77,7 @@ class Outcome(NamedTuple):
 class Session:
     def __init__(self, job: Job, board: Board, guard_pages: bool) -> None:
         self.settings, self._board = job.settings, board
+        self._emulation_before = (set(hooks.emulated), hooks.emulated_calls)
         device.set_up(job.settings.device, only_counts=bool(job.instrument))
         if job.instrument:
             from ..probes import Meter
@@ -153,7 +154,9 @@ class Session:
         return [f"what __init__ sets as {name} {advice}" for name in names]
 
     def emulated(self) -> set[str]:
-        return hooks.emulated
+        """Return how kernels were emulated. With `jobs=0`, an earlier run's do not count."""
+        is_unchanged = self._emulation_before == (hooks.emulated, hooks.emulated_calls)
+        return set() if is_unchanged else hooks.emulated
 
     def kernel_kinds(self, case: Case) -> list[Kind]:
         return kernel_kinds(self._class, case)

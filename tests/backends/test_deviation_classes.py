@@ -38,8 +38,7 @@ def test_every_entry_has_a_class_and_a_source(runtime):
 
 @each_runtime
 def test_entries_with_one_reason_agree(runtime):
-    # With the version, which the pages add to the reason before they group by it.
-    claims = {(one.reason, one.nature, one.source, one.version) for one in ENTRIES[runtime]}
+    claims = {(entry.reason, entry.nature, entry.source) for entry in ENTRIES[runtime]}
     reasons = Counter(reason for reason, *_ in claims)
     assert [reason for reason, count in reasons.items() if count > 1] == []
 

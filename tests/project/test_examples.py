@@ -8,6 +8,8 @@ import pytest
 from support import CHECKOUT
 from support.commands import SMALL_RUN, poolcert, poolcert_here, run, stored_result
 
+from poolcert.backends import hooks
+
 CORRECT, BUGGY = CHECKOUT / "examples/avg_pool.py", CHECKOUT / "examples/ceil_mode_bug.py"
 
 
@@ -37,12 +39,19 @@ def test_the_correct_example_is_short_and_certified(tmp_path):
     assert len(CORRECT.read_text().splitlines()) < 25
 
 
+def test_an_earlier_run_in_the_process_does_not_make_this_one_emulated(tmp_path, monkeypatch):
+    monkeypatch.setattr(hooks, "emulated", {"CUDA ran on the CPU"})
+    done = poolcert_here("certify", CORRECT, *SMALL_RUN, "--jobs", 0, cwd=tmp_path)
+    assert done.returncode == 0
+    assert "emulation" not in done.stdout
+
+
 def test_the_ceil_mode_bug_fails_with_its_cause(failure):
     assert (failure.returncode, failure.stderr.partition(":")[0]) == (1, "first failure")
     assert "Finding 1 of 1: avg_pool (value): the divisor counts the taps" in failure.stdout
     assert re.search(r"what +output\[.*\] is .*, expected", failure.stdout)
-    assert re.search(r"when +only with overhang;", failure.stdout)
-    assert re.search(r"why +.*divisor", failure.stdout)
+    assert re.search(r"when +only with overhang\b", failure.stdout)
+    assert re.search(r'why +matches overhang="count"', failure.stdout)
 
 
 def test_the_stored_result_has_the_fixed_keys(result):
@@ -62,7 +71,7 @@ def test_the_stored_result_has_the_fixed_keys(result):
     assert [len(shape) for shape in finding["shapes"]] == [4]
     assert finding["params"]["ceil_mode"] is True
     assert "overhang" in finding["traits"]
-    assert "divisor" in finding["explanation"]
+    assert "divisor" in finding["title"]
     assert finding["reproducer"] == "findings/1.py"
 
 
