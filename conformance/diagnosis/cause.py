@@ -48,6 +48,14 @@ class Cause:
         """Its explanation, if failures which fit that are likely to have this cause."""
         return self.explanation if is_telling(self.case.op, self.explanation) else ""
 
+    @property
+    def has_sure_trigger(self) -> bool:
+        """Whether it has a trigger, and nearly all the nearby cases that meet it have failed."""
+        failed, passed = self.probes.counts(self.probes.table.meeting(self.trigger))
+        return bool(self.trigger) and failed >= _NEARLY_ALL * max(
+            failed + passed, _ENOUGH_NEIGHBOURS
+        )
+
     @cached_property
     def signature(self) -> Signature:
         failure = self.shrunk.failure

@@ -9,7 +9,7 @@ from ..ops.case import Case
 from ..planning.declaration import Declaration
 from .cause import Bug
 from .examination import Examined, candidate_keys, shown_by_all
-from .explanations import declaration, explanations_of
+from .explanations import PREDICTED, declaration, explanations_of
 from .failures import cases_of, thinned
 from .op_results import OpResults
 from .region import region_of
@@ -58,9 +58,8 @@ def with_claims(
 
 def _explained(bug: Bug, examined: Examined, passing: Sequence[Case], rerunner: Rerunner) -> Bug:
     lead = bug.causes[0]
-    compared = [
-        failed for failed in examined.compared if not failed.is_blurred
-    ] or examined.compared
+    answered = [failed for failed in examined.compared if failed.failure.kind in PREDICTED]
+    compared = [failed for failed in answered if not failed.is_blurred] or answered
     # A kernel that makes a mistake may do anything with a NaN.
     passing = [case for case in passing if "nan" in lead.case.traits or "nan" not in case.traits]
     for key in candidate_keys(bug.causes_in(lead.case.op)):

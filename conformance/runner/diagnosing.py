@@ -94,11 +94,23 @@ def examine_bugs(pool: WorkerPool, results: RunResults) -> None:
         return with_claims(bug, in_ops, results.by_op, results.declared, rerunner, choices)
 
     examined = dict(zip(pairs, pool.map(in_op, pairs), strict=True))
+    for bug in [bug for bug in bugs if _lost_its_triggers(bug, examined[bug, bug.ops[0]])]:
+        parts = [Bug([cause]) for cause in bug.causes]
+        bugs = [other for other in bugs if other is not bug] + parts
+        pairs = [(part, part.ops[0]) for part in parts]
+        examined.update(zip(pairs, pool.map(in_op, pairs), strict=True))
     bugs = list(pool.map(as_a_whole, bugs))
     bugs += pool.one(lambda worker: old_bugs(results, Rerunner(worker)))
     if results.declared.callables:
         bugs = [_as_it_is_called(bug, pool) for bug in bugs]
     results.bugs = bugs
+
+
+def _lost_its_triggers(bug: Bug, examined: Examined) -> bool:
+    """Whether causes with sure triggers have no condition together, and so are kept apart."""
+    if len(bug.causes) == 1 or len(bug.ops) > 1 or examined.signature.when:
+        return False
+    return all(cause.has_sure_trigger and not cause.telling_key for cause in bug.causes)
 
 
 def old_bugs(results: RunResults, rerunner: Rerunner | None = None) -> list[Bug]:
