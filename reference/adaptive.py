@@ -52,11 +52,12 @@ def _windows(shape: Shape, p: Adaptive) -> Windows:
     p.output_shape(shape)
     axes = spatial_axes(p.layout)
     return Windows(
-        shape, axes, [_taps(shape[axis], m) for axis, m in zip(axes, p.size, strict=True)]
+        shape, axes, [adaptive_taps(shape[axis], m) for axis, m in zip(axes, p.size, strict=True)]
     )
 
 
-def _taps(cells: int, outputs: int) -> Array:
+def adaptive_taps(cells: int, outputs: int) -> Array:
+    """Return the position of each tap of each window along one axis, or NO_CELL."""
     window = np.arange(outputs)[:, None]
     start, stop = window * cells // outputs, -(-(window + 1) * cells // outputs)
     position = start + np.arange((stop - start).max())

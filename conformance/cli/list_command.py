@@ -14,7 +14,7 @@ from ...reference.profiles import PROFILES, Profile
 from ..execution.session import Job, Session
 from ..execution.workers import lone_worker
 from ..ops import invalid_calls
-from ..ops.measures import DERIVED, measure_names
+from ..ops.measures import DERIVED, is_derived, measure_names
 from ..ops.registry import import_installed
 from ..ops.table import OPS
 from ..ops.traits import RANKS, VALUE_TRAITS, VIEWS
@@ -54,7 +54,7 @@ def _measures() -> Iterator[tuple[str, str]]:
         names = measure_names(op.name)
         for name in names:
             is_extreme = name.startswith(("max_", "min_")) and name[4:] in names
-            if not (name in DERIVED or is_extreme or name.endswith(("_w", "_h", "_d"))):
+            if not (is_derived(name) or is_extreme or name.endswith(("_w", "_h", "_d"))):
                 owners.setdefault(name, {})[op.family.params.__name__] = None
     yield from ((name, f"of a call with {', '.join(own)}") for name, own in owners.items())
     yield from DERIVED.items()

@@ -103,9 +103,10 @@ def _challenges(
     mutator: Mutator,
     size: int,
 ) -> list[Case]:
-    """Return up to `size` near misses for each term, in turns, and then some cases inside.
+    """Return up to `size` near misses for each term, in turns, then cases inside, then any.
 
-    All are mutants of failing cases, which have whatever else the bug needs.
+    All are mutants of failing cases, which have whatever else the bug needs. The last kind may
+    break two terms at once, which finds a failure where each only stands in for the true one.
     """
     by_term = []
     for term, tried in _near_miss_counts(condition, probes).items():
@@ -114,7 +115,9 @@ def _challenges(
         count = size if tried < _NEAR_MISSES else _FIRST_ROUND // 2
         by_term.append(mutator.near_misses(condition, term, parents, donors, count))
     turns = itertools.chain.from_iterable(itertools.zip_longest(*by_term))
-    return [*filter(None, turns), *mutator.inside(condition, failing[::-1], size)]
+    inside = mutator.inside(condition, failing[::-1], size)
+    anywhere = mutator.inside(Condition(), failing[::-1], 2 * size) if condition else []
+    return [*filter(None, turns), *inside, *anywhere]
 
 
 def _least_rate(term: Term) -> float:
@@ -145,10 +148,9 @@ def _with_margin(term: Term, condition: Condition, probes: Evidence) -> Term:
         return term
     values = probes.table.column(term.measure).min(axis=1)
     failed, passed = probes.counts(probes.table.meeting(condition) & (values <= bound * 1.125))
-    if failed >= 4 * passed:
-        return term
     # So many would hold a failure with a chance of 95%, if they failed as often as those.
     needed = math.ceil(3 / -math.log(1 - (failed + 0.5) / (failed + passed + 1)))
+    needed = 1 if failed >= 4 * passed else needed
     below = np.sort(values[near_misses(condition, term, probes.table) & (values < bound)])[::-1]
     least = int(below[:needed][-1]) + 1 if len(below) else bound
     return Compares(term.measure, ">=", max(least, bound // 2))

@@ -9,9 +9,10 @@ from typing import ClassVar
 from ...reference import ChannelPool, channel_pool
 from ...reference.arrays import Array, Shape
 from . import networks, planes
-from .family import Dice, Family, Knobs, Operand, PooledAxis, Shapes, Variation, setting
+from .family import Dice, Family, Knobs, Measures, Operand, PooledAxis, Shapes, Variation, setting
 from .seed_bits import SeedBits
 from .sliding import Sliding, axis_traits
+from .window_measures import sliding_reads, window_measures
 
 _AXIS_TRAITS = (
     *("padded", "wide_pads", "stride_above_1", "overlapping", "gaps", "leftover"),
@@ -72,6 +73,10 @@ class Channels(Family[ChannelPool]):
 
     def terms(self, p: ChannelPool, shapes: Shapes) -> int:
         return p.size
+
+    def measures(self, p: ChannelPool, shapes: Shapes) -> Measures:
+        measures = window_measures([sliding_reads(p.geometry(shapes[0]))])
+        return {name: value for name, value in measures.items() if isinstance(value, int)}
 
     def work(self, p: ChannelPool, shapes: Shapes, output: Shape) -> int:
         return max(math.prod(shapes[0]), math.prod(output) * p.size)

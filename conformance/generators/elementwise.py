@@ -12,7 +12,7 @@ from ...reference import Elementwise
 from ...reference.arrays import Array, Shape, float_info
 from ...reference.errors import invalid
 from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_shape, shape_traits
-from .family import Dice, Family, Knobs, Operand, Shapes, Variation, setting
+from .family import Dice, Family, Knobs, Measures, Operand, Shapes, Variation, setting
 from .planes import factors_above, is_above_rung
 
 _RANKS = (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6)
@@ -130,6 +130,10 @@ class Combining(Family[Elementwise]):
     def terms(self, p: Elementwise, shapes: Shapes) -> int:
         fewest = min(map(math.prod, shapes[-2:]))
         return max(math.prod(p.output_shape(shapes)) // max(fewest, 1), 1)
+
+    def measures(self, p: Elementwise, shapes: Shapes) -> Measures:
+        pairs = zip(self._names, shapes, strict=True)
+        return {f"{name}_elements": math.prod(shape) for name, shape in pairs}
 
     def work(self, p: Elementwise, shapes: Shapes, output: Shape) -> int:
         return max(map(math.prod, (*shapes, output)))

@@ -20,6 +20,8 @@ P = TypeVar("P", bound=Params)
 # Besides a family's own knobs, there are dtype, profile, pattern, seed, view and maybe layout.
 Knobs = dict[str, Any]
 Shapes = tuple[Shape, ...]
+# A tuple has an entry for each spatial axis.
+Measures = dict[str, int | Shape]
 # From the knobs of a case in scope: versions with some property, the most wanted first.
 Variation = Callable[[Knobs], Iterable[Knobs]]
 
@@ -136,6 +138,10 @@ class Family(ABC, Generic[P]):
     def terms(self, p: P, shapes: Shapes) -> int:
         """The most terms that one sum has, forward or backward."""
         return 1
+
+    def measures(self, p: P, shapes: Shapes) -> Measures:
+        """Return the numbers of its own that a condition may name. `ops/measures.py` lists them."""
+        return {}
 
     def work(self, p: P, shapes: Shapes, output: Shape) -> int:
         """About how many elements a plain implementation touches."""

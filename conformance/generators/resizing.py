@@ -13,8 +13,20 @@ from ...reference.arrays import Array, Shape, spatial_axes, spatial_size
 from ...reference.geometry import Axis
 from ...reference.unpooling import cells_of
 from . import networks, planes
-from .family import Dice, Family, Knobs, Operand, PooledAxis, Shapes, Variation, fitted, replaced
+from .family import (
+    Dice,
+    Family,
+    Knobs,
+    Measures,
+    Operand,
+    PooledAxis,
+    Shapes,
+    Variation,
+    fitted,
+    replaced,
+)
 from .seed_bits import SeedBits
+from .window_measures import adaptive_reads, window_measures
 
 R = TypeVar("R", Adaptive, Unpool)
 
@@ -85,6 +97,13 @@ class Adapting(_Resizing[Adaptive]):
     def terms(self, p: Adaptive, shapes: Shapes) -> int:
         pairs = zip(spatial_size(shapes[0], p.layout), p.size, strict=True)
         return math.prod(max(n // m, m // n) + 2 * bool(n % m) for n, m in pairs)
+
+    def measures(self, p: Adaptive, shapes: Shapes) -> Measures:
+        sizes = spatial_size(shapes[0], p.layout)
+        measures = window_measures(list(map(adaptive_reads, sizes, p.size)))
+        # Adaptive windows read every cell, and nothing else.
+        del measures["overhang_taps"], measures["leftover_cells"], measures["unread_cells"]
+        return measures
 
     def work(self, p: Adaptive, shapes: Shapes, output: Shape) -> int:
         size = spatial_size(shapes[0], p.layout)

@@ -9,7 +9,7 @@ import numpy as np
 from ...reference import Gather, Mask, Reindex, Scatter
 from ...reference.arrays import Array, Shape
 from .along_axis import Along, draw_length
-from .family import Dice, Knobs, Shapes, Variation, setting
+from .family import Dice, Knobs, Measures, Shapes, Variation, setting
 
 # Longer lists are made of runs, which an id spells in a few characters.
 _LONGEST_RANDOM = 100
@@ -74,6 +74,10 @@ def _most_duplicates(positions: Array) -> int:
     return int(np.bincount(positions.ravel()).max(initial=1))
 
 
+def _position_measures(positions: Array) -> Measures:
+    return {"max_position": int(positions.max(initial=0))}
+
+
 class Gathering(Along[Gather]):
     params = Gather
     # `rows` are the sizes of the indices' axes after the first.
@@ -130,6 +134,9 @@ class Gathering(Along[Gather]):
     def terms(self, p: Gather, shapes: Shapes) -> int:
         return _most_duplicates(p.positions(shapes[0]))
 
+    def measures(self, p: Gather, shapes: Shapes) -> Measures:
+        return _position_measures(p.positions(shapes[0]))
+
 
 class Scattering(Along[Scatter]):
     params = Scatter
@@ -151,6 +158,9 @@ class Scattering(Along[Scatter]):
 
     def terms(self, p: Scatter, shapes: Shapes) -> int:
         return _most_duplicates(p.positions(shapes[0]))
+
+    def measures(self, p: Scatter, shapes: Shapes) -> Measures:
+        return _position_measures(p.positions(shapes[0]))
 
 
 class Reindexing(Along[Reindex]):
@@ -186,6 +196,9 @@ class Reindexing(Along[Reindex]):
 
     def terms(self, p: Reindex, shapes: Shapes) -> int:
         return _most_duplicates(p.positions(shapes[0]))
+
+    def measures(self, p: Reindex, shapes: Shapes) -> Measures:
+        return _position_measures(p.positions(shapes[0]))
 
 
 class Masking(Along[Mask]):

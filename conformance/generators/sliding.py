@@ -10,8 +10,9 @@ from ...reference import Pool, SumPool, max_pool
 from ...reference.arrays import Array, Shape, float_info, is_float, spatial_axes, spatial_size
 from ...reference.geometry import Axis, span
 from . import networks, planes, sliding_variations
-from .family import Dice, Family, Knobs, PooledAxis, Shapes, Variation, fitted
+from .family import Dice, Family, Knobs, Measures, PooledAxis, Shapes, Variation, fitted
 from .sliding_draws import NO_PADS, PER_AXIS, WINDOW_STYLES, draw_window_for
+from .window_measures import sliding_reads, window_measures
 
 
 class Sliding(Family[Pool]):
@@ -116,6 +117,9 @@ class Sliding(Family[Pool]):
 
     def terms(self, p: Pool, shapes: Shapes) -> int:
         return math.prod(p.kernel)
+
+    def measures(self, p: Pool, shapes: Shapes) -> Measures:
+        return window_measures([sliding_reads(axis) for axis in p.axes(shapes[0])])
 
     def work(self, p: Pool, shapes: Shapes, output: Shape) -> int:
         return max(math.prod(shapes[0]), math.prod(output) * math.prod(p.kernel))

@@ -7,12 +7,9 @@ from functools import cache
 from ...reference import InvalidParameter
 from ...reference.arrays import Shape, spatial_size
 from ...reference.profiles import PROFILES
-from ..generators.family import Dice, Knobs
+from ..generators.family import Dice, Knobs, Measures
 from .case import Case
 from .table import OPS
-
-# A tuple has an entry for each spatial axis.
-Measures = dict[str, int | Shape]
 
 # The measures that are worked out from several settings. Any other is a setting of the call.
 DERIVED = {
@@ -22,6 +19,12 @@ DERIVED = {
     "plane_cells": "the cells of one input plane",
     "output_cells": "the cells of one output plane",
     "taps": "the positions in one window",
+    "fullest_window": "the most real cells that one window has",
+    "window_size": "the most real cells that one window has along an axis",
+    "overhang_taps": "the taps of an axis's last window that lie past the padding",
+    "leftover_cells": "the cells of an axis after the last one that a window reads",
+    "unread_cells": "the cells of one input plane that no window reads",
+    "windows_per_cell": "the most windows that read one cell",
     "terms": "the most terms that one sum has, forward or backward",
     "rank": "the number of axes of the first input",
     "output_rank": "the number of axes of the output",
@@ -34,7 +37,19 @@ DERIVED = {
     "output_length": "the output's size along the op's axis",
     "a_elements": "the elements of the operand a",
     "b_elements": "the elements of the operand b",
+    "condition_elements": "the elements of the operand condition",
+    "max_position": "the largest index, with a negative one counted from the end",
+    "first_length": "the first input's size along the op's axis",
 }
+
+_OF_WINDOWS = (
+    "window_size",
+    "overhang_taps",
+    "leftover_cells",
+    "fullest_window",
+    "unread_cells",
+    "windows_per_cell",
+)
 
 _RENAMED = {"before": "pad_before", "after": "pad_after", "outputs": "output_size"}
 _COUNTED = {"indices": "index_count", "mask": "mask_length", "lengths": "inputs"}
@@ -52,6 +67,16 @@ def measures_of(case: Case) -> Measures:
         vars(case)["_measures"] = dict(_settings(case, knobs)) | _derived(case, knobs)
     measures: Measures = vars(case)["_measures"]
     return measures
+
+
+def is_derived(name: str) -> bool:
+    return name in DERIVED or is_of_windows(name)
+
+
+@cache
+def is_of_windows(name: str) -> bool:
+    """Whether a measure, or the one that it is an extreme or an axis of, says where windows lie."""
+    return any(name in _names_of(own) for own in _OF_WINDOWS)
 
 
 @cache
@@ -116,6 +141,8 @@ def _derived(case: Case, knobs: Knobs) -> Measures:
         if isinstance(knobs.get(knob), tuple)
     }
     derived |= {"output_elements": math.prod(output), "elements": case.size, "rank": len(shape)}
+    for name, value in case.family.measures(case.p, case.shapes).items():
+        derived.update(_per_axis(name, value) if isinstance(value, tuple) else {name: value})
     if case.layout:
         derived["planes"] = knobs["batch"] * knobs["channels"]
         derived["output_cells"] = math.prod(spatial_size(output, case.layout))
@@ -129,6 +156,6 @@ def _derived(case: Case, knobs: Knobs) -> Measures:
         derived["output_last_axis"] = output[-1]
     if "outer" in knobs and len(output) == len(shape):
         derived["output_length"] = output[len(knobs["outer"])]
-    if "a" in knobs:
-        derived["a_elements"], derived["b_elements"] = map(math.prod, case.shapes[-2:])
+    if "lengths" in knobs:
+        derived["first_length"] = knobs["lengths"][0]
     return derived

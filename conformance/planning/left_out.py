@@ -18,7 +18,7 @@ from ..generators.family import Dice
 from ..ops.case import Case
 from ..ops.case_id import as_json
 from ..ops.conditions import Table, is_about_values
-from ..ops.measures import DERIVED, measures_of
+from ..ops.measures import is_derived, is_of_windows, measures_of
 from .sampler import Sampler, find_anchors
 from .scope import Scope
 from .supports_trials import ACCEPTED, DRAWS, Trials, is_bound, is_plain, is_setting
@@ -217,13 +217,13 @@ def _terms_for(trials: Trials, measures: dict[str, int | tuple[int, ...]]) -> It
     for name in measures:
         column = accepted.column(name)
         values = np.unique(column[np.abs(column) < _EXACT]).astype(np.int64).tolist()
-        if name.startswith(("min_", "max_")) or not values:
+        if name.startswith(("min_", "max_")) or is_of_windows(name) or not values:
             continue
         if len(values) == 1:
             yield Compares(name, "!=", values[0])
         elif math.gcd(*values) > 1:
             yield Compares(name, "!=", 0, math.gcd(*values))
-        if name not in DERIVED and not name.endswith(("_w", "_h", "_d")):
+        if not is_derived(name) and not name.endswith(("_w", "_h", "_d")):
             yield from (Compares(name, "!=", 0, tile) for tile in _TILES if tile in declared.hints)
             yield Compares(name, "==", 0, 2)
             yield from (Compares(name, "==", hint) for hint in declared.hints[:4])
@@ -240,6 +240,6 @@ def _plainness(term: Term) -> float:
     """Return a factor of at most 1, which decides between terms that explain about as much."""
     if not isinstance(term, Compares):
         return 1 if isinstance(term, Has) else 0.95
-    is_indirect = term.measure in DERIVED or term.measure.startswith("output")
+    is_indirect = is_derived(term.measure) or term.measure.startswith("output")
     is_of_an_axis = term.measure.endswith(("_w", "_h", "_d", "width", "height", "depth"))
     return (0.98 if term.relation == "!=" else 0.97) - 0.05 * is_indirect - 0.02 * is_of_an_axis

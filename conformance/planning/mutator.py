@@ -21,6 +21,8 @@ from .scope import Scope, build
 _DONORS = 200  # random cases, whose knobs a mutant may borrow
 _TRIES_FOR_A_MUTANT = 5  # most fall on the wrong side of some term
 _FIRST_PARENTS = 24
+_LEAST_BISECTED = 32  # below this, the values next to a size reach any bound soon enough
+_MOST_AXES = 6  # a longer list is no shape, so it can grow without multiplying the work
 # From the number in a comparison to the nearest ones that break it.
 _STEPS_ACROSS = {">=": (-1,), "<=": (1,), "==": (-1, 1)}
 
@@ -104,6 +106,8 @@ class Mutator:
             knobs = self._with_a_step(knobs, term)
         if dice.chance(0.15):
             knobs = self._with_a_factor_moved(knobs)
+        if not parent.layout and dice.chance(0.2):
+            knobs = self._with_a_list_resized(knobs, term)
         return {name: value for name, value in knobs.items() if value != before[name]}
 
     def _with_a_step(self, knobs: Knobs, term: Term | None) -> Knobs:
@@ -115,9 +119,28 @@ class Mutator:
         floor = self._family.floors[slot[0]]
         values = values_near(now, floor if now >= floor else 3 * now)
         value = dice.pick(values[:2] if dice.chance(0.4) else values)
+        if now > _LEAST_BISECTED and dice.chance(0.4):
+            # Steps of every scale close in on a large bound in a few rounds.
+            value = now - (now >> dice.between(1, now.bit_length() - 1))
         if isinstance(term, Compares) and isinstance(term.other, int) and dice.chance(0.3):
             value = term.other + dice.pick(_STEPS_ACROSS.get(term.relation, (1,)))
         return filled(knobs, slot[0], value) if dice.chance(0.2) else written(knobs, slot, value)
+
+    def _with_a_list_resized(self, knobs: Knobs, term: Term | None) -> Knobs:
+        """Cut or repeat the entries of a list, such as the indices or the axes of a shape."""
+        dice = self._dice
+        lists = [name for name in self._family.floors if isinstance(knobs[name], tuple)]
+        if not (lists := [name for name in lists if knobs[name]]):
+            return knobs
+        name = dice.pick([*lists, max(lists, key=lambda name: len(knobs[name]))])
+        length = len(knobs[name])
+        lengths = [length - 1, length + 1]
+        if length > _MOST_AXES:
+            lengths += [length // 2, 2 * length, 4 * length]
+            if isinstance(term, Compares) and isinstance(term.other, int):
+                lengths += [term.other - 1, term.other + 1]
+        length = min(max(dice.pick(lengths), 0), self._most_work)
+        return {**knobs, name: tuple(itertools.islice(itertools.cycle(knobs[name]), length))}
 
     def _with_a_factor_moved(self, knobs: Knobs) -> Knobs:
         """This keeps a product, and so tells a bound on it from a bound on one size."""

@@ -9,7 +9,7 @@ from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reports.condition import Compares, Condition, Has, Lacks, Parameter, Term
 from ..ops.case_id import as_json
 from ..ops.conditions import Table
-from ..ops.measures import DERIVED, measures_of
+from ..ops.measures import is_derived, is_of_windows, measures_of
 from ..ops.table import OPS
 from ..ops.traits import RANKS, VIEWS
 
@@ -47,6 +47,10 @@ _RELATED = (
     ("index_count", "length"),
     ("output_elements", "elements"),
     ("a_elements", "b_elements"),
+    ("output_height", "output_width"),
+    ("pad_before", "kernel"),
+    ("dilation_d", "dilation_h"),
+    *((f"{name}_elements", "output_elements") for name in ("a", "b", "condition")),
     *((f"{name}_h", f"{name}_w") for name in ("kernel", "stride", "dilation", "pad_before")),
 )
 
@@ -69,7 +73,7 @@ def oddness(term: Term) -> float:
             return 1
         case Compares(measure, relation, other, modulus):
             # On a tie, a term about all axes is likelier than one about a single axis.
-            odds = 1 + (measure in DERIVED) + measure.endswith(("_w", "_h", "_d")) / 2
+            odds = 1 + is_derived(measure) + measure.endswith(("_w", "_h", "_d")) / 2
             if modulus:
                 return odds + 3 - (modulus == 2) - (relation == "==" and other == 0)
             return odds + (2 if isinstance(other, str) else 3 if relation in ("<=", "!=") else 0)
@@ -118,8 +122,13 @@ def _of_measures(table: Table) -> Iterator[Term]:
             continue
         values = np.unique(column.clip(-_EXACT, _EXACT)).astype(np.int64).tolist()
         # `min_kernel >= 3` is `kernel >= 3`, which is plainer.
-        if not (name.startswith("min_") and name[4:] in measures):
+        if not (name.startswith("min_") and name[4:] in measures) and not _is_trivial(
+            name, values[0]
+        ):
             yield Compares(name, ">=", values[0])
+        # Other terms about the windows fit by chance far more often than they are true.
+        if is_of_windows(name):
+            continue
         if not (name.startswith("max_") and name[4:] in measures):
             yield Compares(name, "<=", values[-1])
         if name.startswith(("min_", "max_")):
@@ -132,3 +141,8 @@ def _of_measures(table: Table) -> Iterator[Term]:
     for left, right in _RELATED:
         if left in measures and right in measures:
             yield from (Compares(left, how, right) for how in ("==", "!=", ">", "<", ">=", "<="))
+
+
+def _is_trivial(name: str, lower_bound: int) -> bool:
+    """Hardly any bug shows where no window has a cell, so that says nothing of this one."""
+    return "window" in name and lower_bound == 1

@@ -193,3 +193,30 @@ def test_what_is_left_out_holds_for_fresh_cases(rule, expected):
     sampler = Sampler(scope, "avg_pool", given, Dice("fresh"))
     fresh = Table([sampler.next() for _ in range(200)], with_values=False)
     assert not any(fresh.meeting(condition).any() for condition in conditions)
+
+
+@pytest.mark.parametrize(
+    ("op", "p", "text"),
+    [
+        # The 7 columns are read as 0-1, 3-4 and 6 with one tap over the edge.
+        ("avg_pool", reference.Pool((1, 2), (1, 3), ceil_mode=True), "overhang_taps_w == 1"),
+        ("avg_pool", reference.Pool((1, 2), (1, 3), ceil_mode=True), "unread_cells == 8"),
+        (
+            "avg_pool",
+            reference.Pool((3, 2), (3, 3)),
+            "leftover_cells_h == 1 and max_leftover_cells == 2",
+        ),
+        ("max_pool", reference.Pool((6, 3), 1, 1), "window_height == 4 and fullest_window == 12"),
+        ("max_pool", reference.Pool((2, 3), 1), "windows_per_cell == 6"),
+        (
+            "adaptive_avg_pool",
+            reference.Adaptive((4, 2)),
+            "window_width == 4 and windows_per_cell == 2",
+        ),
+        ("pack_indices", reference.Gather((0, -2), axis=3), "max_position == 5"),
+    ],
+)
+def test_measures_of_where_the_windows_and_indices_lie(op, p, text):
+    case = Case.of(op, np.zeros((1, 1, 4, 7), np.float32), p=p)
+
+    assert meets(case, Condition.parse(text))
