@@ -12,6 +12,7 @@ from .failures import Failed
 # An error may grow by this factor before it counts as worse. Another compiler or another order of
 # summation moves it a little.
 _SLACK = 1.25
+_MUCH_SMALLER = 10  # an error has to shrink by this factor to show a fix
 
 
 def covers(signature: Signature, failed: Failed) -> bool:
@@ -65,6 +66,12 @@ def _covers_witness(signature: Signature, other: Signature) -> bool:
 
 def is_worse(now: Damage, then: Damage) -> bool:
     return now.elements > then.elements * _SLACK or now.largest_error / _SLACK > then.largest_error
+
+
+def is_better(now: Damage, then: Damage) -> bool:
+    """Whether a part of the bug was fixed. An index that is only nearer is no less wrong."""
+    has_fewer = now.elements * _SLACK < then.elements
+    return has_fewer or now.largest_error * _MUCH_SMALLER < then.largest_error
 
 
 def is_fatal(signature: Signature) -> bool:

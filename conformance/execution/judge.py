@@ -193,7 +193,8 @@ def compare(expected: Sequence[Expected], got: Sequence[Array]) -> Failure | Non
             message = f"{name} has shape {array.shape}, expected {right.value.shape}"
             shown = symptoms.of_shape(array.shape, right.value.shape)
             sizes = itertools.zip_longest(array.shape, right.value.shape, fillvalue=1)
-            damage = Damage(1, sum(abs(ours - theirs) for ours, theirs in sizes))
+            distance = sum(abs(ours - theirs) for ours, theirs in sizes)
+            damage = Damage(1 + _wrong_once_reshaped(right, array), distance)
             return Failure("shape", message, symptoms=shown, damage=damage)
         if array.dtype != right.dtype:
             failure = Failure("dtype", f"{name} has dtype {array.dtype}, expected {right.dtype}")
@@ -210,6 +211,13 @@ def compare(expected: Sequence[Expected], got: Sequence[Array]) -> Failure | Non
             failure = Failure("value", message, symptoms=shown)
             return failure._replace(damage=_damage(ours, theirs), spans=symptoms.spans_of(wrong))
     return None
+
+
+def _wrong_once_reshaped(right: Expected, got: Array) -> int:
+    """Count the wrong values in an array of the wrong shape, so that its excuse hides none."""
+    if got.size != right.value.size or got.dtype != right.dtype:
+        return 0
+    return int(np.count_nonzero(right.wrong(got.reshape(right.value.shape))))
 
 
 def _with_values(failure: Failure, of_values: Failure | None) -> Failure:

@@ -15,6 +15,7 @@ from ..diagnosis.reruns import Rerunner
 from ..diagnosis.signatures import (
     always_kills,
     covers,
+    is_better,
     is_worse,
     may_cause,
     missing_signs,
@@ -28,6 +29,8 @@ from ..planning.declaration import Declaration
 # deaths. Where all of them crash, the witness is enough.
 _MOST_DEATHS = 50
 _MOST_KEPT = 2_000
+# Kept cases run first. If all that have changed were recorded, the op would look wholly broken.
+_MOST_RECORDED = 5
 
 
 @dataclass(eq=False)
@@ -115,7 +118,7 @@ def check(excuse: Excuse, rerunner: Rerunner, declared: Declaration) -> list[Fai
     again = [failed for failed in (of_witness + others).failing if failed.case in kept]
     worse = [failed for failed in again if is_worse(failed.failure.damage, kept[failed.case])]
     # A fix for a part of the bug changes what the rest of it looks like.
-    mended = (failed for failed in again if is_worse(kept[failed.case], failed.failure.damage))
+    mended = (failed for failed in again if is_better(failed.failure.damage, kept[failed.case]))
     lost = set[str]().union(*(missing_signs(signature.symptom, failed) for failed in mended))
     signs = tuple(sign for sign in signature.symptom.signs if sign not in lost)
     signature = structs.replace(signature, symptom=structs.replace(signature.symptom, signs=signs))
@@ -133,4 +136,4 @@ def check(excuse: Excuse, rerunner: Rerunner, declared: Declaration) -> list[Fai
         excuse.state = "holds"
     elif (excuse.is_known and forms) or (of_witness.passing and is_steady):
         excuse.state = "gone"
-    return list(dict.fromkeys([*failing[:1], *worse, *changed]))
+    return list(dict.fromkeys([*failing[:1], *worse[:_MOST_RECORDED], *changed[:_MOST_RECORDED]]))

@@ -8,6 +8,8 @@ import pytest
 from poolcert import reference
 from poolcert.backends import Backend
 from poolcert.conformance import certify
+from poolcert.conformance.diagnosis.signatures import is_better
+from poolcert.reports.record import Damage
 
 QUICK = {"level": "quick", "max_cases": 200, "jobs": 0, "no_coverage": True}
 
@@ -162,3 +164,30 @@ def test_a_limit_that_drops_by_one_fails(tmp_path):
     certify(limited(50), **QUICK, out=tmp_path)
 
     assert certify(limited(49), **QUICK, baseline=tmp_path, fail_fast=True).exit_code == 1
+
+
+def test_kept_cases_that_now_fail_do_not_cut_the_run_short(tmp_path):
+    def sometimes(period):
+        return backend(lambda y, x, p: y + (hash((x.shape, p.kernel)) % period == 0))
+
+    certify(sometimes(12), **QUICK, out=tmp_path)
+    result = certify(sometimes(2), **QUICK, baseline=tmp_path)
+
+    assert result.exit_code == 1
+    assert result.counts.passed > 50
+
+
+def test_a_wrong_shape_does_not_hide_wrong_values(tmp_path):
+    flags = {**QUICK, "fail_fast": True}
+    certify(backend(lambda y, x, p: y.ravel() if is_old(x, p) else y), **flags, out=tmp_path)
+    zeroed = backend(lambda y, x, p: 0 * y.ravel() if is_old(x, p) else y)
+
+    assert certify(zeroed, **flags, seed=1, baseline=tmp_path).exit_code == 1
+
+
+def test_an_error_that_is_only_a_little_smaller_shows_no_fix():
+    then = Damage(elements=8, largest_error=4)
+
+    assert not is_better(Damage(8, 2), then)
+    assert is_better(Damage(4, 4), then)
+    assert is_better(Damage(8, 0.1), then)
