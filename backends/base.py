@@ -24,7 +24,6 @@ class Backend:
     profiles: ClassVar[Sequence[str | Profile]] = ("canonical",)
     strided: ClassVar[bool] = False
     validates: ClassVar[bool] = False
-    edition: ClassVar[int] = 1
     sources: ClassVar[Sequence[str] | None] = None
     max_cases: ClassVar[int | None] = None
     exclusive: ClassVar[bool] = False

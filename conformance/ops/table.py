@@ -66,7 +66,6 @@ class Op:
     backward: bool = False
     returns_several: bool = False
     gradient: str | None = None  # the name of its backward op
-    edition: int = 1  # as in Backend.edition
 
     @property
     def traits(self) -> tuple[str, ...]:
@@ -228,13 +227,12 @@ def _holding(does: Arithmetic, p: Any) -> Arithmetic:
     return replace(does, dtypes=p.dtypes)
 
 
-_EDITIONS = {
-    1: (_sliding_ops, _other_pooling_ops, _moving_ops),
-    2: (_whole_array_ops, _broadcast_ops, _summing_and_quantized_ops),
-}
-OPS = {
-    op.name: replace(op, edition=edition)
-    for edition, groups in _EDITIONS.items()
-    for group in groups
-    for op in group()
-}
+_GROUPS = (
+    _sliding_ops,
+    _other_pooling_ops,
+    _moving_ops,
+    _whole_array_ops,
+    _broadcast_ops,
+    _summing_and_quantized_ops,
+)
+OPS = {op.name: op for group in _GROUPS for op in group()}

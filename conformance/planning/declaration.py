@@ -2,7 +2,6 @@
 
 import inspect
 import itertools
-import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -157,7 +156,6 @@ def declaration_of(backend: type[Backend]) -> Declaration:
         layouts = [one_of("layouts", one, LAYOUTS) for one in as_tuple(backend.layouts)]
         profiles = _uniquely_named(map(as_profile, as_tuple(backend.profiles)))
         limit = None if backend.max_cases is None else integer("max_cases", backend.max_cases, 1)
-        integer("edition", backend.edition, 1)
     except (InvalidParameter, TypeError) as error:
         raise LoadError(f"{backend.name}: {error}") from None
     import_installed()
@@ -174,7 +172,7 @@ def declaration_of(backend: type[Backend]) -> Declaration:
         layouts=tuple(layout for layout in LAYOUTS if layout in layouts),
         profiles=profiles,
         strided=bool(backend.strided),
-        validates=bool(backend.validates) and _has_asked_for(backend, "validates", 2),
+        validates=bool(backend.validates),
         max_cases=limit,
         exclusive=bool(backend.exclusive),
         is_choosy=any("supports" in vars(base) for base in backend.__mro__ if base is not Backend),
@@ -235,13 +233,9 @@ def _methods(backend: type[Backend]) -> tuple[str, ...]:
     """The ops that the class defines. A method that misspells one would go untested."""
     members = {name: getattr(backend, name, None) for name in dir(backend)}
     methods = {name: member for name, member in members.items() if callable(member)}
-    ops = tuple(op for op in OPS if op in methods and _has_asked_for(backend, op, OPS[op].edition))
+    ops = tuple(op for op in OPS if op in methods)
     called = _called_by_methods(backend)
-    # A helper of an older adapter may be named much like a newer op.
-    newest = max((OPS[op].edition for op in ops), default=math.inf)
-    missing = {
-        op.replace("_", ""): op for op in OPS if op not in methods and OPS[op].edition <= newest
-    }
+    missing = {op.replace("_", ""): op for op in OPS if op not in methods}
     for name in sorted(set(methods) - {*OPS, *called, *dir(Backend)}):
         meant = nearest(_AFFIXES.sub("", name), missing, cutoff=0.9 if ops else 0.5)
         if meant and not name.startswith("_"):
@@ -261,13 +255,6 @@ def _called_by_methods(backend: type[Backend]) -> set[str]:
     """Return the names that its methods use. A method among them is a helper."""
     methods = (getattr(backend, name, None) for name in dir(backend))
     return {name for method in methods for name in _names_in(getattr(method, "__code__", None))}
-
-
-def _has_asked_for(backend: type[Backend], member: str, edition: int) -> bool:
-    """What one of poolcert's classes gains must not reach the adapters that derive from it."""
-    owner = next((base for base in backend.__mro__ if member in vars(base)), backend)
-    is_inherited = _is_built_in(owner) and not _is_built_in(backend)
-    return not is_inherited or edition <= backend.edition
 
 
 def _is_built_in(backend: type) -> bool:
