@@ -20,12 +20,19 @@ from . import commands
 from .init_command import STARTERS
 from .output import forgiving_output
 
-_BACKEND = "a registered name, file.py, file.py:Name or module:Name"
+_BACKEND = "the kernel: file.py, file.py:Name, module:Name, or a name that `poolcert list` shows"
+_EXEC = "test a program in place of BACKEND, as in 'qemu-aarch64 ./kernel'"
+# A flag that is in none of these groups is listed under "options".
+_HELP_GROUPS = {
+    "which calls to test": ("op", "dtype", "layout", "profile", "only", "skip", "model", "size"),
+    "how long to test": ("level", "time", "max_cases", "max_work", "repeats", "fail_fast", "shard"),
+    "what fails the run": ("baseline", "known", "fail_on", "fail_under", "detect_profile"),
+}
 _EXIT_CODES = """exit status:
   0  certified
-  1  failed: a finding, a stale known deviation, or coverage below --fail-under
-  2  a wrong call, or an adapter that does not load
-  3  incomplete: no finding, but not everything was judged"""
+  1  failed: a bug was found, a known bug no longer shows, or coverage is below --fail-under
+  2  a bad command line, or a kernel that does not load
+  3  incomplete: no bug was found, but not everything could be tested"""
 
 
 # A launcher such as nox passes on a signal that the terminal has sent here already.
@@ -34,6 +41,7 @@ _ECHO_SECONDS = 0.5
 
 @forgiving_output()
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status. No error of poolcert's own may give 1."""
     parsed = parser().parse_args(arguments)
     try:
         with _interruptible(), collecting_seldom():
@@ -58,10 +66,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser whose errors are one line, and suggest the nearest flag or name."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\n")
 
     def parse_known_args(self, args=None, namespace=None):  # type: ignore[no-untyped-def]
+        """Reject an unknown flag, and let backends and case ids follow the flags too."""
         parsed, unknown = super().parse_known_args(args, namespace)
         for word in unknown:
             if word.startswith("-"):
@@ -82,64 +93,99 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="poolcert", description="A conformance suite for pooling kernels.")
+    """Return the parser of all commands. Most of their flags come from the fields of `Settings`."""
+    description = "Tests pooling and broadcast kernels against a reference, and explains each bug."
+    parser = _Parser(prog="poolcert", description=description)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, epilog: str = "", **defaults: Any) -> Any:
-        raw = argparse.RawDescriptionHelpFormatter
-        sub = subparsers.add_parser(
-            name, help=summary, description=summary, epilog=epilog, formatter_class=raw
+    def command(
+        name: str, summary: str, epilog: str = "", **defaults: Any
+    ) -> argparse.ArgumentParser:
+        subparser: argparse.ArgumentParser = subparsers.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
         )
-        sub.set_defaults(run=getattr(commands, f"run_{name}"), command=name)
-        for flag, field in flags_of(name).items():
-            how = {"default": field.default, **field.metadata["how"], **_ON_THE_LINE.get(flag, {})}
-            how["default"] = defaults.get(flag, how["default"])
-            how["help"] += f" (default: {how['default']})" if how["default"] else ""
-            sub.add_argument(f"--{flag.replace('_', '-')}", **how)
-        return sub
+        subparser.set_defaults(run=getattr(commands, f"run_{name}"), command=name)
+        _add_settings(subparser, name, defaults)
+        return subparser
 
-    certify = command("certify", "judge backends, and write a report", _EXIT_CODES)
-    backends = f"{_BACKEND} (default: numpy numba gl)"
-    certify.add_argument("backends", nargs="*", metavar="BACKEND", help=backends)
+    certify = command("certify", "test a kernel, and write a report", _EXIT_CODES)
+    certify.usage = "%(prog)s [BACKEND ...] [options]"
+    certify.add_argument(
+        "backends", nargs="*", metavar="BACKEND", help=f"{_BACKEND} (default: numpy numba gl)"
+    )
+    certify.add_argument("--exec", metavar="COMMAND", help=_EXEC)
 
-    report = command("report", "merge shards and backends into one site", _EXIT_CODES)
-    add = report.add_argument
-    add("folders", nargs="+", metavar="DIR", help="a report, a backend's folder or a result.json")
+    report = command("report", "merge the reports of several runs into one site", _EXIT_CODES)
+    report.add_argument(
+        "folders", nargs="+", metavar="DIR", help="a report, a backend's folder or a result.json"
+    )
 
-    replay = command("replay", "run cases in order, in this process, so that a debugger works")
+    replay = command("replay", "run given cases again, in this process, so that a debugger works")
     replay.add_argument("backend", metavar="BACKEND", help=_BACKEND)
-    replay.add_argument("case_ids", nargs="*", metavar="CASE_ID")
+    replay.add_argument("case_ids", nargs="*", metavar="CASE_ID", help="as a finding prints it")
+    replay.add_argument("--exec", metavar="COMMAND", help=_EXEC)
 
-    bench = command("bench", "time backends beside numba, numpy and three runtimes")
-    add = bench.add_argument
+    bench = command("bench", "time a kernel beside numba, numpy and three runtimes")
     own_options = "its own options may follow, as in gl,tuned=false"
-    add("backends", nargs="*", metavar="BACKEND", help=f"{_BACKEND}; {own_options}")
-    add("--cpu-time", action="store_true", help="count processor time, for a busy machine")
-    add("--seconds", type=float, default=0.3, help="for each timing (default: %(default)s)")
+    bench.add_argument("backends", nargs="*", metavar="BACKEND", help=f"{_BACKEND}; {own_options}")
+    bench.add_argument(
+        "--cpu-time", action="store_true", help="count processor time, for a busy machine"
+    )
+    bench.add_argument(
+        "--seconds",
+        type=float,
+        default=0.3,
+        help="how long to time each layer (default: %(default)s)",
+    )
 
     summary = "write cases with their right answers, as .npy and ONNX files or C headers"
-    epilog = f"By default, the first {commands.EXPORTED_CASES:,} cases of quick."
+    epilog = f"By default, it writes the first {commands.EXPORTED_CASES:,} cases of --level quick."
     export = command("export", summary, epilog, level=None)
-    add = export.add_argument
-    add("--out", required=True, metavar="DIR")
-    add("--format", choices=("npy", "c"), default="npy", help="c: headers for a board")
-    add("--max-bytes", type=int, metavar="N", help="the most telling cases that fit in this")
+    export.add_argument("--out", required=True, metavar="DIR", help="the folder to write")
+    export.add_argument(
+        "--format",
+        choices=("npy", "c"),
+        default="npy",
+        help="c writes headers to compile for a board",
+    )
+    export.add_argument(
+        "--max-bytes", type=int, metavar="N", help="write the most varied cases that fit in N bytes"
+    )
+    export.add_argument(
+        "--exec", metavar="COMMAND", help="write only the cases that this program supports"
+    )
 
-    for one in (certify, replay, export):
-        what = (
-            "only the cases that this program takes"
-            if one is export
-            else "a program in place of BACKEND"
-        )
-        one.add_argument("--exec", metavar="COMMAND", help=f"{what}, as in 'qemu-aarch64 ./kernel'")
+    init = command("init", "write a small kernel that passes, to start from")
+    init.add_argument("kind", choices=STARTERS)
 
-    command("init", "write a small kernel with its adapter").add_argument("kind", choices=STARTERS)
-
-    command("list", "show the backends, ops, profiles, traits and measures")
+    command("list", "show the backends, ops and profiles, and the names that conditions can use")
     return parser
 
 
+def _add_settings(parser: argparse.ArgumentParser, command: str, defaults: dict[str, Any]) -> None:
+    """Add the flags that a command takes. `certify` has so many that its help groups them."""
+    group_of: dict[str, argparse._ActionsContainer] = {}
+    if command == "certify":
+        for heading, flags in _HELP_GROUPS.items():
+            group_of |= dict.fromkeys(flags, parser.add_argument_group(heading))
+    for flag, field in flags_of(command).items():
+        parsing = {
+            "default": field.default,
+            **field.metadata["parsing"],
+            **_ON_THE_LINE.get(flag, {}),
+        }
+        parsing["default"] = defaults.get(flag, parsing["default"])
+        if parsing["default"]:
+            parsing["help"] += f" (default: {parsing['default']})"
+        group_of.get(flag, parser).add_argument(f"--{flag.replace('_', '-')}", **parsing)
+
+
 def _option(text: str) -> tuple[str, str]:
+    """Parse the KEY=VALUE of --set or --size."""
     key, equals, value = text.partition("=")
     if not (key and equals):
         raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
@@ -156,7 +202,7 @@ _ON_THE_LINE: dict[str, dict[str, Any]] = {
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Turns Ctrl-C, a CI runner's SIGTERM and a closed terminal into one KeyboardInterrupt."""
+    """Turn Ctrl-C, a CI runner's SIGTERM and a closed terminal into one KeyboardInterrupt."""
     last = -math.inf
 
     def interrupt(*details: object) -> None:
@@ -167,9 +213,9 @@ def _interruptible() -> Iterator[None]:
 
     # A shell makes its background jobs ignore Ctrl-C.
     heeded = [
-        one
-        for one in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(one) != signal.SIG_IGN
+        number
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) != signal.SIG_IGN
     ]
     before = {number: signal.signal(number, interrupt) for number in heeded}
     try:

@@ -25,6 +25,7 @@ EXPORTED_CASES = 1_000  # without --level and --max-cases
 
 
 def run_certify(args: argparse.Namespace) -> int:
+    """Certify each backend in turn, print its result, and return the worst exit code."""
     from rich.console import Console
 
     from ...reports.terminal import print_result
@@ -38,7 +39,8 @@ def run_certify(args: argparse.Namespace) -> int:
         settings = _settings(args)
     for spec in specs:
         check_spec(spec)
-    report, console = Report(args.out), Console(highlight=False)
+    report = Report(args.out)
+    console = Console(highlight=False)
     results: list[Result] = []
     try:
         for spec in specs:
@@ -59,6 +61,7 @@ def run_certify(args: argparse.Namespace) -> int:
 
 
 def run_replay(args: argparse.Namespace) -> int:
+    """Run the given cases in order on one backend, and print how each fares."""
     from ..replay import reproduce
 
     if args.exec is None:
@@ -75,6 +78,7 @@ def run_replay(args: argparse.Namespace) -> int:
 
 
 def run_report(args: argparse.Namespace) -> int:
+    """Merge stored results into one site, without running any kernel."""
     from rich.console import Console
 
     from ...reports.pages import write_site
@@ -84,7 +88,8 @@ def run_report(args: argparse.Namespace) -> int:
 
     settings = _settings(args)
     stored = [result for folder in args.folders for result in read_results(folder)]
-    results, console = merge(stored, settings.fail_under), Console(highlight=False)
+    results = merge(stored, settings.fail_under)
+    console = Console(highlight=False)
     write_site(results, args.out)
     for result in results:
         print_result(result, console, args.out)
@@ -93,6 +98,7 @@ def run_report(args: argparse.Namespace) -> int:
 
 
 def run_bench(args: argparse.Namespace) -> int:
+    """Time the backends, and write the page. A wrong answer makes the exit code 1."""
     from rich.console import Console
 
     from ...reports.benchmark_page import check_benchmark_dir, write_benchmark
@@ -114,10 +120,11 @@ def run_bench(args: argparse.Namespace) -> int:
 
 
 def run_export(args: argparse.Namespace) -> int:
+    """Write cases with their answers, for a test rig that cannot run poolcert."""
     from .export.command import MANIFEST, export
 
-    unbounded = args.level is None and args.max_cases is None and args.max_bytes is None
-    limit = EXPORTED_CASES if unbounded else args.max_cases
+    is_unbounded = args.level is None and args.max_cases is None and args.max_bytes is None
+    limit = EXPORTED_CASES if is_unbounded else args.max_cases
     settings = _settings(args, level=args.level or "quick", max_cases=limit)
     programs = map(str, _programs(args))
     print(export(settings, Path(args.out), args.format, args.max_bytes, *programs))
@@ -138,10 +145,12 @@ def run_list(args: argparse.Namespace) -> int:
 
 
 def _programs(args: argparse.Namespace) -> list[Spec]:
+    """Return the backend that --exec names, as a list that may be empty."""
     return [] if args.exec is None else [Spec(command=args.exec)]
 
 
 def _settings(args: argparse.Namespace, **changes: Any) -> Settings:
+    """Return the settings that the parsed flags stand for."""
     return Settings(**{name: getattr(args, name) for name in flags_of(args.command)} | changes)
 
 
@@ -150,18 +159,20 @@ def _print_address(out: str, label: str = "Report") -> None:
 
 
 def _print_first_failure(failed: "Failed") -> None:
-    """Beside the progress bar, so that standard output still starts with the verdict."""
+    """Tell the user early. It goes to stderr, so that stdout still starts with the verdict."""
     text = f"first failure: {failed.failure.message[:200]}, in {failed.case.id[:300]}"
     print(one_line(text), file=sys.stderr, flush=True)
 
 
 def _exit_code(results: list[Result]) -> int:
+    """Return the exit code for several backends. A failure outranks an incomplete run."""
     codes = {result.exit_code for result in results}
     return 1 if 1 in codes else max(codes, default=0)
 
 
 @contextmanager
 def _progress_bar(name: str, visible: bool) -> Iterator["Progress"]:
+    """Yield a function that reports progress. It draws only on a terminal."""
     from rich import progress
     from rich.console import Console
 

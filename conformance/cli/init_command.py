@@ -10,6 +10,7 @@ _WITH_ADAPTER = "poolcert certify adapter.py --level quick"
 
 
 def _library(kernel: str, adapter: str = "library.py") -> tuple[str, dict[str, str]]:
+    """Return the entry of STARTERS for a kernel file that an adapter calls."""
     return _WITH_ADAPTER, {kernel: kernel, "adapter.py": adapter}
 
 
@@ -30,12 +31,12 @@ STARTERS = {
 
 
 def write_starter(kind: str) -> str:
-    """Returns what to tell the user. Raises ValueError, and writes nothing, if a file exists."""
+    """Write the files, and return what to tell the user. If one exists, write none and raise."""
     command, files = STARTERS[kind]
     if taken := [name for name in files if Path(name).exists() or Path(name).is_symlink()]:
         raise ValueError(f"{' and '.join(taken)} would be overwritten; run this in another folder")
-    for name, own in files.items():
-        text = (_TEMPLATES / f"{own}.in" if own else HEADER).read_text(encoding="utf-8")
+    for name, template in files.items():
+        text = (_TEMPLATES / f"{template}.in" if template else HEADER).read_text(encoding="utf-8")
         try:
             with open(name, "x", encoding="utf-8") as file:
                 file.write(text.replace("KERNEL", next(iter(files))))

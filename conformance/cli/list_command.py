@@ -1,4 +1,4 @@
-"""`poolcert list`."""
+"""`poolcert list`: prints the names that flags, adapters and conditions can use."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -36,13 +36,17 @@ def print_listing() -> None:
     import_installed()
     ops = {op.name: f"{op.family.params.__name__}: {' '.join(op.dtypes)}" for op in OPS.values()}
     section("Ops", ops.items())
-    section("Profiles", ((name, _choices(profile)) for name, profile in PROFILES.items()))
+    section(
+        "Profiles: the conventions on which right systems differ",
+        ((name, _choices(profile)) for name, profile in PROFILES.items()),
+    )
     traits = {name: text for op in OPS.values() for name, text in op.family.traits.items()}
     traits |= VALUE_TRAITS | VIEWS | RANKS | invalid_calls.TRAITS
-    section("Traits", traits.items())
-    layouts, dtypes = " ".join(LAYOUTS), " ".join(ALL_DTYPES)
+    section("Traits: properties of a case, for --only and --skip", traits.items())
+    layouts = " ".join(LAYOUTS)
+    dtypes = " ".join(ALL_DTYPES)
     console.print(f"Each profile, layout ({layouts}) and dtype ({dtypes}) is a trait too.\n")
-    section("Measures", _measures())
+    section("Measures: numbers of a case, as in --only 'channels >= 8'", _measures())
     console.print("A setting with axes, such as kernel, must compare true on each of them.")
     console.print("max_kernel and min_kernel are its extremes, and kernel_w, _h and _d its axes.")
 
@@ -56,16 +60,18 @@ def _measures() -> Iterator[tuple[str, str]]:
             is_extreme = name.startswith(("max_", "min_")) and name[4:] in names
             if not (is_derived(name) or is_extreme or name.endswith(("_w", "_h", "_d"))):
                 owners.setdefault(name, {})[op.family.params.__name__] = None
-    yield from ((name, f"of a call with {', '.join(own)}") for name, own in owners.items())
+    yield from ((name, f"of a call with {', '.join(params)}") for name, params in owners.items())
     yield from DERIVED.items()
 
 
 def _choices(profile: Profile) -> str:
+    """Return how a profile differs from the canonical one."""
     pairs = profile.differences().items()
     return ", ".join(f"{key}={choice}" for key, choice in pairs) or "the canonical choices"
 
 
 def _status(name: str) -> str:
+    """Return what a backend offers, or why it cannot run on this machine."""
     # In a worker, because a runtime may print, take a device or crash as it starts.
     with lone_worker(Job(name, Settings()), isolated=True) as worker:
         try:

@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 @contextmanager
 def forgiving_output() -> Iterator[None]:
+    """Replace stdout and stderr with streams that never raise."""
     with open(os.devnull, "w") as nowhere:
         out: Any = _Forgiving(sys.stdout or nowhere, nowhere)
         err: Any = _Forgiving(sys.stderr or nowhere, nowhere)
@@ -20,8 +21,11 @@ def forgiving_output() -> Iterator[None]:
 
 
 class _Forgiving:
+    """A stream that escapes what it cannot encode, and discards output once its pipe has closed."""
+
     def __init__(self, stream: TextIO, nowhere: TextIO) -> None:
-        self._stream, self._nowhere = stream, nowhere
+        self._stream = stream
+        self._nowhere = nowhere
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -35,6 +39,7 @@ class _Forgiving:
         self._try(self._stream.flush)
 
     def _try(self, action: Callable[..., object], *arguments: str) -> None:
+        """Write or flush. If that fails, point the stream's descriptor at the null device."""
         try:
             action(*arguments)
         except OSError:

@@ -18,7 +18,9 @@ T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 30.0
 _BYTES_PER_JOB = 2 << 30  # a worker that judges and one that counts, with a runtime loaded
-_MOST_JOBS, _MOST_SHARDS = 256, 10_000
+# Larger numbers are typing errors, and would exhaust the machine.
+_MOST_JOBS = 256
+_MOST_SHARDS = 10_000
 _BLOCK = 20  # of cases that go to one shard: long enough to keep most beside their twins
 
 
@@ -33,85 +35,106 @@ def _flag(
     """
     parsing |= {"help": meaning, **({"metavar": value} if value else {"action": "store_true"})}
     commands = f"certify {also}".split()
-    metadata = {"commands": commands, "how": parsing, "is_local": is_local}
+    metadata = {"commands": commands, "parsing": parsing, "is_local": is_local}
     return field(default=default, metadata=metadata)
 
 
-def _filter(example: str, also: str = "") -> Any:
-    meaning = f"only this one, as in {example}; may be repeated"
+def _filter(what: str, example: str, also: str = "") -> Any:
+    """Describe a flag that narrows the run to some names."""
+    meaning = f"test only this {what}, such as {example}; may be repeated"
     return _flag(None, "NAME", meaning, f"pytest export {also}", action="append")
 
 
 def _condition(meaning: str) -> Any:
+    """Describe a flag that takes a condition."""
     return _flag(None, "CONDITION", f"{meaning}; may be repeated", "pytest export", action="append")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    op: Names = _filter("max_pool_backward", "bench")
-    dtype: Names = _filter("float16")
-    layout: Names = _filter("BHWC", "bench")
-    profile: Names = _filter("caffe")
-    only: Names = _condition("only the cases that meet this, as in 'channels >= 8 and not padded'")
-    skip: Names = _condition("no case that meets this, as in 'nan or inf'")
+    """The checked flags of one run."""
+
+    op: Names = _filter("op", "max_pool_backward", "bench")
+    dtype: Names = _filter("dtype", "float16")
+    layout: Names = _filter("layout", "BHWC", "bench")
+    profile: Names = _filter("set of conventions", "caffe")
+    only: Names = _condition("test only calls that meet this, as in 'channels >= 8 and not padded'")
+    skip: Names = _condition("leave out calls that meet this, as in 'nan or inf'")
     like: str | None = _flag(
         None,
         "API",
-        "what a function or module imitates, as in torch.nn.AvgPool2d",
+        "the API that your function or module imitates, such as torch.nn.AvgPool2d",
         "pytest replay bench",
     )
     level: str = _flag("standard", "|".join(LEVELS), "how much to test", "pytest export")
-    max_cases: int | None = _flag(None, "N", "at most N cases in all", "pytest export", type=int)
-    max_work: int | None = _flag(None, "N", "no case with more than N taps", "pytest", type=int)
-    repeats: int | None = _flag(None, "N", "make each call N times, with other values", type=int)
-    time: float | None = _flag(None, "SECONDS", "choose those three to fit this", type=float)
+    max_cases: int | None = _flag(
+        None, "N", "run at most N cases in all", "pytest export", type=int
+    )
+    max_work: int | None = _flag(
+        None, "N", "run no case that reads more than about N elements", "pytest", type=int
+    )
+    repeats: int | None = _flag(None, "N", "make each call N times, with new values", type=int)
+    time: float | None = _flag(None, "SECONDS", "size the run to take about this long", type=float)
     seed: int = _flag(0, "N", "another seed gives other cases", "pytest export", type=int)
     jobs: int | None = _flag(
-        None, "N", "worker processes; 0 runs in this one", is_local=True, type=int
+        None, "N", "the number of worker processes; 0 runs in this process", is_local=True, type=int
     )
     set: Mapping[str, Any] | None = _flag(
         None,
         "KEY=VALUE",
-        "a string for the backend's __init__",
+        "pass a string to the backend's __init__",
         "pytest replay bench",
         is_local=True,
     )
     out: str | Path | None = _flag(
         None, "DIR", "where the report goes", "report bench", is_local=True
     )
-    timeout: float = _flag(DEFAULT_TIMEOUT, "SECONDS", "for each case", type=float)
+    timeout: float = _flag(
+        DEFAULT_TIMEOUT, "SECONDS", "a call that takes longer counts as a hang", type=float
+    )
     known: str | Path | None = _flag(
         None,
         "FILE",
-        "a TOML file of known deviations, or a runtime's name",
+        "accept the bugs in this known.toml, or those that poolcert lists for a runtime",
         "pytest",
         is_local=True,
     )
     model: str | Path | None = _flag(
-        None, "FILE", "add the layers of an ONNX or ATHENA network", is_local=True
+        None, "FILE", "also test the layers of this ONNX or ATHENA network", is_local=True
     )
-    size: Mapping[str, Any] | None = _flag(None, "NAME=N", "a size that the model leaves open")
+    size: Mapping[str, Any] | None = _flag(
+        None, "NAME=N", "set a size that the model leaves open, such as the batch"
+    )
     device: str | None = _flag(
-        None, "|".join(DEVICES), "where code for a GPU runs", "pytest replay"
+        None, "|".join(DEVICES), "where to run Triton and CUDA code", "pytest replay"
     )
-    sanitize: bool = _flag(False, "", "build each Library with ASan and UBSan", "replay")
-    fail_under: float | None = _flag(None, "PERCENT", "least branch coverage", "report", type=float)
+    sanitize: bool = _flag(False, "", "build native code with ASan and UBSan", "replay")
+    fail_under: float | None = _flag(
+        None, "PERCENT", "fail if branch coverage is below this", "report", type=float
+    )
     shard: str | None = _flag(
         None, "I/N", "run one of N parts, for `poolcert report` to merge", is_local=True
     )
     fail_on: Names = _flag(
-        None, "KIND", "exit 1 only for findings of this kind; may be repeated", action="append"
+        None,
+        "KIND",
+        "exit 1 only for this kind of bug, such as crash; may be repeated",
+        action="append",
     )
-    fail_fast: bool = _flag(False, "", "stop at the first finding")
+    fail_fast: bool = _flag(False, "", "stop at the first bug")
     baseline: str | Path | None = _flag(
-        None, "DIR", "an earlier report; exit 0 if nothing is new", is_local=True
+        None, "DIR", "exit 0 if no bug is new or worse than in this earlier report", is_local=True
     )
-    detect_profile: bool = _flag(False, "", "find the closest profile, and certify under it")
-    no_coverage: bool = _flag(False, "", "count no branches, and so search for none")
+    detect_profile: bool = _flag(
+        False, "", "find the conventions that fit the kernel best, and test under those"
+    )
+    no_coverage: bool = _flag(
+        False, "", "measure no branch coverage, and search for no cases that would raise it"
+    )
 
     search: bool = True  # off only to measure what the search adds
-    witnesses: bool = True  # whether those of the known deviations run
-    pool: int | None = None  # a limit on the level's, for a run of few cases
+    witnesses: bool = True  # whether the example case of each known deviation runs
+    pool: int | None = None  # caps the candidates that planning draws, for a run of few cases
     filters: Filters = field(init=False)
     part: "Shard" = field(init=False)
 
@@ -147,6 +170,7 @@ class Settings:
 
     @classmethod
     def of(cls, command: str, flags: Mapping[str, Any]) -> "Settings":
+        """Return the settings for the keywords of a Python call, and reject a misspelt one."""
         for name in flags.keys() - flags_of(command):
             meant = nearest(name, flags_of(command))
             raise TypeError(f"unexpected keyword argument {name!r}; did you mean {meant!r}?")
@@ -170,6 +194,7 @@ class Settings:
         return words
 
     def _given(self, names: Iterable[str]) -> dict[str, Any]:
+        """Return those of these flags that differ from their defaults."""
         values = {name: getattr(self, name) for name in names}
         flags = flags_of("certify")
         return {
@@ -178,15 +203,17 @@ class Settings:
 
     @property
     def failing_kinds(self) -> list[str]:
-        """Empty if findings of all kinds fail the run."""
+        """The kinds of finding that fail the run. Empty if all do."""
         return [kind.strip() for kinds in as_tuple(self.fail_on) for kind in kinds.split(",")]
 
     @property
     def options(self) -> dict[str, Any]:
+        """The keywords for the backend's __init__, from --set."""
         return dict(self.set or {})
 
     @property
     def sizes(self) -> dict[str, int]:
+        """The sizes for a model's open axes, from --size."""
         sizes = dict(self.size or {})
         for name, size in sizes.items():
             if not (str(size).isdecimal() and 0 < int(size) < 1 << 31):
@@ -195,6 +222,7 @@ class Settings:
 
     @property
     def workers(self) -> int:
+        """The number of worker processes: --jobs, or one for each core as far as memory allows."""
         if self.jobs is not None:
             return self.jobs
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -203,17 +231,22 @@ class Settings:
 
 
 def flags_of(command: str) -> dict[str, Field[Any]]:
-    """The command "pytest" is `conformance_tests`."""
-    return {f.name: f for f in fields(Settings) if command in f.metadata.get("commands", ())}
+    """Return the fields that a command takes as flags. "pytest" stands for `conformance_tests`."""
+    return {
+        flag.name: flag for flag in fields(Settings) if command in flag.metadata.get("commands", ())
+    }
 
 
 def taking_flags(command: str) -> Callable[[T], T]:
-    """Spells out the `**flags` of a function, for help() and inspect.signature()."""
+    """Return a decorator that spells out a function's `**flags`, for help() and editors."""
 
     def spelled_out(function: Any) -> Any:
-        own, every = inspect.signature(function), inspect.signature(Settings).parameters
-        flags = [every[name] for name in flags_of(command)]
-        function.__signature__ = own.replace(parameters=[own.parameters["backend"], *flags])
+        signature = inspect.signature(function)
+        settings = inspect.signature(Settings).parameters
+        flags = [settings[name] for name in flags_of(command)]
+        function.__signature__ = signature.replace(
+            parameters=[signature.parameters["backend"], *flags]
+        )
         return function
 
     return spelled_out
@@ -238,13 +271,16 @@ class Shard(NamedTuple):
         return f"{self.number}/{self.of}"
 
     def select(self, items: Iterable[T], turn: int) -> Iterator[T]:
-        """`turn` says which shard goes first, so that short sequences are spread too."""
+        """Yield this shard's items. `turn` moves the first block, so short lists are spread too."""
         return (item for index, item in enumerate(items) if self._has(index // _BLOCK, turn))
 
     def share(self, total: int, turn: int) -> int:
-        """How many of the first `total` items it selects."""
+        """Return how many of the first `total` items this shard selects."""
         starts = range(0, total, _BLOCK)
-        return sum(min(_BLOCK, total - at) for at in starts if self._has(at // _BLOCK, turn))
+        return sum(
+            min(_BLOCK, total - start) for start in starts if self._has(start // _BLOCK, turn)
+        )
 
     def _has(self, block: int, turn: int) -> bool:
+        """Return whether a block of cases belongs to this shard."""
         return (block + turn) % self.of == self.number - 1
