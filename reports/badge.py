@@ -7,12 +7,13 @@ from .record import Result
 from .text import one_line
 
 _COLOURS = {"certified": "#1f7a4d", "failed": "#b8322c", "incomplete": "#8a6100"}
-_LETTER_WIDTH = 6.0
+_LETTER_WIDTH = 6.0  # in pixels: about the mean for Verdana at size 11
 _MARGIN = 7
-_LONGEST_PART = 36
+_LONGEST_PART = 36  # characters, so that the badge fits on one line of a README
 
 
 def badge(result: Result) -> str:
+    """Return the SVG of a badge, with the backend's name, its verdict and the verdict's scope."""
     claim = [result.verdict, *claims.scope(result)]
     title = escape(one_line(f"poolcert {result.backend}: {', '.join(claim)}"))
     left = f"poolcert {_shortened(result.backend)}"
@@ -28,6 +29,7 @@ def badge(result: Result) -> str:
 
 
 def _half(text: str, start: int, colour: str) -> str:
+    """Return the SVG of one coloured half of the badge."""
     # textLength makes the text fit whatever font the viewer has.
     return (
         f'<rect x="{start}" width="{_width(text)}" height="20" fill="{colour}"/>'

@@ -1,4 +1,8 @@
-"""The record of one benchmark run, and the ratios that follow from it."""
+"""The record of one benchmark run, and the ratios that follow from it.
+
+A peer is another runtime, such as torch, that the backends are timed against. The copy column times
+a plain copy of the input, as a floor.
+"""
 
 from dataclasses import dataclass, field
 from statistics import geometric_mean
@@ -13,6 +17,8 @@ _SEVERAL_THREADS = 1.3
 
 @dataclass
 class Column:
+    """One thing that was timed: a backend, a peer or the copy."""
+
     name: str
     role: Role
     environment: dict[str, str] = field(default_factory=dict)
@@ -20,7 +26,7 @@ class Column:
 
 @dataclass
 class Timing:
-    """Times are in seconds. A result that was wrong or refused has none."""
+    """The times of one column on one layer, in seconds. A wrong or refused result has none."""
 
     section: str
     layer: str
@@ -42,7 +48,7 @@ class Speed(NamedTuple):
 
 @dataclass
 class Section:
-    """One direction and layout."""
+    """The timings of one direction and layout, which make one table."""
 
     name: str
     columns: list[Column]
@@ -59,16 +65,19 @@ class Section:
         return [*faster, *self._named("peer"), *self.backends, *self._named("copy")]
 
     def best(self, layer: str, name: str) -> float | None:
+        """Return the best time of a column on a layer, or that of the faster peer."""
         names = self._named("peer") if name == FASTER_PEER else [name]
         times = (timing.best for timing in self.rows[layer].values() if timing.column in names)
         return min(filter(None, times), default=None)
 
     def ratio(self, layer: str, name: str, rival: str = FASTER_PEER) -> float | None:
-        """How many times as fast as the rival."""
-        own, other = self.best(layer, name), self.best(layer, rival)
-        return other / own if own and other else None
+        """Return how many times as fast as the rival a column is on a layer."""
+        time = self.best(layer, name)
+        rival_time = self.best(layer, rival)
+        return rival_time / time if time and rival_time else None
 
     def speed(self, name: str, rival: str) -> Speed | None:
+        """Return the mean ratio over all layers, or None if there is nothing to compare."""
         ratios = list(filter(None, (self.ratio(layer, name, rival) for layer in self.rows)))
         return Speed(geometric_mean(ratios), len(ratios)) if ratios and name != rival else None
 
@@ -95,27 +104,39 @@ class Section:
 
 @dataclass
 class Benchmark:
+    """All that one run of `poolcert bench` measured."""
+
     columns: list[Column]
     timings: list[Timing]
     machine: str
     remarks: list[str] = field(default_factory=list)
 
     def sections(self) -> list[Section]:
+        """Return the timings as tables, each with only the columns that took part."""
         rows: dict[str, dict[str, dict[str, Timing]]] = {}
-        for one in self.timings:
-            rows.setdefault(one.section, {}).setdefault(one.layer, {})[one.column] = one
-        entered = {(one.section, one.column) for one in self.timings}
+        for timing in self.timings:
+            rows.setdefault(timing.section, {}).setdefault(timing.layer, {})[timing.column] = timing
+        entered = {(timing.section, timing.column) for timing in self.timings}
         return [
-            Section(name, [one for one in self.columns if (name, one.name) in entered], rows[name])
+            Section(
+                name,
+                [column for column in self.columns if (name, column.name) in entered],
+                rows[name],
+            )
             for name in rows
         ]
 
     def failures(self) -> list[str]:
-        return [f"{_place(one)}: {one.failure}" for one in self.timings if one.failure]
+        return [f"{_place(timing)}: {timing.failure}" for timing in self.timings if timing.failure]
 
     def notes(self) -> list[str]:
-        refusals = [f"{_place(one)}: refused: {one.refusal}" for one in self.timings if one.refusal]
-        threaded = {one.column for one in self.timings if one.cores > _SEVERAL_THREADS}
+        """Return what a reader must know to trust the figures, such as who used several threads."""
+        refusals = [
+            f"{_place(timing)}: refused: {timing.refusal}"
+            for timing in self.timings
+            if timing.refusal
+        ]
+        threaded = {timing.column for timing in self.timings if timing.cores > _SEVERAL_THREADS}
         unfair = [f"{name} used more than one thread" for name in sorted(threaded)]
         return [*self.remarks, *unfair, *refusals]
 
@@ -129,7 +150,10 @@ def times(ratio: float) -> str:
 
 
 def _three_digits(number: float) -> str:
-    return f"{number:.{0 if number >= 100 else 1 if number >= 10 else 2 if number >= 0.1 else 3}f}"
+    for least, decimals in ((100, 0), (10, 1), (0.1, 2)):
+        if number >= least:
+            return f"{number:.{decimals}f}"
+    return f"{number:.3f}"
 
 
 def _place(timing: Timing) -> str:

@@ -18,6 +18,8 @@ _COLOURS = 6  # as many as benchmark.css has
 
 @dataclass(frozen=True)
 class Bar:
+    """One column's time on one layer, as a bar of the chart."""
+
     name: str
     colour: str  # a class in benchmark.css
     share: float  # of the longest bar of its layer
@@ -47,6 +49,7 @@ def write_benchmark(benchmark: Benchmark, out_dir: str | Path) -> Path:
 
 
 def _colours(benchmark: Benchmark) -> dict[str, str]:
+    """Return each column's CSS class. Backends have a colour each, and peers share one."""
     return {
         column.name: f"series{number % _COLOURS}" if column.role == "backend" else column.role
         for number, column in enumerate(benchmark.columns)

@@ -25,6 +25,7 @@ def print_benchmark(benchmark: Benchmark, console: Console) -> None:
 
 
 def _times(section: Section) -> Table:
+    """Return the table with a row for each layer, and a time and a ratio for each column."""
     table = _table("layer", [column.name for column in section.columns])
     for layer in section.rows:
         pairs = [
@@ -36,6 +37,7 @@ def _times(section: Section) -> Table:
 
 
 def _speeds(section: Section) -> Table:
+    """Return the table of each backend's mean speed against each rival."""
     table = _table("geometric mean against", section.rivals)
     for name in section.backends:
         speeds = (section.speed_text(name, rival) for rival in section.rivals)

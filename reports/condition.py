@@ -1,7 +1,8 @@
 """A condition on a case, and its one text form: `ceil_mode and not padded and channels % 8 != 0`.
 
-Findings, baselines, known deviations and the scope of a run all speak in these. This module knows
-only their grammar. What the names mean for a case is in `conformance/ops/conditions.py`.
+A trait is a named property of a case, such as `padded`, and a measure is a named number, such as
+`channels`. Findings, baselines, known deviations and the scope of a run all use conditions. This
+module knows only their grammar. What the names mean is in `conformance/ops/conditions.py`.
 """
 
 import json
@@ -38,6 +39,8 @@ class Has(Struct, frozen=True, tag="has"):
 
 
 class Lacks(Struct, frozen=True, tag="lacks"):
+    """The case does not have this trait."""
+
     trait: str
 
     def __str__(self) -> str:
@@ -91,7 +94,12 @@ class Condition(Struct, frozen=True):
         if words == _ALWAYS:
             return cls()
         parts = words.split(" and ")
-        return cls.of(term for part in parts for term in _terms_in(part, len(parts) == 1))
+        return cls.of(term for part in parts for term in _terms_in(part, is_alone=len(parts) == 1))
+
+    @property
+    def names(self) -> list[str]:
+        """The traits, measures and parameters that its terms mention."""
+        return [name for term in self.terms for name in names_in(term)]
 
     def without(self, term: Term) -> "Condition":
         return Condition.of(other for other in self.terms if other != term)
@@ -103,7 +111,19 @@ class Condition(Struct, frozen=True):
         return " and ".join(map(str, self.terms)) or _ALWAYS
 
 
+def names_in(term: Term) -> tuple[str, ...]:
+    """Return the traits, the measures or the parameter that a term mentions."""
+    match term:
+        case Has(traits):
+            return traits
+        case Lacks(name) | Parameter(name):
+            return (name,)
+        case Compares(measure, _, other):
+            return (measure, other) if isinstance(other, str) else (measure,)
+
+
 def _terms_in(text: str, is_alone: bool) -> Iterator[Term]:
+    """Parse the text between two `and`s. It may give several terms, as `not (a or b)` does."""
     if match := _PARAMETER.fullmatch(text):
         try:
             value = json.loads(match[3].replace("'", '"'))
@@ -120,10 +140,11 @@ def _terms_in(text: str, is_alone: bool) -> Iterator[Term]:
         other = other if other.isidentifier() else int(other)
         yield Compares(measure, relation, other, int(modulus or 0))
     elif (match := _TRAITS.fullmatch(text)) and text != "not":
-        is_negated, has_brackets, traits = match[1], match[2], match[3].split(" or ")
+        is_negated, has_brackets, names = match.groups()
+        traits = names.split(" or ")
         # Readers differ on what `a and b or c` means.
         if len(traits) > 1 and not has_brackets and (is_negated or not is_alone):
-            raise ValueError(f"put brackets around {match[3][:80]!r}")
+            raise ValueError(f"put brackets around {names[:80]!r}")
         yield from map(Lacks, traits) if is_negated else [Has(tuple(traits))]
     else:
         raise ValueError(f"cannot read {text[:80]!r}: {_GRAMMAR}")

@@ -8,14 +8,17 @@ from .record import Counts, Result
 
 
 def contradictions(result: Result) -> Iterator[str]:
-    shard, counts = result.shard, result.counts
+    """Yield each way in which a stored result contradicts itself, as an edited file may."""
+    shard = result.shard
     if shard and not (len(shard) == 2 and 1 <= shard[0] <= shard[1]):
         yield f"its shard is {shard}, and must be [I, N] with I from 1 to N"
-    if any(min(astuple(one)) < 0 for one in (counts, *(op.counts for op in result.ops))):
+    if any(
+        min(astuple(counts)) < 0 for counts in (result.counts, *(op.counts for op in result.ops))
+    ):
         yield "a count is negative"
     if result.verdict == "certified":
         yield from (f"its verdict is certified, beside {what}" for what in _against_a_pass(result))
-    if sum((op.counts for op in result.ops), Counts()).failed > counts.failed:
+    if sum((op.counts for op in result.ops), Counts()).failed > result.counts.failed:
         yield "its ops have more failures than it counts"
     for op in result.ops:
         if any({len(table), *map(len, table)} != {len(op.traits)} for table in op.pairs.values()):
@@ -23,6 +26,7 @@ def contradictions(result: Result) -> Iterator[str]:
 
 
 def _against_a_pass(result: Result) -> Iterator[str]:
+    """Yield each thing in a result that rules out the verdict "certified"."""
     signs = {
         f"{result.counts.failed:,} failures": result.counts.failed,
         "findings": result.findings,

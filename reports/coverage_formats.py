@@ -16,15 +16,18 @@ from .xml_tree import add, document
 
 # Without this, coverage.py looks files up by their absolute path, which a report must not show.
 COVERAGE_SETTINGS = b"[run]\nrelative_files = true\n"
+# Methods of an adapter that run outside any case, and so have no counts.
 _OUTSIDE_CASES = ("supports", "environment", "close")
 
 
 def lcov(result: Result) -> bytes:
+    """Return the counts as an LCOV tracefile."""
     records = (record for source in _measured(result) for record in _lcov_records(source))
     return "".join(f"{record}\n" for record in records).encode()
 
 
 def cobertura(result: Result) -> bytes:
+    """Return the counts as Cobertura XML."""
     totals = branch_totals(replace(result, coverage=_measured(result)))
     summary = {
         "lines-covered": str(totals.lines_run),
@@ -44,7 +47,7 @@ def cobertura(result: Result) -> bytes:
 
 
 def coverage_data(result: Result) -> bytes | None:
-    """The lines of Python that ran, if any Python was measured. The format holds no counts."""
+    """Return the Python lines that ran as coverage.py's data file, or None if there are none."""
     ran = {
         _location(source): _python_lines_run(source)
         for source in _measured(result)
@@ -63,7 +66,10 @@ def coverage_data(result: Result) -> bytes | None:
 
 
 def _python_lines_run(source: SourceFile) -> set[int]:
-    """coverage.py takes a decorator for a statement; the record counts it with its definition."""
+    """Return the lines that ran, as coverage.py counts them.
+
+    It takes a decorator for a statement, where the record counts it with its definition.
+    """
     ran = {line.line for line in source.lines if line.count}
     try:
         nodes = list(ast.walk(ast.parse(source.text)))
@@ -77,7 +83,7 @@ def _python_lines_run(source: SourceFile) -> set[int]:
 
 
 def _lines_outside_cases(owner: ast.ClassDef, source: SourceFile) -> Iterator[int]:
-    """The methods that the record leaves out. A data file can only say that they ran."""
+    """Yield the lines of the uncounted methods, which coverage.py would report as missed."""
     recorded = {line.line for line in source.lines}
     for method in owner.body:
         if isinstance(method, ast.FunctionDef) and method.lineno not in recorded:
@@ -87,9 +93,11 @@ def _lines_outside_cases(owner: ast.ClassDef, source: SourceFile) -> Iterator[in
 
 
 def _measured(result: Result) -> list[SourceFile]:
-    """Other tools have their own rules, so they get the functions that were never entered too."""
+    """Return the measured files, with even the functions that were never entered counted."""
     whole = (
-        replace(source, functions=[replace(one, required=True) for one in source.functions])
+        replace(
+            source, functions=[replace(function, required=True) for function in source.functions]
+        )
         for source in result.coverage
     )
     return [source for source in whole if counted_lines(source)]
@@ -100,7 +108,8 @@ def _location(source: SourceFile) -> str:
 
 
 def _lcov_records(source: SourceFile) -> Iterator[str]:
-    lines, totals = counted_lines(source), file_totals(source)
+    lines = counted_lines(source)
+    totals = file_totals(source)
     yield from ("TN:", f"SF:{_location(source)}")
     yield from _lcov_functions(source)
     for line in lines:
@@ -114,12 +123,14 @@ def _lcov_records(source: SourceFile) -> Iterator[str]:
 
 def _lcov_functions(source: SourceFile) -> Iterator[str]:
     # LCOV tells functions apart by name alone.
-    uses = Counter(one.name for one in source.functions)
-    for one in source.functions:
-        name = one_line(one.name if uses[one.name] == 1 else f"{one.name}@{one.line}")
-        yield from (f"FN:{one.line},{name}", f"FNDA:{one.calls},{name}")
+    uses = Counter(function.name for function in source.functions)
+    for function in source.functions:
+        name = one_line(
+            function.name if uses[function.name] == 1 else f"{function.name}@{function.line}"
+        )
+        yield from (f"FN:{function.line},{name}", f"FNDA:{function.calls},{name}")
     if source.functions:
-        entered = sum(one.calls > 0 for one in source.functions)
+        entered = sum(function.calls > 0 for function in source.functions)
         yield from (f"FNF:{len(source.functions)}", f"FNH:{entered}")
 
 
@@ -133,7 +144,9 @@ def _add_class(classes: Element, source: SourceFile) -> None:
 
 
 def _conditions(line: Line) -> dict[str, str]:
-    taken, total = branches_taken(line), len(line.branches)
+    """Return Cobertura's attributes for the branches of a line."""
+    taken = branches_taken(line)
+    total = len(line.branches)
     if not total:
         return {"branch": "false"}
     return {"branch": "true", "condition-coverage": f"{100 * taken // total}% ({taken}/{total})"}
@@ -148,4 +161,5 @@ def _rates(totals: Totals) -> dict[str, str]:
 
 
 def _rate(part: int, whole: int) -> str:
+    """Return a share, rounded down so that only all of it is 1."""
     return f"{10_000 * part // whole / 10_000:g}" if whole else "1"

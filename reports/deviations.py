@@ -1,4 +1,4 @@
-"""Known deviations, counted by reason: one often needs an entry for each op or dtype."""
+"""Known deviations for display, grouped by reason: one often needs an entry for each op."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -11,13 +11,17 @@ _LABELS = {"spec": "against its specification", "crash": "crash", "unspecified":
 
 @dataclass
 class Known:
+    """One known deviation, with all the entries of the file that give its reason."""
+
     reason: str
     entries: list[Deviation]
 
     @property
     def nature(self) -> str:
         """The first class of NATURES that an entry has, if any has one."""
-        return next((key for key in NATURES if any(e.nature == key for e in self.entries)), "")
+        return next(
+            (key for key in NATURES if any(entry.nature == key for entry in self.entries)), ""
+        )
 
     @property
     def label(self) -> str:
@@ -41,7 +45,7 @@ class Known:
 
 
 def known_deviations(result: Result) -> list[Known]:
-    """Those that still hold, in the order of their classes."""
+    """Return the deviations that still hold, in the order of their classes."""
     groups: dict[str, Known] = {}
     for entry in result.deviations:
         if not (entry.stale or entry.worse_in):
@@ -50,11 +54,11 @@ def known_deviations(result: Result) -> list[Known]:
 
 
 def by_class(known: list[Known]) -> str:
-    """Such as "3 against its specification, 2 unspecified". Empty if none has a class."""
-    counts = Counter(one.nature for one in known)
+    """Return counts such as "3 against its specification, 2 unspecified", if any has a class."""
+    counts = Counter(deviation.nature for deviation in known)
     if not any(counts):
         return ""
-    labels = (
-        _LABELS | {"": "without a class"} | ({"crash": "crashes"} if counts["crash"] > 1 else {})
-    )
+    labels = _LABELS | {"": "without a class"}
+    if counts["crash"] > 1:
+        labels["crash"] = "crashes"
     return ", ".join(f"{count} {labels[nature]}" for nature, count in counts.items())

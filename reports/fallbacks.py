@@ -1,4 +1,7 @@
-"""What a result says about the cases that something other than the kernel answered."""
+"""What a result says about fallbacks: cases that something other than the kernel answered.
+
+Such an answer is no pass, since it shows nothing about the code under test.
+"""
 
 from collections.abc import Iterator
 
@@ -7,18 +10,20 @@ from .text import plural
 
 # A kernel that answered fewer cases than this, beside ten times as many that fell back, has hardly
 # been tested: the run tries several times its budget to find cases that reach a kernel.
-_FEW_LAUNCHES, _FALLBACKS_FOR_EACH = 20, 10
-_MOST_TRAITS = 6
+_FEW_LAUNCHES = 20
+_FALLBACKS_FOR_EACH = 10
+_MOST_TRAITS = 6  # in one sentence
 
 
 def lacks_evidence(op: OpResult) -> bool:
-    """Whether its kernel answered no case, or too few to speak for the op."""
+    """Return whether an op's kernel answered no case, or too few to speak for the op."""
     is_outnumbered = op.counts.fell_back > _FALLBACKS_FOR_EACH * op.launched
     has_run = op.launched >= _FEW_LAUNCHES or op.counts.failed or op.counts.known
     return is_outnumbered and not has_run
 
 
 def why_no_evidence(op: OpResult) -> str:
+    """Return the reason why an op that `lacks_evidence` makes the run incomplete."""
     others = f"something else answered {plural(op.counts.fell_back, 'case')}"
     if not op.launched:
         cases = "case with elements" if op.counts.passed else "case"
@@ -35,7 +40,7 @@ def traits_with(op: OpResult, *statuses: str) -> list[str]:
 
 
 def which_fell_back(op: OpResult) -> str:
-    """Such as "412 cases (no case with float16 was judged)"."""
+    """Return a text such as "412 cases (no case with float16 was judged)"."""
     judged = traits_with(op, *JUDGED)
     only = [trait for trait in traits_with(op, "fell_back") if trait not in judged]
     text = plural(op.counts.fell_back, "case")
@@ -45,6 +50,7 @@ def which_fell_back(op: OpResult) -> str:
 
 
 def sentences(result: Result) -> Iterator[str]:
+    """Yield a text for each op with fallbacks: how many, the commonest reason, and an example."""
     for op in result.ops:
         if op.counts.fell_back:
             reason, *others = op.fallbacks or ["no reason was recorded"]

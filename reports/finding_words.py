@@ -1,4 +1,4 @@
-"""The sentences of a finding, made last from what was tested."""
+"""Makes the sentences of a finding from its signatures, which hold what was tested."""
 
 import shlex
 from collections.abc import Collection, Sequence
@@ -9,9 +9,13 @@ from .condition import Compares, Condition, Has, Lacks
 from .known_file import entry_text
 from .record import Damage, Finding, Signature
 
-_LONGEST_TITLE = 120
-_NEARLY_ALL = 0.8
-# What it means if every failure shows a sign. The first that holds is the headline.
+_LONGEST_TITLE = 120  # characters; a longer condition stands only in the `when` line
+_NEARLY_ALL = 0.8  # of the calls inside a condition, which an argument check would reject
+_MOST_SPREAD = (
+    0.1  # between the shares of failures in several ops, if one figure is to stand for all
+)
+# A sign is a way in which wrong values look, such as "zero". For each kind of failure, the headline
+# is that of the first sign here which every failing case shows.
 _HEADLINES = {
     "value": {
         "misplaced": "the right values land in the wrong places",
@@ -42,7 +46,7 @@ _AXES = {"B": "batch item", "C": "channel", "D": "depth slice", "H": "row", "W":
 
 
 class Region(NamedTuple):
-    """A stretch of one axis of the output."""
+    """The stretch of one axis of the output in which all the wrong elements lie."""
 
     axis: str  # a letter of a layout, "first" or "last"
     part: Literal["first", "last", "from"]
@@ -76,6 +80,7 @@ def worded(
 
 
 def worse_text(case_id: str, now: Damage, then: Damage) -> str:
+    """Return how a case has got worse since the baseline or the known file was written."""
     if not then.elements:
         return f"{case_id}, which passed before"
     if now.elements > then.elements:
@@ -97,22 +102,22 @@ def with_conditions(finding: Finding) -> Finding:
 
 
 def _when(signatures: Sequence[Signature]) -> str:
-    """One line, or a line for each set of ops that have the same condition."""
+    """Return the `when` line, or a line for each set of ops that have the same condition."""
     by_op: dict[str, list[Signature]] = {}
     for signature in signatures:
         by_op.setdefault(signature.op, []).append(signature)
     ops_by_text: dict[str, list[str]] = {}
-    for op, own in by_op.items():
-        conditions = dict.fromkeys(signature.when for signature in own)
+    for op, of_op in by_op.items():
+        conditions = dict.fromkeys(signature.when for signature in of_op)
         text = " or ".join(f"with {when}" for when in conditions) if all(conditions) else ""
-        if text and all(signature.is_only for signature in own):
+        if text and all(signature.is_only for signature in of_op):
             text = f"only {text}"
         ops_by_text.setdefault(text, []).append(op)
     if len(ops_by_text) > 1:
         return "\n".join(f"{', '.join(ops)}: {text}" for text, ops in ops_by_text.items() if text)
     text = next(iter(ops_by_text), "")
     shares = [signature.share for signature in signatures if signature.share is not None]
-    if not shares or len(shares) < len(signatures) or max(shares) - min(shares) > 0.1:
+    if not shares or len(shares) < len(signatures) or max(shares) - min(shares) > _MOST_SPREAD:
         return text
     share = sum(shares) / len(shares)
     if not text:
@@ -122,7 +127,7 @@ def _when(signatures: Sequence[Signature]) -> str:
 
 
 def _scope_flags(finding: Finding) -> str:
-    """A flag holds for all ops, so there is one only if they need the same."""
+    """Return the flag that leaves out a finding's calls. All its ops must need the same."""
     conditions = {_as_a_scope(signature, finding) for signature in finding.signatures}
     return _flag_against(*conditions) if len(conditions) == 1 and all(conditions) else ""
 
@@ -142,6 +147,7 @@ def _as_a_scope(signature: Signature, finding: Finding) -> Condition:
 
 
 def _flag_against(condition: Condition) -> str:
+    """Return the --only or --skip flag that leaves out the cases which meet a condition."""
     match condition.terms:
         case (Lacks(trait),):
             return f"--only {trait}"

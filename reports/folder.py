@@ -38,7 +38,7 @@ def replace_files(
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Runs that share a folder take turns at it. Some network file systems have no locks."""
+    """Hold a lock on the folder, so that runs take turns. Some network file systems have none."""
     with ExitStack() as stack:
         with suppress(OSError):
             descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -62,7 +62,7 @@ def check_names(folder: Path, names: Iterable[str]) -> None:
 
 
 def is_inside(folder: Path, name: str) -> bool:
-    """Whether `name` is a plain relative path that no link leads out of the folder."""
+    """Return whether `name` is a plain relative path that no link leads out of the folder."""
     if "\\" in name or "\0" in name or PureWindowsPath(name).drive or name == MANIFEST:
         return False
     if {"", ".", ".."} & set(name.split("/")):
@@ -71,16 +71,18 @@ def is_inside(folder: Path, name: str) -> bool:
 
 
 def _check_writable(folder: Path) -> None:
+    """Raise unless a file can be made in the folder, or in the nearest parent that exists."""
     existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not existing.is_dir():
         raise ReportError(f"cannot write a report to {folder}: {existing} is not a folder")
     # Only trying tells: os.access knows nothing of quotas, and says yes to root.
-    probe = _temporary(existing)
-    probe.touch(exist_ok=False)
-    probe.unlink()
+    trial = _temporary(existing)
+    trial.touch(exist_ok=False)
+    trial.unlink()
 
 
 def owned_files(folder: Path) -> set[str]:
+    """Return the names in the folder's manifest: the only files that poolcert may replace."""
     path = folder / MANIFEST
     if not os.path.lexists(path):
         return set()
@@ -97,6 +99,7 @@ def _write_manifest(folder: Path, names: Iterable[str]) -> None:
 
 
 def _write_atomically(path: Path, content: bytes) -> None:
+    """Write a file so that a reader, or an interrupted run, never sees a part of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = _temporary(path.parent)
     try:
@@ -112,6 +115,7 @@ def _temporary(folder: Path) -> Path:
 
 
 def _remove(folder: Path, name: str) -> None:
+    """Remove a file, and the subfolders that this leaves empty."""
     path = folder / name
     if path.is_file():
         path.unlink()
@@ -128,6 +132,7 @@ def _in_the_way(path: Path) -> ReportError:
 
 @contextmanager
 def _explained(folder: Path) -> Iterator[None]:
+    """Turn an OSError into a short error that names the folder."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What heat_map.js draws from."""
+"""The data for heat_map.js, which shows how the cases with each pair of traits fared."""
 
 from .claims import findings_of
 from .record import Finding, OpResult, Result
@@ -6,6 +6,7 @@ from .text import visible
 
 
 def heat_map(result: Result, op: OpResult) -> dict[str, object]:
+    """Return an op's traits, its counts for each pair of them, and its findings, for JSON."""
     # The matrices are symmetric, so half of each is enough.
     pairs = {
         outcome: [row[: number + 1] for number, row in enumerate(matrix)]
@@ -19,6 +20,8 @@ def heat_map(result: Result, op: OpResult) -> dict[str, object]:
 
 
 def _traits_seen(finding: Finding, op: OpResult) -> list[int]:
-    """The rows in which a finding has failures. A stored result may not say, so it may be any."""
-    seen = {trait for one in finding.witnesses if one.op == op.op for trait in one.traits}
+    """Return the rows in which a finding has failures. If a stored result does not say, all."""
+    seen = {
+        trait for witness in finding.witnesses if witness.op == op.op for trait in witness.traits
+    }
     return [row for row, trait in enumerate(op.traits) if trait in seen or not seen]

@@ -10,6 +10,7 @@ from .xml_tree import add, document
 
 
 def junit(result: Result) -> bytes:
+    """Return the result as JUnit XML, for the test dashboards of CI services."""
     root = Element("testsuites", name="poolcert")
     suite = add(root, "testsuite", {"name": f"poolcert.{result.backend}"})
     _add_verdict(suite, result)
@@ -20,7 +21,7 @@ def junit(result: Result) -> bytes:
     for finding in result.findings:
         test = _add_test(suite, f"{finding.op}[{finding.case_id}]")
         attributes = {"type": finding.kind, "message": finding_line(finding)}
-        add(test, "failure", attributes, finding_text(finding))
+        add(test, "failure", attributes, finding_text(finding, result=result))
     tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     summary = {name: str(len(suite.findall(f".//{tag}"))) for name, tag in tags.items()}
     for element in (root, suite):
@@ -33,7 +34,7 @@ def _add_test(suite: Element, name: str) -> Element:
 
 
 def _add_verdict(suite: Element, result: Result) -> None:
-    """A run can fall short with no finding, and a dashboard must not show that as green."""
+    """Add a test for the verdict. A run can fall short with no finding, and is then not green."""
     test = _add_test(suite, "verdict")
     summary = f"{result.verdict} ({'; '.join(claims.scope(result))}), {claims.case_summary(result)}"
     if result.verdict == "certified":

@@ -50,10 +50,11 @@ def entry_text(signature: Signature, reason: str, more: dict[str, str] | None = 
 
 
 def _cases_text(signature: Signature) -> str:
+    """Return the table of kept cases, which show in a later run whether the bug has got worse."""
     lines = [f"{_quoted(case)} = {_quoted(damage)}" for case, damage in signature.cases.items()]
     return "\n".join(["[deviation.cases]", *lines, ""]) if lines else ""
 
 
 def _quoted(value: object) -> str:
-    """JSON's strings and lists are TOML's too, but that TOML allows no raw DEL."""
+    """Return a value as TOML. JSON's strings and lists are TOML's, but for a raw DEL."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

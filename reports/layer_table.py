@@ -6,15 +6,17 @@ from rich.text import Text
 from .record import LayerResult, Result
 from .text import one_line, plural
 
-_MOST_ROWS = 40
+_MOST_ROWS = 40  # about a screen
 _COLOURS = {"passed": "green", "known": "cyan", "failed": "red"}
 
 
 def layer_table(result: Result) -> Table:
-    """Of a long list, the failed layers come first and the report has the rest."""
+    """Return a row for each layer. Of a long list, only the worst: the report has the rest."""
     layers = result.layers
     if len(layers) > _MOST_ROWS:
-        layers = sorted(layers, key=lambda one: (one.status != "failed", one.status == "passed"))
+        layers = sorted(
+            layers, key=lambda layer: (layer.status != "failed", layer.status == "passed")
+        )
     table = Table(box=None, padding=(0, 0, 0, 2), header_style="dim")
     for name in ("layer", "kind", "input", "result"):
         table.add_column(name, overflow="fold")
@@ -27,7 +29,9 @@ def layer_table(result: Result) -> Table:
 
 
 def _outcome(layer: LayerResult) -> Text:
-    counts, detail = layer.counts, layer.reason
+    """Return a layer's status, with its counts, or with the reason why it has none."""
+    counts = layer.counts
+    detail = layer.reason
     if counts.judged:
         wrong = counts.failed or counts.known
         detail = (f"{wrong:,} of " if wrong else "") + plural(counts.judged, "case")

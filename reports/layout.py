@@ -37,6 +37,7 @@ _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  #
 
 
 def is_report_file(name: str) -> bool:
+    """Return whether a report, and not an export in the same folder, has files of this name."""
     return name in (*FIXED_NAMES, TIMINGS) or bool(VARYING_NAMES.fullmatch(name))
 
 
@@ -45,13 +46,13 @@ def backend_folder(out_dir: str | Path, backend: str) -> Path:
 
 
 def folder_name(backend: str) -> str:
-    """The backend's own name, if every file system can hold it."""
+    """Return a backend's folder name: its own name, if every file system can hold that."""
     reserved = backend.lower() in (INDEX, MANIFEST, BENCHMARK) or _DEVICES.fullmatch(backend)
     return backend if _PLAIN.fullmatch(backend) and not reserved else _slug(backend)
 
 
 def source_page(path: str) -> str:
-    """The page of a source file, relative to its backend's folder."""
+    """Return the path of a source file's page, relative to its backend's folder."""
     return f"source/{_slug(path)}.html"
 
 
@@ -60,7 +61,7 @@ def op_anchor(op: str) -> str:
 
 
 def _slug(text: str) -> str:
-    """A readable name. The digest keeps apart texts that differ only in what was dropped."""
+    """Return a readable file name. A digest keeps apart texts that would give the same."""
     digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:8]
     words = re.sub(r"[^A-Za-z0-9]+", "_", text)[-50:].strip("_")
     return f"{words or 'unnamed'}-{digest}"

@@ -42,16 +42,19 @@ class Row:
     code: Markup
     line: Line | None = None  # None for a line that cannot run, such as a comment
     state: str = ""
-    starts_gap: bool = False
+    starts_gap: bool = False  # the "next gap" button of the page stops here
 
 
 def listing(source: SourceFile) -> list[Row]:
+    """Return a row for each line of a source file, with the line's counts and state."""
     rows = {number: Row(number, code) for number, code in enumerate(_highlighted(source), 1)}
     lines = source.lines if source.unmeasured is None else []
-    previous, aside = "covered", lines_set_aside(source)
+    aside = lines_set_aside(source)
+    previous = "covered"
     for line in sorted(lines, key=lambda line: line.line):
         row = rows.setdefault(line.line, Row(line.line, Markup()))  # a record may lack the text
-        row.line, row.state = line, "unentered" if line.line in aside else line_state(line)
+        row.line = line
+        row.state = "unentered" if line.line in aside else line_state(line)
         # Lines that never ran belong to the gap above them: often the branch that guards them.
         continues = previous in ("partial", "uncovered")
         row.starts_gap = row.state == "partial" or (row.state == "uncovered" and not continues)
@@ -60,6 +63,7 @@ def listing(source: SourceFile) -> list[Row]:
 
 
 def _highlighted(source: SourceFile) -> list[Markup]:
+    """Return each line of the source as HTML with syntax colours."""
     if not source.text:
         return []
     lines: list[list[str]] = [[]]

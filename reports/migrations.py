@@ -44,7 +44,7 @@ def migrated(result: Result) -> Result:
 
 
 def _rough_signatures(finding: Finding) -> list[Signature]:
-    """Such a finding has no tested condition. The nearest thing is the entry that it printed."""
+    """Return signatures for a finding that was stored without any, from the entry it printed."""
     entries = [{"op": finding.op, "witness": finding.case_id, "kinds": [finding.kind]}]
     if finding.kind != "state":
         entries[0]["traits"] = finding.traits
@@ -56,5 +56,6 @@ def _rough_signatures(finding: Finding) -> list[Signature]:
 
 
 def _bare_signature(entry: Mapping[str, Any]) -> Signature:
+    """Return the signature of an older entry, with no condition yet."""
     symptom = Symptom(tuple(entry["kinds"]))
     return Signature(entry["op"], Condition(), symptom, entry["witness"], is_rough=True)

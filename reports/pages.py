@@ -37,9 +37,9 @@ def refresh_index(out_dir: str | Path) -> Path:
 
 
 def _others_in(folder: Path, results: list[Result]) -> Iterator[Result]:
-    """The backends that earlier runs left there, the oldest first."""
-    own = {layout.backend_folder(folder, result.backend) for result in results}
-    files = (file for file in folder.glob(f"*/{layout.RESULT}") if file.parent not in own)
+    """Yield the results that earlier runs left in the folder, oldest first, for the index."""
+    rewritten = {layout.backend_folder(folder, result.backend) for result in results}
+    files = (file for file in folder.glob(f"*/{layout.RESULT}") if file.parent not in rewritten)
     for file in sorted(files, key=lambda file: (file.lstat().st_mtime_ns, file)):
         # One that cannot be read must not cost this run its report.
         with suppress(ReportError):
@@ -49,6 +49,7 @@ def _others_in(folder: Path, results: list[Result]) -> Iterator[Result]:
 
 
 def _backend_files(result: Result) -> dict[str, bytes]:
+    """Return the content of each file in a backend's folder, by name."""
     files = record_files(result) | _exports(result) | _source_pages(result)
     files[layout.BADGE] = badge(result).encode()
     if any(op.traits for op in result.ops):
@@ -58,6 +59,7 @@ def _backend_files(result: Result) -> dict[str, bytes]:
 
 
 def _exports(result: Result) -> dict[str, bytes]:
+    """Return the files for other tools: JUnit, LCOV, Cobertura and coverage.py."""
     files = {layout.JUNIT: junit(result)}
     # With nothing measured, other tools would read an empty file as full coverage.
     if branch_totals(result).lines:
@@ -77,6 +79,7 @@ def _source_pages(result: Result) -> dict[str, bytes]:
 
 
 def _write_index(results: list[Result], folder: Path) -> Path:
+    """Write the front page, with its table of ops against backends."""
     table: dict[str, dict[str, OpResult]] = {}
     for result in results:
         for op in result.ops:

@@ -18,7 +18,10 @@ class Plane(NamedTuple):
 
 
 def planes(array: Shown) -> list[Plane]:
-    """Axes of size 1 are passed over, so that one image is one plane in every layout."""
+    """Return an array as 2-D planes, or nothing if its values were not stored.
+
+    Axes of size 1 are passed over, so that one image is one plane in every layout.
+    """
     shape = array.shape
     if not array.values or len(array.values) != math.prod(shape):
         return []

@@ -29,7 +29,9 @@ NATURES = {
     "unspecified": "differs where nothing is specified",
 }
 # Keys of `Result.environment` that a reader must not miss.
-TAKEN_FOR, RUNS_ON, EMULATION = "taken for", "runs on", "emulation"
+TAKEN_FOR = "taken for"
+RUNS_ON = "runs on"
+EMULATION = "emulation"
 NO_COVERAGE = "--no-coverage was given"  # a value of `Result.unmeasured`
 # How bad a finding is, the worst first.
 SEVERITIES = {
@@ -43,6 +45,8 @@ JUDGED = ("passed", "failed", "known")  # the fields of Counts that are evidence
 
 @dataclass
 class Counts:
+    """How many cases had each outcome. `known` ones failed, but a known deviation covers them."""
+
     passed: int = 0
     failed: int = 0
     unsupported: int = 0
@@ -51,6 +55,7 @@ class Counts:
 
     @property
     def judged(self) -> int:
+        """The cases whose answer was compared with the reference."""
         return self.passed + self.failed + self.known
 
     def __add__(self, other: "Counts") -> "Counts":
@@ -65,6 +70,8 @@ class Counts:
 
 @dataclass
 class Branch:
+    """One way out of a line, with how often it was taken."""
+
     count: int
     label: str = ""  # such as "`width == 53` is true"
     case_id: str | None = None  # a case that took it
@@ -83,6 +90,8 @@ class Line:
 
 @dataclass
 class Function:
+    """A function of a source file, with how often it was entered."""
+
     name: str  # with its class, namespace or module
     line: int  # where it is defined
     first: int  # of the lines that run when it is called
@@ -97,6 +106,8 @@ class Function:
 
 @dataclass
 class SourceFile:
+    """A file of the code under test, with its counts."""
+
     path: str  # relative to the adapter's folder, with forward slashes
     lines: list[Line] = field(default_factory=list)
     language: str = "python"  # a Pygments alias: python, glsl, c, cpp, fortran
@@ -217,7 +228,7 @@ class Finding:
 
     @property
     def kinds(self) -> set[str]:
-        """Those of all its failures."""
+        """The kinds of all its failures. `kind` is only that of the shrunk case."""
         return {self.kind}.union(*(signature.symptom.kinds for signature in self.signatures))
 
     @property
@@ -227,6 +238,8 @@ class Finding:
 
 @dataclass
 class OpResult:
+    """What a run saw of one op."""
+
     op: str
     counts: Counts = field(default_factory=Counts)
     traits: list[str] = field(default_factory=list)
@@ -286,7 +299,7 @@ class LayerResult:
 
 @dataclass
 class Comparison:
-    """With the report given to --baseline. Each finding says whether it is new."""
+    """How a run differs from the report given to --baseline. Each finding says if it is new."""
 
     fixed: list[str] = field(default_factory=list)  # the headlines of findings that are gone
     unchecked: list[str] = field(default_factory=list)  # of those whose witnesses were not run
@@ -298,6 +311,8 @@ class Comparison:
 
 @dataclass
 class Result:
+    """The whole result for one backend."""
+
     backend: str
     verdict: Verdict
     format: int = FORMAT

@@ -22,6 +22,8 @@ __all__ = ["ReportError", "check_out_dir", "read_results", "record_files", "writ
 
 
 class _Header(msgspec.Struct):
+    """The keys that are read first, since they say how to read the rest."""
+
     format: int = FORMAT
     exit_code: Any = None  # which a result from before the signatures lacks
 
@@ -54,7 +56,7 @@ def write_result(result: Result, out_dir: str | Path) -> Path:
 
 
 def record_files(result: Result) -> dict[str, bytes]:
-    """The scripts and known.toml, then result.json: it never points at a file yet to be written."""
+    """Return the scripts, known.toml and last result.json, which must not name a missing file."""
     scripts = {
         finding.reproducer: finding.script.encode(errors="backslashreplace")
         for finding in result.findings
@@ -66,7 +68,7 @@ def record_files(result: Result) -> dict[str, bytes]:
 
 
 def read_results(path: str | Path) -> list[Result]:
-    """The results in a report folder, a backend's folder or a result.json."""
+    """Return the results in a report folder, a backend's folder or a result.json."""
     path = Path(path)
     if not path.is_dir():
         return [_read(path)]
@@ -77,6 +79,7 @@ def read_results(path: str | Path) -> list[Result]:
 
 
 def _read(path: Path) -> Result:
+    """Return the result in a file, checked and migrated. Raises ReportError if it is not one."""
     try:
         content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         # The format alone comes first, since a newer one may change the type of any other key.
@@ -106,7 +109,7 @@ def _encode(result: Result) -> bytes:
 
 
 def _finite(params: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no infinity, and would hold `norm=inf` as null."""
+    """Return the parameters with infinities as text, since JSON would hold `norm=inf` as null."""
     return {
         name: str(value) if isinstance(value, float) and not math.isfinite(value) else value
         for name, value in params.items()
@@ -114,4 +117,5 @@ def _finite(params: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_numpy(value: Any) -> Any:
+    """Return what JSON can hold of a numpy value, or of any other that msgspec does not know."""
     return value.tolist() if hasattr(value, "tolist") else str(value)

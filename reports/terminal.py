@@ -1,4 +1,4 @@
-"""A result in the terminal."""
+"""Prints a result in the terminal: the verdict, a table of ops, the limits, and the findings."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from . import claims, fallbacks
+from . import claims, coverage_claims, fallbacks, not_tested
 from .finding_text import finding_line, finding_text
 from .layer_table import layer_table
 from .layout import backend_folder
@@ -15,9 +15,11 @@ from .record import EMULATION, RUNS_ON, TAKEN_FOR, Result
 from .text import one_line, plural, visible
 from .totals import branch_totals, never_entered
 
+# These keep a result within a screen or two. The certificate has all that they cut.
 FINDINGS_IN_FULL = 3
-_MOST_LIMITS = 4
+_MOST_LINES_OF_A_KIND = 4
 _MOST_NAMES = 5
+_MOST_BASELINE_CHANGES = 10
 
 _COLOURS = {
     "certified": "green",
@@ -37,9 +39,7 @@ def print_result(result: Result, console: Console, out_dir: str | Path | None = 
         _print(console, Text(one_line(f"  model {result.model}, {claims.layer_summary(result)}")))
     if result.layers:
         console.print(layer_table(result))
-    limits = claims.left_out_lines(result)
-    if len(limits) > _MOST_LIMITS:
-        limits[_MOST_LIMITS - 1 :] = ["not tested: more, as the certificate says"]
+    limits = _shortened(not_tested.left_out_lines(result), "not tested")
     remarks = [
         f"{key}: {result.environment[key]}"
         for key in (TAKEN_FOR, RUNS_ON, EMULATION)
@@ -74,6 +74,7 @@ def _verdict_line(result: Result) -> Text:
 
 
 def _op_table(result: Result) -> Table:
+    """Return a row for each op. A column of counts is left out if all of them are 0."""
     columns = {
         "passed": [op.counts.passed for op in result.ops],
         "failed": [op.counts.failed for op in result.ops],
@@ -95,26 +96,29 @@ def _op_table(result: Result) -> Table:
 
 
 def _evidence_lines(result: Result) -> list[str]:
-    lines = [f"fell back, and not counted as passed: {one}" for one in fallbacks.sentences(result)]
-    if len(lines) > _MOST_LIMITS:
-        lines[_MOST_LIMITS - 1 :] = ["fell back: more, as the certificate says"]
+    """Return the lines that say where a right answer is no evidence that a kernel ran."""
+    lines = [
+        f"fell back, and not counted as passed: {text}" for text in fallbacks.sentences(result)
+    ]
+    lines = _shortened(lines, "fell back")
     if result.never_launched:
-        lines.append(f"not tested, as no case launched it: {_some(result.never_launched)}")
+        lines.append(f"not tested, as no case launched it: {_first_names(result.never_launched)}")
     if plain := fallbacks.ops_without_kernel(result):
-        lines.append(f"passed as plain code, with no kernel: {_some(plain)}")
-    if beyond := claims.not_reached(result):
+        lines.append(f"passed as plain code, with no kernel: {_first_names(plain)}")
+    if beyond := not_tested.not_reached(result):
         lines.append(f"not reached: {beyond}")
     return lines
 
 
 def _coverage_lines(result: Result) -> list[str]:
+    """Return the line with the branch coverage, and then the lines that limit it."""
     totals = branch_totals(result)
-    line = f"coverage: {claims.coverage_claim(result)}"
+    line = f"coverage: {coverage_claims.coverage_claim(result)}"
     if totals.measured:
         branches = f"{totals.taken:,}/{totals.total:,} branches, " if totals.total else ""
         line += f" ({branches}{totals.lines_run:,}/{totals.lines:,} lines)"
     elif not result.coverage:
-        line += f" ({claims.why_unmeasured(result)})"
+        line += f" ({coverage_claims.why_unmeasured(result)})"
     limits = [f"  adapter only: {result.adapter_only}"] if result.adapter_only else []
     limits += [
         f"  {source.path} is not measured: {source.unmeasured}"
@@ -122,23 +126,30 @@ def _coverage_lines(result: Result) -> list[str]:
         if source.unmeasured
     ]
     limits += [f"  {source.path}: {source.note}" for source in result.coverage if source.note]
-    limits += [f"  {claims.uncounted_note(result)}"] if result.uncounted else []
-    unentered = [
-        f"  never entered in {source.path}: {_some([one.name for one in functions])}"
-        for source in result.coverage
-        if (functions := sorted(never_entered(source), key=lambda one: not one.required))
-    ]
-    if len(unentered) > _MOST_LIMITS:
-        unentered[_MOST_LIMITS - 1 :] = ["  never entered: more, as the certificate says"]
-    return [line, *limits, *unentered]
+    if result.uncounted:
+        limits.append(f"  {coverage_claims.uncounted_note(result)}")
+    unentered = []
+    for source in result.coverage:
+        required_first = sorted(never_entered(source), key=lambda function: not function.required)
+        if names := [function.name for function in required_first]:
+            unentered.append(f"  never entered in {source.path}: {_first_names(names)}")
+    return [line, *limits, *_shortened(unentered, "  never entered")]
 
 
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if names[_MOST_NAMES:] else ""
+def _shortened(lines: list[str], label: str) -> list[str]:
+    """Return the first few lines, and a pointer to the certificate if there are more."""
+    if len(lines) <= _MOST_LINES_OF_A_KIND:
+        return lines
+    return [*lines[: _MOST_LINES_OF_A_KIND - 1], f"{label}: more, as the certificate says"]
+
+
+def _first_names(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def _closing_lines(result: Result) -> Iterator[str]:
+    """Yield what --detect-profile, --baseline and --fail-on have to say after the findings."""
     if result.detected:
         left = plural(len(result.findings), "finding") if result.findings else "nothing"
         yield from ("", f"The closest profile, which leaves {left}:", f"    {result.detected}")
@@ -154,9 +165,10 @@ def _closing_lines(result: Result) -> Iterator[str]:
             "worse, and so new": [f"{old}; see {case}" for old, case in baseline.worse.items()],
             "fixed": baseline.fixed,
             "not checked": baseline.unchecked,
-            "lost": baseline.lost,
+            "branch no longer taken": baseline.lost,
         }
-        yield from (f"  {label}: {text}" for label, texts in lists.items() for text in texts[:10])
+        for label, texts in lists.items():
+            yield from (f"  {label}: {text}" for text in texts[:_MOST_BASELINE_CHANGES])
         if baseline.is_rough:
             yield "  An earlier version wrote the baseline, with rough conditions: write it again."
     if result.fail_on and result.findings and result.exit_code != 1:
@@ -164,12 +176,13 @@ def _closing_lines(result: Result) -> Iterator[str]:
 
 
 def _print_findings(result: Result, console: Console, out_dir: str | Path | None) -> None:
+    """Print the first few findings and all new ones in full, and the others in two lines."""
     folder = None if out_dir is None else backend_folder(out_dir, result.backend)
     for number, finding in enumerate(result.findings, 1):
         if number <= FINDINGS_IN_FULL + 1:
             console.print()
         if number <= FINDINGS_IN_FULL or finding.against_baseline == "new":
-            text = finding_text(finding, folder)
+            text = finding_text(finding, folder, result)
         else:
             text = (
                 f"{finding_line(finding)}\n  {one_line(f'{finding.severity:11} {finding.case_id}')}"

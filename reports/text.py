@@ -9,11 +9,12 @@ _INVISIBLE = re.compile(
 
 
 def visible(text: str) -> str:
-    """The text with its control characters, but for tabs and line ends, spelled as escapes."""
+    """Return the text with its control characters, but for tabs and line ends, as escapes."""
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
+    """Return a user's text as a single line that is safe to print."""
     return " ".join(visible(text).split("\n"))
 
 
@@ -22,11 +23,11 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
 
 
 def brief(count: int) -> str:
-    """In four characters at most, such as 12k. It is rounded down."""
+    """Return a count in four characters at most, such as 12k. It is rounded down."""
     steps = min((len(str(count)) - 1) // 3, 4) if count > 9999 else 0
     return f"{count // 1000**steps}{' kMGT'[steps]}".strip()
 
 
 def percent(part: int, whole: int) -> str:
-    """Rounded down, so that only all of it is 100%."""
+    """Return a share as a percentage, rounded down so that only all of it is 100%."""
     return f"{1000 * part // whole / 10:g}%"

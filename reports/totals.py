@@ -1,4 +1,4 @@
-"""Coverage, added up."""
+"""Adds up the line and branch counts of a result's source files."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -44,23 +44,27 @@ class Totals:
 
 
 def branch_totals(result: Result) -> Totals:
-    return _add_up(result.coverage, wrapper=result.adapter_only is not None)
+    return _add_up(result.coverage, is_adapter_only=result.adapter_only is not None)
 
 
 def file_totals(source: SourceFile) -> Totals:
-    return _add_up([source], wrapper=False)
+    return _add_up([source], is_adapter_only=False)
 
 
 def function_totals(source: SourceFile) -> list[tuple[Function, Totals]]:
-    """Each function's own lines, without those of the functions inside it."""
+    """Return the totals of each function's own lines, without the functions inside it."""
     lines: dict[int, list[Line]] = {id(function): [] for function in source.functions}
     for line, owners in _with_owners(source):
         for function in owners:
             lines[id(function)].append(line)
-    return [(one, file_totals(SourceFile("", lines[id(one)]))) for one in source.functions]
+    return [
+        (function, file_totals(SourceFile("", lines[id(function)])))
+        for function in source.functions
+    ]
 
 
 def counted_lines(source: SourceFile) -> list[Line]:
+    """Return the lines that count towards the coverage figures, in order."""
     if source.unmeasured is not None:
         return []
     aside = lines_set_aside(source)
@@ -69,11 +73,11 @@ def counted_lines(source: SourceFile) -> list[Line]:
 
 
 def lines_set_aside(source: SourceFile) -> set[int]:
-    """Those of the functions that were never entered, and that `sources` does not name."""
+    """Return the lines of the functions that were never entered, unless `sources` names them."""
     return {
         line.line
         for line, owners in _with_owners(source)
-        if owners and not (line.count or any(one.calls or one.required for one in owners))
+        if owners and not (line.count or any(owner.calls or owner.required for owner in owners))
     }
 
 
@@ -82,23 +86,33 @@ def never_entered(source: SourceFile) -> list[Function]:
 
 
 def merged_functions(functions: Iterable[Function]) -> list[Function]:
-    """Variants and shards add up. They agree on a body's end, if not on its head or namespace."""
+    """Add up the calls of each function over several builds or shards.
+
+    These agree on where a body ends, but not always on its first line or its namespace.
+    """
     merged: dict[tuple[int, str], Function] = {}
-    for one in sorted(functions, key=lambda one: (one.line, -len(one.name), one.name)):
-        key = one.last, re.split(r"\.|::", one.name)[-1]
-        same = merged.get(key, replace(one, calls=0))
-        merged[key] = replace(same, calls=same.calls + one.calls)
+    for function in sorted(
+        functions, key=lambda function: (function.line, -len(function.name), function.name)
+    ):
+        key = function.last, re.split(r"\.|::", function.name)[-1]
+        same = merged.get(key, replace(function, calls=0))
+        merged[key] = replace(same, calls=same.calls + function.calls)
     return list(merged.values())
 
 
 def _with_owners(source: SourceFile) -> list[tuple[Line, list[Function]]]:
-    """Each line with the innermost function that holds it, or with all that share its lines."""
+    """Return each line with the innermost function that holds it, or all that share a body."""
     lines = sorted(source.lines, key=lambda line: line.line)
     numbers = [line.line for line in lines]
     owners: list[list[Function]] = [[] for _ in lines]
-    for one in sorted(source.functions, key=lambda one: one.first - one.last):
-        for at in range(bisect_left(numbers, one.first), bisect_right(numbers, one.last)):
-            owners[at] = [*(other for other in owners[at] if other.body == one.body), one]
+    for function in sorted(source.functions, key=lambda function: function.first - function.last):
+        for index in range(
+            bisect_left(numbers, function.first), bisect_right(numbers, function.last)
+        ):
+            owners[index] = [
+                *(other for other in owners[index] if other.body == function.body),
+                function,
+            ]
     return list(zip(lines, owners, strict=True))
 
 
@@ -107,6 +121,7 @@ def branches_taken(line: Line) -> int:
 
 
 def line_state(line: Line) -> LineState:
+    """Return how fully a line ran, which decides its colour on the page."""
     if line.excluded:
         return "excluded"
     if line.count == 0:
@@ -114,7 +129,7 @@ def line_state(line: Line) -> LineState:
     return "covered" if branches_taken(line) == len(line.branches) else "partial"
 
 
-def _add_up(sources: Iterable[SourceFile], *, wrapper: bool) -> Totals:
+def _add_up(sources: Iterable[SourceFile], *, is_adapter_only: bool) -> Totals:
     sources = list(sources)
     measured = [source for source in sources if source.unmeasured is None]
     lines = [line for source in measured for line in counted_lines(source)]
@@ -128,5 +143,5 @@ def _add_up(sources: Iterable[SourceFile], *, wrapper: bool) -> Totals:
         functions=sum(len(source.functions) for source in measured),
         never_entered=sum(len(never_entered(source)) for source in measured),
         measured=bool(measured),
-        unmeasured=wrapper or not measured or len(measured) < len(sources),
+        unmeasured=is_adapter_only or not measured or len(measured) < len(sources),
     )

@@ -20,12 +20,13 @@ _CANDIDATE = re.compile(rf'`[^`]*`|{"|".join(OWN_WORDS)}|\w+(="\w+"| profile\b)?
 
 
 class Words:
-    """One page's. A record's `meanings` are passed with each text, since the index has several."""
+    """The words that one page has linked. Meanings come with each text, as results may differ."""
 
     def __init__(self) -> None:
         self._used: dict[tuple[str, str], int] = {}
 
     def link(self, text: str, meaning: str | None) -> Markup:
+        """Return the text as a link to its meaning, or as plain text if it has none."""
         if not meaning:
             return escape(text)
         number = self._used.setdefault((text, meaning), len(self._used) + 1)
@@ -33,8 +34,12 @@ class Words:
         return link.format(number, meaning, text)
 
     def explain(self, text: str, meanings: Mapping[str, str] = {}, prose: bool = False) -> Markup:
-        """In `prose`, a plain word such as "zero" is English, and not the trait of that name."""
-        parts, done = [], 0
+        """Return the text as HTML in which each word that has a meaning is a link.
+
+        In `prose`, a plain word such as "zero" is English, and not the trait of that name.
+        """
+        parts = []
+        done = 0
         for match in _CANDIDATE.finditer(text):
             if not (prose and match[0].isalpha()):
                 meaning = meanings.get(match[0]) or OWN_WORDS.get(match[0])
@@ -43,5 +48,5 @@ class Words:
         return Markup().join([*parts, text[done:]])
 
     def used(self) -> list[tuple[int, str, str]]:
-        """The number, word and meaning of each link so far, in alphabetical order."""
+        """Return the number, word and meaning of each link so far, in alphabetical order."""
         return [(number, *pair) for pair, number in sorted(self._used.items())]

@@ -8,12 +8,14 @@ from .text import visible
 def add(
     parent: Element, tag: str, attributes: dict[str, str] | None = None, text: str = ""
 ) -> Element:
+    """Add a child element, and return it."""
     child = SubElement(parent, tag, attributes or {})
     child.text = text
     return child
 
 
 def document(root: Element) -> bytes:
+    """Return a tree as an XML file."""
     indent(root)
     # ElementTree escapes markup but lets through control characters, which XML 1.0 forbids.
     body = visible(tostring(root, encoding="unicode"))

@@ -29,8 +29,8 @@ function drawSquare(square, { traits, pairs, findings }, row, column) {
   square.textContent = mark;
   square.style.setProperty("--strength", `${Math.round(30 + 55 * strength)}%`);
   if (name !== "failed") return;
-  const fitting = findings.filter((one) => one.traits.includes(row) && one.traits.includes(column));
-  square.dataset.findings = (fitting.length ? fitting : findings).map((one) => one.number).join();
+  const fitting = findings.filter((finding) => finding.traits.includes(row) && finding.traits.includes(column));
+  square.dataset.findings = (fitting.length ? fitting : findings).map((finding) => finding.number).join();
 }
 
 function linksOf(square) {
@@ -97,9 +97,9 @@ const sections = [...document.querySelectorAll("details")];
 
 function openLinked() {
   const id = location.hash.slice(1);
-  if (id.startsWith("word-") && sections.some((one) => one.open)) return;
-  const having = (verdict) => sections.find((one) => one.dataset.verdict === verdict);
-  const linked = sections.find((one) => one.id === id);
+  if (id.startsWith("word-") && sections.some((section) => section.open)) return;
+  const having = (verdict) => sections.find((section) => section.dataset.verdict === verdict);
+  const linked = sections.find((section) => section.id === id);
   const section = linked ?? having("failed") ?? having("known") ?? sections[0];
   section.open = true;
   draw(section);

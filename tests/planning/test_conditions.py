@@ -18,7 +18,7 @@ from poolcert.conformance.planning.declaration import Filters, everything, filte
 from poolcert.conformance.planning.left_out import left_out
 from poolcert.conformance.planning.sampler import Sampler, find_anchors
 from poolcert.conformance.planning.scope import Scope
-from poolcert.reports import claims
+from poolcert.reports import not_tested
 from poolcert.reports.badge import badge
 from poolcert.reports.condition import Compares, Condition, Has, Lacks, Parameter
 from poolcert.reports.record import OpResult, Result
@@ -161,7 +161,7 @@ def test_a_badge_shows_no_part_of_a_condition():
 
 def test_an_older_result_keeps_its_words():
     result = Result("mine", "certified", ops=[OpResult("avg_pool", limits=["no padding"])])
-    assert claims.left_out_lines(result) == ["left out: no padding"]
+    assert not_tested.left_out_lines(result) == ["left out: no padding"]
 
 
 @pytest.mark.parametrize(

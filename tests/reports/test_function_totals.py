@@ -5,7 +5,7 @@ from dataclasses import replace
 from support.sample_results import certified_result, kernel_source, library_source
 
 from poolcert.conformance.runner.merge_shards import merge
-from poolcert.reports.claims import coverage_claim
+from poolcert.reports.coverage_claims import coverage_claim
 from poolcert.reports.coverage_formats import lcov
 from poolcert.reports.record import Function, Line, SourceFile
 from poolcert.reports.totals import file_totals, function_totals

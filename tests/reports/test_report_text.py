@@ -2,6 +2,7 @@ import io
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from rich.console import Console
@@ -13,10 +14,22 @@ from support.sample_results import (
     hostile_result,
 )
 
-from poolcert.reports.claims import coverage_claim, op_verdict, replay_command
+from poolcert.reports.claims import op_verdict, replay_command
+from poolcert.reports.condition import Condition
+from poolcert.reports.coverage_claims import coverage_claim
 from poolcert.reports.finding_text import finding_text
 from poolcert.reports.planes import planes
-from poolcert.reports.record import Branch, Counts, Finding, Line, OpResult, Shown, SourceFile
+from poolcert.reports.record import (
+    Branch,
+    Counts,
+    Finding,
+    Line,
+    OpResult,
+    Shown,
+    Signature,
+    SourceFile,
+    Symptom,
+)
 from poolcert.reports.terminal import print_result
 from poolcert.reports.totals import branch_totals
 
@@ -38,9 +51,29 @@ def test_a_finding_shows_the_numbers_and_draws_the_window():
     assert {"when only with ceil_mode and overhang", "[[deviation]]"} <= set(lines)
 
 
+def test_a_finding_says_what_to_run_before_it_shows_the_arrays():
+    labels = [line.split()[0] for line in finding_text(ceil_finding()).splitlines()[2:] if line]
+    assert labels.index("input") < labels.index("when") < labels.index("replay") < labels.index("x")
+
+
+def test_the_names_in_a_condition_are_explained():
+    signature = Signature("avg_pool", Condition.parse("ceil_mode and overhang"), Symptom(), CASE_ID)
+    result = replace(certified_result(), meanings={"overhang": "past the end", "gaps": "unread"})
+    text = finding_text(replace(ceil_finding(), signatures=[signature]), result=result)
+    assert "overhang: past the end" in text
+    assert "unread" not in text
+
+
+def test_a_known_file_is_offered_only_if_it_has_the_finding():
+    written, given = certified_result(), replace(certified_result(), known_as_given="# mine")
+    assert "--known out/known.toml" in finding_text(ceil_finding(), "out", written)
+    assert "known.toml" not in finding_text(ceil_finding(), "out", given)
+    assert "[[deviation]]" in finding_text(ceil_finding(), "out", given)
+
+
 def test_empty_parts_of_a_finding_are_left_out():
     text = finding_text(Finding("max_pool", "crash", "id", [[1, 2]], {}, []))
-    assert text == "max_pool (crash)\n\n  case        id\n  shapes      (1, 2)"
+    assert text == "max_pool (crash)\n\n  input       (1, 2)\n  case        id"
 
 
 def test_the_text_of_a_finding_needs_no_library():

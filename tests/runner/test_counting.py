@@ -1,7 +1,7 @@
 """Counting stops only when more cases could change nothing but the counts."""
 
 from poolcert.conformance import certify
-from poolcert.reports.claims import uncounted_note
+from poolcert.reports.coverage_claims import uncounted_note
 from poolcert.reports.pages import write_site
 
 ADAPTER = """

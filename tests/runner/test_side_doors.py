@@ -16,7 +16,7 @@ from poolcert.backends.discovery import LoadError
 from poolcert.conformance.diagnosis import order_dependence
 from poolcert.conformance.execution import worker_process
 from poolcert.conformance.runner import last_checks
-from poolcert.reports import claims
+from poolcert.reports import not_tested
 
 
 @pytest.fixture(autouse=True)
@@ -253,7 +253,7 @@ def test_a_limit_that_no_trait_shows_is_named_too(tmp_path, rule, words):
     result = certified(write_adapter(tmp_path / "mine.py", body), max_cases=5, jobs=1)
 
     assert result.narrowed_by == ["supports"]
-    assert claims.left_out(result) == [words]
+    assert not_tested.left_out(result) == [words]
 
 
 def test_refusals_and_filters_narrow_it_too(tmp_path):

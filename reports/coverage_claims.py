@@ -1,0 +1,60 @@
+"""What a result may say of its coverage, in the words that the terminal and the pages share."""
+
+from dataclasses import replace
+
+from .record import Result, SourceFile
+from .text import percent, plural
+from .totals import Totals, branch_totals
+
+
+def coverage_claim(result: Result) -> str:
+    """Return the coverage with all that limits it, such as "100% of branches, adapter only"."""
+    totals = branch_totals(result)
+    if not totals.measured:
+        return "not measured"
+    parts = [_branch_share(totals)]
+    if 0 < totals.taken == totals.total and totals.lines_run < totals.lines:
+        parts.append(f"{plural(totals.lines - totals.lines_run, 'line')} not run")
+    if totals.never_entered:
+        parts.append(f"{plural(totals.never_entered, 'function')} never entered")
+    if result.adapter_only is not None:
+        parts.append("adapter only")
+    if unmeasured_files := sum(source.unmeasured is not None for source in result.coverage):
+        parts.append(f"{plural(unmeasured_files, 'file')} not measured")
+    excluded = []
+    if totals.excluded:
+        excluded.append(plural(totals.excluded, "line"))
+    if totals.waived:
+        excluded.append(plural(totals.waived, "branch", "branches"))
+    if excluded:
+        parts.append(f"{' and '.join(excluded)} excluded")
+    return ", ".join(parts)
+
+
+def file_claim(result: Result, source: SourceFile) -> str:
+    """Return the same as `coverage_claim`, for one file."""
+    return coverage_claim(replace(result, coverage=[source]))
+
+
+def uncounted_note(result: Result) -> str:
+    """Return the note that explains why the line counts are lower than the number of cases."""
+    later = plural(result.uncounted, "later case")
+    return f"the counts leave out {later}, since earlier ones had taken every line and branch"
+
+
+def why_unmeasured(result: Result) -> str:
+    """Return the reason why no file of a result has counts."""
+    reasons = dict.fromkeys(source.unmeasured for source in result.coverage if source.unmeasured)
+    if reasons or result.unmeasured:
+        return "; ".join(reasons) or result.unmeasured
+    if result.shortfalls or result.unfinished or not result.counts.judged:
+        return "the run ended before any code was counted"
+    return "the backend names no source files, or --no-coverage was given"
+
+
+def _branch_share(totals: Totals) -> str:
+    if totals.total:
+        return f"{percent(totals.taken, totals.total)} of branches"
+    if totals.lines:
+        return f"no branches, {percent(totals.lines_run, totals.lines)} of lines"
+    return "nothing ran"
