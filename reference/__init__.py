@@ -1,4 +1,8 @@
-"""What is right: the parameters of every op, and a function that defines it."""
+"""The definition of every op: a class for its parameters, and a function for its right answer.
+
+Behind each function is a version that returns an `Expected`: all the answers that a correct kernel
+may give. The suite judges backends by those versions.
+"""
 
 from . import broadcasts, moves
 from .adaptive import (

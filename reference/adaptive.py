@@ -1,4 +1,8 @@
-"""Adaptive pooling: window o of m covers [floor(o * n / m), ceil((o + 1) * n / m))."""
+"""Adaptive pooling, in which the number of windows is given, and their sizes follow from it.
+
+Along an axis of n cells with m outputs, window o covers [floor(o * n / m), ceil((o + 1) * n / m)).
+Each `expect_` function returns all the answers that are right for the op of the same name.
+"""
 
 import numpy as np
 
@@ -11,22 +15,22 @@ from .windows import NO_CELL, Windows
 
 
 def adaptive_avg_pool(x: Array, p: Adaptive) -> Array:
-    """The mean of each window."""
+    """Return the mean of each window."""
     return expect_adaptive_avg_pool(x, p).answer()
 
 
 def adaptive_avg_pool_backward(x: Array, dy: Array, p: Adaptive) -> Array:
-    """Each window shares dy equally among its cells."""
+    """Return dx, for which each window shares its dy equally among its cells."""
     return expect_adaptive_avg_pool_backward(x, dy, p).answer()
 
 
 def adaptive_max_pool(x: Array, p: Adaptive) -> Array:
-    """The largest cell of each window."""
+    """Return the largest cell of each window."""
     return expect_adaptive_max_pool(x, p).answer()
 
 
 def adaptive_max_pool_backward(x: Array, dy: Array, p: Adaptive) -> Array:
-    """Each window gives dy to its winner."""
+    """Return dx, for which each window gives its dy to its largest cell."""
     return expect_adaptive_max_pool_backward(x, dy, p).answer()
 
 
@@ -49,17 +53,20 @@ def expect_adaptive_max_pool_backward(x: Array, dy: Array, p: Adaptive) -> Expec
 
 
 def _windows(shape: Shape, p: Adaptive) -> Windows:
-    p.output_shape(shape)
+    p.output_shape(shape)  # This raises if the shape is invalid.
     axes = spatial_axes(p.layout)
-    return Windows(
-        shape, axes, [adaptive_taps(shape[axis], m) for axis, m in zip(axes, p.size, strict=True)]
-    )
+    taps = [adaptive_taps(shape[axis], outputs) for axis, outputs in zip(axes, p.size, strict=True)]
+    return Windows(shape, axes, taps)
 
 
 def adaptive_taps(cells: int, outputs: int) -> Array:
-    """Return the position of each tap of each window along one axis, or NO_CELL."""
+    """Return a (window, tap) table of positions along one axis.
+
+    Windows differ in length, so the rows of the shorter ones end in NO_CELL.
+    """
     window = np.arange(outputs)[:, None]
-    start, stop = window * cells // outputs, -(-(window + 1) * cells // outputs)
+    start = window * cells // outputs
+    stop = -(-(window + 1) * cells // outputs)
     position = start + np.arange((stop - start).max())
     return np.where(position < stop, position, NO_CELL)
 

@@ -1,4 +1,4 @@
-"""Parameters of the ops that work on every axis at once."""
+"""Parameters of the elementwise broadcasts, and of pad, permute, tile and gather_elements."""
 
 import itertools
 import operator
@@ -13,28 +13,31 @@ from .errors import integers, invalid, one_of
 from .params import Params
 from .pool_params import Pads
 from .profiles import Profile, as_profile
-from .shape_params import AlongAxis, from_the_front
+from .shape_params import AlongAxis, normalize_indices
 
 PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
 
 @dataclass(frozen=True, init=False)
 class Elementwise(Params):
+    """Parameters of an op whose operands broadcast as in numpy. It has only a profile."""
+
     def __init__(self, profile: str | Profile = "canonical") -> None:
         self._store(profile=as_profile(profile))
 
     def output_shape(self, shape: Sequence[Sequence[int]]) -> Shape:
-        """From the shapes of all the operands."""
+        """Return the shape to which the operands broadcast. `shape` lists all their shapes."""
         output = []
-        for sizes in itertools.zip_longest(*(one[::-1] for one in shape), fillvalue=1):
-            if len(others := set(sizes) - {1}) > 1:
+        for sizes in itertools.zip_longest(*(operand[::-1] for operand in shape), fillvalue=1):
+            sizes_not_1 = set(sizes) - {1}
+            if len(sizes_not_1) > 1:
                 rule = "sizes must be equal or 1, counting from the last axis"
-                raise invalid("shapes", [tuple(one) for one in shape], rule)
-            output.append(max(others, default=1))
+                raise invalid("shapes", [tuple(operand) for operand in shape], rule)
+            output.append(max(sizes_not_1, default=1))
         return tuple(output[::-1])
 
     def require_arrays(self, *arrays: Array) -> Shape:
-        """The output's shape, for (a, b) or (condition, a, b)."""
+        """Check the operands, (a, b) or (condition, a, b), and return the output's shape."""
         *conditions, a, b = arrays
         if a.dtype != b.dtype:
             raise invalid("b.dtype", str(b.dtype), f"must be that of a, {a.dtype}")
@@ -45,7 +48,10 @@ class Elementwise(Params):
 
 @dataclass(frozen=True, init=False)
 class Pad(Params):
-    """A (before, after) pair for every axis. Under `constant`, a negative pad crops."""
+    """Parameters of `pad_axes`: a (before, after) pair for every axis, and what fills the pads.
+
+    In `constant` mode, a negative pad crops.
+    """
 
     pads: Pads
     mode: str
@@ -58,8 +64,8 @@ class Pad(Params):
         value: float = 0,
         profile: str | Profile = "canonical",
     ) -> None:
-        pairs = tuple(integers("pads", pair) for pair in pads) if np.iterable(pads) else ((),)
-        if any(len(pair) != 2 for pair in pairs):
+        pairs = tuple(integers("pads", pair) for pair in pads) if np.iterable(pads) else None
+        if pairs is None or any(len(pair) != 2 for pair in pairs):
             raise invalid("pads", pads, "must have a (before, after) pair for every axis")
         if not isinstance(value, int | float | Real):
             raise invalid("value", value, "must be a number")
@@ -70,7 +76,8 @@ class Pad(Params):
     def output_shape(self, shape: Sequence[int]) -> Shape:
         _require_rank("pads", self.pads, shape)
         for size, pair in zip(shape, self.pads, strict=True):
-            longest = max(size - (self.mode == "reflect"), 0)
+            # A reflection does not repeat the edge, so it has one position fewer to copy.
+            longest = max(size - 1 if self.mode == "reflect" else size, 0)
             if self.mode != "constant" and not 0 <= min(pair) <= max(pair) <= longest:
                 rule = f"must be from 0 to {longest} to {self.mode}-pad an axis of {size}"
                 raise invalid("pads", pair, rule)
@@ -79,7 +86,7 @@ class Pad(Params):
         return tuple(size + sum(pair) for size, pair in zip(shape, self.pads, strict=True))
 
     def filling(self, x: Array) -> Array:
-        """`value`, as one element of x's dtype."""
+        """Return `value` as an array of one element, or raise if x's dtype cannot hold it."""
         if not holds(x.dtype.name, self.value):
             raise invalid("value", self.value, f"is not a value of {x.dtype}")
         return np.array([self.value], x.dtype)
@@ -87,7 +94,7 @@ class Pad(Params):
 
 @dataclass(frozen=True, init=False)
 class Permute(Params):
-    """Axis i of the output is axis `order[i]` of the input."""
+    """Parameters of `permute_axes`: axis i of the output is axis `order[i]` of the input."""
 
     order: Shape
 
@@ -104,6 +111,8 @@ class Permute(Params):
 
 @dataclass(frozen=True, init=False)
 class Tile(Params):
+    """Parameters of `tile_axes`: how many times the input is repeated along each axis."""
+
     repeats: Shape
 
     def __init__(self, repeats: Sequence[int], profile: str | Profile = "canonical") -> None:
@@ -116,13 +125,15 @@ class Tile(Params):
 
 @dataclass(frozen=True, init=False)
 class GatherElements(AlongAxis):
+    """Parameters of `gather_elements`: the axis along which its array of indices picks."""
+
     axis: int
 
     def __init__(self, axis: int = 0, profile: str | Profile = "canonical") -> None:
         self._store_with(axis, profile)
 
     def output_shape(self, shape: Sequence[Sequence[int]]) -> Shape:
-        """From the shapes of x and of the indices."""
+        """Return the output's shape. `shape` lists the shapes of x and of the indices."""
         if len(shape) != 2 or len(shape[0]) != len(shape[1]):
             raise invalid("shapes", shape, "must be those of x, and of indices of the same rank")
         x, indices = shape
@@ -134,11 +145,11 @@ class GatherElements(AlongAxis):
         return tuple(indices)
 
     def positions(self, x: Array, indices: Array) -> Array:
-        """`indices`, counted from the front."""
+        """Check the indices against x, and return them with negative ones counted from the end."""
         self.output_shape([x.shape, indices.shape])
         if indices.dtype.kind not in "iu":
             raise invalid("indices.dtype", str(indices.dtype), "must be an integer type")
-        return from_the_front(indices, self.length_in(x.shape))
+        return normalize_indices(indices, self.length_in(x.shape))
 
 
 def _require_rank(argument: str, entries: Sequence[object], shape: Sequence[int]) -> None:

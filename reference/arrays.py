@@ -1,4 +1,4 @@
-"""The dtypes and layouts that arrays come in."""
+"""The dtypes and layouts that arrays come in, and checks of an array's dtype and shape."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -18,14 +18,16 @@ DTYPES = (*FLOATS, *NARROW_INTEGERS, "int64", "bool")
 QUANTIZED = ("int8", "uint8", "int16")
 # Only quantised pooling takes int16, so an adapter that declares DTYPES is never given it.
 ALL_DTYPES = (*DTYPES, "int16")
+# A layout is the order of an array's axes: batch, channels, depth, height and width.
 LAYOUTS = ("BCW", "BWC", "BCHW", "BHWC", "BWHC", "BCDHW", "BDHWC")
 
 
 @cache
 def as_dtype(name: str) -> np.dtype[Any]:
+    """Return the numpy dtype that has this name, which may be bfloat16."""
     if name != "bfloat16":
         return np.dtype(name)
-    # Only here, because it can take a second to import, and every worker would pay that.
+    # ml_dtypes is imported late because that can take a second, which every worker would pay.
     import ml_dtypes
 
     dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
@@ -34,6 +36,7 @@ def as_dtype(name: str) -> np.dtype[Any]:
 
 @cache
 def float_info(dtype: np.dtype[Any]) -> Any:
+    """Return `np.finfo(dtype)`, or its equivalent for bfloat16."""
     if dtype.kind == "f":
         return np.finfo(dtype)
     import ml_dtypes
@@ -47,7 +50,7 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 
 
 def lowest(dtype: np.dtype[Any]) -> float:
-    """The maximum of no cells."""
+    """Return the identity of a maximum: -inf, or an integer dtype's least value."""
     return -np.inf if is_float(dtype) else int(np.iinfo(dtype).min)
 
 
@@ -56,7 +59,7 @@ def lowest_finite(dtype: np.dtype[Any]) -> float:
 
 
 def holds(dtype: str, *values: float) -> bool:
-    """Whether a dtype has these values. A float may round them."""
+    """Return whether a dtype can store all these values. A float dtype may round them."""
     if dtype in FLOATS:
         return True
     low, high = (0, 1) if dtype == "bool" else integer_range(dtype)
@@ -70,18 +73,19 @@ def integer_range(dtype: str) -> tuple[int, int]:
 
 @cache
 def spatial_axes(layout: str) -> Shape:
-    """Where D, H and W stand in the layout, in that order."""
+    """Return the positions of D, H and W in the layout, in that order."""
     return tuple(layout.index(letter) for letter in "DHW" if letter in layout)
 
 
 def spatial_size(shape: Sequence[int], layout: str) -> Shape:
-    """The (D, H, W) part of a shape."""
+    """Return the (D, H, W) part of a shape, or raise if the shape does not fit the layout."""
     if len(shape) != len(layout):
         raise invalid("shape", tuple(shape), f"layout {layout} needs {len(layout)} axes")
     return tuple([shape[axis] for axis in spatial_axes(layout)])
 
 
 def with_sizes(shape: Sequence[int], axes: Sequence[int], sizes: Sequence[int]) -> Shape:
+    """Return `shape` with `sizes` in place of the sizes of `axes`."""
     resized = list(shape)
     for axis, size in zip(axes, sizes, strict=True):
         resized[axis] = size

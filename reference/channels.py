@@ -1,4 +1,7 @@
-"""Channel pooling: the sum or the maximum over a window of channels."""
+"""Channel pooling: the sum or the maximum over a window of channels.
+
+Each `expect_` function returns all the answers that are right for the op of the same name.
+"""
 
 import numpy as np
 
@@ -11,12 +14,12 @@ from .windows import Windows
 
 
 def channel_pool(x: Array, p: ChannelPool) -> Array:
-    """The sum or the largest of each window's channels."""
+    """Return the sum or the largest of each window's channels, as `p.reducer` says."""
     return expect_channel_pool(x, p).answer()
 
 
 def channel_unpool(x: Array, y: Array, dy: Array, p: ChannelPool) -> Array:
-    """The gradient of `channel_pool`, whose true result is `y`."""
+    """Return the gradient of `channel_pool`. `y` is the forward op's result for `x`."""
     return expect_channel_unpool(x, y, dy, p).answer()
 
 

@@ -1,25 +1,33 @@
-"""The questions that real systems answer differently on purpose, and the answers to each."""
+"""The conventions: questions that real systems answer differently on purpose, and the answers.
+
+Each answer is a *choice*. A profile makes one choice for every convention, and the reference
+follows it. This table holds the words for each choice, which findings and reports show.
+"""
 
 from typing import NamedTuple
 
 
 class Choice(NamedTuple):
+    """One answer to a convention."""
+
     meaning: str  # as docs/semantics.md defines it
-    # What a kernel was seen to do if its answers fit this choice, for a finding's headline. Empty
-    # for a choice that admits several behaviours, since fitting it does not show which.
+    # A finding's headline uses this to say what a kernel did, if its answers fit this choice. It is
+    # empty for a choice that admits several behaviours, since a fit does not show which one it was.
     observed: str = ""
     is_loose: bool = False  # it admits the canonical behaviour too, and does not replace it
 
 
 def _strict(meaning: str, observed: str = "") -> Choice:
+    """Return a choice that replaces the canonical behaviour, or is that behaviour."""
     return Choice(meaning, observed or meaning)
 
 
 def _loose(meaning: str, observed: str = "") -> Choice:
+    """Return a choice that admits more answers besides the canonical ones."""
     return Choice(meaning, observed, is_loose=True)
 
 
-# Each is a field of Profile. Its canonical choice comes first.
+# Each convention is a field of Profile, and its canonical choice comes first.
 CONVENTIONS = {
     "last_window": {
         "drop": _strict("ceil mode drops a last window that starts after the last real cell"),

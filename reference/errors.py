@@ -1,4 +1,7 @@
-"""The one error that invalid parameters raise, and the checks that raise it."""
+"""The error that invalid parameters raise, and the checks that raise it.
+
+In each check, `argument` is the name that the message gives to the value.
+"""
 
 import difflib
 import operator
@@ -16,23 +19,25 @@ class InvalidParameter(ValueError):
 
 
 def invalid(argument: str, value: object, rule: str) -> InvalidParameter:
+    """Return the error for an argument that breaks a rule, with a long value abbreviated."""
     return InvalidParameter(f"{argument}={reprlib.repr(value)}: {rule}")
 
 
 def shortened(text: object) -> str:
-    """For a message that may quote any amount of a user's text."""
+    """Return the text, without its middle if it is long, for a message that quotes user input."""
     whole = str(text)
     return whole if len(whole) <= _LONGEST_MESSAGE else f"{whole[:400]} ... {whole[-150:]}"
 
 
 def nearest(name: str, valid: Iterable[str], cutoff: float = 0.0) -> str | None:
-    """The valid name that is most like `name`, whatever the letter case."""
+    """Return the valid name most like `name` in any letter case, or None if none meets `cutoff`."""
     by_lower_case = {candidate.lower(): candidate for candidate in valid}
     matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[matches[0]] if matches else None
 
 
 def one_of(argument: str, value: T, valid: Collection[str]) -> T:
+    """Return `value` if it is a valid name. Otherwise raise, and suggest the nearest name."""
     if isinstance(value, str) and value in valid:
         return value
     choices = f" Choose from {', '.join(valid)}." if len(valid) <= 10 else ""
@@ -41,6 +46,7 @@ def one_of(argument: str, value: T, valid: Collection[str]) -> T:
 
 
 def integer(argument: str, value: Any, minimum: int | None = None) -> int:
+    """Return `value` as an int, or raise if it is no integer or is below `minimum`."""
     try:
         number = operator.index(value)
     except TypeError:
@@ -51,6 +57,7 @@ def integer(argument: str, value: Any, minimum: int | None = None) -> int:
 
 
 def integers(argument: str, values: Any, minimum: int | None = None) -> tuple[int, ...]:
+    """Return `values` as a tuple of ints, or raise if any is no integer or is below `minimum`."""
     try:
         numbers = tuple(map(operator.index, values))
     except TypeError:
@@ -61,6 +68,7 @@ def integers(argument: str, values: Any, minimum: int | None = None) -> tuple[in
 
 
 def flag(argument: str, value: Any) -> bool:
+    """Return `value` as a bool, or raise if it equals neither True nor False."""
     if value not in (True, False):
         raise invalid(argument, value, "must be True or False")
     return bool(value)

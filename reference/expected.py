@@ -1,4 +1,4 @@
-"""All the answers that are right for one output array."""
+"""`Expected`, which the reference returns for each output, and against which a kernel is judged."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,17 +9,19 @@ import numpy as np
 from .arrays import Array, float_info, is_float
 from .profiles import Profile
 
-# The bound of an output that may hold anything.
+# This is the bound of an element that is not judged, and so may hold anything.
 FREE = np.inf
+# A larger output is compared in parts, so that the temporary float64 arrays stay small.
 _ELEMENTS_PER_PASS = 1 << 18
 
 
 @dataclass(frozen=True)
 class Expected:
-    """`value` is right, as is anything within `bound` of it, element by element.
+    """All the answers that are right for one output array.
 
-    Where a profile allows several answers, `also(got)` marks the elements that hold another one.
-    Each element may also be right by one of `others`.
+    An element is right if it equals `value` or is within `bound` of it. Where a profile allows
+    several answers, an element is also right if `also(got)` marks it, or if any of `others` accepts
+    it.
     """
 
     value: Array
@@ -29,35 +31,36 @@ class Expected:
     others: tuple["Expected", ...] = ()
 
     def answer(self) -> Array:
-        """`value`, rounded to the output's dtype."""
+        """Return the reference's own answer: `value`, rounded to the output's dtype."""
         with np.errstate(all="ignore"):
             return self.value.astype(self.dtype, order="C")
 
     def wrong(self, got: Array) -> Array:
-        """Marks the wrong elements of an array that has the right shape and dtype."""
+        """Return a mask of the wrong elements of `got`, which has the right shape and dtype."""
         with np.errstate(all="ignore"):
             wrong = self._outside_bound(got)
             if self.also is not None and wrong.any():
                 wrong &= ~self.also(got)
-        for other in self.others:
-            wrong &= other.wrong(got)
+        for alternative in self.others:
+            wrong &= alternative.wrong(got)
         return wrong
 
     def _outside_bound(self, got: Array) -> Array:
+        """Mark the elements that `value` and `bound` reject, in parts along the longest axis."""
         if got.size <= _ELEMENTS_PER_PASS:
             return _differs(got, self.value, self.bound)
         wrong = np.empty(got.shape, bool)
-        longest = int(np.argmax(got.shape))
-        step = max(_ELEMENTS_PER_PASS * got.shape[longest] // got.size, 1)
-        for first in range(0, got.shape[longest], step):
-            part = (*[slice(None)] * longest, slice(first, first + step))
+        longest_axis = int(np.argmax(got.shape))
+        step = max(_ELEMENTS_PER_PASS * got.shape[longest_axis] // got.size, 1)
+        for first in range(0, got.shape[longest_axis], step):
+            part = (*[slice(None)] * longest_axis, slice(first, first + step))
             bound = None if self.bound is None else self.bound[part]
             wrong[part] = _differs(got[part], self.value[part], bound)
         return wrong
 
 
 def or_clamped(expected: Expected, profile: Profile) -> Expected:
-    """Where the profile allows it, the largest finite value may stand for an infinite result."""
+    """Also accept the largest finite value for an infinite result, if the profile allows that."""
     if profile.infinities == "keep" or not is_float(expected.dtype):
         return expected
     largest = float(float_info(expected.dtype).max)
@@ -75,11 +78,12 @@ def or_clamped(expected: Expected, profile: Profile) -> Expected:
 
 
 def same(a: Array, b: Array) -> Array:
-    """Equality under which NaN equals NaN, and the sign of a zero is free."""
+    """Return where a equals b, counting NaN as equal to NaN, and 0 as equal to -0."""
     return np.asarray((a == b) | ((a != a) & (b != b)))
 
 
 def _differs(got: Array, value: Array, bound: Array | None) -> Array:
+    """Mark the elements of `got` that neither equal `value` nor lie within `bound` of it."""
     if is_float(got.dtype):
         got = got.astype(np.float64)
     right = same(got, value)

@@ -1,4 +1,9 @@
-"""Max pooling: which cells win a window, and what follows for values, indices and gradients."""
+"""Max pooling: which cells win a window, and what follows for values, indices and gradients.
+
+A profile may accept several ways to treat NaN, subnormals and the value at which the maximum
+starts. Each combination of them is a *reading*, and an answer is right if some reading gives it.
+Each `expect_` function returns all the right answers, where the plain function returns one.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,7 +14,7 @@ import numpy as np
 
 from .arrays import Array, is_float, lowest, lowest_finite, require_float
 from .expected import Expected, or_clamped, same
-from .mixtures import explains
+from .mixtures import explained_by_rules
 from .pool_params import Pool
 from .profiles import Profile
 from .rounding import Precision, precision
@@ -18,17 +23,17 @@ from .windows import NO_CELL, Arrays, Block, Windows, pool_windows
 
 
 def max_pool(x: Array, p: Pool) -> Array:
-    """The largest real cell of each window."""
+    """Return the largest real cell of each window."""
     return expect_max_pool(x, p).answer()
 
 
 def max_pool_indices(x: Array, p: Pool) -> Array:
-    """Each winner's row-major position in its own (D, H, W) plane, or -1 for an empty window."""
+    """Return each winner's row-major position in its (D, H, W) plane, or -1 for an empty window."""
     return expect_max_pool_indices(x, p).answer()
 
 
 def max_pool_backward(x: Array, dy: Array, p: Pool) -> Array:
-    """Each window gives dy to its winner."""
+    """Return dx, for which each window gives its dy to its largest cell."""
     return expect_max_pool_backward(x, dy, p).answer()
 
 
@@ -41,16 +46,18 @@ def expect_max_pool_backward(x: Array, dy: Array, p: Pool) -> Expected:
 
 
 def expect_max(x: Array, windows: Windows, profile: Profile) -> Expected:
+    """Return all the right maxima of any windows: sliding, adaptive or over channels."""
     readings = _readings(x.dtype, profile)
 
     def largest(block: Block) -> Arrays:
-        _, tied = readings[0].of(block)
+        _, tied = readings[0].find_tied(block)
         return (block.values.max(-1, where=tied, initial=readings[0].start).astype(x.dtype),)
 
     def is_a_winner(block: Block, got: Array) -> Arrays:
-        right = _is_free(block, profile)
+        """Mark the windows whose value in `got` is the maximum under some reading."""
+        right = _is_unjudged(block, profile)
         for reading in readings:
-            cells, tied = reading.of(block)
+            cells, tied = reading.find_tied(block)
             holds = same(block.values, got[..., None]) | same(cells, got[..., None])
             right = right | np.where(tied.any(-1), (tied & holds).any(-1), got == reading.start)
         return (right,)
@@ -67,14 +74,15 @@ def expect_max_pool_indices(x: Array, p: Pool) -> Expected:
     may_read_nan_as_neg_inf = any(reading.takes_nan_for_neg_inf for reading in readings)
 
     def position(block: Block) -> Arrays:
-        _, tied = readings[0].of(block)
+        _, tied = readings[0].find_tied(block)
         winner = _winners(tied, "last" if profile.ties == "last" else "first")
         return (np.where(winner, block.cells, NO_CELL).max(-1),)
 
     def is_a_winner(block: Block, got: Array) -> Arrays:
-        right = _is_free(block, profile)
+        """Mark the windows whose index in `got` names a winner under some reading."""
+        right = _is_unjudged(block, profile)
         for reading in readings:
-            cells, tied = reading.of(block)
+            cells, tied = reading.find_tied(block)
             # The rule for ties does not order NaNs.
             allowed = _winners(tied, profile.ties) | (tied & (cells != cells))
             holds = (allowed & (block.cells == got[..., None])).any(-1)
@@ -92,10 +100,14 @@ def expect_max_pool_indices(x: Array, p: Pool) -> Expected:
 
 
 def expect_max_backward(x: Array, dy: Array, windows: Windows, profile: Profile) -> Expected:
+    """Return all the right gradients of a maximum over any windows."""
+
     def shares(
         reading: _Reading, ties: str, block: Block, dy: Array, rounding: Precision
     ) -> Arrays:
-        winners = _winners(reading.of(block)[1], ties)
+        """Return each tap's share of dy under one reading and one tie rule, and its error."""
+        _, tied = reading.find_tied(block)
+        winners = _winners(tied, ties)
         if ties != "split":
             return np.where(winners, dy, 0), np.zeros(winners.shape)
         count = winners.sum(-1, keepdims=True)
@@ -104,20 +116,26 @@ def expect_max_backward(x: Array, dy: Array, windows: Windows, profile: Profile)
 
     require_float("x", x)
     if not may_not_win(x).any():
-        # The readings agree, and one rule is judged cell by cell, where several need a search.
+        # Every choice of `nan` and `max_start` then has the same winners, so one is enough. A
+        # single rule is judged cell by cell, whereas several rules need a search.
         profile = replace(profile, nan="propagate", max_start="identity")
     readings = _readings(x.dtype, profile)
-    rules = [partial(shares, one, ties) for one in readings for ties in profile.accepted("ties")]
+    rules = [
+        partial(shares, reading, ties) for reading in readings for ties in profile.accepted("ties")
+    ]
     expected = expect_gradient(x, dy, windows, rules[0], profile)
     if len(rules) == 1:
         return expected
     return Expected(
-        expected.value, x.dtype, expected.bound, partial(explains, x, dy, windows, rules, profile)
+        expected.value,
+        x.dtype,
+        expected.bound,
+        partial(explained_by_rules, x, dy, windows, rules, profile),
     )
 
 
 def may_not_win(x: Array) -> Array:
-    """Marks the cells that some profile passes over: NaN, -inf and the lowest finite value."""
+    """Mark the cells that some profile passes over: NaN, -inf and the lowest finite value."""
     with np.errstate(all="ignore"):
         return np.asarray(~(x > lowest_finite(x.dtype)))
 
@@ -125,42 +143,46 @@ def may_not_win(x: Array) -> Array:
 class _Reading(NamedTuple):
     """One way in which a profile lets a kernel look for a window's winner."""
 
-    flushing: Precision | None
-    nan: str
+    flushing: Precision | None  # given if subnormal cells are read as zero
+    nan: str  # "propagate" or "ignore"
     start: float  # the maximum of a window that no cell wins
-    enters: Callable[[Array, float], Array] | None  # which numbers displace the start; None is all
+    # This marks the numbers that displace the start. With None, every number does.
+    beats_start: Callable[[Array, float], Array] | None
 
     @property
     def takes_nan_for_neg_inf(self) -> bool:
-        """Whether a window of NaN alone has the maximum -inf."""
-        return self.nan == "ignore" and self.start == -np.inf and self.enters is not None
+        """Return whether a window of NaN alone has the maximum -inf."""
+        return self.nan == "ignore" and self.start == -np.inf and self.beats_start is not None
 
-    def of(self, block: Block) -> tuple[Array, Array]:
-        """The cells as they are read, and those that share the win of their window."""
+    def find_tied(self, block: Block) -> tuple[Array, Array]:
+        """Return the cells as they are read, and a mask of the tied winners of each window."""
         cells = block.values
         if self.flushing:
             cells = np.where(self.flushing.flushable(cells), 0, cells)
         is_nan = cells != cells
-        numbers = block.real & (self.enters(cells, self.start) if self.enters else ~is_nan)
-        best = cells.max(-1, keepdims=True, where=numbers, initial=self.start)
+        can_win = self.beats_start(cells, self.start) if self.beats_start else ~is_nan
+        contenders = block.real & can_win
+        best = cells.max(-1, keepdims=True, where=contenders, initial=self.start)
         if self.nan == "propagate":
             nan_wins = is_nan.any(-1)
         else:
-            nan_wins = ~numbers.any(-1) & (self.enters is None)
-        return cells, np.where(nan_wins[..., None], is_nan, numbers & (cells == best))
+            nan_wins = ~contenders.any(-1) & (self.beats_start is None)
+        return cells, np.where(nan_wins[..., None], is_nan, contenders & (cells == best))
 
 
 @cache
 def _readings(dtype: np.dtype[Any], profile: Profile) -> tuple[_Reading, ...]:
-    """The first is the one that the reference's own answer follows."""
+    """Return the readings that a profile accepts. The reference's own answer follows the first."""
     flushings: list[Precision | None] = [None]
     if is_float(dtype) and profile.subnormals == "flush":
         flushings.append(precision(dtype, profile))
     starts: dict[str, list[tuple[float, Callable[[Array, float], Array] | None]]] = {
         "identity": [(lowest(dtype), None)],
         # A cell that equals the start loses to it in Caffe, and gets the gradient in mshadow.
-        "lowest": [(lowest_finite(dtype), enters) for enters in (np.greater, np.greater_equal)],
-        "neg_inf": [(lowest(dtype), enters) for enters in (np.greater, np.greater_equal)],
+        "lowest": [
+            (lowest_finite(dtype), beats_start) for beats_start in (np.greater, np.greater_equal)
+        ],
+        "neg_inf": [(lowest(dtype), beats_start) for beats_start in (np.greater, np.greater_equal)],
     }
     return tuple(
         _Reading(flushing, nan, *start)
@@ -172,6 +194,7 @@ def _readings(dtype: np.dtype[Any], profile: Profile) -> tuple[_Reading, ...]:
 
 
 def _winners(tied: Array, ties: str) -> Array:
+    """Narrow a mask of tied taps to each window's first or last, if the rule for ties says so."""
     if ties not in ("first", "last"):
         return tied
     order = np.arange(1, tied.shape[-1] + 1)
@@ -180,5 +203,6 @@ def _winners(tied: Array, ties: str) -> Array:
     return winner
 
 
-def _is_free(block: Block, profile: Profile) -> Array:
+def _is_unjudged(block: Block, profile: Profile) -> Array:
+    """Mark the windows that have no real cell, if the profile leaves their value unspecified."""
     return np.asarray(~block.real.any(-1) & (profile.empty_window == "unspecified"))

@@ -1,4 +1,8 @@
-"""L2 and Lp pooling. Both are (sum of |x|^norm / divisor)^(1 / norm)."""
+"""L2 and Lp pooling. Both are (sum of |x|^norm / divisor)^(1 / norm).
+
+Each `expect_` function returns the exact result of the op of the same name, with a bound on the
+rounding error of a correct kernel. docs/judging.md derives those bounds.
+"""
 
 import math
 
@@ -13,22 +17,22 @@ from .windows import Arrays, Block, Windows, pool_windows
 
 
 def l2_pool(x: Array, p: Pool) -> Array:
-    """The root of the mean square, with `avg_pool`'s divisor."""
+    """Return the root of each window's mean square, with `avg_pool`'s divisor."""
     return expect_l2_pool(x, p).answer()
 
 
 def l2_pool_backward(x: Array, dy: Array, p: Pool) -> Array:
-    """Each window gives dy * x / (divisor * y) to its cells, and 0 where y is 0."""
+    """Return dx: each window gives dy * x / (divisor * y) to its cells, or 0 where y is 0."""
     return expect_l2_pool_backward(x, dy, p).answer()
 
 
 def lp_pool(x: Array, p: Pool) -> Array:
-    """The `p.norm`-norm of each window."""
+    """Return the `p.norm`-norm of each window."""
     return expect_lp_pool(x, p).answer()
 
 
 def lp_pool_backward(x: Array, dy: Array, p: Pool) -> Array:
-    """Each window gives dy * sign(x) * (|x| / y)^(norm - 1) to its cells, and 0 where x is 0."""
+    """Return dx: each window gives dy * sign(x) * (|x| / y)^(norm - 1) to its nonzero cells."""
     return expect_lp_pool_backward(x, dy, p).answer()
 
 
@@ -50,6 +54,8 @@ def expect_lp_pool_backward(x: Array, dy: Array, p: Pool) -> Expected:
 
 
 class _Norm:
+    """Computes either op and its gradient, given the power and a divisor for each window."""
+
     def __init__(self, windows: Windows, norm: float, divisor: Array, p: Pool) -> None:
         self.windows = windows
         self.norm = norm
@@ -71,7 +77,7 @@ class _Norm:
         rounding = precision(x.dtype, self.profile)
 
         def norms(block: Block) -> Arrays:
-            y, bound = self._of_windows(block, rounding)
+            y, bound = self._norms_and_bounds(block, rounding)
             return y, free_if_empty(bound, block, self.profile)
 
         return expect_windows(x, self.windows, norms, self.profile)
@@ -79,54 +85,62 @@ class _Norm:
     def backward(self, x: Array, dy: Array) -> Expected:
         return expect_gradient(x, dy, self.windows, self._shares, self.profile)
 
-    def _of_windows(self, block: Block, rounding: Precision) -> Arrays:
-        count = self.divisor[block.rows]
+    def _norms_and_bounds(self, block: Block, rounding: Precision) -> Arrays:
+        """Return the norm of each window of a block, and the bound on its error."""
+        divisor = self.divisor[block.rows]
         powers = np.abs(block.values) ** self.norm
         total = powers.sum(-1)
-        y = (total / count) ** (1 / self.norm)
+        y = (total / divisor) ** (1 / self.norm)
 
         terms = (block.values != 0).sum(-1)
         error = rounding.summation(total, total, terms)
         error += (powers * rounding.power(powers, self.norm)).sum(-1)
         error += rounding.division * total
-        error += terms * count * rounding.summed.underflow
+        error += terms * divisor * rounding.summed.underflow
         if rounding.flushes:
             error += powers.sum(-1, where=rounding.flushable(block.values))
         # A root is concave, so the low end of the sum's range is the one that moves it most,
         # unless that end is cut off at 0.
-        low = (np.maximum(total - error, 0) / count) ** (1 / self.norm)
-        high = ((total + error) / count) ** (1 / self.norm)
+        low = (np.maximum(total - error, 0) / divisor) ** (1 / self.norm)
+        high = ((total + error) / divisor) ** (1 / self.norm)
         # The exponent 1 / norm is itself rounded.
-        root = rounding.power(y, 1 / self.norm) + np.abs(np.frexp(y)[1]) * rounding.summed.unit
-        error = np.maximum(y - low, high - y) + root * high
-        return y, rounding.bound(y, error, terms, peak=np.maximum(total, count))
+        root_error = (
+            rounding.power(y, 1 / self.norm) + np.abs(np.frexp(y)[1]) * rounding.summed.unit
+        )
+        error = np.maximum(y - low, high - y) + root_error * high
+        return y, rounding.bound(y, error, terms, peak=np.maximum(total, divisor))
 
     def _shares(self, block: Block, dy: Array, rounding: Precision) -> Arrays:
-        x, count, exponent = block.values, self.divisor[block.rows, None], self.norm - 1
-        y, y_bound = (array[..., None] for array in self._of_windows(block, rounding))
+        """Return each tap's term of the gradient, and the error that the term may have."""
+        x = block.values
+        divisor = self.divisor[block.rows, None]
+        exponent = self.norm - 1
+        y, y_bound = (array[..., None] for array in self._norms_and_bounds(block, rounding))
         contributes = (x != 0) & (y != 0)
-        of_x, of_y = np.abs(x) ** exponent, y**-exponent
-        share = np.where(contributes, dy * np.sign(x) * (of_x * of_y) / count, 0)
+        x_power = np.abs(x) ** exponent
+        y_power = y**-exponent
+        share = np.where(contributes, dy * np.sign(x) * (x_power * y_power) / divisor, 0)
 
         # A kernel may use any y that the forward op allows, and form these factors in any order.
         relative = (y / np.maximum(y - y_bound, 0)) ** exponent - 1
-        relative = relative + rounding.power(of_x, exponent) + rounding.power(of_y, exponent)
-        relative += rounding.division + np.abs(np.frexp(of_y)[1]) * rounding.summed.unit
+        relative = relative + rounding.power(x_power, exponent) + rounding.power(y_power, exponent)
+        relative += rounding.division + np.abs(np.frexp(y_power)[1]) * rounding.summed.unit
         if rounding.glsl:
             # The power magnifies the error of the quotient |x| / y.
             relative += exponent * GLSL_DIVISION_UNITS * rounding.computed.unit
         relative += STORE_UNITS * rounding.stored.unit
-        factors = (1 + np.abs(dy)) * (1 + of_x) * (1 + of_y)
+        factors = (1 + np.abs(dy)) * (1 + x_power) * (1 + y_power)
         error = relative * np.abs(share) + factors * rounding.summed.underflow
         error += rounding.stored.underflow
         if 0 < exponent < 1:
             # The ratio |x| / y may underflow, and a root magnifies what it lost.
-            lost = np.abs(dy) / count * rounding.summed.underflow**exponent
+            lost = np.abs(dy) / divisor * rounding.summed.underflow**exponent
             error += np.where(np.abs(x) / y < rounding.summed.smallest_normal, lost, 0)
         if rounding.flushes:
             error += np.abs(share) * rounding.flushable(x)
 
-        peak = np.maximum(factors, y * count)
+        # A term is not judged if a kernel's y may be 0, or if an intermediate may overflow.
+        peak = np.maximum(factors, y * divisor)
         unbounded = (y_bound >= y) | (peak > rounding.summed.largest)
         error = np.where(contributes, error, 0)
         return share, np.where(unbounded & (y_bound != 0), FREE, error)

@@ -1,4 +1,4 @@
-"""What all parameter classes share."""
+"""The base class of every op's parameters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,24 +15,29 @@ Ints = int | Sequence[int]
 
 @dataclass(frozen=True, init=False)
 class Params:
-    """Frozen and hashable. A constructor takes short forms and stores them spelled out."""
+    """An op's parameters, which are frozen and hashable.
+
+    A subclass's constructor takes short forms, such as one integer for all axes, and stores them
+    spelled out. The profile says which answer is right where real systems differ.
+    """
 
     profile: Profile
 
     def _store(self, **fields: object) -> None:
+        """Set fields from a constructor, which a frozen dataclass cannot do by assignment."""
         self.__dict__.update(fields)
 
     def resolve(self, shape: Sequence[int]) -> Self:
-        """These parameters, with whatever depends on the input's shape filled in."""
+        """Return these parameters, with whatever depends on the input's shape filled in."""
         return self
 
     def output_shape(self, shape: Any) -> Shape:
-        """The whole shape of the forward op's result, for an input of this shape."""
+        """Return the shape of the forward op's result, or raise if the input's is invalid."""
         raise NotImplementedError
 
 
 def per_axis(argument: str, value: Ints, layout: str) -> Shape:
-    """One positive integer for each spatial axis of the layout."""
+    """Return a positive integer for each spatial axis of the layout. One integer serves for all."""
     rank = len(layout) - 2
     if not np.iterable(value):
         return (integer(argument, value, minimum=1),) * rank

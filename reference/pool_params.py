@@ -1,4 +1,8 @@
-"""Parameters of the ops that work on windows."""
+"""Parameters of the pooling ops: sliding, quantised, adaptive, unpooling and over channels.
+
+A constructor raises InvalidParameter for an argument that breaks a rule, and `output_shape` raises
+it for an input that the parameters do not fit.
+"""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +32,7 @@ Pads = tuple[tuple[int, int], ...]
 
 @dataclass(frozen=True, init=False)
 class Pool(Params):
-    """A sliding window. Tuples are in (D, H, W) order whatever the layout.
+    """Parameters of a sliding window. Tuples are in (D, H, W) order whatever the layout.
 
     `pads` takes one integer, or for each axis an integer or a (before, after) pair.
     """
@@ -42,7 +46,8 @@ class Pool(Params):
     auto_pad: str | None
     norm: float
     layout: str
-    # A field, so that dataclasses.replace works on what resolve() returns.
+    # This says that `pads` holds what `auto_pad` gave. It is a field so that dataclasses.replace
+    # works on what resolve() returns.
     _resolved: bool = field(repr=False, compare=False)
 
     def __init__(
@@ -84,7 +89,7 @@ class Pool(Params):
                 raise invalid("auto_pad", auto_pad, f"cannot be combined with pads={pads}")
 
     def resolve(self, shape: Sequence[int]) -> Self:
-        """These parameters with the pads that `auto_pad` gives for an input of this shape."""
+        """Return these parameters with the pads that `auto_pad` gives for this input shape."""
         if self.auto_pad is None:
             return self
         size = spatial_size(shape, self.layout)
@@ -94,7 +99,7 @@ class Pool(Params):
         )
 
     def axes(self, shape: Sequence[int]) -> tuple[Axis, ...]:
-        """The geometry of each spatial axis, in (D, H, W) order."""
+        """Return the geometry of each spatial axis, in (D, H, W) order."""
         pads = self.pads if self._resolved else self.resolve(shape).pads
         size = spatial_size(shape, self.layout)
         return slide_all(
@@ -144,27 +149,28 @@ class QuantizedPool(Pool):
         limits = None if clamp is None else integers("clamp", clamp)
         if limits is not None and (len(limits) != 2 or limits[0] > limits[1]):
             raise invalid("clamp", clamp, "must be (lowest, highest)")
-        out = zero_point if out_zero_point is None else out_zero_point
+        if out_zero_point is None:
+            out_zero_point = zero_point
         self._store(
             zero_point=integer("zero_point", zero_point),
-            out_zero_point=integer("out_zero_point", out),
+            out_zero_point=integer("out_zero_point", out_zero_point),
             rescale=float(rescale),
             clamp=limits,
         )
 
     @property
     def dtypes(self) -> tuple[str, ...]:
-        """Those that hold the zero points and the clamp."""
+        """Return the quantised dtypes that can store the zero points and the clamp."""
         stored = self.zero_point, self.out_zero_point, *(self.clamp or ())
         return tuple(dtype for dtype in QUANTIZED if holds(dtype, *stored))
 
     @property
     def keeps_units(self) -> bool:
-        """Whether the output has the input's scale and zero point, and no clamp."""
+        """Return whether the output has the input's scale and zero point, and no clamp."""
         return (self.rescale, self.out_zero_point, self.clamp) == (1, self.zero_point, None)
 
     def limits(self, x: Array) -> tuple[int, int]:
-        """The lowest and the highest result for this input."""
+        """Return the lowest and the highest result allowed, or raise if x's dtype is unfit."""
         if x.dtype.name not in self.dtypes:
             rule = f"must be one of {', '.join(QUANTIZED)}, and hold the zero points and the clamp"
             raise invalid("x.dtype", x.dtype.name, rule)
@@ -172,9 +178,11 @@ class QuantizedPool(Pool):
 
 
 def _pad_pairs(pads: Any, layout: str) -> Pads:
+    """Return any accepted form of `pads` as a (before, after) pair for each spatial axis."""
     rank = len(layout) - 2
+    entries = pads if hasattr(pads, "__len__") else [pads] * rank
     pairs = []
-    for pad in pads if hasattr(pads, "__len__") else [pads] * rank:
+    for pad in entries:
         pair = integers("pads", pad) if hasattr(pad, "__len__") else (integer("pads", pad),) * 2
         if len(pair) != 2:
             raise invalid("pads", pads, "each entry must be an integer or a (before, after) pair")
@@ -186,6 +194,8 @@ def _pad_pairs(pads: Any, layout: str) -> Pads:
 
 @dataclass(frozen=True, init=False)
 class _Resize(Params):
+    """Parameters of an op whose output has a given spatial `size`."""
+
     size: Shape
     layout: str
 
@@ -202,13 +212,14 @@ class _Resize(Params):
 
 
 class Adaptive(_Resize):
-    """`size` windows along each axis, in (D, H, W) order. A size of 1 is global pooling."""
+    """Parameters of adaptive pooling: `size` windows along (D, H, W). 1 is global pooling."""
 
 
 class Unpool(_Resize):
-    """The (D, H, W) size of the planes that `max_unpool` writes into."""
+    """Parameters of `max_unpool`: the (D, H, W) size of the planes that it writes into."""
 
     def require_indices(self, x: Array, indices: Array) -> None:
+        """Raise unless `indices` has, for each element of x, -1 or a position in a plane."""
         require_shape("indices", indices, x.shape)
         if indices.dtype.kind not in "iu":
             raise invalid("indices.dtype", str(indices.dtype), "must be an integer type")
@@ -220,7 +231,10 @@ class Unpool(_Resize):
 
 @dataclass(frozen=True, init=False)
 class ChannelPool(Params):
-    """A window that slides along the channels, in floor mode. `pad` defaults to size // 2."""
+    """Parameters of a window that slides along the channels, in floor mode.
+
+    `pad` defaults to size // 2.
+    """
 
     size: int
     stride: int
@@ -252,13 +266,15 @@ class ChannelPool(Params):
         return self.layout.index("C")
 
     def geometry(self, shape: Sequence[int]) -> Axis:
-        spatial_size(shape, self.layout)
-        channels, pads = shape[self.channel_axis], (self.pad, self.pad)
+        """Return where the windows lie along the channel axis, or raise if none fits."""
+        spatial_size(shape, self.layout)  # This raises if the shape does not fit the layout.
+        channels = shape[self.channel_axis]
         if channels < 1:
             raise invalid("shape", tuple(shape), "needs a channel")
         if self.size > channels + 2 * self.pad and self.profile.short_input == "formula":
             raise invalid("size", self.size, f"must fit {channels} channels with pad {self.pad}")
-        return slide(channels, self.size, self.stride, 1, pads, self.profile)
+        pads = (self.pad, self.pad)
+        return slide(channels, self.size, self.stride, dilation=1, pads=pads, profile=self.profile)
 
     def output_shape(self, shape: Sequence[int]) -> Shape:
         return with_sizes(shape, [self.channel_axis], [self.geometry(shape).outputs])

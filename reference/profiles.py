@@ -1,4 +1,9 @@
-"""A profile: one choice for each convention."""
+"""Profiles, which say which answer is right where real systems differ on purpose.
+
+A *convention* is one such question, as in which cell of a tie wins, and a profile makes one
+*choice* for each. `conventions.py` describes the choices. The first of each convention is
+*canonical*.
+"""
 
 from dataclasses import dataclass, field
 
@@ -6,17 +11,19 @@ from .conventions import CONVENTIONS
 from .errors import invalid, one_of
 
 CHOICES = {convention: tuple(choices) for convention, choices in CONVENTIONS.items()}
+# A loose choice admits other answers besides the canonical ones, where a strict one replaces them.
 LOOSE = frozenset(
     name for choices in CONVENTIONS.values() for name, choice in choices.items() if choice.is_loose
 )
-# `best = -inf`, and then `if (cell > best)` or `fmaxf`. Neither choice gives its answers alone, so
-# a search that changes one convention at a time has to try them as a pair too.
+# These choices describe a kernel that sets `best = -inf` and then uses `if (cell > best)` or
+# `fmaxf`. Neither choice gives its answers alone, so a search that changes one convention at a time
+# has to try them as a pair too.
 GPU_MAXIMUM = {"nan": "ignore", "max_start": "neg_inf"}
 
 
 @dataclass(frozen=True)
 class Profile:
-    """A set of conventions. Profiles that make the same choices are equal, whatever their names."""
+    """One choice for each convention. Profiles that choose alike are equal, whatever the name."""
 
     name: str = field(default="custom", compare=False)
     last_window: str = "drop"
@@ -41,23 +48,27 @@ class Profile:
             one_of(convention, getattr(self, convention), choices)
 
     def differences(self) -> dict[str, str]:
-        """The choices that are not canonical."""
+        """Return the choices that are not canonical, by convention."""
         chosen = {convention: getattr(self, convention) for convention in CHOICES}
         return {key: choice for key, choice in chosen.items() if choice != CHOICES[key][0]}
 
     def admits_canonical(self) -> bool:
-        """Whether every canonical answer is right."""
+        """Return whether every answer of the canonical profile is right under this one too."""
         return LOOSE.issuperset(self.differences().values())
 
     def accepted(self, convention: str) -> tuple[str, ...]:
-        """The choices that are right for a convention, with `any` spelled out."""
+        """Return the choices that are right for a convention, with `any` spelled out."""
         choice: str = getattr(self, convention)
         if choice != "any":
             return (choice,)
-        return tuple(one for one in CHOICES[convention] if one not in LOOSE)
+        return tuple(option for option in CHOICES[convention] if option not in LOOSE)
 
     def require(self, convention: str, implemented: tuple[str, ...]) -> None:
-        """For a kernel that implements only some of a convention's choices."""
+        """Raise InvalidParameter unless this profile accepts one of the `implemented` choices.
+
+        A kernel that implements only some of a convention's choices calls this to refuse the
+        others.
+        """
         choice = getattr(self, convention)
         canonical = CHOICES[convention][:1] if choice in LOOSE else ()
         if {choice, *canonical, *self.accepted(convention)}.isdisjoint(implemented):
@@ -111,12 +122,13 @@ PROFILES = {
 }
 
 
-# For a backend with IEEE arithmetic: strict forms of choices that the named profiles have only
-# beside loose ones.
+# These profiles are for a backend with IEEE arithmetic. Each isolates a strict choice that the
+# named profiles have only beside loose ones.
 STRICT = (Profile("ignore_nan", nan="ignore"), Profile("all_ties", ties="all"))
 
 
 def as_profile(profile: str | Profile) -> Profile:
+    """Return the built-in profile that has this name. A Profile is returned as it is."""
     if isinstance(profile, Profile):
         return profile
     return PROFILES[one_of("profile", profile, PROFILES)]

@@ -1,4 +1,7 @@
-"""Pooling of stored integers: an exact mean or maximum, rounded to nearest and then clamped."""
+"""Quantised pooling: an exact mean or maximum of integers, rounded to nearest and then clamped.
+
+Each `expect_` function returns all the answers that are right for the op of the same name.
+"""
 
 import numpy as np
 
@@ -8,72 +11,89 @@ from .pool_params import QuantizedPool
 from .sums import divisors
 from .windows import Arrays, Block, pool_windows
 
-# What float32 may add to the half of rounding: so many units for scaling, and one for each cell.
-_UNIT, _SCALING_UNITS = 2.0**-24, 8
+# A kernel that works in float32 may round a result near a half the other way. It is allowed this
+# many of float32's rounding errors for scaling, and one more for each cell if it sums in float32.
+_SCALING_UNITS = 8
+_FLOAT32_UNIT = 2.0**-24
 
 
 def quantized_avg_pool(x: Array, p: QuantizedPool) -> Array:
-    """rescale * sum(x - zero_point) / divisor + out_zero_point, over each window's real cells."""
+    """Return rescale * sum(x - zero_point) / divisor + out_zero_point for each window."""
     return expect_quantized_avg_pool(x, p).answer()
 
 
 def quantized_max_pool(x: Array, p: QuantizedPool) -> Array:
-    """rescale * (max(x) - zero_point) + out_zero_point, over each window's real cells."""
+    """Return rescale * (max(x) - zero_point) + out_zero_point for each window."""
     return expect_quantized_max_pool(x, p).answer()
 
 
 def expect_quantized_avg_pool(x: Array, p: QuantizedPool) -> Expected:
-    return _rounded(x, p, *exact_means(x, p))
+    return _expect_rounded(x, p, *exact_means(x, p))
 
 
 def expect_quantized_max_pool(x: Array, p: QuantizedPool) -> Expected:
     def largest(block: Block) -> Arrays:
         best = block.values.max(-1, where=block.real, initial=lowest(x.dtype))
-        cells = np.broadcast_to(block.real.any(-1), best.shape)
-        return best.astype(np.float64) - p.zero_point, cells
+        has_cells = np.broadcast_to(block.real.any(-1), best.shape)
+        return best.astype(np.float64) - p.zero_point, has_cells
 
-    p.limits(x)
-    best, cells = pool_windows(x.shape, p).reduce(x, largest)
-    exact = np.where(cells, p.rescale * best + p.out_zero_point, lowest(x.dtype))
-    return _rounded(x, p, exact, np.abs(best) * cells, cells)
+    p.limits(x)  # This raises if x's dtype is unfit.
+    best, has_cells = pool_windows(x.shape, p).reduce(x, largest)
+    exact = np.where(has_cells, p.rescale * best + p.out_zero_point, lowest(x.dtype))
+    return _expect_rounded(x, p, exact, np.abs(best) * has_cells, has_cells)
 
 
 def exact_means(x: Array, p: QuantizedPool) -> Arrays:
-    """Each window's result before rounding, its mean distance from the zero point, and its cells.
+    """Return each window's unrounded result, mean |x - zero_point|, and number of real cells.
 
-    A quotient that is an exact half is one in float64 too, and no other comes near enough.
+    float64 is enough to tell halves: a quotient that is exactly a half is so in float64 too, and no
+    other quotient comes near enough to be taken for a half.
     """
 
     def mean(block: Block) -> Arrays:
         cells = (block.values.astype(np.int64) - p.zero_point) * block.real
-        total, count = cells.sum(-1), np.broadcast_to(block.real.sum(-1), cells.shape[:-1])
+        total = cells.sum(-1)
+        count = np.broadcast_to(block.real.sum(-1), cells.shape[:-1])
         exact = p.rescale * (total / divisor[block.rows]) + p.out_zero_point
         return exact, np.abs(cells).sum(-1) / np.maximum(count, 1), count
 
-    p.limits(x)
-    divisor = divisors(windows := pool_windows(x.shape, p), p)
+    p.limits(x)  # This raises if x's dtype is unfit.
+    windows = pool_windows(x.shape, p)
+    divisor = divisors(windows, p)
     return windows.reduce(x, mean)
 
 
-def _rounded(x: Array, p: QuantizedPool, exact: Array, distance: Array, cells: Array) -> Expected:
-    profile, limits = p.profile, p.limits(x)
-    answers = [_nearest(exact, rule, p.out_zero_point) for rule in profile.accepted("rounding")]
+def _expect_rounded(
+    x: Array, p: QuantizedPool, exact: Array, distance: Array, cells: Array
+) -> Expected:
+    """Return every integer to which the profile lets a kernel round and clamp `exact`.
+
+    `distance` is each window's magnitude measured from the zero point, and `cells` is the number of
+    values that it combines. The error of working in float32 grows with both.
+    """
+    profile = p.profile
+    limits = p.limits(x)
+    answers = [
+        _round_to_nearest(exact, rule, p.out_zero_point) for rule in profile.accepted("rounding")
+    ]
     if profile.integer_mean != "exact" or p.rescale != 1:
-        units = _SCALING_UNITS + cells * (profile.integer_mean == "float_sum")
-        reach = 0.5 + units * _UNIT * (p.rescale * distance + abs(p.out_zero_point) + 1)
+        units = _SCALING_UNITS + (cells if profile.integer_mean == "float_sum" else 0)
+        reach = 0.5 + units * _FLOAT32_UNIT * (p.rescale * distance + abs(p.out_zero_point) + 1)
         answers += [np.ceil(exact - reach), np.floor(exact + reach)]
     value, *others = (np.clip(answer, *limits) for answer in answers)
-    free = np.where(cells, 0, FREE) if profile.empty_window == "unspecified" else None
+    bound = np.where(cells, 0, FREE) if profile.empty_window == "unspecified" else None
     if not others:
-        return Expected(value, x.dtype, free)
+        return Expected(value, x.dtype, bound)
     low, high = np.min([value, *others], 0), np.max([value, *others], 0)
     between = Expected((low + high) / 2, x.dtype, (high - low) / 2)
-    # The ends too, since an export leaves an element open only where it sees a second answer.
+    # `between` already accepts both ends. They are listed too, because an export leaves an element
+    # unjudged only where it sees a second answer.
     ends = Expected(low, x.dtype), Expected(high, x.dtype)
-    return Expected(value, x.dtype, free, others=(*ends, between))
+    return Expected(value, x.dtype, bound, others=(*ends, between))
 
 
-def _nearest(exact: Array, rule: str, zero_point: int) -> Array:
+def _round_to_nearest(exact: Array, rule: str, zero_point: int) -> Array:
+    """Round to the nearest integer, with halves going as the profile's `rule` says."""
     below = np.floor(exact)
     half_goes_up = {
         "away": below >= 0,

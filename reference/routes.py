@@ -1,4 +1,8 @@
-"""The primitive under every op that moves data: a list of moves along one axis."""
+"""`Route`, the primitive under the ops that move values, and the right answers for moved values.
+
+A value that is only moved must be exact. Where several values meet and add up, their sum has a
+bound for rounding.
+"""
 
 import math
 from collections.abc import Callable
@@ -16,9 +20,10 @@ from .sums import sum_bound
 
 @dataclass(frozen=True)
 class Route:
-    """Position `sources[i]` of the input goes to position `targets[i]` of the output.
+    """Says that position `sources[i]` of the input goes to position `targets[i]` of the output.
 
-    Both arrays are seen as (outer, position, inner). What meets adds up, and the rest is zero.
+    Both arrays are seen as (outer, position, inner). Values that go to the same position add up,
+    and a position that gets none is zero.
     """
 
     input_shape: Shape
@@ -33,17 +38,18 @@ class Route:
         return self._move(x, self.sources, self.targets, self.output_shape)
 
     def backward(self, dy: Array) -> Expected:
-        """The adjoint: the same moves, the other way."""
+        """Return the gradient, which is dy moved from the targets back to the sources."""
         require_shape("dy", dy, self.output_shape)
         require_float("dy", dy)
         return self._move(dy, self.targets, self.sources, self.input_shape)
 
     def _move(self, array: Array, sources: Array, targets: Array, shape: Shape) -> Expected:
+        """Return the array of `shape` that gets `array`'s values from `sources` at `targets`."""
         if array.size == 0 or math.prod(shape) == 0:
             return Expected(np.zeros(shape, array.dtype), array.dtype)
         moved = array.reshape(self.outer, -1, self.inner)[:, sources]
 
-        def delivered(terms: Array, add: bool = True) -> Array:
+        def deliver(terms: Array, add: bool = True) -> Array:
             result = np.zeros(shape, terms.dtype)
             places = result.reshape(self.outer, -1, self.inner)
             if add:
@@ -54,32 +60,39 @@ class Route:
 
         adds = np.bincount(targets).max(initial=0) > 1
         if not (adds and is_float(array.dtype)):
-            return exactly(delivered(moved, adds), self.profile)
+            return expect_exact(deliver(moved, add=adds), self.profile)
         with np.errstate(all="ignore"):
-            return added(array.dtype, self.profile, delivered, moved.astype(np.float64))
+            return expect_sums_of(array.dtype, self.profile, deliver, moved.astype(np.float64))
 
 
-def added(
+def expect_sums_of(
     dtype: np.dtype[Any],
     profile: Profile,
-    delivered: Callable[[Array], Array],
+    deliver: Callable[[Array], Array],
     terms: Array,
     errors: Array | float = 0,
 ) -> Expected:
-    """The sums that `delivered` makes of terms, which may have errors of their own."""
-    rounding, total, sizes = precision(dtype, profile), delivered(terms), np.abs(terms)
-    error = delivered(errors + np.where(rounding.flushable(terms), sizes, 0))
-    magnitude, count = delivered(sizes), delivered(1.0 * (terms != 0))
+    """Return the sums that `deliver` makes of `terms`, with a bound for adding them in any order.
+
+    `deliver` adds up any array shaped like `terms` into the output's shape. `errors` is the error
+    that each term already has.
+    """
+    rounding = precision(dtype, profile)
+    total = deliver(terms)
+    sizes = np.abs(terms)
+    error = deliver(errors + np.where(rounding.flushable(terms), sizes, 0))
+    magnitude = deliver(sizes)
+    count = deliver(1.0 * (terms != 0))
     bound = sum_bound(total, magnitude, count, error, rounding)
     # Small integers add exactly, however many there are, so only the store rounds.
-    exact = (delivered(sizes % 1) + error == 0) & (magnitude * rounding.summed.unit <= 1)
-    stored = STORE_UNITS * rounding.stored.unit * np.abs(total)
-    bound = np.where(exact & (stored < bound) & (bound != FREE), stored, bound)
+    exact = (deliver(sizes % 1) + error == 0) & (magnitude * rounding.summed.unit <= 1)
+    store_error = STORE_UNITS * rounding.stored.unit * np.abs(total)
+    bound = np.where(exact & (store_error < bound) & (bound != FREE), store_error, bound)
     return Expected(total, dtype, bound)
 
 
-def exactly(value: Array, profile: Profile) -> Expected:
-    """A result that is moved and not computed."""
+def expect_exact(value: Array, profile: Profile) -> Expected:
+    """Accept only `value` itself, or 0 for a subnormal element if the profile flushes."""
     if profile.subnormals == "keep" or not is_float(value.dtype):
         return Expected(value, value.dtype)
     flushable = precision(value.dtype, profile).flushable

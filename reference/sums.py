@@ -1,4 +1,9 @@
-"""Sums and averages over windows, and the gradient that every pooling op's terms add up to."""
+"""Sum and average pooling, and the summing of terms that every pooling op's gradient shares.
+
+Each `expect_` function returns the exact result with a bound on the rounding error of a correct
+kernel, as docs/judging.md derives it. A *tap* is one position of a window, and a *real cell* is an
+element of the input, as opposed to padding.
+"""
 
 import math
 from collections.abc import Callable
@@ -17,12 +22,12 @@ from .windows import Arrays, Block, Windows, pool_windows
 
 
 def avg_pool(x: Array, p: Pool) -> Array:
-    """The sum of each window's real cells, over its divisor."""
+    """Return the sum of each window's real cells, divided by the window's divisor."""
     return expect_avg_pool(x, p).answer()
 
 
 def avg_pool_backward(x: Array, dy: Array, p: Pool) -> Array:
-    """Each window gives dy / divisor to each of its real cells."""
+    """Return dx, for which each window gives dy / divisor to each of its real cells."""
     return expect_avg_pool_backward(x, dy, p).answer()
 
 
@@ -38,12 +43,12 @@ def expect_avg_pool_backward(x: Array, dy: Array, p: Pool) -> Expected:
 
 
 def sum_pool(x: Array, p: SumPool) -> Array:
-    """The sum of each window's real cells, over `p.divisor`."""
+    """Return the sum of each window's real cells, divided by `p.divisor`."""
     return expect_sum_pool(x, p).answer()
 
 
 def sum_pool_backward(x: Array, dy: Array, p: SumPool) -> Array:
-    """Each window gives dy / p.divisor to each of its real cells."""
+    """Return dx, for which each window gives dy / p.divisor to each of its real cells."""
     return expect_sum_pool_backward(x, dy, p).answer()
 
 
@@ -59,7 +64,7 @@ def expect_sum_pool_backward(x: Array, dy: Array, p: SumPool) -> Expected:
 
 
 def divisors(windows: Windows, p: Pool) -> Array:
-    """For each window, the number of taps that count."""
+    """Return what an average divides each window's sum by: the number of taps that count."""
     if not p.count_include_pad:
         return count_taps([taps >= 0 for taps in windows.taps])
     counts_overhang = p.profile.overhang == "count"
@@ -67,7 +72,7 @@ def divisors(windows: Windows, p: Pool) -> Array:
 
 
 def count_taps(counted: list[Array]) -> Array:
-    """A divisor for each window, from a (window, tap) mask for each axis."""
+    """Return a divisor for each window, given for each axis a (window, tap) mask of what counts."""
     counts = reduce(np.multiply.outer, [mask.sum(axis=1) for mask in counted]).ravel()
     # Where no tap counts, the sum is 0, and so is the average.
     divisor: Array = np.maximum(counts, 1)
@@ -75,15 +80,18 @@ def count_taps(counted: list[Array]) -> Array:
 
 
 def expect_sum(x: Array, windows: Windows, divisor: Array, profile: Profile) -> Expected:
+    """Return each window's sum over its entry of `divisor`, with the bound on its error."""
     require_float("x", x)
     rounding = precision(x.dtype, profile)
 
     def average(block: Block) -> Arrays:
-        cells, count = block.values, divisor[block.rows]
+        cells = block.values
+        count = divisor[block.rows]
         total = cells.sum(-1)
 
         sizes = np.abs(cells)
-        magnitude, terms = sizes.sum(-1), (cells != 0).sum(-1)
+        magnitude = sizes.sum(-1)
+        terms = (cells != 0).sum(-1)
         # A kernel may scale each cell before it adds them, which is exact for a power of two only.
         exact = rounding.is_exact(cells, magnitude) & (count & (count - 1) == 0)
         error = np.where(exact, 0, rounding.summation(total, magnitude, terms))
@@ -100,6 +108,8 @@ def expect_sum(x: Array, windows: Windows, divisor: Array, profile: Profile) -> 
 def expect_sum_backward(
     x: Array, dy: Array, windows: Windows, divisor: Array, profile: Profile
 ) -> Expected:
+    """Return the gradient of `expect_sum`: each window gives dy / divisor to its real cells."""
+
     def shares(block: Block, dy: Array, rounding: Precision) -> Arrays:
         count = divisor[block.rows, None]
         share = dy / count * block.real
@@ -111,13 +121,16 @@ def expect_sum_backward(
 def expect_windows(
     x: Array, windows: Windows, op: Callable[[Block], Arrays], profile: Profile
 ) -> Expected:
-    """The result of an `op` that adds up each window, and gives its value and bound."""
+    """Return the right answers of an op that sums over windows, such as a mean or a norm.
 
-    def expect(nan: str) -> Expected:
-        value, bound = windows.reduce(
-            np.where(x != x, x.dtype.type(0), x) if nan == "zero" else x, op
-        )
-        if nan == "unspecified":
+    `op` gives the values and bounds of a block of windows. This function adds what the profile
+    allows for NaN inputs and for infinite results.
+    """
+
+    def expect(nan_rule: str) -> Expected:
+        as_read = np.where(x != x, x.dtype.type(0), x) if nan_rule == "zero" else x
+        value, bound = windows.reduce(as_read, op)
+        if nan_rule == "unspecified":
             bound = np.where(value != value, FREE, bound)
         return Expected(value, x.dtype, bound)
 
@@ -134,7 +147,10 @@ def expect_gradient(
     shares: Callable[[Block, Array, Precision], Arrays],
     profile: Profile,
 ) -> Expected:
-    """The sum at each cell of what `shares` gives each tap: a term, and that term's own error."""
+    """Return a pooling op's dx, in which each cell sums the terms of the taps that fall on it.
+
+    `shares` gives each tap of a block of windows its term, and the error that the term may have.
+    """
     require_float("x", x)
     rounding = precision(x.dtype, profile)
 
@@ -156,14 +172,18 @@ def expect_gradient(
 def sum_bound(
     total: Array, magnitude: Array, terms: Array, term_error: Array, rounding: Precision
 ) -> Array:
-    """The bound on a sum of terms that have errors of their own. One exact term is a move."""
+    """Return the bound on a sum of `terms` nonzero terms, whose own errors total `term_error`.
+
+    `magnitude` is the sum of their absolute values. A single exact term is only moved, so its bound
+    is 0.
+    """
     error = term_error + rounding.summation(total, magnitude + term_error, terms)
     bound = rounding.bound(total, error, terms, peak=magnitude)
     return np.where((terms <= 1) & (term_error == 0), 0, bound)
 
 
 def division_error(share: Array, count: Array, rounding: Precision) -> Array:
-    """The error of dy / count, which a kernel may store before it adds the shares."""
+    """Return the error of `share` = dy / count, which a kernel may store before it adds."""
     relative = rounding.division + STORE_UNITS * rounding.stored.unit
     error = relative * np.abs(share) + rounding.stored.underflow
     # A 16-bit accumulator cannot hold the reciprocal of every count.
@@ -172,18 +192,19 @@ def division_error(share: Array, count: Array, rounding: Precision) -> Array:
 
 
 def free_if_empty(bound: Array, block: Block, profile: Profile) -> Array:
+    """Return `bound`, lifted for windows with no real cell if the profile leaves them unjudged."""
     if profile.empty_window != "unspecified":
         return bound
     return np.where(block.real.any(-1), bound, FREE)
 
 
 def or_nan_if_empty(mean: Expected, windows: Windows, profile: Profile) -> Expected:
-    """Where the profile allows it, the mean of no cells may be 0 / 0."""
+    """Also accept NaN, from 0 / 0, for a window with no real cell if the profile allows that."""
     if profile.empty_window != "nan_mean":
         return mean
-    filled = reduce(np.logical_and.outer, [(taps >= 0).any(axis=1) for taps in windows.taps])
-    if filled.all():
+    has_cells = reduce(np.logical_and.outer, [(taps >= 0).any(axis=1) for taps in windows.taps])
+    if has_cells.all():
         return mean
-    planes = np.where(filled.ravel(), windows.to_planes(mean.value), np.nan)
-    other = replace(mean, value=windows.from_planes(planes, windows.output_shape), others=())
-    return replace(mean, others=(*mean.others, other))
+    planes = np.where(has_cells.ravel(), windows.to_planes(mean.value), np.nan)
+    with_nans = replace(mean, value=windows.from_planes(planes, windows.output_shape), others=())
+    return replace(mean, others=(*mean.others, with_nans))
