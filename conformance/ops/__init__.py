@@ -1,4 +1,4 @@
-"""The table of ops, and a case: one call of one op."""
+"""The table of ops, and what describes a case (one call of one op): its id, values and traits."""
 
 from .registry import register
 from .table import OPS, Op, move

@@ -1,4 +1,9 @@
-"""Common mistakes in broadcasts, and in the moves that work on every axis."""
+"""Common mistakes in broadcasts, and in pad, permute, tile and gather_elements.
+
+Each mistake predicts the wrong answer that a kernel with that bug gives, from the op's reference,
+the method's arrays and the parameters. A finding that matches the prediction names the mistake. An
+operand of a broadcast is *stretched* along an axis where its size is 1 or missing.
+"""
 
 import math
 from collections.abc import Callable
@@ -11,21 +16,24 @@ import numpy as np
 from ...reference import gather_elements
 from ...reference.arrays import Array, Shape
 from ...reference.expected import Expected
-from .common_mistakes import OVERWRITTEN, Mistake, Reference, misread
+from .common_mistakes import Mistake, Reference, misread, overwriting
 
 
-def _stretched(key: str, text: str, stretch: Callable[[Array, Shape], Array]) -> Mistake:
-    def predict(right: Reference, arrays: list[Array], p: Any) -> Any:
+def _wrong_stretch(key: str, text: str, stretch: Callable[[Array, Shape], Array]) -> Mistake:
+    """Return the mistake of bringing each smaller operand to the output's shape with `stretch`."""
+
+    def predict(reference: Reference, arrays: list[Array], p: Any) -> Any:
         shape = p.require_arrays(*arrays)
-        pairs = ((array, array.size == math.prod(shape)) for array in arrays)
-        return right(
-            [one.reshape(shape) if whole else stretch(one, shape) for one, whole in pairs], p
-        )
+        stretched = [
+            array.reshape(shape) if array.size == math.prod(shape) else stretch(array, shape)
+            for array in arrays
+        ]
+        return reference(stretched, p)
 
     return Mistake(key, text, predict, forward_only=True)
 
 
-def _at_the_front(array: Array, shape: Shape) -> Array:
+def _aligned_at_first_axis(array: Array, shape: Shape) -> Array:
     return np.broadcast_to(array.reshape(array.shape + (1,) * (len(shape) - array.ndim)), shape)
 
 
@@ -33,46 +41,55 @@ STRETCHING = (
     Mistake(
         "operands_swapped",
         "a and b are swapped",
-        lambda right, arrays, p: right([*arrays[:-2], *arrays[:-3:-1]], p),
+        lambda reference, arrays, p: reference([*arrays[:-2], arrays[-1], arrays[-2]], p),
         forward_only=True,
     ),
-    _stretched(
+    _wrong_stretch(
         "first_only",
         "only the first element of a smaller operand is read",
         lambda array, shape: np.broadcast_to(array.ravel()[:1].reshape(()), shape),
     ),
-    _stretched("wrapped", "a smaller operand is indexed modulo its size", np.resize),
-    _stretched("front_aligned", "shapes are aligned at the first axis", _at_the_front),
+    _wrong_stretch("wrapped", "a smaller operand is indexed modulo its size", np.resize),
+    _wrong_stretch("front_aligned", "shapes are aligned at the first axis", _aligned_at_first_axis),
 )
 
 
-def _unsummed(right: Reference, arrays: list[Array], p: Any) -> tuple[Expected, ...]:
-    return tuple(right(list(np.broadcast_arrays(*arrays)), p))
+def _unsummed(reference: Reference, arrays: list[Array], p: Any) -> tuple[Expected, ...]:
+    """Return the gradients of a and b at the output's shape, before they are summed back."""
+    return tuple(reference(list(np.broadcast_arrays(*arrays)), p))
 
 
-def _one_term(position: int, right: Reference, arrays: list[Array], p: Any) -> tuple[Expected, ...]:
-    def term(whole: Any, operand: Array) -> Expected:
-        if not whole.value.size:
+def _one_term(
+    position: int, reference: Reference, arrays: list[Array], p: Any
+) -> tuple[Expected, ...]:
+    """Return gradients that hold only the term at `position` along each stretched axis."""
+
+    def term(unsummed: Any, operand: Array) -> Expected:
+        if not unsummed.value.size:
             raise ValueError("there is no term")
-        sizes = (1,) * (whole.value.ndim - operand.ndim) + operand.shape
+        sizes = (1,) * (unsummed.value.ndim - operand.ndim) + operand.shape
         where = tuple(position if size == 1 else slice(None) for size in sizes)
-        value, bound = (np.reshape(one[where], operand.shape) for one in (whole.value, whole.bound))
-        return Expected(value, whole.dtype, bound)
+        value = np.reshape(unsummed.value[where], operand.shape)
+        bound = np.reshape(unsummed.bound[where], operand.shape)
+        return Expected(value, unsummed.dtype, bound)
 
-    return tuple(map(term, _unsummed(right, arrays, p), arrays[-3:-1]))
+    *_, a, b, _dy = arrays
+    return tuple(map(term, _unsummed(reference, arrays, p), (a, b)))
 
 
-def _averaged(right: Reference, arrays: list[Array], p: Any) -> tuple[Expected, ...]:
+def _averaged(reference: Reference, arrays: list[Array], p: Any) -> tuple[Expected, ...]:
+    """Return the gradients of a and b, each divided by the number of terms in its sums."""
+
     def mean(total: Expected) -> Expected:
         terms = max(arrays[-1].size // max(total.value.size, 1), 1)
         return replace(total, value=total.value / terms)
 
-    return tuple(map(mean, right(arrays, p)))
+    return tuple(map(mean, reference(arrays, p)))
 
 
 SUMMING_BACK = (
     Mistake("unsummed", "a gradient is not summed back to its operand's shape", _unsummed),
-    Mistake(*OVERWRITTEN, partial(_one_term, -1)),
+    overwriting(partial(_one_term, -1)),
     Mistake("first_term", "a stretched operand gets only its first term", partial(_one_term, 0)),
     Mistake("averaged", "a stretched operand's gradient is a mean, and not a sum", _averaged),
 )
@@ -101,47 +118,55 @@ PAD = (
 )
 
 
-def _unmoved(right: Reference, arrays: list[Array], p: Any) -> Expected:
-    return Expected(arrays[-1].reshape(right(arrays, p).value.shape), arrays[-1].dtype)
+def _unmoved(reference: Reference, arrays: list[Array], p: Any) -> Expected:
+    """Return the op's data (x, or dy for a gradient) reshaped, where it should be transposed."""
+    return Expected(arrays[-1].reshape(reference(arrays, p).value.shape), arrays[-1].dtype)
 
 
-def _inverse(right: Reference, arrays: list[Array], p: Any) -> Expected:
-    """The op should move its last array by the order, and its gradient by the inverse."""
-    moved = arrays[-1].transpose(p.order if arrays[1:] else np.argsort(p.order).tolist())
+def _inverse_permutation(reference: Reference, arrays: list[Array], p: Any) -> Expected:
+    """Return x transposed by the inverse of `p.order`, or dy transposed by `p.order` itself."""
+    is_backward = len(arrays) > 1
+    moved = arrays[-1].transpose(p.order if is_backward else np.argsort(p.order).tolist())
     return Expected(moved, moved.dtype)
 
 
 PERMUTATION = (
-    Mistake("inverse", "the permutation is confused with its inverse", _inverse),
+    Mistake("inverse", "the permutation is confused with its inverse", _inverse_permutation),
     Mistake("unmoved", "only the shape changes, and the data is not moved", _unmoved),
 )
 
 
-def _interleaved(right: Reference, arrays: list[Array], p: Any) -> Expected:
+def _interleaved(reference: Reference, arrays: list[Array], p: Any) -> Expected:
     (x,) = arrays
     for axis, repeat in enumerate(p.repeats):
         x = x.repeat(repeat, axis)
     return Expected(x, x.dtype)
 
 
-def _repeated_flat(right: Reference, arrays: list[Array], p: Any) -> Expected:
+def _repeated_flat(reference: Reference, arrays: list[Array], p: Any) -> Expected:
     return Expected(np.resize(arrays[0], p.output_shape(arrays[0].shape)), arrays[0].dtype)
 
 
 TILE = (
-    Mistake("interleaved", "each element is repeated, and not the whole axis", _interleaved, True),
-    Mistake("flat", "the input is repeated as one flat run", _repeated_flat, True),
+    Mistake(
+        "interleaved",
+        "each element is repeated, and not the whole axis",
+        _interleaved,
+        forward_only=True,
+    ),
+    Mistake("flat", "the input is repeated as one flat run", _repeated_flat, forward_only=True),
     misread(
         "reversed", "repeats are read from the last axis", lambda p: {"repeats": p.repeats[::-1]}
     ),
 )
 
 
-def _negative_as_zero(right: Reference, arrays: list[Array], p: Any) -> Any:
-    return right([arrays[0], np.maximum(arrays[1], 0), *arrays[2:]], p)
+def _negative_as_zero(reference: Reference, arrays: list[Array], p: Any) -> Any:
+    return reference([arrays[0], np.maximum(arrays[1], 0), *arrays[2:]], p)
 
 
-def _elements_overwritten(right: Reference, arrays: list[Array], p: Any) -> Expected:
+def _elements_overwritten(reference: Reference, arrays: list[Array], p: Any) -> Expected:
+    """Return the dx of a gather_elements that keeps only the last dy where indices repeat."""
     x, indices, dy = arrays
     dx = np.zeros(x.size, x.dtype)
     dx[gather_elements(np.arange(x.size).reshape(x.shape), indices, p)] = dy
@@ -149,4 +174,4 @@ def _elements_overwritten(right: Reference, arrays: list[Array], p: Any) -> Expe
 
 
 ELEMENTS = (Mistake("clip", "a negative index is taken as 0", _negative_as_zero),)
-ELEMENTS_GRADIENT = (Mistake(*OVERWRITTEN, _elements_overwritten),)
+ELEMENTS_GRADIENT = (overwriting(_elements_overwritten),)

@@ -1,4 +1,8 @@
-"""The numbers that describe a case, under the names that a condition gives them."""
+"""The measures of a case: its named numbers, such as `channels`, which a condition can compare.
+
+Most come from the case's *knobs*, the named settings from which its generator (the op's *family*)
+builds it. The others are derived from several settings.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +15,8 @@ from ..generators.family import Dice, Knobs, Measures
 from .case import Case
 from .table import OPS
 
-# The measures that are worked out from several settings. Any other is a setting of the call.
+# These measures are worked out from several settings, and each is listed with its meaning. Any
+# other measure is a setting of the call.
 DERIVED = {
     "elements": "the elements of the inputs together",
     "output_elements": "the elements of the output",
@@ -42,6 +47,7 @@ DERIVED = {
     "first_length": "the first input's size along the op's axis",
 }
 
+# These measures say where the windows lie.
 _OF_WINDOWS = (
     "window_size",
     "overhang_taps",
@@ -51,44 +57,61 @@ _OF_WINDOWS = (
     "windows_per_cell",
 )
 
+# The next four tables each map a knob that holds a tuple to the name of a measure.
+# In a pooling op, the measure is the tuple itself.
 _RENAMED = {"before": "pad_before", "after": "pad_after", "outputs": "output_size"}
+# The measure is the tuple's length.
 _COUNTED = {"indices": "index_count", "mask": "mask_length", "lengths": "inputs"}
-_WITH_EXTREMES = {"before": "pad_before", "after": "pad_after", "repeats": "repeats"}
-_WITH_EXTREMES |= {"indices": "index", "lengths": "length"}
+# The measures are the largest and smallest entries, named with `max_` and `min_` in front.
+_WITH_EXTREMES = {
+    "before": "pad_before",
+    "after": "pad_after",
+    "repeats": "repeats",
+    "indices": "index",
+    "lengths": "length",
+}
+# The measure is the product of the entries.
 _PRODUCTS = {"size": "plane_cells", "kernel": "taps", "outer": "outer", "inner": "inner"}
+# The spatial axes are listed from the last, since a case with fewer axes lacks the first ones.
 _AXES = ("width", "height", "depth")
-_SAMPLES = 20  # of an op's cases, which between them have each of its measures
+# This many random cases of an op are taken to have each of its measures between them.
+_SAMPLES = 20
 
 
 def measures_of(case: Case) -> Measures:
-    """Those that this case has: a 2-D case has no `depth`."""
+    """Return the measures that this case has, and cache them on it. A 2-D case has no `depth`."""
     if "_measures" not in vars(case):
         knobs = case.knobs()
-        vars(case)["_measures"] = dict(_settings(case, knobs)) | _derived(case, knobs)
+        vars(case)["_measures"] = dict(_setting_measures(case, knobs)) | _derived_measures(
+            case, knobs
+        )
     measures: Measures = vars(case)["_measures"]
     return measures
 
 
 def is_derived(name: str) -> bool:
+    """Return whether a measure is worked out from several settings of a call."""
     return name in DERIVED or is_of_windows(name)
 
 
 @cache
 def is_of_windows(name: str) -> bool:
-    """Whether a measure, or the one that it is an extreme or an axis of, says where windows lie."""
-    return any(name in _names_of(own) for own in _OF_WINDOWS)
+    """Return whether a measure says where windows lie, as `max_overhang_taps` does."""
+    return any(name in _per_axis_names(measure) for measure in _OF_WINDOWS)
 
 
 @cache
 def measure_names(op: str) -> tuple[str, ...]:
+    """Return the names of all the measures that the op's cases may have."""
     return tuple(dict.fromkeys(name for case in samples_of(op) for name in measures_of(case)))
 
 
 @cache
 def samples_of(op: str) -> list[Case]:
-    """A few cases, to learn from them which measures and parameters the op has."""
+    """Return a few fixed cases, from which to learn the op's measures and parameters."""
     family = OPS[op].family
     dice = Dice("names")
+    # A 3-D layout is used so that the measures of all three spatial axes appear.
     fixed = {"dtype": OPS[op].dtypes[0], "profile": PROFILES["canonical"], "layout": "BCDHW"}
     fixed |= {"pattern": "ramp", "seed": 0, "view": None}
     cases: list[Case] = []
@@ -102,13 +125,14 @@ def samples_of(op: str) -> list[Case]:
     return cases
 
 
-def _settings(case: Case, knobs: Knobs) -> Iterator[tuple[str, int | Shape]]:
+def _setting_measures(case: Case, knobs: Knobs) -> Iterator[tuple[str, int | Shape]]:
+    """Yield the name and value of each measure that restates a single setting of the call."""
     for knob in case.family.floors:
         value = knobs[knob]
         if isinstance(value, int):
             yield knob, value
         elif value and case.layout:
-            yield from _per_axis(_RENAMED.get(knob, knob), value)
+            yield from _per_axis_measures(_RENAMED.get(knob, knob), value)
         elif value is not None:
             if knob in _COUNTED:
                 yield _COUNTED[knob], len(value)
@@ -116,23 +140,32 @@ def _settings(case: Case, knobs: Knobs) -> Iterator[tuple[str, int | Shape]]:
                 yield f"max_{_WITH_EXTREMES[knob]}", max(value)
                 yield f"min_{_WITH_EXTREMES[knob]}", min(value)
     if case.layout:
-        yield from _per_axis("output_size", spatial_size(case.output_shape, case.layout))
+        yield from _per_axis_measures("output_size", spatial_size(case.output_shape, case.layout))
+    # Measures are whole numbers, so a fractional norm is none.
     if knobs.get("norm", math.nan) % 1 == 0:
         yield "norm", int(knobs["norm"])
 
 
-def _per_axis(name: str, entries: Shape) -> Iterator[tuple[str, int | Shape]]:
-    return zip(_names_of(name), (entries, max(entries), min(entries), *entries[::-1]), strict=False)
+def _per_axis_measures(name: str, entries: Shape) -> Iterator[tuple[str, int | Shape]]:
+    """Return the measures of a per-axis tuple: the tuple, its extremes, and each entry."""
+    return zip(
+        _per_axis_names(name), (entries, max(entries), min(entries), *entries[::-1]), strict=False
+    )
 
 
 @cache
-def _names_of(name: str) -> list[str]:
+def _per_axis_names(name: str) -> list[str]:
+    """Return the names of a per-axis tuple's measures: the tuple, its extremes, then W, H and D.
+
+    The axes of `kernel` are named like `kernel_w`, and those of `output_size` like `output_width`.
+    """
     is_size = name.endswith("size")
     axes = (name.replace("size", axis) if is_size else f"{name}_{axis[0]}" for axis in _AXES)
     return [name, f"max_{name}", f"min_{name}", *axes]
 
 
-def _derived(case: Case, knobs: Knobs) -> Measures:
+def _derived_measures(case: Case, knobs: Knobs) -> Measures:
+    """Return the measures that are worked out from several settings, with the family's own."""
     shape = case.shapes[0]
     output = case.output_shape
     derived: Measures = {
@@ -142,7 +175,9 @@ def _derived(case: Case, knobs: Knobs) -> Measures:
     }
     derived |= {"output_elements": math.prod(output), "elements": case.size, "rank": len(shape)}
     for name, value in case.family.measures(case.p, case.shapes).items():
-        derived.update(_per_axis(name, value) if isinstance(value, tuple) else {name: value})
+        derived.update(
+            _per_axis_measures(name, value) if isinstance(value, tuple) else {name: value}
+        )
     if case.layout:
         derived["planes"] = knobs["batch"] * knobs["channels"]
         derived["output_cells"] = math.prod(spatial_size(output, case.layout))

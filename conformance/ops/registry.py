@@ -1,4 +1,7 @@
-"""Ops from outside: a module adds them to the table by calling `register` as it is imported."""
+"""Lets a user's module or an installed package add ops to the table, and finds an op by name.
+
+Such a module calls `register` as it is imported.
+"""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -12,13 +15,17 @@ from ...backends.errors import describe_error
 from ...reference.errors import invalid, one_of
 from .table import OPS, Op
 
+# These are the names of poolcert's own ops, taken before any other op is registered.
 BUILT_IN = frozenset(OPS)
 
-_last_resort: ContextVar[Callable[[], object]] = ContextVar("last_resort", default=lambda: None)
+# `op_named` calls this before it gives up on a name. `unknown_ops_from` sets it.
+_fallback_loader: ContextVar[Callable[[], object]] = ContextVar(
+    "fallback_loader", default=lambda: None
+)
 
 
 def register(ops: Op | Iterable[Op]) -> None:
-    """Add ops to the table. One that was registered under the same name before is replaced."""
+    """Add ops to the table, replacing any that were registered under the same names before."""
     named = {op.name: op for op in ([ops] if isinstance(ops, Op) else ops)}
     for name in named:
         if name in BUILT_IN or not (name.isidentifier() and name.isascii()):
@@ -43,8 +50,11 @@ def import_installed() -> tuple[str, ...]:
 
 
 def op_named(name: str) -> Op:
-    """For a name that a user gave."""
-    for load in (import_installed, _last_resort.get()):
+    """Return the op that a user named, or raise InvalidParameter.
+
+    If the table lacks the name, the modules that may register it are imported first.
+    """
+    for load in (import_installed, _fallback_loader.get()):
         if not (isinstance(name, str) and name in OPS):
             load()
     return OPS[one_of("op", name, OPS)]
@@ -52,9 +62,12 @@ def op_named(name: str) -> Op:
 
 @contextmanager
 def unknown_ops_from(load: Callable[[], object]) -> Iterator[None]:
-    """Inside, `load` is called before a name is found to be no op's."""
-    token = _last_resort.set(load)
+    """Make `op_named` call `load` before it rejects a name, for as long as the context lasts.
+
+    `load` imports a backend's module, which may register the op.
+    """
+    token = _fallback_loader.set(load)
     try:
         yield
     finally:
-        _last_resort.reset(token)
+        _fallback_loader.reset(token)

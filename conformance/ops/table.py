@@ -1,8 +1,12 @@
-"""The table of ops. Nothing else in the suite knows an op by name."""
+"""The table of ops, OPS. Nothing else in the suite knows an op by name.
+
+Each entry joins an op's reference, its case generator (its *family*), its `Arithmetic` (which
+limits the values that it is given), and the common mistakes that its failures are compared with. A
+*move* is an op that only rearranges values.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from ...reference import (
@@ -32,19 +36,19 @@ from ..generators.sliding import Sliding, SlidingMax, SlidingNorm, SlidingSum
 from ..generators.whole_arrays import Padding, Permuting, Tiling
 from . import array_mistakes, invalid_calls, quantized_mistakes
 from . import common_mistakes as mistakes
-from .common_mistakes import AXIS, DIVISOR, GEOMETRY, OTHER_ELEMENT, Mistake
+from .common_mistakes import AXIS, DIVISOR, GEOMETRY, WRONG_ELEMENT, Mistake
 from .traits import RANKS, VALUE_TRAITS, VIEWS
 from .value_limits import (
-    LARGER,
+    ADD,
+    COMPARE,
+    DIVIDE,
     MAX,
     MEAN,
     MOVE,
-    OVER,
-    PLUS,
+    MULTIPLY,
     ROOT_MEAN_SQUARE,
     SCATTER,
     SUM,
-    TIMES,
     Arithmetic,
     Quantizing,
     norm,
@@ -55,28 +59,30 @@ Expect = Callable[..., Expected | tuple[Expected, ...]]
 
 @dataclass(frozen=True)
 class Op:
-    """One method of a backend."""
+    """One operation that a backend may have as a method, with all that is needed to test it."""
 
     name: str
     family: Family[Any]
     expect: Expect  # the reference, with its error bound
-    arithmetic: Callable[[Any], Arithmetic]  # from the parameters
-    dtypes: tuple[str, ...]  # those that some parameters allow
+    arithmetic: Callable[[Any], Arithmetic]  # what the op computes, given its parameters
+    dtypes: tuple[str, ...]  # every dtype that the op takes with some parameters
     mistakes: tuple[Mistake, ...] = ()  # the mistakes that a finding is compared with
     backward: bool = False
-    returns_several: bool = False
+    returns_several: bool = False  # the method returns a gradient for each input
     gradient: str | None = None  # the name of its backward op
 
     @property
     def traits(self) -> tuple[str, ...]:
-        """Those that its cases may have, but for the profiles' names."""
+        """Return the names of the traits that the op's cases may have, except the profiles'."""
         shared = (*VALUE_TRAITS, *VIEWS, *RANKS, *LAYOUTS, *ALL_DTYPES, *invalid_calls.TRAITS)
         return (*self.family.traits, *shared)
 
     def call(self, function: Callable[..., Any], arrays: Sequence[Array], p: Params) -> Any:
+        """Call a backend's method, or the reference, with a case's arrays and parameters."""
         return function(*self.family.arguments(arrays, self.backward), p)
 
     def expected(self, arrays: Sequence[Array], p: Params) -> tuple[Expected, ...]:
+        """Return the right answers for a call, with one entry for each output."""
         expected = self.call(self.expect, arrays, p)
         return expected if isinstance(expected, tuple) else (expected,)
 
@@ -84,41 +90,73 @@ class Op:
 def _forward(
     expect: Expect,
     family: Family[Any],
-    does: Arithmetic,
+    arithmetic: Arithmetic,
     *mistakes: Mistake,
-    depending: Callable[[Any], Arithmetic] | None = None,
+    arithmetic_for: Callable[[Any], Arithmetic] | None = None,
 ) -> Op:
-    """`depending` is for an op whose parameters change what it does."""
-    return Op(_name(expect), family, expect, depending or (lambda p: does), does.dtypes, mistakes)
+    """Return a forward op, which is named after its reference function.
+
+    If the parameters change what the op computes, `arithmetic_for` gives the arithmetic for each
+    call, and `arithmetic` gives only the op's dtypes.
+    """
+    return Op(
+        _op_name(expect),
+        family,
+        expect,
+        arithmetic_for or (lambda p: arithmetic),
+        arithmetic.dtypes,
+        mistakes,
+    )
 
 
 def _with_backward(
-    op: Op, expect: Expect, *own: Mistake, several: bool = False, name: str = ""
+    op: Op,
+    expect: Expect,
+    *gradient_mistakes: Mistake,
+    returns_several: bool = False,
+    name: str = "",
 ) -> Iterator[Op]:
-    name, shared = name or _name(expect), (one for one in op.mistakes if not one.forward_only)
+    """Yield a forward op, and then its backward op, whose reference is `expect`."""
+    name = name or _op_name(expect)
+    inherited = (mistake for mistake in op.mistakes if not mistake.forward_only)
     yield replace(op, gradient=name)
-    yield Op(name, op.family, expect, op.arithmetic, FLOATS, (*own, *shared), True, several)
+    yield Op(
+        name,
+        op.family,
+        expect,
+        op.arithmetic,
+        FLOATS,
+        (*gradient_mistakes, *inherited),
+        backward=True,
+        returns_several=returns_several,
+    )
 
 
-def _name(expect: Expect) -> str:
+def _op_name(expect: Expect) -> str:
     return expect.__name__.removeprefix("expect_")
 
 
 def _sliding_ops() -> Iterator[Op]:
-    family: Sliding = SlidingMax()
-    likely = (*DIVISOR, *GEOMETRY, mistakes.OTHER_DIVISOR)
-    average = _forward(sums.expect_avg_pool, Sliding(grid=True), MEAN, *likely)
+    average = _forward(
+        sums.expect_avg_pool, Sliding(grid=True), MEAN, *DIVISOR, *GEOMETRY, mistakes.WRONG_DIVISOR
+    )
     yield from _with_backward(average, sums.expect_avg_pool_backward, *mistakes.AVERAGE_GRADIENT)
-    likely = (*mistakes.MAXIMUM, *mistakes.ZERO_PADDING, *GEOMETRY, *mistakes.OTHER_CELL)
-    maximum = _forward(maxima.expect_max_pool, family, MAX, *likely)
+
+    max_family = SlidingMax()
+    max_mistakes = (*mistakes.MAXIMUM, *mistakes.ZERO_PADDING, *GEOMETRY, *mistakes.WRONG_CELL)
+    maximum = _forward(maxima.expect_max_pool, max_family, MAX, *max_mistakes)
     yield from _with_backward(maximum, maxima.expect_max_pool_backward, *mistakes.MAXIMUM_GRADIENT)
-    yield _forward(maxima.expect_max_pool_indices, family, MAX, *GEOMETRY)
+    yield _forward(maxima.expect_max_pool_indices, max_family, MAX, *GEOMETRY)
+
     l2 = _forward(norms.expect_l2_pool, Sliding(), ROOT_MEAN_SQUARE, *DIVISOR, *GEOMETRY)
     yield from _with_backward(l2, norms.expect_l2_pool_backward)
+
     # Every float type holds these norms exactly.
-    family = SlidingNorm(norms=(2, 1, 3, 4, 1.5, 2.5, 1, 3, 7, 5, 8))
-    likely = (*mistakes.NORM, *GEOMETRY)
-    lp = _forward(norms.expect_lp_pool, family, SUM, *likely, depending=lambda p: norm(p.norm))
+    lp_family = SlidingNorm(norms=(2, 1, 3, 4, 1.5, 2.5, 1, 3, 7, 5, 8))
+    lp_mistakes = (*mistakes.NORM, *GEOMETRY)
+    lp = _forward(
+        norms.expect_lp_pool, lp_family, SUM, *lp_mistakes, arithmetic_for=lambda p: norm(p.norm)
+    )
     yield from _with_backward(lp, norms.expect_lp_pool_backward)
 
 
@@ -131,9 +169,9 @@ def _other_pooling_ops() -> Iterator[Op]:
         _forward(adaptive.expect_adaptive_avg_pool, Adapting(), MEAN, *mistakes.SIZE),
         adaptive.expect_adaptive_avg_pool_backward,
     )
-    likely = (*mistakes.MAXIMUM, *mistakes.SIZE, *mistakes.OTHER_CELL)
+    likely_mistakes = (*mistakes.MAXIMUM, *mistakes.SIZE, *mistakes.WRONG_CELL)
     yield from _with_backward(
-        _forward(adaptive.expect_adaptive_max_pool, Adapting(), MAX, *likely),
+        _forward(adaptive.expect_adaptive_max_pool, Adapting(), MAX, *likely_mistakes),
         adaptive.expect_adaptive_max_pool_backward,
     )
     channel = _forward(
@@ -141,7 +179,7 @@ def _other_pooling_ops() -> Iterator[Op]:
         Channels(),
         MAX,
         *mistakes.MAXIMUM,
-        depending=lambda p: MAX if p.reducer == "max" else SUM,
+        arithmetic_for=lambda p: MAX if p.reducer == "max" else SUM,
     )
     yield from _with_backward(channel, channels.expect_channel_unpool)
 
@@ -154,20 +192,31 @@ def move(
     gradient_mistakes: tuple[Mistake, ...] = (),
     depending: Callable[[Any], Arithmetic] | None = None,
 ) -> Iterator[Op]:
-    op = _forward(definition.expect, family, does, *mistakes, OTHER_ELEMENT, depending=depending)
-    op, name = replace(op, name=definition.name), f"{definition.name}_backward"
-    return _with_backward(op, definition.expect_backward, *gradient_mistakes, name=name)
+    """Return the forward and backward ops of a move, ready for `register`.
+
+    `does` is the op's arithmetic. If that varies with the parameters, `depending` computes it.
+    """
+    op = _forward(
+        definition.expect, family, does, *mistakes, WRONG_ELEMENT, arithmetic_for=depending
+    )
+    return _with_backward(
+        replace(op, name=definition.name),
+        definition.expect_backward,
+        *gradient_mistakes,
+        name=f"{definition.name}_backward",
+    )
 
 
 def _moving_ops() -> Iterator[Op]:
-    concat = _forward(moves.expect_concat, Joining(), MOVE, OTHER_ELEMENT)
-    yield from _with_backward(concat, moves.expect_concat_backward, several=True)
+    concat = _forward(moves.expect_concat, Joining(), MOVE, WRONG_ELEMENT)
+    yield from _with_backward(concat, moves.expect_concat_backward, returns_several=True)
     yield from move(moves.slice_left, Trimming(drop=False))
     yield from move(moves.slice_right, Trimming(drop=False))
     yield from move(moves.ltrim, Trimming(drop=True))
     yield from move(moves.rtrim, Trimming(drop=True))
     yield from move(moves.strided_slice, Slicing())
-    indexing, overwrites = (*mistakes.INDICES, *AXIS), mistakes.GATHER_GRADIENT
+    indexing = (*mistakes.INDICES, *AXIS)
+    overwrites = mistakes.GATHER_GRADIENT
     yield from move(moves.index, Gathering(any_rank=True), indexing, MOVE, overwrites)
     yield from move(moves.pack_indices, Gathering(any_rank=False), indexing, MOVE, overwrites)
     yield from move(moves.unpack_indices, Scattering(), indexing, SCATTER)
@@ -180,14 +229,17 @@ def _moving_ops() -> Iterator[Op]:
     yield from move(moves.pack_mask, Masking(packs=True))
     yield from move(moves.unpack_mask, Masking(packs=False))
     yield from move(moves.reshape, Reshaping(), mistakes.ORDER)
-    yield from move(moves.broadcast_to, Broadcasting(), ())
+    yield from move(moves.broadcast_to, Broadcasting(), mistakes=())
 
 
 def _whole_array_ops() -> Iterator[Op]:
-    def holding(p: Any) -> Arithmetic:
+    def pad_arithmetic(p: Any) -> Arithmetic:
+        """Return the arithmetic of a move, limited to the dtypes that hold the fill value."""
         return Arithmetic(tuple(dtype for dtype in DTYPES if holds(dtype, p.value)))
 
-    pad = _forward(moves.expect_pad_axes, Padding(), MOVE, *array_mistakes.PAD, depending=holding)
+    pad = _forward(
+        moves.expect_pad_axes, Padding(), MOVE, *array_mistakes.PAD, arithmetic_for=pad_arithmetic
+    )
     yield from _with_backward(pad, moves.expect_pad_axes_backward)
     yield from move(moves.permute_axes, Permuting(), array_mistakes.PERMUTATION)
     yield from move(moves.tile_axes, Tiling(), array_mistakes.TILE)
@@ -197,34 +249,48 @@ def _whole_array_ops() -> Iterator[Op]:
 
 
 def _broadcast_ops() -> Iterator[Op]:
-    for one, family, does in (
-        (broadcasts.ADD, Combining(), PLUS),
-        (broadcasts.SUB, Subtracting(), PLUS),
-        (broadcasts.MUL, Combining(), TIMES),
-        (broadcasts.DIV, Dividing(), OVER),
-        (broadcasts.MAXIMUM, Combining(), LARGER),
-        (broadcasts.MINIMUM, Combining(), LARGER),
+    for definition, family, arithmetic in (
+        (broadcasts.ADD, Combining(), ADD),
+        (broadcasts.SUB, Subtracting(), ADD),
+        (broadcasts.MUL, Combining(), MULTIPLY),
+        (broadcasts.DIV, Dividing(), DIVIDE),
+        (broadcasts.MAXIMUM, Combining(), COMPARE),
+        (broadcasts.MINIMUM, Combining(), COMPARE),
         (broadcasts.WHERE, Choosing(), MOVE),
     ):
-        op = replace(_forward(one.expect, family, does, *array_mistakes.STRETCHING), name=one.name)
-        likely, name = array_mistakes.SUMMING_BACK, f"{one.name}_backward"
-        yield from _with_backward(op, one.expect_backward, *likely, several=True, name=name)
+        op = _forward(definition.expect, family, arithmetic, *array_mistakes.STRETCHING)
+        yield from _with_backward(
+            replace(op, name=definition.name),
+            definition.expect_backward,
+            *array_mistakes.SUMMING_BACK,
+            returns_several=True,
+            name=f"{definition.name}_backward",
+        )
 
 
 def _summing_and_quantized_ops() -> Iterator[Op]:
     total = _forward(sums.expect_sum_pool, SlidingSum(), SUM, *mistakes.FIXED_DIVISOR, *GEOMETRY)
     yield from _with_backward(total, sums.expect_sum_pool_backward)
-    for expect, adds, own in (
-        (quantized.expect_quantized_avg_pool, True, (*quantized_mistakes.MEAN, *DIVISOR)),
-        (quantized.expect_quantized_max_pool, False, quantized_mistakes.MAXIMUM),
-    ):
-        does = Quantizing(QUANTIZED, adds=adds, compares=not adds)
-        likely = (*own, *quantized_mistakes.SCALES, *GEOMETRY)
-        yield _forward(expect, Quantized(adds), does, *likely, depending=partial(_holding, does))
+    mean_mistakes = (*quantized_mistakes.MEAN, *DIVISOR)
+    yield _quantized_op(quantized.expect_quantized_avg_pool, *mean_mistakes, adds=True)
+    yield _quantized_op(
+        quantized.expect_quantized_max_pool, *quantized_mistakes.MAXIMUM, adds=False
+    )
 
 
-def _holding(does: Arithmetic, p: Any) -> Arithmetic:
-    return replace(does, dtypes=p.dtypes)
+def _quantized_op(expect: Expect, *op_mistakes: Mistake, adds: bool) -> Op:
+    """Return a quantised pooling op: a mean if it `adds`, and otherwise a maximum."""
+    arithmetic = Quantizing(QUANTIZED, adds=adds, compares=not adds)
+    return _forward(
+        expect,
+        Quantized(adds),
+        arithmetic,
+        *op_mistakes,
+        *quantized_mistakes.SCALES,
+        *GEOMETRY,
+        # Only some of the dtypes hold a given call's zero points and clamp.
+        arithmetic_for=lambda p: replace(arithmetic, dtypes=p.dtypes),
+    )
 
 
 _GROUPS = (

@@ -1,4 +1,9 @@
-"""The traits that every op has: those of its values and of its arrays' strides."""
+"""The traits that any op's case may have: those of its values, strides and number of axes.
+
+A trait is a named fact about a case, which conditions and reports refer to. The first three tables
+map each name to the meaning that users are shown. The traits of an op's parameters belong to its
+generator.
+"""
 
 import math
 import sys
@@ -28,7 +33,8 @@ VIEWS = {
 }
 RANKS = {f"{rank}d": f"{rank} spatial axes" for rank in (1, 2, 3)}
 
-# For a finding's severity: what few callers meet, and what almost none does.
+# These sets decide a finding's severity. Few callers meet a case with an UNUSUAL trait, and almost
+# none meets a case with an EXTREME trait.
 UNUSUAL = {*VIEWS, "cropped", "wide_pads", "short_input", "late_window", "upsampling"}
 UNUSUAL |= {"fractional_norm", "high_rank", "many_inputs", "skipped_index", "all_false"}
 UNUSUAL |= {"invalid_call"}
@@ -36,31 +42,33 @@ EXTREME = {"nan", "inf", "neg_inf", "subnormal", "empty_window", "lowest_window"
 EXTREME |= {"empty_batch", "no_channels", "empty_input", "empty_output", "rank_0"}
 EXTREME_MAGNITUDES = {"large_values", "tiny_values", "tiny_powers"}
 
-_LANDMARKS = np.array([-sys.float_info.max, 0, math.ulp(0), math.inf, math.nan])
+# Sorted values are split at these points into -inf, negative, zero, positive, +inf and NaN.
+_CLASS_BOUNDARIES = np.array([-sys.float_info.max, 0, math.ulp(0), math.inf, math.nan])
 
 
 def value_traits(array: Array) -> Mapping[str, object]:
+    """Return, for each of VALUE_TRAITS, a value that is true if the array has the trait."""
     if array.size == 0:
         return {}
     # One sort answers nearly everything: -inf comes first, and +inf and NaN last.
     values = array.astype(np.float64).ravel()
     values.sort()
-    first, zero, positive, infinite, nan = values.searchsorted(_LANDMARKS).tolist()
-    finite = values[first:infinite]
-    nearest_zero = (
-        values[max(zero - 1, first) : zero].tolist() + values[positive:infinite][:1].tolist()
-    )
-    least = min(map(abs, nearest_zero), default=math.inf)
-    normal = float(float_info(array.dtype).smallest_normal) if is_float(array.dtype) else 0
+    starts = values.searchsorted(_CLASS_BOUNDARIES).tolist()
+    finite_start, zero_start, positive_start, inf_start, nan_start = starts
+    finite = values[finite_start:inf_start]
+    last_negative = values[finite_start:zero_start][-1:].tolist()
+    first_positive = values[positive_start:inf_start][:1].tolist()
+    least_magnitude = min(map(abs, last_negative + first_positive), default=math.inf)
+    smallest_normal = float(float_info(array.dtype).smallest_normal) if is_float(array.dtype) else 0
     return {
-        "nan": nan < len(values),
-        "inf": infinite < nan,
-        "neg_inf": first > 0,
-        "negative": first < zero,
-        "zero": zero < positive,
+        "nan": nan_start < len(values),
+        "inf": inf_start < nan_start,
+        "neg_inf": finite_start > 0,
+        "negative": finite_start < zero_start,
+        "zero": zero_start < positive_start,
         "ties": np.count_nonzero(values[1:] == values[:-1]),
         "fractions": np.count_nonzero(finite != np.rint(finite)),
         "large_values": len(finite) and max(-finite[0], finite[-1]) > 2048,
-        "tiny_values": least < 2.0**-12,
-        "subnormal": least < normal,
+        "tiny_values": least_magnitude < 2.0**-12,
+        "subnormal": least_magnitude < smallest_normal,
     }

@@ -1,4 +1,8 @@
-"""What an op does with its values, which decides the dtypes and magnitudes that it is given."""
+"""What each op does with its values, which decides the dtypes and magnitudes that it is given.
+
+Inputs are kept small enough that no intermediate of a correct kernel overflows. An *octave* is a
+factor of two, and `terms` is the most terms that one of the case's sums has.
+"""
 
 import math
 from dataclasses import dataclass
@@ -14,52 +18,58 @@ from ..generators.elementwise import least_divisor
 from ..generators.quantized import LARGEST_SUM
 from .patterns import Limits
 
-# Room above the largest sum, for the factors that a gradient multiplies it by.
+# This much room is left above the largest sum, for the factors that a gradient multiplies it by.
 _HEADROOM_OCTAVES = 2
 _NORM_HEADROOM_OCTAVES = 6
 
 
 @dataclass(frozen=True)
 class Arithmetic:
-    dtypes: tuple[str, ...]
-    compares: bool = False
-    adds: bool = False
-    averages: bool = False
-    norm: float | None = None
+    """Describes what an op computes, as far as that limits the values that it may be given."""
+
+    dtypes: tuple[str, ...]  # the dtypes that the forward op takes
+    compares: bool = False  # it takes a maximum or a minimum
+    adds: bool = False  # it forms sums, which could overflow
+    averages: bool = False  # it divides each sum, so that the result does not grow with the terms
+    norm: float | None = None  # the power to which it raises each term, if it does
 
     @property
     def linear(self) -> bool:
-        """Whether the gradient is the same for every input."""
+        """Return whether the gradient depends on dy alone, and not on the input's values."""
         return not self.compares and self.norm is None
 
     def input_limits(
         self, dtype: np.dtype[Any], profile: Profile, terms: int, backward: bool
     ) -> Limits:
-        """Limits under which no legal intermediate overflows, with `terms` terms to a sum."""
+        """Return limits on the inputs under which no legal intermediate overflows."""
         ceiling = self._ceiling(dtype, profile, terms) if self.adds else math.inf
-        return Limits(ceiling, not backward, not backward or self.compares)
+        return Limits(
+            ceiling, non_finite=not backward, negative_infinity=not backward or self.compares
+        )
 
     def gradient_limits(self, dtype: np.dtype[Any], profile: Profile, terms: int) -> Limits:
-        """Those of dy."""
+        """Return limits on dy, whose shares add up wherever windows overlap or indices repeat."""
         return SUM.input_limits(dtype, profile, terms, backward=True)
 
     @lru_cache(maxsize=4096)  # noqa: B019 - there are only a few instances
     def _ceiling(self, dtype: np.dtype[Any], profile: Profile, terms: int) -> float:
+        """Return the largest input for which a sum fits both the accumulator and the output."""
         if not is_float(dtype):
             return int(np.iinfo(dtype).max) // terms
-        # In whole octaves, so that every platform gets the same ceiling.
+        # The ceiling is worked out in whole octaves, so that every platform gets the same one.
         rounding = precision(dtype, profile)
         growth = (terms - 1).bit_length()
         headroom = _HEADROOM_OCTAVES if self.norm is None else _NORM_HEADROOM_OCTAVES
-        summed = (math.frexp(rounding.summed.largest)[1] - growth - headroom) / (self.norm or 1)
-        stored = math.frexp(rounding.stored.largest)[1] - _HEADROOM_OCTAVES
-        stored_growth = 0 if self.averages else growth / (self.norm or 1)
-        return math.ldexp(1, math.floor(min(summed, stored - stored_growth)))
+        power = self.norm or 1
+        accumulator_octaves = (math.frexp(rounding.summed.largest)[1] - growth - headroom) / power
+        output_octaves = math.frexp(rounding.stored.largest)[1] - _HEADROOM_OCTAVES
+        output_growth = 0 if self.averages else growth / power
+        return math.ldexp(1, math.floor(min(accumulator_octaves, output_octaves - output_growth)))
 
 
 @dataclass(frozen=True)
-class _OfTwo(Arithmetic):
-    """A sum, a product or a quotient of two operands."""
+class _BinaryArithmetic(Arithmetic):
+    """The arithmetic of a broadcast's sum, product or quotient of two operands."""
 
     multiplies: bool = False
     divides: bool = False
@@ -71,14 +81,15 @@ class _OfTwo(Arithmetic):
     def input_limits(
         self, dtype: np.dtype[Any], profile: Profile, terms: int, backward: bool
     ) -> Limits:
-        room = self._ceiling(dtype, profile, terms if backward else 2)
+        ceiling = self._ceiling(dtype, profile, terms if backward else 2)
         if backward and self.divides:
-            room *= least_divisor(dtype, backward) ** 2
+            ceiling *= least_divisor(dtype, backward) ** 2
+        # The product of two inputs must fit, so each gets about the square root of the ceiling.
         if self.multiplies and is_float(dtype):
-            room = math.ldexp(1, (math.frexp(room)[1] - 1) // 2)
+            ceiling = math.ldexp(1, (math.frexp(ceiling)[1] - 1) // 2)
         elif self.multiplies:
-            room = math.isqrt(2 * int(room))
-        return Limits(room, not backward, not backward)
+            ceiling = math.isqrt(2 * int(ceiling))
+        return Limits(ceiling, non_finite=not backward, negative_infinity=not backward)
 
     def gradient_limits(self, dtype: np.dtype[Any], profile: Profile, terms: int) -> Limits:
         return self.input_limits(dtype, profile, terms, backward=True)
@@ -86,7 +97,7 @@ class _OfTwo(Arithmetic):
 
 @dataclass(frozen=True)
 class Quantizing(Arithmetic):
-    """Stored integers, which are summed in an int32."""
+    """The arithmetic of quantised pooling, which sums stored integers in an int32."""
 
     def input_limits(
         self, dtype: np.dtype[Any], profile: Profile, terms: int, backward: bool
@@ -96,10 +107,10 @@ class Quantizing(Arithmetic):
 
 _NUMBERS = (*FLOATS, *NARROW_INTEGERS, "int64")
 
-PLUS = _OfTwo(_NUMBERS, adds=True)
-TIMES = _OfTwo(_NUMBERS, adds=True, multiplies=True)
-OVER = _OfTwo(FLOATS, adds=True, multiplies=True, divides=True)
-LARGER = Arithmetic(_NUMBERS, compares=True)
+ADD = _BinaryArithmetic(_NUMBERS, adds=True)
+MULTIPLY = _BinaryArithmetic(_NUMBERS, adds=True, multiplies=True)
+DIVIDE = _BinaryArithmetic(FLOATS, adds=True, multiplies=True, divides=True)
+COMPARE = Arithmetic(_NUMBERS, compares=True)
 MOVE = Arithmetic(DTYPES)
 SCATTER = Arithmetic((*FLOATS, *NARROW_INTEGERS), adds=True)
 MAX = Arithmetic((*FLOATS, *NARROW_INTEGERS), compares=True)
@@ -109,4 +120,5 @@ ROOT_MEAN_SQUARE = Arithmetic(FLOATS, adds=True, averages=True, norm=2)
 
 
 def norm(order: float) -> Arithmetic:
+    """Return the arithmetic of Lp pooling with this p."""
     return Arithmetic(FLOATS, adds=True, norm=order)
