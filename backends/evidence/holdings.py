@@ -1,4 +1,10 @@
-"""Which kinds of kernel an op holds: those that its code can reach, whether or not it does."""
+"""Reads from a backend's source which kinds of kernel (Triton, numba, ...) each op holds.
+
+An op holds a kernel if some path through its code leads to one, whether or not a case takes that
+path. The judge then requires a launch from each call of that op. A `Reach` is all the code that
+some starting code leads to by name. A "maker" is a name by which Python code makes a kernel, such
+as `triton.jit`.
+"""
 
 import ast
 import os
@@ -10,32 +16,35 @@ from ..reading.files import Function, PythonFile, dotted, file_of_module
 from ..reading.reach import Code, Reach, members, named, reach
 from .kinds import EXTENSION, KINDS, SHADER, Kind, extension_names
 
-# They run around the ops, and answer no case.
-_NO_OPS = {"__init__", "close", "environment", "supports"}
+# These methods of a backend run around the ops, and answer no case.
+_NON_OP_METHODS = {"__init__", "close", "environment", "supports"}
 
 
-def kinds_in(found: Reach) -> tuple[Kind, ...]:
-    names = [f"{name}." for name in found.outside]
+def kinds_in(reached: Reach) -> tuple[Kind, ...]:
+    """Return the kinds of kernel that the code makes, each with the names of its kernels."""
+    # With a dot at the end, a maker matches itself and its attributes, but no longer name.
+    library_names = [f"{name}." for name in reached.outside]
     makers = {kind: kind.makers for kind in KINDS}
     makers[EXTENSION] += tuple(extension_names)
     return tuple(
-        replace(kind, names=frozenset(_names_of(kind, found)))
+        replace(kind, names=frozenset(_kernel_names(kind, reached)))
         for kind in KINDS
-        if any(name.startswith(f"{maker}.") for name in names for maker in makers[kind])
+        if any(name.startswith(f"{maker}.") for name in library_names for maker in makers[kind])
     )
 
 
-def _names_of(kind: Kind, found: Reach) -> Iterator[str]:
-    """Yield the functions that a maker decorates, or the files that shaders are made from."""
-    for code in found.code:
+def _kernel_names(kind: Kind, reached: Reach) -> Iterator[str]:
+    """Yield the names of the functions that a maker decorates, or of the shaders' files."""
+    for code in reached.code:
         if isinstance(code.node, Function):
             for decorator in code.node.decorator_list:
                 maker = decorator.func if isinstance(decorator, ast.Call) else decorator
                 head, dot, rest = dotted(maker).partition(".")
-                if any(one + dot + rest in kind.makers for one in code.file.imports.get(head, ())):
+                origins = code.file.imports.get(head, ())
+                if any(origin + dot + rest in kind.makers for origin in origins):
                     yield code.node.name
     if kind == SHADER:
-        for node in found.nodes():
+        for node in reached.nodes():
             match node:
                 case ast.Call(func=maker, args=[ast.Constant(value=str(path)), *_]):
                     if dotted(maker).endswith("Shader"):
@@ -43,10 +52,15 @@ def _names_of(kind: Kind, found: Reach) -> Iterator[str]:
 
 
 def kinds_in_file(file: PythonFile, apart_from: Iterable[Code] = ()) -> tuple[Kind, ...]:
-    """Return the kinds that importing a file makes, unless the code `apart_from` uses them."""
+    """Return the kinds of kernel that importing a file makes.
+
+    Return none if the code `apart_from` uses any kernel, since the file's kernels are then taken to
+    be meant for that code.
+    """
     if kinds_in(reach(apart_from)):
         return ()
     statements = (node for name in file.definitions for node in file.definitions[name])
+    # Classes and undecorated functions are left out, since defining them makes no kernel.
     on_import = (
         node
         for node in statements
@@ -56,44 +70,51 @@ def kinds_in_file(file: PythonFile, apart_from: Iterable[Code] = ()) -> tuple[Ki
 
 
 def _without_body(node: ast.stmt) -> ast.stmt:
-    """Importing a file runs a function's decorators, and not the function."""
+    """Return only the decorators of a function, since importing does not run its body.
+
+    Any other statement is returned as it is.
+    """
     decorators = getattr(node, "decorator_list", None)
     return ast.Expr(ast.Tuple(decorators, ast.Load())) if decorators else node
 
 
 @lru_cache(maxsize=1024)
 def kinds_of_op(classes: tuple[type, ...], op: str) -> tuple[Kind, ...]:
-    """Return the kinds of kernel that a method of an adapter holds, given the adapter's classes."""
+    """Return the kinds of kernel that an adapter's method `op` holds.
+
+    `classes` has the adapter's class first, and then its bases.
+    """
     is_gradient = op.endswith(("_backward", "_unpool"))
-    own = kinds_in(reach(members(classes, op), classes, gradients=is_gradient))
-    return own or _kinds_of_no_op(classes)
+    kinds = kinds_in(reach(members(classes, op), classes, gradients=is_gradient))
+    return kinds or _kinds_that_no_op_uses(classes)
 
 
 @lru_cache(maxsize=64)
-def _kinds_of_no_op(classes: tuple[type, ...]) -> tuple[Kind, ...]:
+def _kinds_that_no_op_uses(classes: tuple[type, ...]) -> tuple[Kind, ...]:
     """Return the kinds that an adapter makes, if none of its ops is seen to use any kernel.
 
-    Either it calls them in a way that cannot be read, or it never calls them. So each op has to
-    show a launch.
+    Either the ops call those kernels in a way that cannot be read from the source, or they never
+    call them. So each op has to show a launch.
     """
 
-    def reached(names: Iterable[str]) -> tuple[Kind, ...]:
+    def kinds_reached_from(names: Iterable[str]) -> tuple[Kind, ...]:
         roots = (code for name in names for code in members(classes, name))
         return kinds_in(reach(roots, classes))
 
     backend = classes[0]
     names = {name for cls in classes for name in vars(cls)}
     methods = {name for name in names if callable(getattr(backend, name))}
-    if reached(name for name in methods - _NO_OPS if not name.startswith("_")):
+    if kinds_reached_from(name for name in methods - _NON_OP_METHODS if not name.startswith("_")):
         return ()
     file = file_of_module(backend.__module__)
     if file is None or backend.__name__ not in file.definitions:
-        return reached(names)
-    # A kernel that another class or a test in the file uses is that one's business.
-    others = [
+        return kinds_reached_from(names)
+    # A kernel that another class or a test in the file uses is not required of this adapter.
+    other_users = [
         code
         for name in file.definitions
         for code in named(file, name)
-        if name != backend.__name__ and (isinstance(code.node, ast.ClassDef) or name[:4] == "test")
+        if name != backend.__name__
+        if isinstance(code.node, ast.ClassDef) or name.startswith("test")
     ]
-    return reached(names) or kinds_in_file(file, apart_from=others)
+    return kinds_reached_from(names) or kinds_in_file(file, apart_from=other_users)

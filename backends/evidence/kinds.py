@@ -1,4 +1,8 @@
-"""The kinds of kernel that poolcert knows: how code makes one, and what watches its launches."""
+"""The kinds of kernel that poolcert knows: how code makes each, and what watches its launches.
+
+`holdings` looks for each kind's makers in a backend's source. The judge then requires a launch from
+every call of an op that holds such a kernel.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,27 +11,40 @@ from . import watchers
 
 _POOLCERT = __name__.partition(".")[0]
 
-# How Python code reaches the extensions that were built with no call to be seen in its source.
+# The dotted names by which Python code reaches a torch extension without calling a maker: modules
+# that a setup.py declares, and ops in `torch.ops`. The emulation adds each as it builds them.
 extension_names: set[str] = set()
 
 
 @dataclass(frozen=True)
 class Kind:
+    """One kind of kernel, such as a Triton kernel or a shader."""
+
     title: str  # as in "the Triton kernel did not run"
     makers: tuple[str, ...]  # the names by which Python code makes such a kernel
-    # Starts watching. It returns False if such code is plain Python in this process.
+    # Installs the patch that reports launches. It returns False if such code runs as plain Python
+    # in this process, as with numba's compiler turned off.
     watch: Callable[[], bool] | None = None
-    has_grid: bool = False  # its launches may have blocks
-    # Those of an op's kernels of this kind that have a name in its source.
+    # Whether a launch may have a grid of several blocks.
+    has_grid: bool = False
+    # The names of an op's kernels of this kind, as far as its source shows them.
     names: frozenset[str] = field(default=frozenset(), compare=False)
 
     def is_required(self) -> bool:
-        """Start watching, and return whether a call has to show a launch."""
+        """Start watching this kind, and return whether a call has to show a launch.
+
+        It need not if the code is not compiled, or if each named kernel is a mere helper that
+        computes sizes or indices.
+        """
         is_compiled = self.watch is None or self.watch()
-        return is_compiled and not (self.names and all(map(watchers.is_helper.get, self.names)))
+        if not is_compiled:
+            return False
+        are_helpers = bool(self.names) and all(map(watchers.is_helper.get, self.names))
+        return not are_helpers
 
 
-def _ours(module: str, name: str) -> tuple[str, ...]:
+def _import_paths(module: str, name: str) -> tuple[str, ...]:
+    """Return both dotted names under which a class of poolcert.backends can be imported."""
     return f"{_POOLCERT}.backends.{name}", f"{_POOLCERT}.backends.{module}.{name}"
 
 
@@ -43,10 +60,11 @@ EXTENSION = Kind(
 COMPILED = Kind("compiled function", ("torch.compile",), watchers.watch_torch_compile)
 NUMBA_CUDA = Kind("numba.cuda kernel", ("numba.cuda.jit",), watchers.watch_numba_cuda)
 SESSION = Kind("onnxruntime session", ("onnxruntime.InferenceSession",), watchers.watch_providers)
-# These two report their launches themselves.
-SHADER = Kind("shader", _ours("shader", "Shader"), has_grid=True)
+# Shader and Library report their launches themselves. Only a call through a ctypes pointer into a
+# Library needs a watcher.
+SHADER = Kind("shader", _import_paths("shader", "Shader"), has_grid=True)
 LIBRARY = Kind(
-    "library's kernel", _ours("library", "Library"), watchers.watch_pointers, has_grid=True
+    "library's kernel", _import_paths("library", "Library"), watchers.watch_pointers, has_grid=True
 )
 KINDS = (
     TRITON,

@@ -1,4 +1,10 @@
-"""What the kernels of one call under test did."""
+"""Records what the kernels of one call under test did.
+
+The judge opens a `Ledger` around each call of a backend, with `keeping`. Watchers, emulators and
+backends write to it through this module's functions, which record nothing outside such a call.
+Afterwards the judge reads whether a kernel ran, whether something else answered (a fallback), and
+whether an emulator saw a fault (a hazard).
+"""
 
 import threading
 from collections import defaultdict, deque
@@ -19,61 +25,80 @@ class Fallback(NamedTuple):
     """Why something other than the kernel answered a call."""
 
     reason: str
-    is_for_good: bool = False  # later calls would fall back too, and the user did not choose that
-    is_foreign: bool = False  # what answers is not under test, so it cannot fail a case either
+    # Later calls would fall back too, and the user did not choose that.
+    is_for_good: bool = False
+    # The code that answered is not under test, so it cannot fail a case either.
+    is_foreign: bool = False
 
 
 class Hazard(NamedTuple):
     """What an emulator saw a kernel do that a GPU forbids, whatever the answer."""
 
-    kind: str  # that of a finding, or "unavailable" if it is the emulator that falls short
+    # The kind of the finding, or "unavailable" if it is the emulator that falls short.
+    kind: str
     message: str
     places: tuple[str, ...]  # the lines of source, as in "pool.cu:14"
 
 
 @dataclass
 class Ledger:
-    is_judged: bool = True
-    ran: bool = False  # in the part of the call that is judged
-    launched: set[str] = field(default_factory=set)  # the kernels' names
+    """The record of one call of a backend."""
+
+    is_judged: bool = True  # False for a call that only comes before the one under test
+    ran: bool = False  # whether a kernel ran in the part of the call that is judged
+    launched: set[str] = field(default_factory=set)  # the names of the kernels that ran
     fallback: Fallback | None = None
-    hazard: Hazard | None = None  # the first
-    remark: str = ""  # goes after the message, if the call fails
+    hazard: Hazard | None = None  # only the first is kept
+    remark: str = ""  # added to the failure's message, if the call fails
     grid: tuple[int, ...] = ()  # the most blocks that a launch had along each axis, where known
-    on_step: Callable[[], None] = lambda: None  # told when an interpreter has made progress
+    # Called when an interpreter has made progress, so that a slow call is not taken for a hang.
+    on_step: Callable[[], None] = lambda: None
+    # Returns a context whose time does not count towards the call's timeout.
     stopped_clock: Callable[[], AbstractContextManager[Any]] = nullcontext
-    # For the test of whether an answer comes from the kernels at all. While `recorded` is set,
-    # their results are kept. While `replayed` is set, none runs, and each returns a kept result.
+    # These two serve the test of whether an answer depends on the kernels at all. While `recorded`
+    # is set, the kernels' results are kept in it. While `replayed` is set, no kernel runs, and each
+    # launch returns a kept result.
     recorded: Results | None = None
     replayed: Results | None = None
 
 
-_open: dict[int, Ledger] = {}  # by thread
-build_errors: deque[str] = deque(maxlen=1)  # the last one of this process
+_ledger_by_thread: dict[int, Ledger] = {}
+# The last error of building a kernel in this process, which may explain why no kernel ran.
+build_errors: deque[str] = deque(maxlen=1)
 
 
 @contextmanager
 def keeping(ledger: Ledger) -> Iterator[None]:
+    """Make `ledger` this thread's current ledger inside the block."""
     thread = threading.get_ident()
-    outer = _open.get(thread)
-    _open[thread] = ledger
+    outer = _ledger_by_thread.get(thread)
+    _ledger_by_thread[thread] = ledger
     try:
         yield
     finally:
         if outer is None:
-            del _open[thread]
+            del _ledger_by_thread[thread]
         else:
-            _open[thread] = outer
+            _ledger_by_thread[thread] = outer
 
 
 def _current() -> Ledger | None:
-    """A thread that a kernel started has no ledger of its own, and gets that of the only call."""
-    ledgers = _open.copy()
-    return next(iter(ledgers.values())) if len(ledgers) == 1 else ledgers.get(threading.get_ident())
+    """Return the ledger of the call under test, or None outside any call.
+
+    A thread that the backend started has no ledger of its own. So while only one call is open,
+    every thread gets that call's ledger.
+    """
+    ledgers = _ledger_by_thread.copy()
+    if len(ledgers) == 1:
+        return next(iter(ledgers.values()))
+    return ledgers.get(threading.get_ident())
 
 
 def launch(kernel: str, run: Callable[[], T]) -> T:
-    """Run a kernel, and note that it ran or what it raised."""
+    """Run the kernel of that name by calling `run`, and note that it ran or what it raised.
+
+    While the ledger replays, return a recorded result and run nothing.
+    """
     ledger = _current()
     if ledger is None:
         return run()
@@ -90,7 +115,10 @@ def launch(kernel: str, run: Callable[[], T]) -> T:
 
 
 def noting_errors(kernel: str, run: Callable[[], T]) -> T:
-    """Run code that leads to a kernel. If it raises and the call answers, that was a fallback."""
+    """Run code that leads to a kernel, and note a fallback if that code raises.
+
+    If the backend catches the error and answers all the same, the answer is not the kernel's.
+    """
     try:
         return run()
     except Exception as error:
@@ -100,7 +128,7 @@ def noting_errors(kernel: str, run: Callable[[], T]) -> T:
 
 @contextmanager
 def building() -> Iterator[None]:
-    """Keep the error of a kernel that cannot be made, in case the user's code swallows it."""
+    """Stop the clock while a kernel is built, and keep any error, which the user may swallow."""
     try:
         with compiling():
             yield
@@ -110,32 +138,39 @@ def building() -> Iterator[None]:
 
 
 def fall_back(reason: str, is_for_good: bool = False, is_foreign: bool = False) -> None:
-    """Note that this call's answer will not be the kernel's."""
+    """Note that this call's answer will not be the kernel's.
+
+    The first reason is kept, unless a later one `is_for_good`. `Fallback` explains both flags.
+    """
     if (ledger := _current()) and (is_for_good or not ledger.fallback):
         ledger.fallback = Fallback(reason, is_for_good, is_foreign)
 
 
 def compiling() -> AbstractContextManager[Any]:
-    """Stop the clock of the call, since a compiler's time is not the kernel's."""
+    """Return a context that stops the call's clock, as a compiler's time is not the kernel's."""
     return (_current() or Ledger()).stopped_clock()
 
 
 def note_hazard(kind: str, message: str, places: Sequence[str] = ()) -> None:
+    """Note a fault that an emulator saw, unless the call has one already."""
     if (ledger := _current()) and not ledger.hazard:
         ledger.hazard = Hazard(kind, message, tuple(dict.fromkeys(places)))
 
 
 def note_remark(text: str) -> None:
+    """Note a hint to show if the call fails, unless the call has one already."""
     if ledger := _current():
         ledger.remark = ledger.remark or f"; {text}"
 
 
 def note_step() -> None:
+    """Tell whoever watches for a hang that the call is making progress."""
     if ledger := _current():
         ledger.on_step()
 
 
 def note_grid(*blocks: int) -> None:
+    """Note a launch's number of blocks along up to three axes, and keep the most for each."""
     if ledger := _current():
         grid = (*blocks, 1, 1)[:3]
         ledger.grid = tuple(map(max, grid, ledger.grid or grid))
@@ -143,7 +178,10 @@ def note_grid(*blocks: int) -> None:
 
 @contextmanager
 def unjudged() -> Iterator[None]:
-    """For a call that only comes before the one under test, and is no evidence for it."""
+    """Give a ledger of its own to a call that only comes before the one under test.
+
+    Its launches are no evidence for the call under test. Only a fallback for good carries over.
+    """
     outer = _current() or Ledger()
     inner = Ledger(is_judged=False, on_step=outer.on_step, stopped_clock=outer.stopped_clock)
     with keeping(inner):
@@ -153,10 +191,12 @@ def unjudged() -> Iterator[None]:
 
 
 def is_open() -> bool:
+    """Return whether a call under test is in progress."""
     return _current() is not None
 
 
 def is_judged() -> bool:
+    """Return whether a call is in progress whose answer will be judged."""
     ledger = _current()
     return ledger is not None and ledger.is_judged
 

@@ -1,6 +1,8 @@
-"""The patches that make each kind of kernel report its launches.
+"""The patches that make each kind of kernel report its launches to the ledger.
 
-A patch stays for the life of the process, and changes nothing outside a call under test.
+The ledger is the record of one call under test, from which the judge learns that a kernel ran. Each
+`watch_` function belongs to a `Kind` in kinds.py, and returns whether such code is compiled in this
+process. A patch stays for the life of the process, and changes nothing outside a call under test.
 """
 
 import ctypes
@@ -30,30 +32,34 @@ _RECOMPILE_LIMIT = (
     "torch._dynamo.config.recompile_limit and accumulated_recompile_limit, and give --time"
 )
 
-library_paths: set[str] = set()  # of each Library that this process has loaded
+library_paths: set[str] = set()  # the file of each Library that this process has loaded
 
-
-# By name, whether a numba function has only ever been given sizes and arrays of indices.
+# For each numba function, by name: whether it has only ever been given sizes and arrays of indices.
+# Such a function is a helper and not the kernel, so no call is required to run it.
 is_helper: dict[str, bool] = {}
 
 
 def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """Send calls of a function or method to `wrapper`, which gets the original first."""
+    """Patch `owner.name` so that each call becomes `wrapper(original, *args, **named)`."""
     original = getattr(owner, name)
     setattr(owner, name, wraps(original)(lambda *args, **named: wrapper(original, *args, **named)))
 
 
 @cache
 def watch_triton() -> bool:
+    """Report each launch of a Triton kernel, and its grid if it is interpreted."""
+
     def run(original: Any, kernel: Any, /, *args: Any, **named: Any) -> Any:
         start = partial(original, kernel, *args, **named)
-        return start() if named.get("warmup") else ledger.launch(kernel.fn.__name__, start)
+        if named.get("warmup"):  # A warm-up only compiles the kernel.
+            return start()
+        return ledger.launch(kernel.fn.__name__, start)
 
     def set_grid(original: Any, builder: Any, *blocks: int) -> None:
         ledger.note_grid(*blocks)
         original(builder, *blocks)
 
-    if find_spec("triton"):  # without it the kernel cannot run, which the cases will show
+    if find_spec("triton"):  # Without Triton the kernel cannot run, which the cases will show.
         interpreter = import_module("triton.runtime.interpreter")
         _wrap(import_module("triton.runtime.jit").JITFunction, "run", run)
         _wrap(interpreter.InterpretedFunction, "run", run)
@@ -61,26 +67,35 @@ def watch_triton() -> bool:
     return True
 
 
-def _arrays_in(arguments: tuple[Any, ...]) -> Iterator[Any]:
-    """Yield all but the settings, since any other object may hold an array."""
+def _possible_arrays(arguments: tuple[Any, ...]) -> Iterator[Any]:
+    """Yield each argument that is not None, an integer or a string, inside tuples too.
+
+    Any other object may hold an array.
+    """
     for argument in arguments:
         if isinstance(argument, tuple):
-            yield from _arrays_in(argument)
+            yield from _possible_arrays(argument)
         elif not (argument is None or isinstance(argument, int | str | np.integer)):
             yield argument
 
 
 @cache
 def watch_numba() -> bool:
+    """Report each call of a numba function on an array, and bypass numba's cache on disk."""
+
     def call(original: Any, function: Any, *args: Any, **named: Any) -> Any:
         start = partial(original, function, *args, **named)
-        name, arrays = function.__name__, list(_arrays_in((*args, *named.values())))
+        name = function.__name__
+        arrays = list(_possible_arrays((*args, *named.values())))
         if is_helper.get(name, True):
-            is_helper[name] = all(getattr(one, "dtype", None) in _INDEX_TYPES for one in arrays)
+            is_helper[name] = all(getattr(array, "dtype", None) in _INDEX_TYPES for array in arrays)
         return ledger.launch(name, start) if arrays else start()
 
     def load(original: Any, cache: Any, *args: Any) -> Any:
-        """numba's cache holds the values that globals had, and misses edits to other files."""
+        """Load none of the user's functions from numba's cache during a call under test.
+
+        The cache holds the values that globals once had, and misses edits to other files.
+        """
         is_users = is_in_a_project(cache._py_func.__code__.co_filename)
         return None if is_users and ledger.is_open() else original(cache, *args)
 
@@ -93,10 +108,13 @@ def watch_numba() -> bool:
 
 @cache
 def watch_numba_cuda() -> bool:
+    """Report each launch of a numba.cuda kernel, on a GPU or in numba's simulator."""
+
     def launch(original: Any, kernel: Any, *args: Any, **named: Any) -> Any:
         start = partial(original, kernel, *args, **named)
-        is_helper = getattr(kernel, "_device", False)  # which only a kernel calls
-        return start() if is_helper else ledger.launch(kernel.py_func.__name__, start)
+        # Only a kernel calls a device function, so such a call is no launch.
+        is_device_function = getattr(kernel, "_device", False)
+        return start() if is_device_function else ledger.launch(kernel.py_func.__name__, start)
 
     def simulate(*args: Any, **named: Any) -> Any:
         hooks.emulated.add(_SIMULATED)
@@ -112,6 +130,8 @@ def watch_numba_cuda() -> bool:
 
 @cache
 def watch_torch_compile() -> bool:
+    """Report each run of a compiled graph, and a fallback once torch stops recompiling."""
+
     def compile_graph(original: Any, *args: Any) -> Any:
         compiled = ledger.noting_errors("torch.compile", partial(original, *args))
         return lambda *inputs: ledger.launch("the compiled graph", partial(compiled, *inputs))
@@ -126,13 +146,17 @@ def watch_torch_compile() -> bool:
         graphs = import_module("torch._dynamo.output_graph").OutputGraph
         _wrap(graphs, "call_user_compiler", compile_graph)
         _wrap(import_module("torch._dynamo.convert_frame"), "exceeds_recompile_limit", check_limit)
-        import_module("torch._dynamo").reset()  # what was compiled before would not report
+        # Graphs that were compiled before the patch would not report, so they are discarded.
+        import_module("torch._dynamo").reset()
     return True
 
 
 @cache
 def watch_extensions() -> bool:
-    """For those that torch itself builds. The emulation watches the ones that it builds."""
+    """Report each call into an extension that torch itself builds, or has already loaded.
+
+    The emulation watches the extensions that it builds.
+    """
 
     def load(original: Any, *args: Any, **named: Any) -> Any:
         return _watched_extension(original(*args, **named))
@@ -142,7 +166,8 @@ def watch_extensions() -> bool:
         _wrap(builder, "_import_module_from_library", load)
         # torch keeps the names of the extensions that it has loaded, and not the modules.
         if names := tuple(builder.JIT_EXTENSION_VERSIONER.entries):
-            for module in (one for one in gc.get_objects() if type(one) is ModuleType):
+            modules = (tracked for tracked in gc.get_objects() if type(tracked) is ModuleType)
+            for module in modules:
                 if Path(vars(module).get("__file__") or "").name.startswith(names):
                     _watched_extension(module)
     return True
@@ -162,7 +187,10 @@ def _watched_extension(module: Any) -> Any:
 
 @cache
 def watch_providers() -> bool:
-    """onnxruntime gives the CPU each node that the chosen provider does not take, in silence."""
+    """Report each run of an onnxruntime session, and a fallback if its provider is not used.
+
+    onnxruntime silently gives the CPU each node that the chosen provider does not take.
+    """
     if not find_spec("onnxruntime"):
         return True
     runtime = import_module("onnxruntime")
@@ -176,15 +204,18 @@ def watch_providers() -> bool:
         *args: Any,
         **named: Any,
     ) -> None:
-        # To list all of them is to choose none.
+        # A list of all available providers chooses none of them.
         has_chosen = providers and list(providers) != runtime.get_available_providers()
         chosen = providers[0] if has_chosen else _CPU_PROVIDER
-        session.poolcert_fallback = why_not_on(chosen, partial(original, session, path_or_bytes))
+        session.poolcert_fallback = fallback_reason(
+            chosen, partial(original, session, path_or_bytes)
+        )
         if session.poolcert_fallback:
             ledger.fall_back(session.poolcert_fallback, is_foreign=True)
         original(session, path_or_bytes, sess_options, providers, *args, **named)
 
-    def why_not_on(provider: Any, load: Callable[..., None]) -> str:
+    def fallback_reason(provider: Any, load: Callable[..., None]) -> str:
+        """Return why `provider` would not run the whole model, or "" if it would."""
         name = provider if isinstance(provider, str) else provider[0]
         if name == _CPU_PROVIDER or not ledger.is_judged():
             return ""
@@ -194,7 +225,8 @@ def watch_providers() -> bool:
         strict.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         try:
             load(strict, [provider], enable_fallback=False)
-        except Exception as error:  # any other one comes back when the session itself is loaded
+        except Exception as error:
+            # Any other error is raised again when the session itself is loaded.
             if "fallback to CPU EP" in str(error) or "NOT_IMPLEMENTED" in str(error):
                 return f"{name} does not take the node, and would leave it to the CPU"
         return ""
@@ -202,7 +234,7 @@ def watch_providers() -> bool:
     def run(original: Any, session: Any, *args: Any, **named: Any) -> Any:
         if (reason := getattr(session, "poolcert_fallback", "")) and ledger.is_judged():
             ledger.fall_back(reason, is_foreign=True)
-            raise RuntimeError(reason)  # a crash on the CPU would not be the provider's
+            raise RuntimeError(reason)  # A crash on the CPU would not be the provider's fault.
         return ledger.launch(ONNXRUNTIME, partial(original, session, *args, **named))
 
     _wrap(runtime.InferenceSession, "__init__", start)
@@ -215,7 +247,11 @@ _watched_prototypes: set[type] = set()
 
 
 def watch_pointers() -> bool:
-    """A Library reports calls of its own functions. These are calls through a pointer into one."""
+    """Report each call through a ctypes function pointer that points into a Library.
+
+    A Library reports only calls of its own attributes. This function is not cached, since each new
+    prototype is a new class to patch.
+    """
 
     def call(original: Any, pointer: Any, *args: Any) -> Any:
         start = partial(original, pointer, *args)
@@ -228,5 +264,5 @@ def watch_pointers() -> bool:
 
 
 def _is_in_a_library(pointer: Any) -> bool:
-    found = library_and_offset(ctypes.cast(pointer, ctypes.c_void_p).value or 0)
-    return found is not None and found[0] in library_paths
+    location = library_and_offset(ctypes.cast(pointer, ctypes.c_void_p).value or 0)
+    return location is not None and location[0] in library_paths
