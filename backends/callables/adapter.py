@@ -1,8 +1,13 @@
-"""Makes a Backend of callables."""
+"""Makes a Backend class from the user's functions or modules, so that they need no adapter.
+
+A `Target` is one such callable. A `Binding` pairs it with the API that it imitates, and knows which
+ops and dtypes it gets. A usage is a way to call it, such as under `no_grad`, which a case's seed
+picks. `like` is the value of --like: the name of the API, or "".
+"""
 
 import ast
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
@@ -21,10 +26,13 @@ from .promises import Promises, promises_in
 from .targets import SUBMISSION, Target, apis_named, default_api, passed_over, pool_named_in
 from .usage import usage_numbered
 
+# Matches the dotted name of one of poolcert's own Backend classes.
 _OUR_BACKEND = re.compile(r"poolcert\.backends\.(.*Backend|runtimes\..*)")
 
 
 class Imitation(Backend):
+    """The base of each generated backend. It passes each op to one of its `bindings`."""
+
     bindings: ClassVar[Sequence[Binding]] = ()
     passed_over: ClassVar[Sequence[str]] = ()  # the pools in its file that are not tested
 
@@ -36,6 +44,7 @@ class Imitation(Backend):
         return binding is not None and binding.allows(p, shapes, asked)
 
     def environment(self, chosen_dtypes: Collection[str] = ()) -> dict[str, str]:
+        """Return what each callable was taken for, what is not tested, and library versions."""
         sentences = (
             "; ".join(
                 [f"{binding.caller.name} as {binding.api.name}", *binding.remarks(chosen_dtypes)]
@@ -43,12 +52,12 @@ class Imitation(Backend):
             for binding in self.bindings
         )
         modules = {binding.caller.kind.library for binding in self.bindings}
-        versions = {one.__name__: str(getattr(one, "__version__", "")) for one in modules}
+        versions = {module.__name__: str(getattr(module, "__version__", "")) for module in modules}
         return {"taken for": ". ".join(dict.fromkeys(sentences)), **versions}
 
     @classmethod
     def spelled(cls, op: str, p: Any, shapes: Sequence[Shape], usage: int = 0) -> str:
-        """Return the call in the callable's own terms."""
+        """Return the call as the user would write it, or "" if no callable does this op."""
         if (binding := cls._binding(op, p, shapes[0])) is None:
             return ""
         call = binding.call_for(op, p, shapes[0], usage_numbered(usage))
@@ -56,7 +65,7 @@ class Imitation(Backend):
 
     @classmethod
     def _on_its_device(cls) -> AbstractContextManager[Any]:
-        return nullcontext()  # each call chooses its own
+        return nullcontext()  # Each call chooses its device, by its usage.
 
     @classmethod
     def _kernel_kinds(cls, op: str, p: Any, shapes: Sequence[Shape]) -> tuple[Kind, ...]:
@@ -65,21 +74,37 @@ class Imitation(Backend):
 
     @classmethod
     def _binding(cls, op: str, p: Any, shape: Shape) -> Binding | None:
-        """Callables that do the same op, such as a pool and its `_with_indices`, take turns."""
+        """Return the binding that answers a case, or None if no callable does its op and layout.
+
+        Callables that do the same op, such as a pool and its `_with_indices`, take turns by the sum
+        of the input's sizes. Its lowest bit is not used here: it decides whether a call leaves out
+        its defaults.
+        """
         layout = getattr(p, "layout", None)
-        fitting = [one for one in cls.bindings if op in one.ops and one.api.layout == layout]
+        fitting = [
+            binding
+            for binding in cls.bindings
+            if op in binding.ops and binding.api.layout == layout
+        ]
         return fitting[sum(shape) // 2 % len(fitting)] if fitting else None
 
     def _answer(self, op: str, arrays: Sequence[Any], p: Any) -> Any:
-        shape = (arrays[0][0] if op.startswith("concat") else arrays[0]).shape
-        binding, arena = self._binding(op, p, shape), hooks.arena()
+        """Run one op. Each of the generated class's op methods comes here."""
+        first_input = arrays[0][0] if op.startswith("concat") else arrays[0]
+        shape = first_input.shape
+        binding = self._binding(op, p, shape)
+        arena = hooks.arena()
         assert binding
         call = binding.call_for(op, p, shape, usage_numbered(arena.usage if arena else 0))
         return binding.caller.call(op, arrays, p, call)
 
 
 def importing(file: PythonFile | None, name: str, like: str) -> AbstractContextManager[Any]:
-    """Code for a GPU may compile as it is imported, so its source says how to import it."""
+    """Return the context in which to import the user's file, which may provide a GPU.
+
+    Code for a GPU may compile as it is imported, so the source is read first to see what it needs.
+    `file` is None if the source cannot be read, and `name` is the callable that the user named.
+    """
     is_for_torch = like.startswith(("torch", "nn.", "F.")) if like else bool(pool_named_in(name))
     if file is None:
         return with_torchs_device(()) if is_for_torch else nullcontext()
@@ -87,13 +112,16 @@ def importing(file: PythonFile | None, name: str, like: str) -> AbstractContextM
     if _has_an_adapter(everything_in(file)):
         return around_file(file)
     needs = needs_of(file)
-    return with_torchs_device(needs.kinds) if is_for_torch or needs.imports_torch else nullcontext()
+    if is_for_torch or needs.imports_torch:
+        return with_torchs_device(needs.kinds)
+    return nullcontext()
 
 
-def _has_an_adapter(whole: Reach) -> bool:
+def _has_an_adapter(file_code: Reach) -> bool:
+    """Return whether a class in the code derives from one of poolcert's Backend classes."""
     bases = [
         Code(code.file, ast.Expr(base))
-        for code in whole.code
+        for code in file_code.code
         if isinstance(code.node, ast.ClassDef)
         for base in code.node.bases
     ]
@@ -101,51 +129,61 @@ def _has_an_adapter(whole: Reach) -> bool:
     return any(map(_OUR_BACKEND.fullmatch, names))
 
 
-def _all_named(file: PythonFile, names: Iterable[str]) -> list[Code]:
-    return [code for name in names for code in named(file, name)]
-
-
 def adapter_for(targets: list[Target], like: str, were_named: bool) -> type[Backend]:
-    """`were_named` says that the user chose these callables, and so left out any others."""
+    """Return a new Backend class whose ops call the targets. This makes trial calls of each.
+
+    `were_named` says that the user chose these callables, and so left out any others on purpose.
+    """
     promised = _promises_of(targets, were_named)
     bindings = [
         Binding(Caller(target.name, target.function, api, promises))
         for target, promises in zip(targets, promised, strict=True)
         for api in apis_named(like or default_api(target))
     ]
-    first, module = targets[0].name, targets[0].module.__name__
-    is_alone = len(targets) == 1 and first != SUBMISSION
-    members: dict[str, Any] = {op: _method(op) for one in bindings for op in one.ops}
+    first_name = targets[0].name
+    module = targets[0].module.__name__
+    is_named_after_target = len(targets) == 1 and first_name != SUBMISSION
+    members: dict[str, Any] = {op: _method(op) for binding in bindings for op in binding.ops}
     members |= {
         "__module__": module,
-        "name": first.lower() if is_alone else module.rpartition(".")[2],
+        "name": first_name.lower() if is_named_after_target else module.rpartition(".")[2],
         "bindings": bindings,
         "passed_over": [] if were_named else passed_over(targets),
-        "dtypes": tuple(dict.fromkeys(dtype for one in bindings for dtype in one.dtypes)),
-        "layouts": tuple(filter(None, (one.api.layout for one in bindings))) or Backend.layouts,
+        "dtypes": tuple(dict.fromkeys(dtype for binding in bindings for dtype in binding.dtypes)),
+        "layouts": tuple(filter(None, (binding.api.layout for binding in bindings)))
+        or Backend.layouts,
         "profiles": (bindings[0].caller.kind.profile,),
     }
-    return type(first, (Imitation,), members)
+    return type(first_name, (Imitation,), members)
 
 
 def _promises_of(targets: list[Target], were_named: bool) -> list[Promises]:
-    """If the file makes a kernel and no target is seen to use one, each has to show a launch."""
+    """Return what each target's source declares: its kernels, its gradient, its dtypes.
+
+    If the file makes a kernel and no target is seen to use any, each target has to show a launch.
+    """
     promised = [promises_in(target.code()) for target in targets]
     if targets[0].module.__name__ in extension_names:
         return [promises._replace(kernels=(EXTENSION,)) for promises in promised]
     file = file_of_module(targets[0].module.__name__)
-    if file is None or any(one.kernels or one.backward_kernels for one in promised):
+    uses_kernels = any(promises.kernels or promises.backward_kernels for promises in promised)
+    if file is None or uses_kernels:
         return promised
-    # A function that was chosen from among several may well be the one without a kernel.
-    is_chosen = were_named and targets[0].name != SUBMISSION
-    others = [
-        code
-        for code in _all_named(file, list(file.definitions) if is_chosen else [])
-        if isinstance(code.node, ast.FunctionDef | ast.ClassDef) and not code.node.decorator_list
-    ]
-    unused = kinds_in_file(file, apart_from=others)
+    # A function that was chosen from among several may well be the one without a kernel. So the
+    # file's kernels are not required of it if any plain function or class in the file uses them.
+    other_users: list[Code] = []
+    if were_named and targets[0].name != SUBMISSION:
+        other_users = [
+            code
+            for name in list(file.definitions)
+            for code in named(file, name)
+            if isinstance(code.node, ast.FunctionDef | ast.ClassDef)
+            if not code.node.decorator_list
+        ]
+    unused = kinds_in_file(file, apart_from=other_users)
     return [promises._replace(kernels=unused) for promises in promised]
 
 
 def _method(op: str) -> Any:
+    """Return the generated class's method for an op."""
     return as_method(lambda self, arrays, p: self._answer(op, arrays, p))

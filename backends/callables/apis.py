@@ -1,4 +1,9 @@
-"""The APIs that `--like` can name: what each argument means, and which calls the API has."""
+"""The APIs that `--like` can name: what each argument means, and which calls each API has.
+
+With this table a case's parameters, `p`, become the arguments of a callable that imitates torch,
+keras, flax, tinygrad, jax or numpy. A trial call is one that is made as the callable loads, to see
+what it can do.
+"""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,9 +14,11 @@ from typing import Any, NamedTuple
 from ... import reference as ref
 from ...reference.arrays import Shape
 
-REQUIRED: Any = object()
-_CHANNELS_FIRST, _CHANNELS_LAST = ("BCW", "BCHW", "BCDHW"), ("BWC", "BHWC", "BDHWC")
+REQUIRED: Any = object()  # stands for the default of an argument that has none
+_CHANNELS_FIRST = ("BCW", "BCHW", "BCDHW")
+_CHANNELS_LAST = ("BWC", "BHWC", "BDHWC")
 
+# Says whether an API can express the call with these parameters and input shapes.
 Rule = Callable[[Any, Sequence[Shape]], bool]
 
 
@@ -23,13 +30,16 @@ class Sample(NamedTuple):
 
 
 class Argument(NamedTuple):
-    value: Callable[[Any], Any]  # from the parameters
+    """One argument of an API, after its arrays."""
+
+    value: Callable[[Any], Any]  # gets its value from a case's parameters
     default: Any = REQUIRED
     per_axis: bool = False  # one number may stand for the same on every axis
-    none_means: Callable[[Any], Any] | None = None
+    none_means: Callable[[Any], Any] | None = None  # gets the value that a default of None implies
     real_name: str = ""  # the keyword that the library takes, if its documents have another
 
     def is_default(self, p: Any) -> bool:
+        """Return whether leaving out this argument gives the call that `p` describes."""
         value = self.value(p)
         if self.default is None and self.none_means:
             return bool(value == self.none_means(p))
@@ -38,13 +48,16 @@ class Argument(NamedTuple):
 
 @dataclass(frozen=True)
 class Api:
+    """One function or class of a well-known library, and the op that it does."""
+
     name: str
     op: str
     arguments: Mapping[str, Argument]
     sample: Any  # the parameters of a plain call
-    shapes: Sequence[Shape] = ((2, 3),)
+    shapes: Sequence[Shape] = ((2, 3),)  # the input shapes of that call
     allows: Rule = lambda p, shapes: True
-    # Other ops that it does through one more argument: its name and its value.
+    # Other ops that it does through one more argument, as `return_indices` gives max_pool_indices.
+    # Each has that argument's name, and a function that gets its value from the parameters.
     variants: Mapping[str, tuple[str, Callable[[Any], Any]]] = field(default_factory=dict)
 
     @property
@@ -56,10 +69,13 @@ class Api:
         return getattr(self.sample, "layout", None)
 
     def named_for(self, target: Callable[..., Any]) -> "Api":
-        """Return it with the library's real keywords, unless `target` has the documented ones."""
+        """Return this API with the keywords by which `target` takes its arguments.
+
+        Those are the library's real keywords, unless `target` has the documented ones.
+        """
         try:
             parameters = set(inspect.signature(target).parameters)
-        except ValueError:  # a builtin
+        except ValueError:  # A builtin may have no signature.
             parameters = set()
         arguments = {
             name if name in parameters else argument.real_name or name: argument
@@ -69,10 +85,13 @@ class Api:
 
     @property
     def samples(self) -> Iterator[Sample]:
-        """The plain call, and then others, for a callable that refuses it or has a shortcut."""
+        """Yield the calls to try: the plain call first, and then larger or different ones.
+
+        The others are for a callable that refuses the plain call, or answers it without its kernel.
+        """
         yield Sample(self.sample, self.shapes)
         if not (layout := self.layout):
-            if self.shapes[1:]:  # a broadcast
+            if len(self.shapes) > 1:  # a broadcast
                 yield Sample(self.sample, [(64, 64)] * len(self.shapes))
             return
         rank = len(layout) - 2
@@ -88,48 +107,74 @@ class Api:
 
 
 def _per_axis(name: str, default: Any = REQUIRED, none_means: str = "") -> Argument:
-    return Argument(attrgetter(name), default, True, attrgetter(none_means) if none_means else None)
+    """Return an argument that takes the parameter `name`, as a tuple or as one number for all axes.
+
+    `none_means` names the parameter whose value a default of None stands for.
+    """
+    implied = attrgetter(none_means) if none_means else None
+    return Argument(attrgetter(name), default, per_axis=True, none_means=implied)
 
 
 def _plain(name: str, default: Any = REQUIRED) -> Argument:
+    """Return an argument that takes the parameter `name` as it is."""
     return Argument(attrgetter(name), default)
 
 
 def _fits_torch(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
+    """Return whether torch takes these pads: equal on both sides, and at most half a kernel."""
     pairs = zip(p.pads, p.kernel, strict=True)
     return not p.auto_pad and all(0 <= before == after <= k // 2 for (before, after), k in pairs)
 
 
 def _fits_torch_average(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
+    """Return whether torch's average takes the call.
+
+    It has no dilation, and with three axes it refuses a kernel that is larger than the input.
+    """
     fits = len(p.kernel) < 3 or all(map(int.__le__, p.kernel, shapes[0][2:]))
     return fits and max(p.dilation) == 1 and _fits_torch(p, shapes)
 
 
 def _fits_torch_norm(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
-    """It scales up a window that overhangs."""
+    """Return whether torch's lp_pool computes this call.
+
+    It has no padding, and ceil mode is left out because it scales up a window that overhangs.
+    """
     is_plain = not (p.ceil_mode or any(map(any, p.pads)))
     return is_plain and _fits_torch_average(p, shapes)
 
 
 def _divisor(p: ref.Pool) -> int:
-    """A trial call has the parameters of an average, which has no divisor of its own."""
+    """Return the value of `divisor_override` for a sum pool.
+
+    A trial call has the parameters of an average, which has no divisor of its own, and so gets 1.
+    """
     return p.divisor if isinstance(p, ref.SumPool) else 1
 
 
 def _torch_pools(layout: str) -> Iterator[Api]:
-    rank, shapes = len(layout) - 2, ((1, 2, *[6] * (len(layout) - 2)),)
-    window = {"kernel_size": _per_axis("kernel"), "stride": _per_axis("stride", None, "kernel")}
-    padding = Argument(lambda p: tuple(before for before, _ in p.pads), 0, True)
-    padded = {**window, "padding": padding, "ceil_mode": _plain("ceil_mode", False)}
-    pool, adaptive = ref.Pool(2, layout=layout), ref.Adaptive(2, layout)
+    """Yield torch's pools for one layout, as modules and as functions, and tinygrad's copies."""
+    rank = len(layout) - 2
+    shapes = ((1, 2, *[6] * rank),)
+    pool = ref.Pool(2, layout=layout)
+    adaptive = ref.Adaptive(2, layout)
+
+    window = {
+        "kernel_size": _per_axis("kernel"),
+        "stride": _per_axis("stride", None, none_means="kernel"),
+    }
+    padding = Argument(lambda p: tuple(before for before, _ in p.pads), default=0, per_axis=True)
+    padded = {**window, "padding": padding, "ceil_mode": _plain("ceil_mode", default=False)}
+    average = {**padded, "count_include_pad": _plain("count_include_pad", default=True)}
+    maximum = {**padded, "dilation": _per_axis("dilation", default=1)}
+    norm = {"norm_type": _plain("norm"), **window}
+    size = {"output_size": _per_axis("size")}
+
     indices = {"max_pool_indices": ("return_indices", lambda p: True)}
     divisor = {"sum_pool": ("divisor_override", _divisor)} if rank > 1 else {}
-    average = {**padded, "count_include_pad": _plain("count_include_pad", True)}
-    maximum = {**padded, "dilation": _per_axis("dilation", 1)}
-    norm, size = {"norm_type": _plain("norm"), **window}, {"output_size": _per_axis("size")}
     for api in (
-        Api("AvgPool", "avg_pool", average, pool, shapes, _fits_torch_average, divisor),
-        Api("MaxPool", "max_pool", maximum, pool, shapes, _fits_torch, indices),
+        Api("AvgPool", "avg_pool", average, pool, shapes, _fits_torch_average, variants=divisor),
+        Api("MaxPool", "max_pool", maximum, pool, shapes, _fits_torch, variants=indices),
         Api("LPPool", "lp_pool", norm, pool, shapes, _fits_torch_norm),
         Api("AdaptiveAvgPool", "adaptive_avg_pool", size, adaptive, shapes),
         Api("AdaptiveMaxPool", "adaptive_max_pool", size, adaptive, shapes),
@@ -141,19 +186,26 @@ def _torch_pools(layout: str) -> Iterator[Api]:
 
 
 def _is_same_or_valid(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
+    """Return whether the padding "same" or "valid" of keras and flax describes the window."""
     is_plain = not p.ceil_mode and max(p.dilation) == 1
     return is_plain and (p.auto_pad == "same_upper" or not (p.auto_pad or any(map(any, p.pads))))
 
 
 def _fits_keras_average(p: ref.Pool, shapes: Sequence[Shape]) -> bool:
+    """Return whether keras's average takes the call. It never counts the padding."""
     return _is_same_or_valid(p, shapes) and not (p.auto_pad and p.count_include_pad)
 
 
 def _channels_last_pools(layout: str) -> Iterator[Api]:
-    rank, shapes = len(layout) - 2, ((1, *[6] * (len(layout) - 2), 2),)
+    """Yield the pools of keras and flax for one layout."""
+    rank = len(layout) - 2
+    shapes = ((1, *[6] * rank, 2),)
     pool = ref.Pool(2, layout=layout)
-    keras = {"pool_size": _per_axis("kernel"), "strides": _per_axis("stride", None, "kernel")}
-    keras["padding"] = Argument(lambda p: "same" if p.auto_pad else "valid", "valid")
+    keras = {
+        "pool_size": _per_axis("kernel"),
+        "strides": _per_axis("stride", None, none_means="kernel"),
+        "padding": Argument(lambda p: "same" if p.auto_pad else "valid", default="valid"),
+    }
     for op, function, layer, allows in (
         ("avg_pool", "average_pool", "AveragePooling", _fits_keras_average),
         ("max_pool", "max_pool", "MaxPooling", _is_same_or_valid),
@@ -162,20 +214,24 @@ def _channels_last_pools(layout: str) -> Iterator[Api]:
         yield Api(f"keras.ops.{function}", op, keras, pool, shapes, allows)
     flax = {
         "window_shape": _plain("kernel"),
-        "strides": Argument(attrgetter("stride"), None, False, lambda p: (1,) * rank),
+        "strides": Argument(attrgetter("stride"), default=None, none_means=lambda p: (1,) * rank),
+        "padding": Argument(lambda p: "SAME" if p.auto_pad else "VALID", default="VALID"),
     }
-    flax["padding"] = Argument(lambda p: "SAME" if p.auto_pad else "VALID", "VALID")
-    counts = {"count_include_pad": _plain("count_include_pad", True)}
-    for op, own in (("avg_pool", counts), ("max_pool", {})):
-        yield Api(f"flax.linen.{op}", op, flax | own, pool, shapes, _is_same_or_valid)
+    counts = {"count_include_pad": _plain("count_include_pad", default=True)}
+    for op, extra_arguments in (("avg_pool", counts), ("max_pool", {})):
+        yield Api(f"flax.linen.{op}", op, flax | extra_arguments, pool, shapes, _is_same_or_valid)
 
 
 def _array_functions(library: str) -> Iterator[Api]:
+    """Yield the broadcasts and the moves of numpy, jax.numpy or torch."""
     is_torch = library == "torch"
-    names = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
-    for op in (*names, "maximum", "minimum", "where"):
+    long_names = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
+    for op in (*long_names, "maximum", "minimum", "where"):
         shapes = ((2, 3),) * (3 if op == "where" else 2)
-        for name in {names.get(op, op), *[op] * is_torch}:
+        spellings = {long_names.get(op, op)}
+        if is_torch:  # torch has both `sub` and `subtract`.
+            spellings.add(op)
+        for name in spellings:
             yield Api(f"{library}.{name}", f"broadcast_{op}", {}, ref.Elementwise(), shapes)
     axis = {"dim" if is_torch else "axis": _plain("axis", 0)}
     order = {"dims" if is_torch else "axes": _plain("order")}
@@ -204,10 +260,11 @@ def _array_functions(library: str) -> Iterator[Api]:
 
 
 def _fits_pad(p: ref.Pad, shapes: Sequence[Shape]) -> bool:
+    """Return whether `pad` takes the call with no further argument: zeros, and no cropping."""
     return not p.value and min(map(min, p.pads), default=0) >= 0
 
 
-# Those of one name differ in their rank.
+# APIs that share a name, such as those of `keras.ops.max_pool`, differ in their rank.
 APIS = (
     *(api for layout in _CHANNELS_FIRST for api in _torch_pools(layout)),
     *(api for layout in _CHANNELS_LAST for api in _channels_last_pools(layout)),

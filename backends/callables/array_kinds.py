@@ -1,4 +1,9 @@
-"""The kinds of array that a callable takes. Each imports its library when it is first used."""
+"""The kinds of array that a callable under test takes, one class for each library.
+
+Each class converts between numpy's arrays and the library's, takes gradients, and names the
+library's profile (its answer to each convention). It imports the library on first use. torch's
+class is in torch_arrays.py.
+"""
 
 import importlib
 from collections.abc import Callable, Sequence
@@ -19,31 +24,36 @@ Function = Callable[..., Any]
 
 
 class NoGradient(Exception):
+    """The library cannot differentiate the callable."""
+
     def __str__(self) -> str:
         return "autograd does not reach its input"
 
 
 class NumpyArrays:
+    """numpy's arrays. It is also the base of the other kinds, which override what differs."""
+
     module = "numpy"
     profile = Profile("canonical")
 
     @cached_property
     def library(self) -> Any:
+        """Import and return the library. Raises Unavailable if it is not installed."""
         try:
             return importlib.import_module(self.module)
         except ModuleNotFoundError as error:
             raise Unavailable(f"{error.name} is not installed") from error
 
     def emulates(self) -> bool:
-        """Whether the code is shown a GPU that is not there."""
+        """Return whether the code under test runs on an emulated GPU."""
         return False
 
     def running(self, kernels: Sequence[Kind]) -> AbstractContextManager[Any]:
-        """Surrounds the import and each call of code that holds these kinds of kernel."""
+        """Return the context for each call of code that holds these kinds of kernel."""
         return nullcontext()
 
     def as_function(self, target: Function) -> Function:
-        """Return what is to be called in place of a class that is never instantiated."""
+        """Return `target`, or the function to call if it is a class that is never instantiated."""
         return target
 
     def on_its_device(self, instance: Any) -> Any:
@@ -51,27 +61,30 @@ class NumpyArrays:
         return instance
 
     def inference(self, is_on: bool) -> AbstractContextManager[Any]:
+        """Return a context in which, if `is_on`, the library records no gradients."""
         return nullcontext()
 
     def can_fork(self, kernels: Sequence[Kind]) -> bool:
-        """Whether the library still works in a copy of this process, which has no threads."""
+        """Return whether the library works in a fork of this process, which lacks its threads."""
         return type(self) is NumpyArrays
 
     def misses_custom_backward(self, y: Any) -> bool:
-        """Whether the gradient of `y` is known to come from the library's own rules alone."""
+        """Return whether the gradient of `y` is known to bypass every user-written `backward`."""
         return False
 
     def after_fork(self) -> None:
-        """Called in such a copy."""
+        """Prepare the library for use in a fork of this process."""
 
     def wrap(self, array: Array) -> Any:
+        """Return a numpy array as one of the library's."""
         return array
 
     def unwrap(self, result: Any) -> Any:
+        """Return a callable's result as a numpy array, or unchanged if it is no array."""
         return np.asarray(result) if hasattr(result, "__array__") else result
 
     def gradients(self, function: Function, arrays: Sequence[Array], dy: Array) -> Sequence[Any]:
-        """Return those of the float arrays."""
+        """Return the gradient of each float input, given `dy`, the gradient of the output."""
         raise NoGradient
 
 
@@ -87,12 +100,13 @@ class JaxArrays(NumpyArrays):
         return self.library.numpy.array(array)
 
     def gradients(self, function: Function, arrays: Sequence[Array], dy: Array) -> Sequence[Any]:
-        every = self.library.vjp(function, *map(self.wrap, arrays))[1](self.wrap(dy))
-        return [one for one, array in zip(every, arrays, strict=True) if array.dtype.kind != "b"]
+        _, backward = self.library.vjp(function, *map(self.wrap, arrays))
+        pairs = zip(backward(self.wrap(dy)), arrays, strict=True)
+        return [gradient for gradient, array in pairs if array.dtype.kind != "b"]
 
 
 class FlaxArrays(JaxArrays):
-    # Its maximum pads with -inf, so a window of -inf alone may give its gradient to no cell.
+    # flax's maximum pads with -inf, so a window of only -inf may give its gradient to no cell.
     profile = Profile("flax", half_sums="native", subnormals="flush", max_start="neg_inf")
 
 
@@ -111,5 +125,11 @@ class TinygradArrays(NumpyArrays):
         return list(function(*inputs).gradient(*inputs, gradient=self.wrap(dy)))
 
 
-KINDS = {"numpy": NumpyArrays(), "keras": KerasArrays(), "tinygrad": TinygradArrays()}
-KINDS |= {"jax": JaxArrays(), "flax": FlaxArrays()}
+# By the first part of an API's name.
+KINDS = {
+    "numpy": NumpyArrays(),
+    "keras": KerasArrays(),
+    "tinygrad": TinygradArrays(),
+    "jax": JaxArrays(),
+    "flax": FlaxArrays(),
+}

@@ -1,4 +1,9 @@
-"""Calls a callable as the API that it imitates would be called."""
+"""Calls a function or module under test as the API that it imitates would be called.
+
+A case has numpy arrays and parameters, `p`. This module turns them into the library's arrays and
+the API's arguments, and turns the result back. "Promises" are what the callable's source declares,
+such as a `backward`. The ledger records whether a kernel ran, or a fallback answered.
+"""
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
@@ -18,7 +23,7 @@ from .torch_arrays import TORCH
 from .usage import Usage
 
 INDICES = "max_pool_indices"
-_ANY_NUMBER = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 class Call(NamedTuple):
@@ -29,7 +34,10 @@ class Call(NamedTuple):
 
 
 class Caller:
-    """Raises LoadError if the callable's signature does not fit the API."""
+    """Calls one callable as one API.
+
+    Making a Caller raises LoadError if the callable's signature does not fit the API.
+    """
 
     def __init__(self, name: str, target: Callable[..., Any], api: Api, promises: Promises) -> None:
         self.api = api.named_for(target)
@@ -39,11 +47,14 @@ class Caller:
         self.is_class = inspect.isclass(self.target)
         self.name = name if self.target is target else f"{name}.apply"
         self.parameters: dict[str, inspect.Parameter] = {}  # those after the arrays
-        self.through_kwargs: list[str] = []
+        self.through_kwargs: list[str] = []  # the API's arguments that go to its **kwargs
         self._read_signature()
 
     def arguments(self, op: str, p: Any, tuples: Collection[str]) -> dict[str, Any]:
-        """Return every argument that it has. Equal sizes are one number, except in `tuples`."""
+        """Return a value for each of the API's arguments that the callable has.
+
+        A size that is equal on all axes is passed as one number, unless `tuples` names it.
+        """
         named = {}
         for name, argument in self.api.arguments.items():
             if name in self.parameters:
@@ -51,13 +62,16 @@ class Caller:
                 is_one_number = argument.per_axis and len(set(value)) == 1 and name not in tuples
                 named[name] = value[0] if is_one_number else value
         for variant, (name, value) in self.api.variants.items():
-            own = self.parameters.get(name)
-            if own and (variant == op.removesuffix("_backward") or own.default is own.empty):
-                named[name] = value(p) if variant == op.removesuffix("_backward") else None
+            if name not in self.parameters:
+                continue
+            if variant == op.removesuffix("_backward"):
+                named[name] = value(p)
+            elif self.parameters[name].default is inspect.Parameter.empty:
+                named[name] = None
         return named
 
     def call(self, op: str, arrays: Sequence[Any], p: Any, call: Call) -> Any:
-        """Take and return numpy arrays, as a backend's method does."""
+        """Run an op on numpy arrays and return numpy arrays, as a backend's method does."""
         is_list = self.api.op == "concat"
         inputs = [*arrays[0], *arrays[1:]] if is_list else list(arrays)
         dy = inputs.pop() if op.endswith("_backward") else None
@@ -65,12 +79,12 @@ class Caller:
             with (
                 nullcontext() if call.usage.on_the_cpu else self.kind.running(self.promises.kernels)
             ):
-                function = self._prepared(op, inputs, p, call)
+                function = self._as_array_function(op, inputs, p, call)
                 if dy is None:
                     with self.kind.inference(call.usage.inference):
                         y = self.kind.unwrap(function(*map(self.kind.wrap, inputs)))
-                    is_narrow = op == INDICES and getattr(y, "dtype", None) == np.int32
-                    return y.astype(np.int64) if is_narrow else y
+                    has_int32_indices = op == INDICES and getattr(y, "dtype", None) == np.int32
+                    return y.astype(np.int64) if has_int32_indices else y
                 gradients = tuple(map(self.kind.unwrap, self._gradients(function, inputs, dy)))
                 return gradients[0] if len(gradients) == 1 and not is_list else gradients
         except NotImplementedError as error:
@@ -79,8 +93,12 @@ class Caller:
     def spelled(self, op: str, p: Any, shapes: Sequence[Shape], call: Call) -> str:
         """Return the call as the user would write it."""
         named = [f"{key}={value!r}" for key, value in call.named.items()]
-        arrays = ("x", "a, b", "condition, a, b")[min(len(shapes), 3) - 1]
-        arrays = "xs" if self.api.op == "concat" else "abs(x)" if self._needs_abs(p) else arrays
+        if self.api.op == "concat":
+            arrays = "xs"
+        elif self._needs_abs(p):
+            arrays = "abs(x)"
+        else:
+            arrays = {1: "x", 2: "a, b"}.get(len(shapes), "condition, a, b")
         is_inference = call.usage.inference and self.api.library == "torch"
         if self.is_class:
             mode = ".eval()" if is_inference else ""
@@ -97,31 +115,41 @@ class Caller:
         return text
 
     def _gradients(self, function: Callable[..., Any], inputs: list[Array], dy: Array) -> Any:
+        """Return the inputs' gradients, and note a fallback if its own `backward` is bypassed."""
         promises = self.promises
 
-        def with_its_backward(*arrays: Any) -> Any:
+        def forward(*arrays: Any) -> Any:
             y = function(*arrays)
             if promises.has_backward and self.kind.misses_custom_backward(y):
                 ledger.fall_back("its own backward did not run, and autograd answered")
             return y
 
-        differentiate = partial(self.kind.gradients, with_its_backward, inputs, dy)
+        differentiate = partial(self.kind.gradients, forward, inputs, dy)
         # With no kernel to show a launch, the `backward` itself is the code that has to run.
-        is_plain = promises.has_backward and not (promises.kernels or promises.backward_kernels)
-        return ledger.launch("backward", differentiate) if is_plain else differentiate()
+        if promises.has_backward and not (promises.kernels or promises.backward_kernels):
+            return ledger.launch("backward", differentiate)
+        return differentiate()
 
-    def _prepared(self, op: str, inputs: list[Array], p: Any, call: Call) -> Callable[..., Any]:
-        """Return the callable as a function of its arrays alone, with one result."""
+    def _as_array_function(
+        self, op: str, inputs: list[Array], p: Any, call: Call
+    ) -> Callable[..., Any]:
+        """Return the callable as a function of its arrays alone, with one result.
+
+        If the usage asks for an earlier call of the same instance, that call is made here.
+        """
         apply = self._with_arguments(call)
-        if self.is_class and call.usage.earlier and not self._survives(apply, inputs, call.usage):
+        has_earlier_call = self.is_class and call.usage.earlier
+        if has_earlier_call and not self._survives_earlier_call(apply, inputs, call.usage):
+            # The error may have spoiled the first instance.
             apply = self._with_arguments(call)
 
         def function(*arrays: Any) -> Any:
             result = apply(*map(abs, arrays)) if self._needs_abs(p) else apply(*arrays)
             if op.endswith("_backward") and self.promises.backward_kernels:
+                # The forward launches are no evidence that the backward kernel ran.
                 ledger.start_over()
             if isinstance(result, tuple | list):
-                return result[op == INDICES]
+                return result[1] if op == INDICES else result[0]
             if op == INDICES:
                 raise TypeError("it returned one array, and not a pair with the indices")
             return result
@@ -129,26 +157,35 @@ class Caller:
         return function
 
     def _with_arguments(self, call: Call) -> Callable[..., Any]:
+        """Return a function of the arrays that passes on the call's other arguments.
+
+        A class is instantiated with those arguments here, once.
+        """
         named = dict(call.named)
-        in_order = [
+        positional = [
             named.pop(name, parameter.default)
             for name, parameter in self.parameters.items()
             if parameter.kind is parameter.POSITIONAL_ONLY
         ]
 
-        def given(arrays: Sequence[Any]) -> Sequence[Any]:
+        def array_arguments(arrays: Sequence[Any]) -> Sequence[Any]:
             return [list(arrays)] if self.api.op == "concat" else arrays
 
         if not self.is_class:
-            return lambda *arrays: self.target(*given(arrays), *in_order, **named)
-        instance = self.kind.on_its_device(self.target(*in_order, **named))
+            return lambda *arrays: self.target(*array_arguments(arrays), *positional, **named)
+        instance = self.kind.on_its_device(self.target(*positional, **named))
         if call.usage.inference and hasattr(instance, "eval"):
             instance.eval()
-        return lambda *arrays: instance(*given(arrays))
+        return lambda *arrays: instance(*array_arguments(arrays))
 
-    def _survives(self, module: Callable[..., Any], inputs: list[Array], usage: Usage) -> bool:
-        """Make the earlier call. It is not judged: what goes wrong in it is for other cases."""
-        earlier = [usage.earlier_input(array, bool(self.api.layout)) for array in inputs]
+    def _survives_earlier_call(
+        self, module: Callable[..., Any], inputs: list[Array], usage: Usage
+    ) -> bool:
+        """Call the instance on other inputs first, and return whether it raised nothing.
+
+        That call is not judged: other cases are there to find what goes wrong in it.
+        """
+        earlier = [usage.earlier_input(array, is_pool=bool(self.api.layout)) for array in inputs]
         try:
             with ledger.unjudged(), self.kind.inference(usage.inference):
                 module(*map(self.kind.wrap, earlier))
@@ -157,32 +194,45 @@ class Caller:
         return True
 
     def _needs_abs(self, p: Any) -> bool:
-        """torch's lp_pool takes no absolute value, so it is the norm only of magnitudes."""
+        """Return whether the callable must be given `abs(x)` to compute the norm.
+
+        torch's lp_pool takes no absolute value, which matters unless the power is even.
+        """
         return self.api.op == "lp_pool" and p.norm % 2 != 0
 
     def _read_signature(self) -> None:
+        """Fill in `parameters` and `through_kwargs`, or raise LoadError if they do not fit."""
         api = self.api
         names = [*api.arguments, *(name for name, _ in api.variants.values())]
         try:
-            every = list(inspect.signature(self.target).parameters.values())
-        except ValueError:  # a builtin, which is taken to have the API's arguments
-            self.parameters = {name: _keyword(name) for name in names}
+            declared = list(inspect.signature(self.target).parameters.values())
+        except ValueError:  # A builtin has no signature, so it is given the API's arguments.
+            self.parameters = {name: _always_passed(name) for name in names}
             return
-        arrays = 0 if self.is_class else 1 if api.op == "concat" else len(api.shapes)
-        self.parameters = {one.name: one for one in every[arrays:] if one.kind not in _ANY_NUMBER}
+        if self.is_class:
+            array_count = 0  # The arrays go to the instance, and not to the constructor.
+        elif api.op == "concat":
+            array_count = 1  # The arrays come in one list.
+        else:
+            array_count = len(api.shapes)
+        self.parameters = {
+            parameter.name: parameter
+            for parameter in declared[array_count:]
+            if parameter.kind not in _VARIADIC
+        }
         for name, parameter in self.parameters.items():
             if name not in names and parameter.default is parameter.empty:
                 rule = f"{api.name} has only {', '.join(names) or 'its arrays'}"
                 raise LoadError(f"{self.name} needs the argument {name!r}, and {rule}")
         # A caller can pass any of the API's arguments to **kwargs, and gets no error for it.
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in every):
+        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared):
             self.through_kwargs = [name for name in names if name not in self.parameters]
-            self.parameters |= {name: _keyword(name) for name in self.through_kwargs}
+            self.parameters |= {name: _always_passed(name) for name in self.through_kwargs}
         for name, argument in api.arguments.items():
             if argument.default is REQUIRED and name not in self.parameters:
                 raise LoadError(f"{self.name} has no argument {name!r}, which {api.name} needs")
 
 
-def _keyword(name: str) -> inspect.Parameter:
-    """Its default equals no other value, so the argument is always passed."""
+def _always_passed(name: str) -> inspect.Parameter:
+    """Return a keyword parameter whose default equals no value, so that it is always passed."""
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=object())

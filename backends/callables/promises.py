@@ -1,4 +1,9 @@
-"""What a callable's code says that it can do. Each promise is tested, whatever a trial shows."""
+"""Reads from a callable's source what it claims to do: its "promises".
+
+A promised feature, such as a gradient or float16, is tested even if a trial call of it fails, so
+that the failure becomes a finding. Only a deliberate refusal leaves it out. A `Reach` is all the
+code that the callable leads to by name.
+"""
 
 import ast
 import inspect
@@ -11,24 +16,31 @@ from ..evidence.kinds import Kind
 from ..reading.files import Function, dotted
 from ..reading.reach import Code, Reach, reach
 
+# Maps an attribute, as in `torch.half`, to the dtype that it names.
 _DTYPES = {"half": "float16", "double": "float64"}
 _DTYPES |= {name: name for name in ("float16", "bfloat16", "float64")}
+# Code gives a library its own gradient through one of these.
 _AUTOGRAD = ("torch.autograd", "torch.library", "jax.custom_vjp")
+# These two match the text of an annotation, as `int` and `tuple[int, int]` do.
 _INTEGER = re.compile(r"\bint\b|Integral")
-_SEVERAL = re.compile(r"(tuple|list|sequence|iterable)(\[([^\[\]]|\[[^\[\]]*\])*\])?", re.I)
-_MAKES_TUPLE = re.compile(r"single|pair|triple|tuple", re.IGNORECASE)  # as torch's `_pair` does
+_SEQUENCE = re.compile(r"(tuple|list|sequence|iterable)(\[([^\[\]]|\[[^\[\]]*\])*\])?", re.I)
+# Matches the name of a function that turns a number into a tuple, such as torch's `_pair`.
+_MAKES_TUPLE = re.compile(r"single|pair|triple|tuple", re.IGNORECASE)
 
 
 class Promises(NamedTuple):
-    kernels: tuple[Kind, ...]
-    has_backward: bool
-    backward_kernels: tuple[Kind, ...]
-    dtypes: frozenset[str]  # besides float32
+    """What a callable's source shows about it."""
+
+    kernels: tuple[Kind, ...]  # the kinds of kernel that its forward pass can reach
+    has_backward: bool  # whether it gives autograd a `backward` of its own
+    backward_kernels: tuple[Kind, ...]  # the kinds that its `backward` can reach
+    dtypes: frozenset[str]  # those that it handles besides float32
     tuples: frozenset[str]  # the variables that it checks for a tuple, or turns into one
-    asks_for_the_device: bool
+    asks_for_the_device: bool  # whether it may take different paths on the CPU and on a GPU
 
 
 def promises_in(roots: Sequence[Code]) -> Promises:
+    """Return the promises of the callable that the statements `roots` define."""
     forward = reach(roots, gradients=False)
     return Promises(
         kernels=kinds_in(forward),
@@ -43,10 +55,10 @@ def promises_in(roots: Sequence[Code]) -> Promises:
 
 
 def declared_forms(parameter: inspect.Parameter) -> set[str]:
-    """Return "integer", "tuple" or both, as the annotation of a size allows."""
+    """Return the forms that the annotation of a size allows: "integer", "tuple", both or none."""
     text = "" if parameter.annotation is parameter.empty else str(parameter.annotation)
-    forms = {"tuple"} if _SEVERAL.search(text) else set()
-    if _INTEGER.search(_SEVERAL.sub("", text)):
+    forms = {"tuple"} if _SEQUENCE.search(text) else set()
+    if _INTEGER.search(_SEQUENCE.sub("", text)):
         forms.add("integer")
     if "_size_" in text:  # torch's `_size_2_t`, under postponed annotations
         forms = {"integer", "tuple"}
@@ -54,7 +66,10 @@ def declared_forms(parameter: inspect.Parameter) -> set[str]:
 
 
 def _dtypes_tested_for(code: Reach) -> Iterator[str]:
-    """Yield those in a comparison or a table. One that is only converted to is an accumulator's."""
+    """Yield the dtypes that the code compares with, or lists in a table.
+
+    A dtype that it only converts to is no promise, since that is an accumulator's.
+    """
     for node in code.nodes():
         match node:
             case ast.Compare(left=left, comparators=others):
@@ -73,7 +88,10 @@ def _dtypes_tested_for(code: Reach) -> Iterator[str]:
 
 
 def _dtypes_converted(code: Reach) -> Iterator[str]:
-    """`x.float()` on an argument is there for inputs that are not float32."""
+    """Yield float16 if a function calls `.float()` on an argument.
+
+    Such a call is there for inputs that are not float32.
+    """
     for function in (node for node in code.nodes() if isinstance(node, Function)):
         conversions = {f"{argument.arg}.float" for argument in function.args.args}
         calls = (node for node in ast.walk(function) if isinstance(node, ast.Call))
@@ -82,12 +100,16 @@ def _dtypes_converted(code: Reach) -> Iterator[str]:
 
 
 def _variables_taken_as_tuples(code: Reach) -> Iterator[str]:
+    """Yield the variables that the code turns into a tuple, or tests with `isinstance`.
+
+    A test that leads to a `raise` does not count, since it may be there to refuse a tuple.
+    """
     for node in code.nodes():
         calls: list[ast.AST] = []
         if isinstance(node, ast.Call) and _MAKES_TUPLE.search(dotted(node.func)):
             calls = [node]
         elif isinstance(node, ast.IfExp) or (isinstance(node, ast.If) and not _refuses(node)):
-            tests = (one for one in ast.walk(node.test) if isinstance(one, ast.Call))
+            tests = (part for part in ast.walk(node.test) if isinstance(part, ast.Call))
             calls = [test for test in tests if dotted(test.func) == "isinstance"]
         for call in calls:
             if isinstance(call, ast.Call) and call.args:
@@ -95,10 +117,12 @@ def _variables_taken_as_tuples(code: Reach) -> Iterator[str]:
 
 
 def _asks_for_the_device(node: ast.AST) -> bool:
+    """Return whether a node names a device, or asks a tensor which device it is on."""
     if isinstance(node, ast.Constant):
         return node.value in ("cpu", "cuda", "CPU", "CUDA")
     return isinstance(node, ast.Attribute) and node.attr in ("is_cpu", "is_cuda")
 
 
 def _refuses(branch: ast.If) -> bool:
-    return any(isinstance(one, ast.Raise) for one in (*branch.body, *branch.orelse))
+    """Return whether either side of an `if` raises."""
+    return any(isinstance(statement, ast.Raise) for statement in (*branch.body, *branch.orelse))

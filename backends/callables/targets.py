@@ -1,4 +1,8 @@
-"""Finds the callables of a module that are to be certified, and the APIs that they imitate."""
+"""Finds the callables of a module that are to be certified, and the APIs that they imitate.
+
+This is for a user's file that has plain functions or torch modules, and no Backend class. `like` is
+the value of --like: the name of an API such as `torch.nn.AvgPool2d`, or "".
+"""
 
 import ast
 import inspect
@@ -15,10 +19,11 @@ from .apis import APIS, Api
 
 SUBMISSION = "ModelNew"  # KernelBench's name for the class under test
 
+# Matches the name of one of torch's pools, in lower case and without underscores.
 _POOL_NAME = re.compile(r"(adaptive)?(avg|max|lp)pool[123]d")
-# Such a function is what its author compares the kernel with, or runs it from.
-_NO_KERNEL = re.compile(r"(^|_)(ref|reference|expected|test|check|bench|benchmark)(_|$)")
-_SPELLINGS = {
+# A function with such a name is what its author compares the kernel with, or runs it from.
+_HELPER_NAME = re.compile(r"(^|_)(ref|reference|expected|test|check|bench|benchmark)(_|$)")
+_ABBREVIATIONS = {
     "F.": "torch.nn.functional.",
     "nn.": "torch.nn.",
     "np.": "numpy.",
@@ -27,7 +32,9 @@ _SPELLINGS = {
 
 
 class Target(NamedTuple):
-    name: str  # as the module has it
+    """A function or class of the user's that is to be certified."""
+
+    name: str  # its name in the module
     function: Callable[..., Any]
     module: ModuleType
 
@@ -35,9 +42,11 @@ class Target(NamedTuple):
         """Return the statements that define it, if its source is the user's and can be read."""
         if (file := file_of_module(self.module.__name__)) is None:
             return []
-        inner = (node for node in ast.walk(file.tree) if isinstance(node, Function | ast.ClassDef))
+        nested_definitions = (
+            node for node in ast.walk(file.tree) if isinstance(node, Function | ast.ClassDef)
+        )
         return named(file, self.name) or [
-            Code(file, node) for node in inner if node.name == self.name
+            Code(file, node) for node in nested_definitions if node.name == self.name
         ]
 
 
@@ -46,27 +55,30 @@ def targets_in(module: ModuleType, like: str) -> list[Target]:
     apis = apis_named(like) if like else [api for api in APIS if pool_named_in(api.name)]
     names = {api.name.rpartition(".")[2] for api in apis}
     names |= {f"{name}_with_indices" for name in names}
-    own = list(_own_callables(module))
-    return [target for target in own if target.name == SUBMISSION] or [
-        target for target in own if target.name in names
+    callables = list(_own_callables(module))
+    return [target for target in callables if target.name == SUBMISSION] or [
+        target for target in callables if target.name in names
     ]
 
 
 def passed_over(targets: list[Target]) -> list[str]:
-    """Return the other public callables of the module that look like pools, and are no helpers."""
+    """Return the names of the module's other public pools, which no target uses.
+
+    The run names them and is incomplete, since the user may believe that they were tested.
+    """
     used = reach(code for target in targets for code in target.code()).code
     return [
-        other.name
-        for other in _own_callables(targets[0].module)
-        if pool_named_in(other.name) and _takes_a_window(other.function)
-        if not (other.name.startswith("_") or _NO_KERNEL.search(other.name))
-        if not any(other.function is target.function for target in targets)
-        if not any(code in used for code in other.code())
+        candidate.name
+        for candidate in _own_callables(targets[0].module)
+        if pool_named_in(candidate.name) and _takes_a_window(candidate.function)
+        if not (candidate.name.startswith("_") or _HELPER_NAME.search(candidate.name))
+        if not any(candidate.function is target.function for target in targets)
+        if not any(code in used for code in candidate.code())
     ]
 
 
 def _own_callables(module: ModuleType) -> Iterator[Target]:
-    """Yield those that the module defines, or imports from anywhere but an API's own library."""
+    """Yield the callables that the module defines, or imports from outside the known libraries."""
     file = file_of_module(module.__name__)
     for name, member in list(vars(module).items()):
         library = str(getattr(member, "__module__", "")).partition(".")[0]
@@ -76,24 +88,30 @@ def _own_callables(module: ModuleType) -> Iterator[Target]:
 
 
 def _takes_a_window(function: Callable[..., Any]) -> bool:
+    """Return whether a function or a constructor has a pool's size among its arguments."""
     if not (inspect.isfunction(function) or inspect.isclass(function)):
-        return False  # such as a Triton kernel, which a wrapper launches
+        return False  # It may be a Triton kernel, which a wrapper launches.
     code = function.__init__ if inspect.isclass(function) else function
     return not {"kernel_size", "output_size"}.isdisjoint(inspect.signature(code).parameters)
 
 
 def apis_named(like: str) -> list[Api]:
-    for short, whole in _SPELLINGS.items():
-        like = whole + like.removeprefix(short) if like.startswith(short) else like
-    if found := [api for api in APIS if api.name == like]:
-        return found
-    raise LoadError(
-        f"--like: unknown API {like!r}; did you mean {nearest(like, [one.name for one in APIS])!r}?"
-    )
+    """Return the APIs of that name, one for each rank. Raises LoadError if there is none."""
+    for abbreviation, package in _ABBREVIATIONS.items():
+        if like.startswith(abbreviation):
+            like = package + like.removeprefix(abbreviation)
+    if apis := [api for api in APIS if api.name == like]:
+        return apis
+    suggestion = nearest(like, [api.name for api in APIS])
+    raise LoadError(f"--like: unknown API {like!r}; did you mean {suggestion!r}?")
 
 
 def default_api(target: Target) -> str:
-    """Return the API that a callable imitates, where --like does not say."""
+    """Return the name of the API that a callable imitates, for when --like does not say.
+
+    The callable's own name tells. For KernelBench's class, the names in the `Model` class beside it
+    do, or else those in the whole file.
+    """
     if target.module.__name__.startswith("tinygrad"):
         return f"tinygrad.Tensor.{target.name}"
     texts = [target.name, getattr(target.function, "__name__", "")]
@@ -114,9 +132,11 @@ def _identifiers(trees: Iterable[ast.AST]) -> str:
 
 
 def pool_named_in(text: str) -> str:
-    """Return the one pool of torch's that some names mention, if there is just one."""
-    found = {match[0] for match in _POOL_NAME.finditer(text.lower().replace("_", ""))}
-    functions = (api.name for api in APIS if api.name.startswith("torch.nn.functional."))
-    return next(
-        (one for one in functions if found == {one.rpartition(".")[2].replace("_", "")}), ""
-    )
+    """Return the API name of the torch pool that `text` mentions, or "" for none or several."""
+    mentioned = {match[0] for match in _POOL_NAME.finditer(text.lower().replace("_", ""))}
+    for api in APIS:
+        if api.name.startswith("torch.nn.functional."):
+            bare_name = api.name.rpartition(".")[2].replace("_", "")
+            if mentioned == {bare_name}:
+                return api.name
+    return ""

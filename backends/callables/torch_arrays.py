@@ -1,4 +1,7 @@
-"""torch's tensors, on the device that the run has chosen."""
+"""Passes arrays to and from a torch callable under test, on the device that the run has chosen.
+
+The device is the CPU, a real GPU or the emulated one.
+"""
 
 import inspect
 from collections.abc import Sequence
@@ -16,6 +19,8 @@ from .array_kinds import Function, NoGradient, NumpyArrays
 
 
 class TorchArrays(NumpyArrays):
+    """torch's tensors. `NumpyArrays` says what each method is for."""
+
     module = "torch"
     profile = library_profiles.TORCH
 
@@ -27,12 +32,17 @@ class TorchArrays(NumpyArrays):
         return with_torchs_device(kernels)
 
     def as_function(self, target: Any) -> Function:
-        """An autograd.Function is called by `apply`, which takes no keywords."""
+        """Return `target`, or for an autograd.Function, a function with its `forward`'s signature.
+
+        Such a class is called through `apply`, which takes no keywords.
+        """
         if self.library.autograd.Function not in getattr(target, "__mro__", ()):
             return target  # type: ignore[no-any-return]
         parameters = list(inspect.signature(target.forward).parameters.values())
-        has_context = target.setup_context is self.library.autograd.Function.setup_context
-        signature = inspect.Signature(parameters[has_context:])
+        # Unless the class overrides `setup_context`, its `forward` takes the context first.
+        if target.setup_context is self.library.autograd.Function.setup_context:
+            parameters = parameters[1:]
+        signature = inspect.Signature(parameters)
 
         def apply(*arguments: Any, **named: Any) -> Any:
             bound = signature.bind(*arguments, **named)
@@ -47,31 +57,34 @@ class TorchArrays(NumpyArrays):
         return instance.cuda() if is_module and self._has_gpu_now() else instance
 
     def _has_gpu_now(self) -> bool:
-        """The emulated one is there only inside `running`."""
+        """Return whether torch sees a GPU. It sees the emulated GPU only inside `running`."""
         return torchs_device() != "cpu" and bool(self.library.cuda.is_available())
 
     def inference(self, is_on: bool) -> AbstractContextManager[Any]:
         return self.library.no_grad() if is_on else nullcontext()
 
     def can_fork(self, kernels: Sequence[Kind]) -> bool:
-        # Each copy would start the compiler again, which takes seconds.
+        # CUDA does not survive a fork, and each fork would take seconds to start torch.compile's
+        # compiler again.
         return torchs_device() != "cuda" and COMPILED not in kernels
 
     def misses_custom_backward(self, y: Any) -> bool:
+        """Return whether the autograd graph behind `y` has no user-written `backward`."""
         nodes = [y.grad_fn] if y.grad_fn else []
         seen = set(nodes)
         for node in nodes:
             if isinstance(node, self.library.autograd.function.BackwardCFunction):
                 return False
-            earlier = {one for one, _ in node.next_functions if one is not None} - seen
-            seen |= earlier
-            nodes += earlier
+            parents = {parent for parent, _ in node.next_functions if parent is not None} - seen
+            seen |= parents
+            nodes += parents
         return True
 
     def after_fork(self) -> None:
-        self.library.set_num_threads(1)  # OpenMP would wait for threads that were not copied
+        self.library.set_num_threads(1)  # OpenMP would wait for threads that the fork lacks.
 
     def wrap(self, array: Array) -> Any:
+        # torch cannot convert numpy's bfloat16, so the bits travel as int16.
         if array.dtype.name == "bfloat16":
             tensor = self.library.from_numpy(array.view(np.int16)).view(self.library.bfloat16)
         else:
@@ -92,9 +105,11 @@ class TorchArrays(NumpyArrays):
         return result.numpy(force=True)
 
     def gradients(self, function: Function, arrays: Sequence[Array], dy: Array) -> Sequence[Any]:
-        tensors, autograd = list(map(self.wrap, arrays)), self.library.autograd
-        inputs = [one.requires_grad_() for one in tensors if one.is_floating_point()]
-        if not (y := function(*tensors)).requires_grad:
+        tensors = list(map(self.wrap, arrays))
+        autograd = self.library.autograd
+        inputs = [tensor.requires_grad_() for tensor in tensors if tensor.is_floating_point()]
+        y = function(*tensors)
+        if not y.requires_grad:
             raise NoGradient
         # Given edges and not tensors, autograd runs a custom backward with the emulation still on.
         output, *edges = map(autograd.graph.get_gradient_edge, (y, *inputs))

@@ -1,4 +1,9 @@
-"""Trial calls, which show what a callable can do where its code promises nothing."""
+"""Makes trial calls, which show what a callable can do where its source declares nothing.
+
+They are made as the callable loads, on arrays of ones, and decide which ops, dtypes and forms of
+argument the real cases will use. A `Sample` has the parameters and shapes of one such call. A
+fallback is an answer that did not come from the callable's kernel.
+"""
 
 import dis
 import re
@@ -23,22 +28,27 @@ from .usage import PLAIN, Usage
 
 # torch imports these on first use, which takes seconds, and each copy of the process would do so.
 _SLOW_TO_IMPORT = ("torch._dynamo", "torch.fx.experimental.symbolic_shapes")
-_SAYS_SO = re.compile(r"support|implement|\bonly\b", re.IGNORECASE)
-_TORCHS_ASSERTS = ("_assert", "_check_with")  # the second raises for torch._check and its like
+# An error message with one of these words is taken for a deliberate refusal.
+_MENTIONS_SUPPORT = re.compile(r"support|implement|\bonly\b", re.IGNORECASE)
+# The functions of torch's that raise on the user's behalf. `_check_with` does so for `torch._check`
+# and its relatives.
+_TORCHS_ASSERTS = ("_assert", "_check_with")
 
 
-class Showed(Enum):
+class Outcome(Enum):
     WORKS = auto()
     REFUSES = auto()  # on purpose: by NotImplementedError, or by a `raise` or `assert` of its own
-    FAILS = auto()
-    DIES = auto()
+    FAILS = auto()  # by any other error, or by returning the wrong dtype
+    DIES = auto()  # by crashing the process
 
 
 class Trial(NamedTuple):
-    showed: Showed
+    """The result of trying one feature of a callable."""
+
+    outcome: Outcome
     remark: str = ""  # what happened, unless it works
-    sample: int = 0  # the place in the list of the one that showed it
-    is_assertion: bool = False  # it raised AssertionError
+    sample: int = 0  # the index of the sample that gave this outcome
+    is_assertion: bool = False  # whether the call raised AssertionError
 
 
 def try_out(
@@ -47,94 +57,111 @@ def try_out(
     op: str,
     dtype: str = "float32",
     tuples: Collection[str] = (),
-    is_plain: bool = False,
+    until_it_works: bool = False,
     usage: Usage = PLAIN,
 ) -> Trial:
-    """Call it on each sample until one is not refused, or if `is_plain`, until one works.
+    """Call an op on each sample until a call is not refused, and return what that call showed.
 
-    Only dtypes are looked at, since the cases judge the values.
+    With `until_it_works`, go on past failures too. `tuples` names the sizes to pass as tuples.
+    Only the dtype of an answer is checked, since the cases judge the values.
     """
 
     def on_each_sample() -> Trial:
-        trial = Trial(Showed.FAILS, "no trial call reached its kernel, or gave an answer")
+        trial = Trial(Outcome.FAILS, "no trial call reached its kernel, or gave an answer")
         for number, sample in enumerate(samples):
             call = Call(caller.arguments(op, sample.p, tuples), usage)
             with keeping(ledger := Ledger()):
-                outcome = _call(caller, sample, op, dtype, call)._replace(sample=number)
+                attempt = _call(caller, sample, op, dtype, call)._replace(sample=number)
             # What a fallback can do says nothing about the kernel, and overrules no refusal.
             has_kernel = any(kind.is_required() for kind in caller.promises.kernels)
             fell_back = has_kernel and (ledger.fallback or not ledger.ran)
-            if outcome.showed is Showed.WORKS and fell_back and (is_plain or number > 0):
+            if attempt.outcome is Outcome.WORKS and fell_back and (until_it_works or number > 0):
                 continue
-            trial = outcome
-            if trial.showed is Showed.WORKS or (trial.showed is Showed.FAILS and not is_plain):
+            trial = attempt
+            if trial.outcome is Outcome.WORKS:
+                break
+            if trial.outcome is Outcome.FAILS and not until_it_works:
                 break
         return trial
 
     can_fork = samples and caller.kind.can_fork(caller.promises.kernels)
-    return _tried_apart(caller, on_each_sample) if can_fork else on_each_sample()
+    return _try_in_a_fork(caller, on_each_sample) if can_fork else on_each_sample()
 
 
 def _call(caller: Caller, sample: Sample, op: str, dtype: str, call: Call) -> Trial:
+    """Make one trial call on arrays of ones, and return how it went."""
     p, shapes = sample
     arrays: list[Any] = [np.ones(shape, as_dtype(dtype)) for shape in shapes]
     if caller.api.op == "broadcast_where":
         arrays[0] = arrays[0] > 0
     is_list = caller.api.op == "concat"
-    arrays = [arrays] if is_list else arrays
+    if is_list:
+        arrays = [arrays]
     if op.endswith("_backward"):
         shape = p.output_shape(shapes if is_list or len(shapes) > 1 else shapes[0])
         arrays.append(np.ones(shape, as_dtype(dtype)))
     try:
-        got = caller.call(op, arrays, p, call)
+        result = caller.call(op, arrays, p, call)
     except (Unavailable, LibraryError):
         raise
     except Unsupported as refusal:
         reason = shortened(refusal) or "no reason given"
-        return Trial(Showed.REFUSES, f"each trial call was refused: {reason}")
+        return Trial(Outcome.REFUSES, f"each trial call was refused: {reason}")
     except NoGradient as error:
-        return Trial(Showed.FAILS, str(error))
+        return Trial(Outcome.FAILS, str(error))
     except Exception as error:
-        showed = Showed.REFUSES if _is_on_purpose(error, op) else Showed.FAILS
+        outcome = Outcome.REFUSES if _is_on_purpose(error, op) else Outcome.FAILS
         remark = f"a trial call raised {shortened(describe_error(error))}"
-        return Trial(showed, remark, is_assertion=isinstance(error, AssertionError))
-    for output in got if isinstance(got, tuple) else (got,):
+        return Trial(outcome, remark, is_assertion=isinstance(error, AssertionError))
+    outputs = result if isinstance(result, tuple) else (result,)
+    for output in outputs:
         returned = str(getattr(output, "dtype", type(output).__name__))
         if returned != ("int64" if op == INDICES else dtype):
-            return Trial(Showed.FAILS, f"a trial call returned {returned}")
-    return Trial(Showed.WORKS)
+            return Trial(Outcome.FAILS, f"a trial call returned {returned}")
+    return Trial(Outcome.WORKS)
 
 
 def _is_on_purpose(error: Exception, op: str) -> bool:
-    """Whether the user's own `raise` or `assert` rejects an argument, or says what is supported."""
-    last = error.__traceback__
-    while last and last.tb_next:
-        last = last.tb_next
-    if last is None or error.__context__:
+    """Return whether an error is a deliberate refusal, and not a bug.
+
+    It is if the user's own `raise` or `assert` rejects an argument, or says what is supported. An
+    error that was raised while another was being handled never counts.
+    """
+    innermost = error.__traceback__
+    while innermost and innermost.tb_next:
+        innermost = innermost.tb_next
+    if innermost is None or error.__context__:
         return False
-    code = last.tb_frame.f_code
-    is_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    code = innermost.tb_frame.f_code
+    is_raise = dis.opname[code.co_code[innermost.tb_lasti]] == "RAISE_VARARGS"
     is_torchs_assert = code.co_name in _TORCHS_ASSERTS
     if not (is_raise and (is_torchs_assert or is_in_a_project(code.co_filename))):
         return False
     # A `backward` has no argument to reject, so a check that fails in it is more likely a bug.
     rejects = is_torchs_assert or isinstance(error, AssertionError | TypeError | ValueError)
-    return (rejects and not op.endswith("_backward")) or bool(_SAYS_SO.search(str(error)))
+    return (rejects and not op.endswith("_backward")) or bool(_MENTIONS_SUPPORT.search(str(error)))
 
 
-def _tried_apart(caller: Caller, try_it: Callable[[], Trial]) -> Trial:
-    """A kernel that is handed the wrong dtype may crash, or damage memory that later cases use."""
+def _try_in_a_fork(caller: Caller, run_trials: Callable[[], Trial]) -> Trial:
+    """Run the trial calls in a fork of this process, and return their result.
+
+    A kernel that is handed the wrong dtype may crash, or damage memory that later cases use.
+    """
 
     def in_the_copy() -> tuple[Trial | Exception, list[str]]:
         caller.kind.after_fork()
         try:
-            answer: Trial | Exception = try_it()
+            answer: Trial | Exception = run_trials()
         except (Unavailable, LibraryError) as error:
             answer = error
         return answer, [name for name in _SLOW_TO_IMPORT if name in sys.modules]
 
-    answer, slow = in_a_copy_of_the_process(in_the_copy) or (Trial(Showed.DIES), [])
-    for name in slow:
+    reply = in_a_copy_of_the_process(in_the_copy)
+    if reply is None:
+        return Trial(Outcome.DIES)
+    answer, slow_modules = reply
+    # Once this process has imported them, later forks need not.
+    for name in slow_modules:
         import_module(name)
     if isinstance(answer, Exception):
         raise answer

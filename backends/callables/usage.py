@@ -1,4 +1,8 @@
-"""The ways in which callers use a function or a module. A case's seed picks one."""
+"""The usages: the ways in which callers use a function or a module, apart from its settings.
+
+A case's seed picks a usage, so that a fault is found even if it shows only under `no_grad`, or only
+on the second call of an instance.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -10,24 +14,33 @@ Earlier = Literal["", "other values", "a larger input", "one batch item"]
 
 
 class Usage(NamedTuple):
+    """One way to call the function or module under test."""
+
     inference: bool = False  # under no_grad, and for a module in eval()
     earlier: Earlier = ""  # what the same instance of a module was called on first
     with_options: bool = False  # tuples where one number would do, and the indices beside a maximum
     on_the_cpu: bool = False  # with no emulated GPU, for code that has a path for each device
 
     def earlier_input(self, array: Array, is_pool: bool) -> Array:
-        """Only a pool is sure to take another shape under the same settings."""
+        """Return what the module is called on first, given an input of the call under test.
+
+        The values always differ. The shape differs only for a pool, since no other op is sure to
+        take another shape under the same settings.
+        """
         if array.dtype.kind == "b":
             return ~array
-        other = np.array(1 - np.flip(array), array.dtype)
+        changed = np.array(1 - np.flip(array), array.dtype)
         if not (is_pool and array.size) or self.earlier == "other values":
-            return other
-        return other[:1] if self.earlier == "one batch item" else np.pad(other, (0, 1), "wrap")
+            return changed
+        if self.earlier == "one batch item":
+            return changed[:1]
+        return np.pad(changed, (0, 1), "wrap")
 
 
 PLAIN = Usage()
 # An earlier call doubles the cost of a case, so only half of the cases have one.
 _EARLIER: tuple[Earlier, ...] = ("", "other values", "", "a larger input", "", "one batch item")
+# Stored case ids pick from this list by their seeds, so its order must not change.
 _USAGES = [
     Usage(inference, earlier, with_options, on_the_cpu)
     for earlier in _EARLIER
@@ -38,5 +51,5 @@ _USAGES = [
 
 
 def usage_numbered(number: int) -> Usage:
-    """Number 0 is the plainest call."""
+    """Return the usage that a number from a case's seed picks. Number 0 is the plainest."""
     return _USAGES[number % len(_USAGES)]
