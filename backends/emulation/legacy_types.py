@@ -1,4 +1,7 @@
-"""torch.cuda.FloatTensor and its like, which older code calls, and tests tensors against."""
+"""Stands in for torch.cuda.FloatTensor and its relatives on the emulated GPU.
+
+Older torch code calls these types to make tensors, and tests tensors against them.
+"""
 
 from typing import Any
 
@@ -8,6 +11,8 @@ _NAMES = ("Half", "BFloat16", "Float", "Double", "Bool", "Byte", "Char", "Short"
 
 
 class LegacyType(type):
+    """The metaclass of such a type, which answers both `isinstance` and a call."""
+
     on_cpu: Any  # the same type for the CPU
 
     def __instancecheck__(cls, tensor: Any) -> bool:
@@ -23,8 +28,8 @@ TYPES = {
 }
 
 
-def named_by(given: Any) -> LegacyType | None:
-    """Return the one that an argument of `Tensor.type` names, if any."""
-    if isinstance(given, str) and given.startswith("torch.cuda."):
-        return TYPES.get(given.removeprefix("torch.cuda."))
-    return given if isinstance(given, LegacyType) else None
+def named_by(argument: Any) -> LegacyType | None:
+    """Return the CUDA type that an argument of `Tensor.type` names, or None."""
+    if isinstance(argument, str) and argument.startswith("torch.cuda."):
+        return TYPES.get(argument.removeprefix("torch.cuda."))
+    return argument if isinstance(argument, LegacyType) else None

@@ -1,4 +1,7 @@
-"""Replaces attributes of other libraries for the length of a call, and stands in for objects."""
+"""Tools with which the emulation changes torch and Triton for the length of a call.
+
+They replace attributes and put them back, stand in for objects, and wait for an import.
+"""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -16,11 +19,17 @@ _MISSING = object()
 
 
 class NotEmulated(Unavailable, AttributeError):
-    """An AttributeError too, so that code can still ask whether the attribute is there."""
+    """Code asked for an attribute that a stand-in lacks.
+
+    It is an AttributeError too, so that `hasattr` still works.
+    """
 
 
 class StandIn(SimpleNamespace):
-    """Has the usual attributes of a real object. To need another is not the kernel's fault."""
+    """An object with the commonly used attributes of a real one, such as a GPU's properties.
+
+    Asking for any other makes the run incomplete, since that is not the kernel's fault.
+    """
 
     def __getattr__(self, name: str) -> Any:
         raise NotEmulated(f"{name} is not emulated")
@@ -28,12 +37,15 @@ class StandIn(SimpleNamespace):
 
 @contextmanager
 def applied(patches: Patches) -> Iterator[None]:
+    """Set the patched attributes inside the block, and restore the originals afterwards."""
     originals = [
-        (owner, name, vars(owner).get(name, _MISSING)) for owner, new in patches for name in new
+        (owner, name, vars(owner).get(name, _MISSING))
+        for owner, attributes in patches
+        for name in attributes
     ]
     try:
-        for owner, new in patches:
-            for name, value in new.items():
+        for owner, attributes in patches:
+            for name, value in attributes.items():
                 setattr(owner, name, value)
         yield
     finally:
@@ -46,12 +58,12 @@ def applied(patches: Patches) -> Iterator[None]:
 
 @contextmanager
 def once_imported(module: str, then: Callable[[], None]) -> Iterator[None]:
-    """Call `then` now if a module is loaded, or else as soon as code inside imports it."""
+    """Call `then` at once if `module` is loaded, or else as soon as the block imports it."""
     if module in sys.modules:
         then()
         yield
         return
-    finder = _Watcher(module, then)
+    finder = _ImportWatcher(module, then)
     sys.meta_path.insert(0, finder)
     try:
         yield
@@ -59,7 +71,9 @@ def once_imported(module: str, then: Callable[[], None]) -> Iterator[None]:
         sys.meta_path.remove(finder)
 
 
-class _Watcher(MetaPathFinder):
+class _ImportWatcher(MetaPathFinder):
+    """An import hook that calls a function right after one module has been executed."""
+
     def __init__(self, module: str, then: Callable[[], None]) -> None:
         self._module = module
         self._then = then
@@ -70,9 +84,9 @@ class _Watcher(MetaPathFinder):
             return None
         execute = spec.loader.exec_module
 
-        def execute_and_tell(module: ModuleType) -> None:
+        def execute_and_notify(module: ModuleType) -> None:
             execute(module)
             self._then()
 
-        spec.loader.exec_module = execute_and_tell
+        spec.loader.exec_module = execute_and_notify
         return spec  # type: ignore[no-any-return]

@@ -1,4 +1,9 @@
-"""Builds an extension that a setup.py declares, when its module is imported and is not there."""
+"""Builds an extension that a setup.py declares, when its module is imported and is not there.
+
+A project with a `CUDAExtension` cannot be installed without CUDA. So while the GPU is emulated, an
+import hook finds the project's setup.py, reads the extension's sources from it, and builds them for
+the emulation.
+"""
 
 import importlib
 import inspect
@@ -28,6 +33,8 @@ _PROJECT_DEPTH = 4  # how many folders above the importing file a setup.py may l
 
 
 class _Finder(MetaPathFinder, Loader):
+    """The import hook. It comes last, so a module that is really installed wins."""
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         for script in _scripts_near(_importing_file()):
             # A script runs only if it seems to have this module.
@@ -36,11 +43,11 @@ class _Finder(MetaPathFinder, Loader):
         return None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        declared, script = spec.loader_state, Path(str(spec.origin))
-        given = declared.extra_compile_args
-        flags = (
-            [flag for own in given.values() for flag in own] if isinstance(given, dict) else given
-        )
+        declared = spec.loader_state
+        script = Path(str(spec.origin))
+        flags = declared.extra_compile_args
+        if isinstance(flags, dict):  # by compiler, as in {"cxx": [...], "nvcc": [...]}
+            flags = [flag for compiler_flags in flags.values() for flag in compiler_flags]
         flags = [*flags, *(f"-D{name}={value or 1}" for name, value in declared.define_macros)]
         kinds.extension_names.add(spec.name)
         built = extensions.load_files(
@@ -60,7 +67,9 @@ class _Finder(MetaPathFinder, Loader):
 
 @contextmanager
 def building_on_import() -> Iterator[None]:
-    sys.meta_path.append(finder := _Finder())
+    """Inside the block, let an import build an extension that a nearby setup.py declares."""
+    finder = _Finder()
+    sys.meta_path.append(finder)
     try:
         yield
     finally:
@@ -68,7 +77,11 @@ def building_on_import() -> Iterator[None]:
 
 
 def _importing_file() -> str:
-    """A module that is itself the target counts as imported from the working directory."""
+    """Return the file whose import is being resolved.
+
+    If poolcert itself imports the module, as the backend to test, return a made-up file in the
+    working directory, so that the search for a setup.py starts there.
+    """
     frame = inspect.currentframe()
     while frame and frame.f_code.co_filename.startswith(("<", __file__, _IMPORTLIB)):
         frame = frame.f_back
@@ -78,7 +91,7 @@ def _importing_file() -> str:
 
 @cache
 def _scripts_near(file: str) -> list[Path]:
-    """Return those in the folders above a user's file, and one folder below its own."""
+    """Return each setup.py in a folder above a user's file, or in a folder beside that file."""
     if not is_in_a_project(file):
         return []
     above = (folder / "setup.py" for folder in Path(file).parents[:_PROJECT_DEPTH])
@@ -86,17 +99,21 @@ def _scripts_near(file: str) -> list[Path]:
 
 
 def _may_declare(script: Path, module: str) -> bool:
+    """Return whether a script's text mentions both torch's extensions and the module's name."""
     text = script.read_bytes()
     return b"cpp_extension" in text and module.rpartition(".")[2].encode() in text
 
 
 @cache
 def _declared_in(script: Path) -> dict[str, Any]:
-    """Run the script with a `setup` that only notes its extensions."""
-    found: dict[str, Any] = {}
+    """Return a setup.py's torch extensions by name.
+
+    The script is run with a `setup` that builds nothing and only notes them.
+    """
+    declared: dict[str, Any] = {}
 
     def setup(**options: Any) -> None:
-        found.update((extension.name, extension) for extension in options.get("ext_modules", ()))
+        declared.update((extension.name, extension) for extension in options.get("ext_modules", ()))
 
     def declare(name: str, sources: list[str], *rest: Any, **options: Any) -> Any:
         defaults: dict[str, Any] = {
@@ -114,4 +131,8 @@ def _declared_in(script: Path) -> dict[str, Any]:
     ]
     with patches.applied(stand_ins), chdir(script.parent), redirect_stdout(StringIO()):
         runpy.run_path(script.name, run_name="__main__")
-    return {name: given for name, given in found.items() if isinstance(given, SimpleNamespace)}
+    return {
+        name: extension
+        for name, extension in declared.items()
+        if isinstance(extension, SimpleNamespace)
+    }

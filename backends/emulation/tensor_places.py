@@ -1,7 +1,10 @@
-"""Keeps track of which tensors are on the emulated GPU, though all are really the CPU's.
+"""Keeps track of which tensors are on the emulated GPU, though all are really in the CPU's memory.
 
-Memory is the GPU's unless it is marked as the host's, so a tensor that comes from somewhere unseen,
-such as autograd's engine, is never blamed for being in the wrong place.
+With that, code for a GPU gets the answers and the errors that torch would give on a real one, as
+for mixing devices. "The host" is the CPU.
+
+Memory counts as the GPU's unless its storage is marked as the host's. So a tensor that comes from
+somewhere unseen, such as autograd's engine, is never blamed for being in the wrong place.
 """
 
 import math
@@ -15,52 +18,59 @@ from torch.utils import _device as default_device
 
 from . import legacy_types
 
-GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
+GPU = torch.device("cuda", 0)
+CPU = torch.device("cpu")
 
-_MARK = "poolcert_is_on_host"
+# The marks are attributes of a tensor's storage, so that its views share them.
+_HOST_MARK = "poolcert_is_on_host"
 _PINNED_MARK = "poolcert_is_pinned"
 _Tensor = torch.Tensor
 _UNINITIALIZED = (torch.empty, torch.empty_like, torch.empty_strided, _Tensor.new_empty)
-_QUESTIONS: dict[Any, Callable[[bool], Any]] = {
+# For each function that asks where a tensor is: its answer, given whether that is the GPU.
+_DEVICE_QUERIES: dict[Any, Callable[[bool], Any]] = {
     _Tensor.is_cuda.__get__: lambda on_gpu: on_gpu,
     _Tensor.is_cpu.__get__: lambda on_gpu: not on_gpu,
     _Tensor.device.__get__: lambda on_gpu: GPU if on_gpu else CPU,
     _Tensor.get_device: lambda on_gpu: 0 if on_gpu else -1,
     torch.get_device: lambda on_gpu: 0 if on_gpu else -1,
 }
-_PRODUCTS = (torch.matmul, torch.mm, torch.mv, torch.bmm, _Tensor.matmul, _Tensor.__matmul__)
-# Besides the elementwise ones. Others, such as indexing and copying, do take both devices.
+_MATRIX_PRODUCTS = (torch.matmul, torch.mm, torch.mv, torch.bmm, _Tensor.matmul, _Tensor.__matmul__)
+# These ops, and the elementwise ones, refuse tensors on different devices. Others, such as indexing
+# and copying, do take both.
 _NEED_ONE_DEVICE = {"cat", "stack", "gather", "scatter", "scatter_add", "index_select", "matmul"}
 
-addressed: list[Any] = []  # the reachable tensors whose address the current call has asked for
+# The reachable tensors whose `data_ptr` the current call has asked for. A Triton kernel may get at
+# them through a table of addresses.
+addressed: list[Any] = []
 
 
 def is_on_host(tensor: Any) -> bool:
-    return tensor.layout is torch.strided and hasattr(tensor.untyped_storage(), _MARK)
+    return tensor.layout is torch.strided and hasattr(tensor.untyped_storage(), _HOST_MARK)
 
 
-def mark_as_hosts(tensor: Any) -> Any:
+def mark_on_host(tensor: Any) -> Any:
     if tensor.layout is torch.strided:
-        setattr(tensor.untyped_storage(), _MARK, True)
+        setattr(tensor.untyped_storage(), _HOST_MARK, True)
     return tensor
 
 
 def is_reachable(tensor: Any) -> bool:
-    """Whether a kernel can touch it."""
+    """Return whether a kernel can touch a tensor: it is on the GPU, or in pinned host memory."""
     return not is_on_host(tensor) or hasattr(tensor.untyped_storage(), _PINNED_MARK)
 
 
-def _pinned(tensor: Any) -> Any:
+def _mark_pinned(tensor: Any) -> Any:
     setattr(tensor.untyped_storage(), _PINNED_MARK, True)
-    return mark_as_hosts(tensor)
+    return mark_on_host(tensor)
 
 
-def mark_as_gpus(tensor: Any) -> Any:
-    vars(tensor.untyped_storage()).pop(_MARK, None)
+def mark_on_gpu(tensor: Any) -> Any:
+    vars(tensor.untyped_storage()).pop(_HOST_MARK, None)
     return tensor
 
 
 def tensors_in(values: Any) -> Iterator[Any]:
+    """Yield the tensors in a value, inside tuples and lists too, but skip lists of numbers."""
     if isinstance(values, _Tensor):
         yield values
     elif isinstance(values, tuple | list) and not (values and isinstance(values[0], int | float)):
@@ -69,11 +79,16 @@ def tensors_in(values: Any) -> Iterator[Any]:
 
 
 def tensors_among(arguments: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+    """Return all tensors among a call's positional and keyword arguments."""
     return [tensor for value in (*arguments, *named.values()) for tensor in tensors_in(value)]
 
 
 class Places(TorchFunctionMode):  # type: ignore[misc]
-    """Unless it `is_strict`, each tensor says that it is on the GPU, and works as the CPU's too."""
+    """Intercepts each torch function, runs it on the CPU, and notes the device of its result.
+
+    While `is_strict()` is true, each tensor is on one device, and a call that CUDA would refuse
+    raises. Otherwise each tensor says that it is on the GPU, and works as a CPU tensor too.
+    """
 
     def __init__(self, is_strict: Callable[[], bool], call: Callable[..., Any]) -> None:
         super().__init__()
@@ -84,90 +99,110 @@ class Places(TorchFunctionMode):  # type: ignore[misc]
         self, function: Any, types: Any, arguments: Sequence[Any] = (), named: Any = None
     ) -> Any:
         named = named or {}
-        if function in _QUESTIONS:
-            return _QUESTIONS[function](not (self.is_strict() and is_on_host(arguments[0])))
+        # Answer questions about the device, and deal with the functions that are special.
+        if function in _DEVICE_QUERIES:
+            return _DEVICE_QUERIES[function](not (self.is_strict() and is_on_host(arguments[0])))
         if function is _Tensor.type and len(arguments) == 1 and not named:
-            is_hosts = self.is_strict() and is_on_host(arguments[0])
-            return function(*arguments).replace("torch.", "torch." if is_hosts else "torch.cuda.")
+            on_host = self.is_strict() and is_on_host(arguments[0])
+            return function(*arguments).replace("torch.", "torch." if on_host else "torch.cuda.")
         if function is _Tensor.type and (legacy := legacy_types.named_by(arguments[-1])):
-            function, arguments = _Tensor.to, (arguments[0], GPU, legacy.on_cpu.dtype)
+            function = _Tensor.to
+            arguments = (arguments[0], GPU, legacy.on_cpu.dtype)
         if function is _Tensor.data_ptr and is_reachable(arguments[0]):
             addressed.append(arguments[0])
         if function is _Tensor.record_stream:
             return None
         if function is torch._C._nn._parse_to:
             return function(*arguments, **named)
+
         tensors = tensors_among(arguments, named)
         if self.is_strict():
-            _require_what_torch_does(function, tensors, named)
+            _raise_as_cuda_would(function, tensors, named)
         if function is _Tensor.pin_memory:
-            return _pinned(arguments[0].clone())
-        wants_host = _destination(function, arguments, named, tensors)
+            return _mark_pinned(arguments[0].clone())
+        wants_host = _result_is_on_host(function, arguments, named, tensors)
+
+        # Make the call on the CPU, whichever device it names.
         if function is _Tensor.cuda:
-            function, arguments, named = _Tensor.to, arguments[:1], {}
+            function = _Tensor.to
+            arguments = arguments[:1]
+            named = {}
         elif function is _Tensor.to:
             arguments = [CPU if _is_gpu(value) else value for value in arguments]
         if _is_gpu(named.get("device")) or (wants_host is False and _takes_a_device(function)):
             named = named | {"device": CPU}
-        if is_pinned := named.get("pin_memory"):
-            named, wants_host = named | {"pin_memory": False}, None
-        result = self._call(function, arguments, named)
-        if function in _UNINITIALIZED and result.is_floating_point():
-            result.detach().fill_(math.nan)  # so that an element that is never written shows
+        is_pinned = named.get("pin_memory")
         if is_pinned:
-            return _pinned(result)
+            named = named | {"pin_memory": False}
+        result = self._call(function, arguments, named)
+
+        if function in _UNINITIALIZED and result.is_floating_point():
+            result.detach().fill_(math.nan)  # NaN shows an element that is never written.
+        if is_pinned:
+            return _mark_pinned(result)
         return result if wants_host is None else _placed(result, wants_host, tensors)
 
 
 def _is_gpu(value: object) -> bool:
-    """A bare number names a GPU too."""
+    """Return whether a `device` argument names a GPU, as a bare number does too."""
     is_named = isinstance(value, str | torch.device) and str(value).startswith("cuda")
     return is_named or type(value) is int
 
 
 def _takes_a_device(function: Any) -> bool:
+    """Return whether a function makes a tensor on the default device, as `torch.zeros` does."""
     return function in default_device._device_constructors()
 
 
-def _destination(
+def _result_is_on_host(
     function: Any, arguments: Sequence[Any], named: dict[str, Any], tensors: list[Any]
 ) -> bool | None:
-    """Return whether the result is to be on the host. None leaves it where it comes to be."""
+    """Return whether a call's result belongs on the host, or None to leave it as it comes.
+
+    A new tensor that is left alone counts as the GPU's, and a view stays with its base.
+    """
     if function in (_Tensor.cuda, _Tensor.cpu):
         return function is _Tensor.cpu
-    asked = named.get("device")
+    asked_device = named.get("device")
     if function in (_Tensor.to, _Tensor.type_as) and len(arguments) > 1:
         if isinstance(arguments[1], _Tensor):
             return is_on_host(arguments[1])
-        asked = asked if isinstance(arguments[1], torch.dtype) else arguments[1]
-    if asked is None and _takes_a_device(function):
-        asked = default_device.CURRENT_DEVICE
-    if asked is not None:
-        return not _is_gpu(asked)
-    is_hosts = all(map(is_on_host, tensors)) and (tensors or _takes_a_device(function))
-    return True if is_hosts and getattr(function, "__name__", "") != "__get__" else None
+        if not isinstance(arguments[1], torch.dtype):
+            asked_device = arguments[1]
+    if asked_device is None and _takes_a_device(function):
+        asked_device = default_device.CURRENT_DEVICE
+    if asked_device is not None:
+        return not _is_gpu(asked_device)
+    on_host = all(map(is_on_host, tensors)) and (tensors or _takes_a_device(function))
+    is_property = getattr(function, "__name__", "") == "__get__"
+    return True if on_host and not is_property else None
 
 
 def _placed(result: Any, on_host: bool, inputs: list[Any]) -> Any:
+    """Return a call's result, marked as being on the host or on the GPU."""
     if not isinstance(result, _Tensor):
-        for tensor in tensors_in(result) if on_host else ():
-            mark_as_hosts(tensor)
+        if on_host:
+            for tensor in tensors_in(result):
+                mark_on_host(tensor)
         return result
     if is_on_host(result) == on_host or result.layout is not torch.strided:
         return result
     storage = result.untyped_storage()
     if any(tensor.untyped_storage() is storage for tensor in inputs):
-        result = result.clone()  # a move between the devices is a copy
-    return mark_as_hosts(result) if on_host else result
+        result = result.clone()  # A move between the devices is a copy.
+    return mark_on_host(result) if on_host else result
 
 
-def _require_what_torch_does(function: Any, tensors: list[Any], named: dict[str, Any]) -> None:
+def _raise_as_cuda_would(function: Any, tensors: list[Any], named: dict[str, Any]) -> None:
+    """Raise the error that torch gives for this call on a real GPU, if it gives one."""
     if function in (_Tensor.numpy, _Tensor.__array__):
         if not (is_on_host(tensors[0]) or named.get("force")):
             raise TypeError("can't convert cuda:0 device type tensor to numpy; use .cpu() first")
     elif function is _Tensor.pin_memory and not is_on_host(tensors[0]):
         raise RuntimeError("cannot pin a tensor on the GPU; only dense CPU tensors can be pinned")
-    elif function in _PRODUCTS and not (tensors[0].is_floating_point() or is_on_host(tensors[0])):
+    elif function in _MATRIX_PRODUCTS and not (
+        tensors[0].is_floating_point() or is_on_host(tensors[0])
+    ):
         raise RuntimeError(f"CUDA has no matrix product for {tensors[0].dtype}")
     elif len(tensors) > 1 and _needs_one_device(getattr(function, "__name__", "")):
         # A single number on the host goes with anything.
@@ -182,6 +217,7 @@ def _require_what_torch_does(function: Any, tensors: list[Any], named: dict[str,
 
 @cache
 def _needs_one_device(name: str) -> bool:
+    """Return whether the torch op of this name refuses tensors on different devices."""
     name = name.strip("_")
     packet = getattr(torch.ops.aten, name, None) if name.isidentifier() else None
     if not isinstance(packet, torch._ops.OpOverloadPacket) or name == "copy":

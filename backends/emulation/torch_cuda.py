@@ -1,4 +1,7 @@
-"""What stands in for the functions of torch.cuda. All work is done by the time its call returns."""
+"""Stands in for the functions and classes of torch.cuda while the GPU is emulated.
+
+All work is done by the time its call returns, so streams, events and synchronising do nothing.
+"""
 
 from contextlib import nullcontext
 from typing import Any
@@ -8,6 +11,7 @@ from . import legacy_types
 from .patches import StandIn
 from .tensor_places import GPU
 
+# What `torch.cuda.get_device_properties` returns for the GPU that backends/device.py describes.
 PROPERTIES = StandIn(
     name="NVIDIA A100, emulated",
     major=device.CAPABILITY[0],
@@ -28,54 +32,62 @@ PROPERTIES = StandIn(
 )
 
 
-def _answer(value: Any = None) -> Any:
+def _returning(value: Any = None) -> Any:
+    """Return a function that takes any arguments and returns `value`."""
     return lambda *arguments, **named: value
 
 
-class _Guard(nullcontext[None]):
-    """A class, since some code derives from torch's or tests for it."""
+class _DoNothingContext(nullcontext[None]):
+    """The base of the stand-ins for torch's device guards, streams and events.
+
+    They are classes, and not functions, since some code derives from torch's or tests for them.
+    """
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__()
 
 
-class Event(_Guard):
-    record = wait = synchronize = _answer()
-    query = _answer(True)
-    elapsed_time = _answer(1.0)
+class Event(_DoNothingContext):
+    record = wait = synchronize = _returning()
+    query = _returning(True)
+    elapsed_time = _returning(1.0)
 
 
-class Stream(_Guard):
+class Stream(_DoNothingContext):
     cuda_stream = stream_id = device_index = 0
     device = GPU
-    synchronize = wait_stream = wait_event = _answer()
-    query = _answer(True)
-    record_event = _answer(Event())
+    synchronize = wait_stream = wait_event = _returning()
+    query = _returning(True)
+    record_event = _returning(Event())
 
 
-def _answering(value: Any, *names: str) -> dict[str, Any]:
-    """Each name gets a function of its own, since dynamo tells them apart by identity."""
-    return {name: _answer(value) for name in names}
+def _all_returning(value: Any, *names: str) -> dict[str, Any]:
+    """Return a function for each name, each of which returns `value`.
+
+    The names do not share one function, since torch.compile tells them apart by identity.
+    """
+    return {name: _returning(value) for name in names}
 
 
+# The attributes to replace in torch.cuda.
 CUDA_MODULE: dict[str, Any] = {
     **legacy_types.TYPES,
     "Event": Event,
     "Stream": Stream,
     **{
-        name: type(name, (_Guard,), {})
+        name: type(name, (_DoNothingContext,), {})
         for name in ("device", "device_of", "stream", "_DeviceGuard")
     },
-    **_answering(True, "is_available", "is_bf16_supported"),
-    **_answering(False, "is_current_stream_capturing"),
-    **_answering(None, "init", "set_device", "set_stream", "synchronize", "empty_cache"),
-    **_answering(None, "manual_seed", "manual_seed_all", "reset_peak_memory_stats"),
-    **_answering(0, "current_device", "memory_allocated", "max_memory_allocated"),
-    **_answering(1, "device_count"),
-    **_answering(Stream(), "current_stream", "default_stream"),
-    **_answering(PROPERTIES, "get_device_properties"),
-    **_answering(PROPERTIES.name, "get_device_name"),
-    **_answering(device.CAPABILITY, "get_device_capability"),
-    **_answering((PROPERTIES.total_memory, PROPERTIES.total_memory), "mem_get_info"),
+    **_all_returning(True, "is_available", "is_bf16_supported"),
+    **_all_returning(False, "is_current_stream_capturing"),
+    **_all_returning(None, "init", "set_device", "set_stream", "synchronize", "empty_cache"),
+    **_all_returning(None, "manual_seed", "manual_seed_all", "reset_peak_memory_stats"),
+    **_all_returning(0, "current_device", "memory_allocated", "max_memory_allocated"),
+    **_all_returning(1, "device_count"),
+    **_all_returning(Stream(), "current_stream", "default_stream"),
+    **_all_returning(PROPERTIES, "get_device_properties"),
+    **_all_returning(PROPERTIES.name, "get_device_name"),
+    **_all_returning(device.CAPABILITY, "get_device_capability"),
+    **_all_returning((PROPERTIES.total_memory, PROPERTIES.total_memory), "mem_get_info"),
 }
-NVTX_MODULE = _answering(0, "range_push", "range_pop", "mark")
+NVTX_MODULE = _all_returning(0, "range_push", "range_pop", "mark")

@@ -1,4 +1,8 @@
-"""Block pointers for the interpreter. Triton 3.9 has dropped them, and kernels still have them."""
+"""Implements Triton's block pointers (`tl.make_block_ptr`) for its interpreter.
+
+Triton 3.9 has dropped them, and kernels still use them. Here each load or store through one becomes
+an ordinary masked access, which the emulation checks like any other.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,6 +14,8 @@ import triton.language as tl
 
 @dataclass(frozen=True)
 class BlockPointer:
+    """What `tl.make_block_ptr` returns. The fields are that function's arguments."""
+
     base: Any
     shape: Sequence[Any]
     strides: Sequence[Any]
@@ -26,7 +32,7 @@ class BlockPointer:
         return self.base.dtype
 
     def advance(self, offsets: Any) -> "BlockPointer":
-        steps = zip(_each(self.offsets), _each(offsets), strict=True)
+        steps = zip(_as_list(self.offsets), _as_list(offsets), strict=True)
         return replace(self, offsets=[offset + step for offset, step in steps])
 
     def load(self, **options: Any) -> Any:
@@ -36,27 +42,34 @@ class BlockPointer:
         tl.store(self, value, **options)
 
     def lanes(self, checked_axes: Any) -> tuple[Any, Any]:
-        """Return a block of plain pointers, and its mask."""
-        sizes = [int(getattr(size, "value", size)) for size in _each(self.block_shape)]
+        """Return a block of plain pointers, and a mask that keeps them inside on `checked_axes`."""
+        sizes = [int(getattr(size, "value", size)) for size in _as_list(self.block_shape)]
         pointers, mask = self.base, tl.full(sizes, True, tl.int1)
-        axes = zip(_each(self.shape), _each(self.strides), _each(self.offsets), strict=True)
+        axes = zip(
+            _as_list(self.shape), _as_list(self.strides), _as_list(self.offsets), strict=True
+        )
         for axis, (length, stride, offset) in enumerate(axes):
-            along = tuple(slice(None) if other == axis else None for other in range(len(sizes)))
+            along = tuple(
+                slice(None) if other_axis == axis else None for other_axis in range(len(sizes))
+            )
             indices = (tl.arange(0, sizes[axis]).to(tl.int64) + offset)[along]
             pointers = pointers + indices * stride
-            if axis in _each(checked_axes):
+            if axis in _as_list(checked_axes):
                 mask = mask & (indices >= 0) & (indices < length)
         return pointers, mask
 
 
-def _each(values: Any) -> list[Any]:
-    """One value may stand for a tuple of one."""
+def _as_list(values: Any) -> list[Any]:
+    """Return a kernel's tuple as a list. A single value stands for a tuple of one."""
     values = values.value if isinstance(values, tl.constexpr) else values
     return list(values) if isinstance(values, tuple | list | tl.tuple) else [values]
 
 
 def replacements(load: Callable[..., Any], store: Callable[..., Any]) -> dict[str, Any]:
-    """Return the functions of `tl` that know of block pointers, given the interpreter's two."""
+    """Return, by name, the functions to put into `tl` so that it knows block pointers.
+
+    `load` and `store` are the interpreter's own, which take plain pointers.
+    """
 
     def load_any(pointer: Any, *arguments: Any, **named: Any) -> Any:
         if not isinstance(pointer, BlockPointer):

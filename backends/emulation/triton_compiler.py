@@ -1,7 +1,10 @@
-"""Has Triton's real compiler read what the run launches, which it can do without a GPU.
+"""Has Triton's real compiler check the kernels that the run launches, which needs no GPU.
 
-Its front end, which makes nearly all refusals, takes about 0.05 s, and the rest takes seconds.
-So each variant of a kernel goes as far as a share of the time allows.
+The interpreter runs code that the compiler refuses, and no GPU would run that. A "variant" is a
+kernel with the types, constants and options of one launch. The compiler's front end, which makes
+nearly all refusals, takes about 0.05 s for a variant, and the rest takes seconds. So each variant
+goes as far as a share of the run's time allows. `hooks.emulated` collects the sentences that tell
+the user what was checked.
 """
 
 import hashlib
@@ -26,7 +29,7 @@ from ..native_runtime.cache import cache_folder, store
 
 TARGET = GPUTarget("cuda", 10 * device.CAPABILITY[0] + device.CAPABILITY[1], device.WARP)
 
-_NAME = f"Triton {triton.__version__}'s compiler"
+_COMPILER_NAME = f"Triton {triton.__version__}'s compiler"
 _NO_BLOCK_POINTERS = "Block pointers have been removed"
 _MOST_SECONDS = 30  # for one whole compilation
 
@@ -36,17 +39,22 @@ class CompilationError(Exception):
 
 
 class DoesNotFit(CompilationError):
-    """It needs too much of the GPU, or fails a `tl.static_assert`."""
+    """The variant needs too much of the GPU, or fails a `tl.static_assert`.
+
+    An autotuner passes over such a config.
+    """
 
 
 class _Stage(IntEnum):
+    """How far through the compiler a variant has gone."""
+
     NONE = 0
     FRONT_END = 1
     WHOLE = 2
 
 
 class _Budget:
-    """A few seconds at the start, and then a share of the time since."""
+    """The time that one stage may take: `at_start` seconds, plus a `share` of the time since."""
 
     def __init__(self, at_start: float, share: float) -> None:
         self._allowed_at_start = at_start
@@ -58,8 +66,12 @@ class _Budget:
         return self.spent < self._allowed_at_start + self._share * (time.monotonic() - self._start)
 
 
-_budgets = {_Stage.FRONT_END: _Budget(3, 0.15), _Stage.WHOLE: _Budget(1, 0.1)}
-_has_compiled: set[tuple[str, _Stage]] = set()  # each kernel gets to each stage at least once
+_budgets = {
+    _Stage.FRONT_END: _Budget(at_start=3, share=0.15),
+    _Stage.WHOLE: _Budget(at_start=1, share=0.1),
+}
+# The stages that each kernel has been through. Its first time at a stage ignores the budget.
+_has_compiled: set[tuple[str, _Stage]] = set()
 
 
 class Variant:
@@ -72,24 +84,30 @@ class Variant:
         self._stage = _Stage.NONE
         self._refusal: CompilationError | None = None
         self.is_accepted = False
-        # Another worker may have met a refusal. All must then meet it, or it would seem a matter
-        # of chance, so the kernel is compiled whatever that costs.
+        # A worker that meets a refusal leaves a file in this folder, named for the stage. All
+        # workers then take the kernel through that stage whatever it costs, or the failure would
+        # seem a matter of chance.
         digest = hashlib.sha256(f"{triton.__version__} {source.fn.cache_key}".encode()).hexdigest()
-        self._refusals = cache_folder() / f"triton-{digest[:32]}"
+        self._refusal_marks = cache_folder() / f"triton-{digest[:32]}"
 
     def check(self, is_urgent: bool = False) -> None:
-        """Raises CompilationError. If it `is_urgent`, the front end runs at any cost."""
+        """Compile as far as the time allows, and raise CompilationError if the variant is refused.
+
+        With `is_urgent`, the front end runs whatever the budget.
+        """
         if self._stage < _Stage.FRONT_END and (is_urgent or self._is_due(_Stage.FRONT_END)):
-            self._go_through(_Stage.FRONT_END)
+            self._compile(_Stage.FRONT_END)
         if self._stage is _Stage.FRONT_END and self.is_accepted and self._is_due(_Stage.WHOLE):
-            self._go_through(_Stage.WHOLE)
+            self._compile(_Stage.WHOLE)
         if self._refusal:
-            raise type(self._refusal)(f"{_NAME} refuses {self._name}: {self._refusal}")
+            raise type(self._refusal)(f"{_COMPILER_NAME} refuses {self._name}: {self._refusal}")
 
     def _is_due(self, stage: _Stage) -> bool:
-        if (self._refusals / stage.name).exists():
+        """Return whether to take this variant through a stage now."""
+        if (self._refusal_marks / stage.name).exists():
             return True
-        # Trial calls run in short-lived processes, and counting has no use for the answer.
+        # The worker that counts branches has no use for the answer. A call with no arena is no
+        # case, but a trial call in a short-lived process, so it gets only the front end.
         if hooks.triton_counter or (stage is _Stage.WHOLE and hooks.arena() is None):
             return False
         if (self._source.fn.cache_key, stage) not in _has_compiled or _budgets[stage].has_time():
@@ -98,14 +116,15 @@ class Variant:
             hooks.emulated.add(f"there was no time to compile every variant of {self._name}")
         return False
 
-    def _go_through(self, stage: _Stage) -> None:
+    def _compile(self, stage: _Stage) -> None:
+        """Take the variant through a stage, and note the outcome and the time that it took."""
         started = time.monotonic()
         with ledger.compiling(), warnings.catch_warnings(action="ignore"):
             if stage is _Stage.FRONT_END:
-                outcome = _outcome_of(self._front_end)
+                outcome = _outcome_of(self._run_front_end)
             else:
-                # It may crash or go on for minutes, and neither is the kernel's fault.
-                compile_whole = partial(_outcome_of, self._whole)
+                # The compiler may crash or go on for minutes, and neither is the kernel's fault.
+                compile_whole = partial(_outcome_of, self._run_whole_compiler)
                 outcome = in_a_copy_of_the_process(compile_whole, _MOST_SECONDS) or False
         _budgets[stage].spent += time.monotonic() - started
         _has_compiled.add((self._source.fn.cache_key, stage))
@@ -115,14 +134,14 @@ class Variant:
             hooks.emulated.add(f"no compiler checked {self._name}, as {why}")
         elif isinstance(outcome, CompilationError):
             self._refusal = outcome
-            store(self._refusals / stage.name, b"")
+            store(self._refusal_marks / stage.name, b"")
         elif outcome:
             self.is_accepted = True
-            hooks.emulated.add(f"{_NAME} checked {self._name} for {device.ARCHITECTURE}")
+            hooks.emulated.add(f"{_COMPILER_NAME} checked {self._name} for {device.ARCHITECTURE}")
         else:
-            hooks.emulated.add(f"{_NAME} could not finish a variant of {self._name}")
+            hooks.emulated.add(f"{_COMPILER_NAME} could not finish a variant of {self._name}")
 
-    def _front_end(self) -> None:
+    def _run_front_end(self) -> None:
         backend = make_backend(TARGET)
         options = backend.parse_options(self._options)
         context = ir.context()
@@ -131,7 +150,7 @@ class Variant:
         generators = backend.get_codegen_implementation(options)
         self._source.make_ir(TARGET, options, generators, backend.get_module_map(), context)
 
-    def _whole(self) -> None:
+    def _run_whole_compiler(self) -> None:
         needed = compile_for_gpu(self._source, TARGET, self._options).metadata.shared
         if needed > device.MOST_SHARED_BYTES:
             raise triton.OutOfResources(needed, device.MOST_SHARED_BYTES, "shared memory")
@@ -147,9 +166,9 @@ def _outcome_of(compile_it: Callable[[], None]) -> CompilationError | bool:
         return CompilationError(_summary(error))
     except (triton.OutOfResources, triton.runtime.errors.PTXASError) as error:
         return DoesNotFit(" ".join(str(error).split()))
-    except RuntimeError as error:  # such as from its checks of its own intermediate code
+    except RuntimeError as error:  # The compiler's checks of its intermediate code raise these.
         is_refusal = "PassManager" in str(error) or "parsing" in str(error)
-        return is_refusal and CompilationError(str(error))
+        return CompilationError(str(error)) if is_refusal else False
     except OSError:
         return False
     return True
@@ -161,5 +180,6 @@ def _summary(error: Any) -> str:
     while not getattr(cause, "error_message", True) and cause.__cause__:
         cause = cause.__cause__
     message = " ".join(str(getattr(cause, "error_message", None) or cause).split())
-    lines, number = (error.src or "").splitlines(), getattr(error.node, "lineno", 0)
+    lines = (error.src or "").splitlines()
+    number = getattr(error.node, "lineno", 0)
     return f"{message}, in `{lines[number - 1].strip()}`" if 0 < number <= len(lines) else message

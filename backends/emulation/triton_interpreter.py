@@ -1,4 +1,10 @@
-"""Triton's interpreter, with each access checked. All of this patches its private parts."""
+"""Patches Triton's interpreter so that it checks each memory access on the emulated GPU.
+
+The interpreter runs a launch's programs one after another, with a numpy array for each block. A
+"lane" is one element of a block. `triton_memory` looks for out-of-bounds accesses and races, and
+`triton_language` corrects the interpreter's arithmetic. Most functions here replace a private part
+of Triton: `PATCHES`, at the end, says which.
+"""
 
 import ast
 from collections.abc import Callable
@@ -27,26 +33,37 @@ _Builder = interpreter.InterpreterBuilder
 _Executor = interpreter.GridExecutor
 _Rewriter = interpreter.FunctionRewriter
 _original_builder = dict(vars(_Builder))
-_execute, _transform = _Executor.__call__, _Rewriter._transform_ast
-_patch_language, _convert = interpreter._patch_lang, interpreter._implicit_cvt
-_reduce_or_scan = interpreter.ReduceScanOpInterface.apply
+_original_execute = _Executor.__call__
+_original_transform = _Rewriter._transform_ast
+_original_patch_language = interpreter._patch_lang
+_original_convert = interpreter._implicit_cvt
+_original_reduce_or_scan = interpreter.ReduceScanOpInterface.apply
 
-_CHOICES = ("MAX", "MIN")  # of the atomics
-_USUAL_WARPS = 4
+# The ends of the names of the atomics that keep one of two values. A plain read beside such an
+# atomic is no race.
+_CHOOSING_ATOMICS = ("MAX", "MIN")
+_DEFAULT_WARPS = 4  # Triton's default for `num_warps`
 
-_memory = Memory({}, _USUAL_WARPS)  # that of the current launch
-_is_language_patched = False
+_memory = Memory({}, _DEFAULT_WARPS)  # the tensors of the current launch
+_is_language_patched = False  # True only while a kernel is running
 accumulated: list[str] = []  # the tensors that the last launch both read and wrote, by name
 
 
-# Not by TRITON_INTERPRET, under which a kernel is of another class. Wrappers such as FlagGems' look
-# for the real one.
 @cache
 def interpreted(function: Callable[..., Any]) -> Any:
+    """Return a kernel's Python function as a kernel that the interpreter runs.
+
+    TRITON_INTERPRET is not used for this. It changes the class of every kernel, and wrappers such
+    as FlagGems' look for the real class.
+    """
     return interpreter.InterpretedFunction(function)
 
 
 def _launch(executor: Any, /, *arguments: Any, **named: Any) -> None:
+    """Run all programs of a launch, with a fresh record of its memory.
+
+    An error in the kernel is raised as itself, without the interpreter's wrappers.
+    """
     global _memory, _is_language_patched
     hooks.emulated.add(EMULATED)
     hooks.emulated_calls += 1
@@ -55,10 +72,10 @@ def _launch(executor: Any, /, *arguments: Any, **named: Any) -> None:
     if isinstance(executor.grid, list):
         executor.grid = tuple(executor.grid)
     with torch._C.DisableTorchFunction(), np.errstate(all="ignore"):
-        given = dict(zip(executor.arg_names, arguments, strict=False)) | named
-        _memory = Memory(given, named.get("num_warps") or _USUAL_WARPS)
+        by_name = dict(zip(executor.arg_names, arguments, strict=False)) | named
+        _memory = Memory(by_name, named.get("num_warps") or _DEFAULT_WARPS)
         try:
-            _execute(executor, *arguments, **named)
+            _original_execute(executor, *arguments, **named)
         except interpreter.InterpreterError as error:
             cause: BaseException = error
             while isinstance(cause, interpreter.InterpreterError) and cause.__cause__:
@@ -66,36 +83,44 @@ def _launch(executor: Any, /, *arguments: Any, **named: Any) -> None:
             raise cause from None
         finally:
             accumulated[:] = _memory.accumulated()
-            _memory = Memory({}, _USUAL_WARPS)
+            _memory = Memory({}, _DEFAULT_WARPS)
             _is_language_patched = False
 
 
 def _patch_language_once(function: Any) -> Any:
-    """The interpreter would patch it again for each call in a kernel, and never undo those."""
+    """Give `tl` the interpreter's functions and ours, once for each launch.
+
+    The interpreter would patch it again for each call in a kernel, and never undo those patches.
+    """
     global _is_language_patched
     if _is_language_patched:
         return None
     _is_language_patched = True
-    scope = _patch_language(triton_language.WHOLE_LANGUAGE)
-    own = triton_block_pointers.replacements(tl.load, tl.store)
-    own |= {"range": triton_language.loop_range, "multiple_of": checked_multiple}
-    own |= {"max_constancy": checked_constancy}
-    for name, replacement in own.items():
+    scope = _original_patch_language(triton_language.WHOLE_LANGUAGE)
+    replacements = triton_block_pointers.replacements(tl.load, tl.store)
+    replacements |= {"range": triton_language.loop_range, "multiple_of": checked_multiple}
+    replacements |= {"max_constancy": checked_constancy}
+    for name, replacement in replacements.items():
         scope.set_attr(tl, name, replacement)
     return scope
 
 
-def _converted(argument: Any) -> Any:
-    if isinstance(argument, float):  # which the interpreter would leave a double
+def _convert_argument(argument: Any) -> Any:
+    """Return a launch's argument as the kernel sees it.
+
+    A pointer gets a tag in its high bits, which tells later which tensor it may point into.
+    """
+    if isinstance(argument, float):  # Compiled it is a float32, but the interpreter keeps a double.
         handle = interpreter.TensorHandle(np.array([argument], np.float32), tl.float32)
         return tl.tensor(handle, tl.float32)
-    converted = _convert(argument)
+    converted = _original_convert(argument)
     if hasattr(argument, "data_ptr"):
         converted.handle.data |= _memory.tag_of(argument)
     return converted
 
 
 def _begin_program(builder: Any, *program: int) -> None:
+    """Start the program at these grid indices. Raises LaunchError if the grid is too large."""
     for axis, (blocks, most) in enumerate(zip(builder.grid_dim, device.MOST_BLOCKS, strict=True)):
         if blocks > most:
             limit = f"{blocks:,} programs along axis {axis}, where {most:,} is the limit"
@@ -110,12 +135,16 @@ class LaunchError(RuntimeError):
 
 
 def _load(builder: Any, pointers: Any, mask: Any, other: Any, *hints: Any) -> Any:
+    """Check and carry out a `tl.load`, which also shows that the call does not hang."""
     ledger.note_step()
-    return _loaded(*_memory.checked(pointers, mask.data, Verb.READS), other)
+    return _raw_load(*_memory.checked(pointers, mask.data, Verb.READS), other)
 
 
-def _loaded(pointers: Any, mask: Any, other: Any = None) -> Any:
-    """The interpreter's own code knows no bfloat16, so it moves all types as bits."""
+def _raw_load(pointers: Any, mask: Any, other: Any = None) -> Any:
+    """Load through plain pointers, without any check. Masked lanes get `other`, or 0.
+
+    The interpreter's own code knows no bfloat16, so all types are moved as unsigned integers.
+    """
     element = pointers.get_element_ty()
     dtype = np.dtype(interpreter._get_np_dtype(element))
     bits = np.dtype(f"u{dtype.itemsize}")
@@ -125,90 +154,110 @@ def _loaded(pointers: Any, mask: Any, other: Any = None) -> Any:
 
 
 def _store(builder: Any, pointers: Any, value: Any, mask: Any, *hints: Any) -> None:
+    """Check and carry out a `tl.store`."""
     _count_stored(mask.data)
     pointers, mask = _memory.checked(pointers, mask.data, Verb.WRITES, value.data)
-    _put(pointers, mask, value.data)
+    _raw_store(pointers, mask, value.data)
 
 
-def _put(pointers: Any, mask: Any, values: Array) -> None:
+def _raw_store(pointers: Any, mask: Any, values: Array) -> None:
+    """Store through plain pointers, without any check, and as unsigned integers."""
     interpreter._interpreter.store(pointers.data, values.view(f"u{values.itemsize}"), mask.data)
 
 
-def _add_one_by_one(pointers: Any, value: Any, mask: Any) -> Any:
-    """An atomic sum, for bfloat16."""
+def _atomic_add_by_lane(pointers: Any, value: Any, mask: Any) -> Any:
+    """Carry out an atomic add, and return the old values.
+
+    The lanes go one at a time, since several may point to the same cell.
+    """
     before = np.zeros_like(value.data)
     for lane in np.flatnonzero(mask.data):
         pointer = interpreter.TensorHandle(pointers.data.flat[[lane]], pointers.dtype)
         is_on = interpreter.TensorHandle(np.ones(1, bool), tl.int1)
-        old = _loaded(pointer, is_on).data
+        old = _raw_load(pointer, is_on).data
         before.flat[lane] = old[0]
-        _put(pointer, is_on, old + value.data.flat[[lane]])
+        _raw_store(pointer, is_on, old + value.data.flat[[lane]])
     return interpreter.TensorHandle(before, value.dtype.scalar)
 
 
-def _update(builder: Any, update: Any, pointers: Any, value: Any, mask: Any, *rest: Any) -> Any:
+def _atomic_update(
+    builder: Any, update: Any, pointers: Any, value: Any, mask: Any, *rest: Any
+) -> Any:
+    """Check and carry out an atomic such as `tl.atomic_add`. `rest` starts with its `sem`."""
     _count_stored(mask.data)
-    is_choice = str(update).endswith(_CHOICES)
+    is_choice = str(update).endswith(_CHOOSING_ATOMICS)
     verb = Verb.CHOOSES_ATOMICALLY if is_choice else Verb.UPDATES_ATOMICALLY
     pointers, mask = _memory.checked(pointers, mask.data, verb)
     _memory.pass_atomic(pointers, mask, rest[0])
     # The interpreter has no exchange of floats, and no sum of bfloat16.
     if value.dtype.scalar.is_floating() and str(update).endswith("XCHG"):
-        before = _loaded(pointers, mask)
-        _put(pointers, mask, value.data)
+        before = _raw_load(pointers, mask)
+        _raw_store(pointers, mask, value.data)
         return before
     if value.dtype.scalar.is_bf16() and str(update).endswith("ADD"):
-        return _add_one_by_one(pointers, value, mask)
+        return _atomic_add_by_lane(pointers, value, mask)
     return _original_builder["create_atomic_rmw"](builder, update, pointers, value, mask, *rest)
 
 
-def _swap(builder: Any, pointers: Any, expected: Any, *rest: Any) -> Any:
+def _compare_and_swap(builder: Any, pointers: Any, expected: Any, *rest: Any) -> Any:
+    """Check and carry out `tl.atomic_cas`. `rest` starts with the new value and its `sem`."""
     pointers, mask = _memory.checked(pointers, True, Verb.CHOOSES_ATOMICALLY)
     _memory.pass_atomic(pointers, mask, rest[1])
-    if not mask.data.all():  # it has been reported, and the interpreter takes no mask here
+    # An out-of-bounds lane has been reported, and the interpreter takes no mask here to skip it.
+    if not mask.data.all():
         return expected
     return _original_builder["create_atomic_cas"](builder, pointers, expected, *rest)
 
 
 def _count_stored(lanes: Any) -> None:
+    """Tell the coverage probe, if there is one, which lanes store a value."""
     if hooks.triton_counter:
         hooks.triton_counter.stored(lanes.astype(bool))
 
 
 def _reduce_behind_barrier(operation: Any, operands: Any) -> Any:
-    """The warps of a program exchange their parts through shared memory, if several have any."""
+    """Carry out a reduction or a scan, which is also a barrier if it spans more than a warp.
+
+    The warps of a program then exchange their partial results through shared memory.
+    """
     block = operands[0] if isinstance(operands, tuple) else operands
     lanes = block.handle.data
     if (lanes.size if operation.axis is None else lanes.shape[operation.axis]) > device.WARP:
         _memory.order.pass_barrier()
-    return _reduce_or_scan(operation, operands)
+    return _original_reduce_or_scan(operation, operands)
 
 
-def _transformed(rewriter: Any, source: str) -> ast.AST:
-    tree: ast.Module = _transform(rewriter, source)
+def _transform_kernel(rewriter: Any, source: str) -> ast.AST:
+    """Return the syntax tree that the interpreter runs for a kernel.
+
+    It has the coverage probe's counters, if there is a probe, and means what it would when
+    compiled.
+    """
+    tree: ast.Module = _original_transform(rewriter, source)
     if hooks.triton_counter and (counted := hooks.triton_counter.definition(rewriter.fn)):
         tree.body = [rewriter.ast_transformer.visit(counted)]
     rewriter.fn.__globals__.update(triton_language.HELPERS)
     return ast.fix_missing_locations(triton_language.AsCompiled().visit(tree))  # type: ignore[no-any-return]
 
 
-def _call(kernel: Any, /, *arguments: Any, **named: Any) -> Any:
+def _call_jit_function(kernel: Any, /, *arguments: Any, **named: Any) -> Any:
+    """Interpret a `triton.jit` function that a kernel calls."""
     if not _is_language_patched:
         raise RuntimeError("Cannot call @triton.jit'd outside of the scope of a kernel")
     return interpreted(kernel.fn)(*arguments, **named)
 
 
-def _bound(kernel: Any, owner: Any, kind: Any = None) -> Any:
-    """As in `block.sum()`."""
+def _bind_as_method(kernel: Any, owner: Any, kind: Any = None) -> Any:
+    """Let a `triton.jit` function be called as a method of a block, as in `block.sum()`."""
     return partial(kernel, owner) if isinstance(owner, tl.tensor) else kernel
 
 
 PATCHES: Patches = [
     *triton_language.PATCHES,
-    (interpreter, {"_patch_lang": _patch_language_once, "_implicit_cvt": _converted}),
+    (interpreter, {"_patch_lang": _patch_language_once, "_implicit_cvt": _convert_argument}),
     (interpreter.ReduceScanOpInterface, {"apply": _reduce_behind_barrier}),
-    (_Rewriter, {"_transform_ast": _transformed}),
-    (JITFunction, {"__call__": _call, "__get__": _bound}),
+    (_Rewriter, {"_transform_ast": _transform_kernel}),
+    (JITFunction, {"__call__": _call_jit_function, "__get__": _bind_as_method}),
     (
         _Executor,
         {
@@ -224,8 +273,8 @@ PATCHES: Patches = [
             "set_grid_idx": _begin_program,
             "create_masked_load": _load,
             "create_masked_store": _store,
-            "create_atomic_rmw": _update,
-            "create_atomic_cas": _swap,
+            "create_atomic_rmw": _atomic_update,
+            "create_atomic_cas": _compare_and_swap,
             "create_barrier": lambda builder: _memory.order.pass_barrier(),
         },
     ),

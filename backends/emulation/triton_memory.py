@@ -1,4 +1,9 @@
-"""Checks that each access of a Triton launch lies in its own tensor, and races with no other."""
+"""Checks that each access of a Triton launch lies in its own tensor, and races with no other.
+
+The patched interpreter sends every load, store and atomic through `Memory.checked`. A "lane" is one
+element of a block. A fault goes to the ledger, the record of the call under test, and fails the
+case. The search for races is in triton_races.py.
+"""
 
 import os
 import sys
@@ -17,10 +22,11 @@ from ..evidence import ledger
 from . import tensor_places
 from .triton_races import Access, Order, Shadow, Verb
 
-# A pointer carries the number of its argument in bits that no address uses, through any arithmetic.
+# A pointer carries a tag, the number of its argument, above the 48 bits that an address uses. The
+# tag survives pointer arithmetic, so an overrun that lands in another tensor is still caught.
 _TAG_SHIFT = np.uint64(48)
 ADDRESS_BITS = np.uint64((1 << 48) - 1)
-_NOT_THE_USERS = (*triton.__path__, str(Path(__file__).parent))
+_NON_USER_FOLDERS = (*triton.__path__, str(Path(__file__).parent))
 
 
 class _Buffer:
@@ -47,6 +53,7 @@ class Memory:
                 self._tags.setdefault(id(argument), len(self._buffers))
 
     def tag_of(self, argument: Any) -> Any:
+        """Return the bits to add to an argument's pointer. They are 0 for an unknown argument."""
         return np.uint64(self._tags.get(id(argument), 0)) << _TAG_SHIFT
 
     def accumulated(self) -> list[str]:
@@ -55,25 +62,31 @@ class Memory:
         return [buffer.name for buffer in self._buffers if buffer.start in starts]
 
     def checked(self, pointers: Any, mask: Any, verb: Verb, values: Any = None) -> tuple[Any, Any]:
-        """Return the plain pointers, and the mask without the lanes that stray."""
+        """Check an access, report any fault, and return the untagged pointers and the mask to use.
+
+        If any lane is out of bounds, the mask is all false, so no memory is touched. `values` has
+        what a store writes.
+        """
         width = max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
-        plain = pointers.data & ADDRESS_BITS
-        allowed = np.broadcast_to(mask, plain.shape).astype(bool)
+        untagged = pointers.data & ADDRESS_BITS
+        allowed = np.broadcast_to(mask, untagged.shape).astype(bool)
         lanes = np.flatnonzero(allowed)
-        addresses = plain.ravel()[lanes].astype(np.int64)
+        addresses = untagged.ravel()[lanes].astype(np.int64)
         access = self.order.next_access(verb, users_line())
-        for buffer, own in self._by_buffer(pointers.data.ravel()[lanes] >> _TAG_SHIFT, addresses):
-            offsets, own_lanes = addresses[own] - (buffer.start if buffer else 0), lanes[own]
+        tags = pointers.data.ravel()[lanes] >> _TAG_SHIFT
+        for buffer, selection in self._by_buffer(tags, addresses):
+            offsets = addresses[selection] - (buffer.start if buffer else 0)
             if buffer is None or offsets.min() < 0 or offsets.max() > buffer.size - width:
-                _report_stray(buffer, offsets, width, access)
-                allowed = np.zeros(plain.shape, bool)
+                _report_out_of_bounds(buffer, offsets, width, access)
+                allowed = np.zeros(untagged.shape, bool)
                 break
-            if (shadow := self._shadows.get((buffer.start, width))) is None:
+            shadow = self._shadows.get((buffer.start, width))
+            if shadow is None:
                 shadow = Shadow(self.order, buffer.name, buffer.start, buffer.size // width, width)
                 self._shadows[buffer.start, width] = shadow
-            stored = None if values is None else np.broadcast_to(values, plain.shape).ravel()
-            shadow.note(access, offsets // width, own_lanes, stored)
-        return TensorHandle(plain, pointers.dtype), TensorHandle(allowed, tl.int1)
+            stored = None if values is None else np.broadcast_to(values, untagged.shape).ravel()
+            shadow.note(access, offsets // width, lanes[selection], stored)
+        return TensorHandle(untagged, pointers.dtype), TensorHandle(allowed, tl.int1)
 
     def pass_atomic(self, pointers: Any, mask: Any, semantics: Any) -> None:
         """Order the accesses around an atomic on a single cell, which may be a lock or a count.
@@ -85,30 +98,36 @@ class Memory:
             self.order.pass_atomic(int(addresses[0]))
 
     def _by_buffer(self, tags: Array, addresses: Array) -> Iterator[tuple[_Buffer | None, Any]]:
-        """Yield each buffer that the lanes point into, with an index of its lanes."""
+        """Yield each buffer that the lanes point into, with an index that selects those lanes.
+
+        Lanes that point into no known buffer come last, with None.
+        """
         if not tags.size:
             return
         if 0 < tags[0] <= len(self._buffers) and (tags == tags[0]).all():
             yield self._buffers[int(tags[0]) - 1], slice(None)
             return
-        left = np.ones(tags.shape, bool)
+        unplaced = np.ones(tags.shape, bool)
         for tag, buffer in enumerate(self._buffers, 1):
-            if (own := tags == tag).any():
-                left &= ~own
-                yield buffer, own
+            selection = tags == tag
+            if selection.any():
+                unplaced &= ~selection
+                yield buffer, selection
         # A pointer that was loaded from a table of addresses has no tag.
-        others = [_Buffer("a tensor", tensor) for tensor in tensor_places.addressed]
-        for buffer in (*self._buffers, *others):
-            own = left & (addresses >= buffer.start) & (addresses < buffer.start + buffer.size)
-            if own.any():
-                left &= ~own
-                yield buffer, own
-        if left.any():
-            yield None, left
+        addressed = [_Buffer("a tensor", tensor) for tensor in tensor_places.addressed]
+        for buffer in (*self._buffers, *addressed):
+            selection = (
+                unplaced & (addresses >= buffer.start) & (addresses < buffer.start + buffer.size)
+            )
+            if selection.any():
+                unplaced &= ~selection
+                yield buffer, selection
+        if unplaced.any():
+            yield None, unplaced
 
 
 def _pointer_arguments(name: str, value: Any) -> Iterator[tuple[str, Any, Any]]:
-    """Yield a name, the object that becomes a pointer, and its tensor."""
+    """Yield (name, object that becomes a pointer, its tensor) for each pointer in an argument."""
     if isinstance(value, tuple):
         for index, item in enumerate(value):
             yield from _pointer_arguments(f"{name}[{index}]", item)
@@ -122,23 +141,31 @@ def _pointer_arguments(name: str, value: Any) -> Iterator[tuple[str, Any, Any]]:
 
 
 def users_line() -> str:
+    """Return the innermost line of the user's code on the stack, as in "pool.py:14"."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+    while frame.f_back and frame.f_code.co_filename.startswith(_NON_USER_FOLDERS):
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 
-def _report_stray(buffer: _Buffer | None, offsets: Array, width: int, access: Access) -> None:
+def _report_out_of_bounds(
+    buffer: _Buffer | None, offsets: Array, width: int, access: Access
+) -> None:
+    """Report how far outside its buffer an access went. `offsets` and `width` are in bytes."""
     if buffer is None:
         where = "outside every tensor on the GPU"
     elif not buffer.size:
         where = f"through the null pointer of the empty {buffer.name}"
     else:
         past = offsets[offsets > buffer.size - width] - buffer.size + width
-        distances, side = (
-            (past, "past the end of") if past.size else (-offsets[offsets < 0], "before")
-        )
-        count = -(-int(distances.min()) // width)
-        where = f"{count:,} element{'s' * (count != 1)} {side} {buffer.name}"
+        if past.size:
+            distances = past
+            side = "past the end of"
+        else:
+            distances = -offsets[offsets < 0]
+            side = "before"
+        count = -(-int(distances.min()) // width)  # rounded up
+        noun = "element" if count == 1 else "elements"
+        where = f"{count:,} {noun} {side} {buffer.name}"
     verb = "read" if access.verb is Verb.READS else "wrote"
     ledger.note_hazard("memory", f"{verb} {where}, at {access.place}", [access.place])

@@ -1,8 +1,11 @@
-"""Finds two accesses to one cell of a Triton launch that nothing puts in order.
+"""Finds data races in a Triton launch: two accesses to one cell that nothing puts in order.
 
-Programs run one after another here, and each access gets the next time. So a time tells the
-program, and whether a barrier lies between two accesses. The rules are those of
-native_runtime/device/races.h, with a block's lanes for threads.
+Programs run one after another here, and each access gets the next time, a number. So a time tells
+the program, and whether a barrier lies between two accesses. The rules are those of
+native_runtime/device/races.h, with a block's lanes (its elements) for threads.
+
+A "record" is an array with a column for each cell of a tensor and two rows: the time of an access
+to that cell, and the lane that made it. A "rival" is an earlier access that races with this one.
 """
 
 import ctypes
@@ -16,34 +19,38 @@ from ..evidence import ledger
 
 
 class Verb(IntEnum):
+    """What an access does to its cells."""
+
     READS = 0
     WRITES = 1
     UPDATES_ATOMICALLY = 2
     CHOOSES_ATOMICALLY = 3  # a maximum, a minimum or a compare-and-swap
 
 
-_PAST_TENSE = ("read", "wrote", "updated atomically", "updated atomically")
+_PAST_TENSE = ("read", "wrote", "updated atomically", "updated atomically")  # by Verb
 
 
 class Access(NamedTuple):
+    """One load, store or atomic of one program, with all of its lanes."""
+
     time: int  # from 1; 0 stands for no access
     verb: Verb
-    place: str
-    program: tuple[int, ...]
+    place: str  # the line of source, as in "pool.py:14"
+    program: tuple[int, ...]  # its indices in the grid
 
 
 class Order:
-    """Which accesses are sure to come before the current one, on every GPU."""
+    """Knows which accesses are sure to come before the current one, on every GPU."""
 
     def __init__(self, has_one_warp: bool) -> None:
         self.accesses = [Access(0, Verb.READS, "", ())]
-        self._has_one_warp = has_one_warp  # then a program's lanes move in step
+        self._has_one_warp = has_one_warp  # If so, a program's lanes move in step.
         self._program: tuple[int, ...] = ()
         self.program_start = self._last_barrier = 1
         # Atomics on one cell order what came before them, as a lock or a count of finished
         # programs does. For each such cell, the spans of time that they have published.
         self._published: dict[int, list[tuple[int, int]]] = {}
-        self._acquired: dict[int, int] = {}  # how many of those spans this program comes after
+        self._acquired: dict[int, int] = {}  # by cell, how many spans this program comes after
 
     def begin_program(self, program: tuple[int, ...]) -> None:
         self._program = program
@@ -54,32 +61,45 @@ class Order:
         self._last_barrier = len(self.accesses)
 
     def pass_atomic(self, address: int) -> None:
+        """Note an atomic that orders accesses, on the cell at `address`.
+
+        This program now comes after all that was published on that cell, and publishes what it has
+        done so far.
+        """
         spans = self._published.setdefault(address, [])
         self._acquired[address] = len(spans)
         spans.append((self.program_start, len(self.accesses)))
         self.pass_barrier()
 
     def next_access(self, verb: Verb, place: str) -> Access:
+        """Return a new access of the current program, with the next time."""
         if self._has_one_warp:
             self.pass_barrier()
-        self.accesses.append(access := Access(len(self.accesses), verb, place, self._program))
+        access = Access(len(self.accesses), verb, place, self._program)
+        self.accesses.append(access)
         return access
 
     def unordered(self, earlier: Array, lanes: Array) -> Array:
-        """`earlier` has a row of times and a row of lanes. Return which may race with `lanes`."""
+        """Return, for each of `lanes`, whether nothing orders it after its cell's earlier access.
+
+        `earlier` has a record's column for each lane.
+        """
         times = earlier[0]
+        # Another program's access is unordered, unless this program has acquired its span.
         is_unordered: Array = (times > 0) & (times < self.program_start)
-        for address, count in self._acquired.items() if is_unordered.any() else ():
-            if count:
-                starts, ends = np.array(self._published[address][:count]).T
-                spans = np.searchsorted(starts, times, "right") - 1
-                is_unordered &= (spans < 0) | (times >= ends[spans])
+        if is_unordered.any():
+            for address, count in self._acquired.items():
+                if count:
+                    starts, ends = np.array(self._published[address][:count]).T
+                    spans = np.searchsorted(starts, times, "right") - 1
+                    is_unordered &= (spans < 0) | (times >= ends[spans])
+        # In this program, another lane's access is unordered if no barrier has come since.
         is_unordered |= (times >= self._last_barrier) & (earlier[1] != lanes)
         return is_unordered
 
 
 class Shadow:
-    """Who has touched each cell of one tensor."""
+    """Remembers who has touched each cell of one tensor, and reports a race on any cell."""
 
     def __init__(self, order: Order, name: str, start: int, cells: int, width: int) -> None:
         self._order = order
@@ -89,20 +109,25 @@ class Shadow:
         self._width = width
         self._verbs_seen: set[Verb] = set()
         # Most tensors are only read. Their reads are put aside until a write makes them matter.
-        self._unfiled: list[tuple[Access, Array, Array]] | None = []
+        self._deferred_reads: list[tuple[Access, Array, Array]] | None = []
 
     @property
     def is_accumulated(self) -> bool:
+        """Whether the launch has used an atomic on the tensor, or has both read and written it."""
         return bool(self._verbs_seen) and self._verbs_seen not in ({Verb.READS}, {Verb.WRITES})
 
     def note(self, access: Access, cells: Array, lanes: Array, values: Array | None) -> None:
-        """`values` has what a store writes, for every lane of its block."""
+        """Check and record an access in which each of `lanes` touches the matching one of `cells`.
+
+        `values` has what a store writes, for every lane of its block. It is None for a load or an
+        atomic.
+        """
         self._verbs_seen.add(access.verb)
-        if self._unfiled is not None:
+        if self._deferred_reads is not None:
             if access.verb is Verb.READS:
-                self._unfiled.append((access, cells, lanes))
+                self._deferred_reads.append((access, cells, lanes))
                 return
-            self._file_the_reads(self._unfiled)
+            self._start_records(self._deferred_reads)
         if access.verb is Verb.READS:
             self._read(access, cells, lanes)
         elif values is None:
@@ -110,18 +135,21 @@ class Shadow:
         else:
             self._write(access, cells, lanes, values[lanes])
 
-    def _file_the_reads(self, reads: list[tuple[Access, Array, Array]]) -> None:
-        self._unfiled = None
-        # Each has a row of times and a row of lanes.
+    def _start_records(self, reads: list[tuple[Access, Array, Array]]) -> None:
+        """Allocate the records at the first write, and enter the reads that were put aside."""
+        self._deferred_reads = None
         self._writes, self._first_reads, self._last_reads = np.zeros((3, 2, self._cells), np.int32)
-        self._verbs = np.zeros(self._cells, np.int8)  # of the writes
-        self._is_agreed = np.zeros(self._cells, bool)  # several have stored the same value
+        self._verbs = np.zeros(self._cells, np.int8)  # the Verb of each cell's last write
+        # A cell is "agreed" if a write left its value unchanged beside an unordered access, as when
+        # several lanes store the same value. Reading such a cell is no race.
+        self._is_agreed = np.zeros(self._cells, bool)
         for access, cells, lanes in reversed(reads):
             _record(self._first_reads, access, cells, lanes)
         for access, cells, lanes in reads:
             _record(self._last_reads, access, cells, lanes)
 
     def _read(self, access: Access, cells: Array, lanes: Array) -> None:
+        """Check a load against earlier writes, and record it."""
         rivals = self._order.unordered(self._writes[:, cells], lanes)
         rivals &= ~self._is_agreed[cells] & (self._verbs[cells] != Verb.CHOOSES_ATOMICALLY)
         self._report(self._writes, rivals, access, cells, lanes)
@@ -130,6 +158,7 @@ class Shadow:
         _record(self._last_reads, access, cells, lanes)
 
     def _update(self, access: Access, cells: Array, lanes: Array) -> None:
+        """Check an atomic against earlier plain writes and reads, and record it."""
         unordered = self._order.unordered(self._writes[:, cells], lanes)
         is_plain = self._verbs[cells] == Verb.WRITES
         self._report(self._writes, unordered & is_plain, access, cells, lanes)
@@ -142,7 +171,10 @@ class Shadow:
         self._verbs[cells] = access.verb
 
     def _write(self, access: Access, cells: Array, lanes: Array, values: Array) -> None:
-        """A store that does not change a cell is no race."""
+        """Check a store against earlier accesses, and record it.
+
+        A store that does not change a cell races with nothing but an atomic.
+        """
         memory = (ctypes.c_char * (self._cells * self._width)).from_address(self._start)
         changes = _differ(np.frombuffer(memoryview(memory), values.dtype)[cells], values)
         unordered = self._order.unordered(self._writes[:, cells], lanes)
@@ -154,12 +186,15 @@ class Shadow:
             self._report(reads, rivals & changes, access, cells, lanes)
             is_agreed |= rivals
         # Where the value is agreed, the first writer is kept, to race with a later change.
-        cells_kept, lanes_kept = cells[~unordered], lanes[~unordered]
+        cells_kept = cells[~unordered]
+        lanes_kept = lanes[~unordered]
         _record(self._writes, access, cells_kept, lanes_kept)
         self._verbs[cells] = Verb.WRITES
         self._is_agreed[cells] = is_agreed
+        # If several lanes of this store share a cell, the record holds only one of them.
         winners = self._writes[1, cells_kept]
-        if (repeats := winners != lanes_kept).any():  # several lanes of this store have one cell
+        repeats = winners != lanes_kept
+        if repeats.any():
             differs = _differ(values[~unordered], values[np.searchsorted(lanes, winners)])
             self._report(self._writes, differs, access, cells_kept, lanes_kept)
             self._is_agreed[cells_kept[repeats]] = True
@@ -167,14 +202,17 @@ class Shadow:
     def _report(
         self, record: Array, rivals: Array, later: Access, cells: Array, lanes: Array
     ) -> None:
+        """Report a race on the first lane for which `rivals` is true, if there is any."""
         if not rivals.any():
             return
-        cell, lane = cells[rivals][0], lanes[rivals][0]
+        cell = cells[rivals][0]
+        lane = lanes[rivals][0]
         earlier = self._order.accesses[record[0, cell]]
         first, second = (f"program {_coordinates(access)}" for access in (earlier, later))
         ending = "in the same launch"
         if earlier.program == later.program:
-            first, second = f"lane {record[1, cell]} of {first}", f"its lane {lane}"
+            first = f"lane {record[1, cell]} of {first}"
+            second = f"its lane {lane}"
             ending = "in the same store" if earlier is later else "with no barrier between"
         message = (
             f"a data race between {earlier.place} and {later.place}; {first} "
@@ -185,7 +223,7 @@ class Shadow:
 
 
 def _differ(first: Array, second: Array) -> Array:
-    """One NaN is as good as another."""
+    """Return where two arrays differ, with all NaNs taken as equal."""
     differs: Array = (first != second) & ((first == first) | (second == second))
     return differs
 

@@ -1,4 +1,5 @@
-// torch's own headers, with every CPU tensor standing for one on the GPU.
+// Included first in each torch extension that is built for the emulated GPU. It brings in torch's own
+// headers, and stands in for those of torch's CUDA build. Every CPU tensor stands for one on the GPU.
 #pragma once
 #include <ATen/AccumulateType.h>
 #include <ATen/NumericUtils.h>
@@ -54,7 +55,7 @@ CUDA_INLINE void fastAtomicAdd(T* tensor, Index index, Index, T value, bool) { a
 }  // namespace native
 }  // namespace at
 
-// For torch's stable ABI.
+// Code that uses torch's stable ABI gets its stream through this name.
 #define aoti_torch_get_current_cuda_stream(device, stream) (*(stream) = nullptr, 0)
 
 #define gpuAtomicAdd atomicAdd
@@ -72,6 +73,7 @@ CUDA_INLINE void fastAtomicAdd(T* tensor, Index index, Index, T value, bool) { a
 
 namespace cuda_on_host {
 
+// Takes a new tensor's memory from the emulated device, which then knows its bounds.
 struct GuardingAllocator : c10::Allocator {
     c10::DataPtr allocate(size_t bytes) override {
         void* memory = poolcert_allocate(bytes, POOLCERT_MANAGED, "a tensor that the call made");
@@ -80,7 +82,8 @@ struct GuardingAllocator : c10::Allocator {
     void copy_data(void* to, const void* from, size_t bytes) const override { poolcert_copy(to, from, bytes); }
 };
 
-// The user's calls of torch::empty and the like come here. With no device, torch takes the host.
+// cuda_syntax.py sends the user's calls of torch::empty and the like here. Real torch puts a tensor
+// that is given no device on the host, so such a tensor is declared as host memory.
 namespace factories {
 
 inline at::Tensor placed(at::Tensor tensor, const at::TensorOptions& options) {
@@ -111,12 +114,14 @@ inline at::Tensor tensor(torch::detail::TensorDataContainer values, at::TensorOp
 }  // namespace factories
 }  // namespace cuda_on_host
 
-// While this is on, new tensors are poisoned and end at a guard page.
+// Python calls this to switch torch's allocator. While it is on, new tensors are poisoned and end
+// at a guard page.
 extern "C" __attribute__((weak, visibility("default"))) void poolcert_guard_tensors(int on) {
     static auto* guarding = new cuda_on_host::GuardingAllocator;
     c10::SetCPUAllocator(on ? guarding : c10::GetDefaultCPUAllocator());
 }
 
 #ifdef POOLCERT_HAS_CUDA
-struct poolcert_torch_has_cuda;  // a note for the rewrite after the preprocessor
+// cuda_syntax.py looks for this name to learn that the extension has kernels.
+struct poolcert_torch_has_cuda;
 #endif
