@@ -1,4 +1,9 @@
-"""Compiles and links a recipe, and finds out which files that reads."""
+"""Compiles and links a recipe into a shared library, and finds out which files that reads.
+
+A `Recipe` has the sources and flags of a `Library` or of a torch extension. Builds are cached, and
+a stale one would certify code that is no longer there. So much of this file is about noticing
+everything that a build depends on.
+"""
 
 import glob
 import hashlib
@@ -19,13 +24,15 @@ from .cache import cache_folder, cached
 from .recipe import Recipe, is_binary
 
 _DEFAULT_FLAGS = ("-O2", "-fPIC", "-g")  # -g changes no code, and gives a crash its line
-# Without it, a call to the kernel's own `index` or `round` would reach the C library's.
+# Without this flag, a call to the kernel's own `index` or `round` would reach the C library's.
 _OWN_SYMBOLS_FIRST = ("-Wl,-Bsymbolic",) if sys.platform == "linux" else ()
+# Matches one word of a make rule, in which a space may be escaped.
 _PREREQUISITE = re.compile(r"(?:\\ |\S)+")
+# Matches the files that a compiler or a linker may find by searching a folder.
 _FINDABLE = re.compile(r"\.(a|so|dylib|s?mod|h|hh|hpp|hxx|cuh|inc|inl)$")
 _LIBRARY = "library.so"
-# These change what a compiler or a linker finds.
-_SEARCH_PATHS = (
+# These environment variables change what a compiler or a linker finds.
+_SEARCH_PATH_VARIABLES = (
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"),
     *("COMPILER_PATH", "GCC_EXEC_PREFIX", "LD_RUN_PATH"),
 )
@@ -37,75 +44,87 @@ class Build(NamedTuple):
     inputs: tuple[str, ...]  # all else that was read, such as archives and system headers
 
 
+# This process's builds, each with the stamps that its files had. They save a look at the cache.
 _recent: dict[Recipe, tuple[object, Build]] = {}
 
 
 def build(recipe: Recipe) -> Build:
-    """Raises Unavailable without a compiler, and LibraryError if it fails."""
+    """Return the build of a recipe, from the cache if nothing that it read has changed.
+
+    Raises Unavailable without a compiler, and LibraryError if compiling or linking fails.
+    """
     if recipe in _recent:
         stamp, built = _recent[recipe]
         if stamp == stamps([*built.files, *built.inputs]):
             return built
-    files = _files(recipe)
+    files = _sources_and_headers(recipe)
 
     def build_into(work: Path) -> set[str]:
         return _compile_and_link(recipe, work).difference(files)
 
-    folder, inputs = cached(_key(recipe, files), build_into)
+    folder, inputs = cached(_cache_key(recipe, files), build_into)
     built = Build(folder / _LIBRARY, files, tuple(inputs))
     _recent[recipe] = stamps([*files, *inputs]), built
     return built
 
 
-def _files(recipe: Recipe) -> tuple[str, ...]:
+def _sources_and_headers(recipe: Recipe) -> tuple[str, ...]:
+    """Return the source files and the headers that they include, apart from the system's.
+
+    Raises Unavailable if CUDA code includes a library that cannot be emulated.
+    """
     texts = [path for path in recipe.sources if not is_binary(path)]
     files = with_includes(texts, recipe.include_dirs)
     for path, language in recipe.units:
-        for file in files if language is CUDA else ():
-            cuda.require_no_library(Path(file).read_text("utf-8-sig", "replace"))
+        if language is CUDA:
+            for file in files:
+                cuda.require_no_library(Path(file).read_text("utf-8-sig", "replace"))
         if language.compiler and language.compiler.lists_headers:
             files += _headers(path, language, recipe)
     return tuple(dict.fromkeys(files))
 
 
 def _headers(path: str, language: Language, recipe: Recipe) -> list[str]:
-    """Only the compiler knows what a macro or a flag includes."""
-    command = [*_compiler(recipe, language), "-MM", "-MT", "rule", path]
+    """Ask the compiler for a file's headers, since only it knows what a macro or flag includes."""
+    command = [*_compile_command(recipe, language), "-MM", "-MT", "rule", path]
     with tempfile.TemporaryDirectory() as folder:
         rule = toolchain.run(command, f"{os.path.basename(path)} does not compile", folder)
     return _prerequisites(rule)
 
 
 def _prerequisites(rule: str) -> list[str]:
+    """Return the files that a make rule names, as a compiler writes it for -MM or -MD."""
     names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", name) for name in _PREREQUISITE.findall(rule))
-    return _files_among(names)
+    return _existing_files(names)
 
 
-def _files_among(names: Iterable[str]) -> list[str]:
+def _existing_files(names: Iterable[str]) -> list[str]:
+    """Return the names that are absolute paths of existing files, normalised."""
     return [os.path.normpath(name) for name in names if name[:1] == "/" and os.path.isfile(name)]
 
 
-def _findable(recipe: Recipe) -> list[str]:
+def _findable_files(recipe: Recipe) -> list[str]:
     """Return the files in the user's search folders, since a new one may hide an older one."""
     folders = (folder for folder in recipe.search_dirs if not is_installed(folder))
-    beside = (os.path.join(folder, "*") for folder in map(glob.escape, folders))
-    listed = sorted(file for pattern in beside for file in glob.glob(pattern))
+    patterns = (os.path.join(folder, "*") for folder in map(glob.escape, folders))
+    listed = sorted(file for pattern in patterns for file in glob.glob(pattern))
     return [file for file in listed if _FINDABLE.search(file)]
 
 
-def _key(recipe: Recipe, files: tuple[str, ...]) -> str:
+def _cache_key(recipe: Recipe, files: tuple[str, ...]) -> str:
+    """Return a hash of all that is known to affect a build before it is made."""
     compilers = [toolchain.compiler(language, recipe.needs_gcc) for _, language in recipe.units]
     versions = stamps(command[0] for command in compilers)
     # Machines that share a home folder need not share a processor.
     host = platform.node() if any("=native" in flag for flag in recipe.flags) else ""
-    findable = _findable(recipe)
-    search = [os.environ.get(name) for name in _SEARCH_PATHS], findable
+    findable = _findable_files(recipe)
+    search = [os.environ.get(name) for name in _SEARCH_PATH_VARIABLES], findable
     digest = hashlib.sha256(repr((recipe, files, compilers, versions, host, search)).encode())
     # No tool lists these among the files that it read.
     unlisted = [file for file in findable if file.endswith((".mod", ".smod"))]
     fortran = [path for path, language in recipe.units if language.name == "fortran"]
     unlisted += with_includes(fortran, recipe.search_dirs)
-    unlisted += _files_among(flag[1:] for flag in recipe.every_flag if flag.startswith("@"))
+    unlisted += _existing_files(flag[1:] for flag in recipe.every_flag if flag.startswith("@"))
     for file in (
         *files,
         *filter(os.path.isfile, recipe.binaries),
@@ -118,20 +137,25 @@ def _key(recipe: Recipe, files: tuple[str, ...]) -> str:
 
 
 def _compile_and_link(recipe: Recipe, work: Path) -> set[str]:
-    """Return the files that the compilers and the linker say they have read."""
+    """Build the library in `work`, and return the files that the tools say they have read."""
     inputs: set[str] = set()
     objects = [f"{number}.o" for number in range(len(recipe.units))]
     for (path, language), output in zip(recipe.units, objects, strict=True):
-        command, failure = _compiler(recipe, language), f"{os.path.basename(path)} does not compile"
+        command = _compile_command(recipe, language)
+        failure = f"{os.path.basename(path)} does not compile"
         # gfortran lists nothing for a file that it does not preprocess.
         listing = [] if language.name == "fortran" else ["-MD", "-MF", "read.d"]
         if language is CUDA:
-            # After the preprocessor, since a launch may lie in a header or a macro.
+            # CUDA's syntax is rewritten after preprocessing, as a launch may lie in a header or
+            # macro.
             preprocess = [*command, cuda.DEVICE_PASS, *listing, *cuda.PREPROCESS, path]
             text = cuda_syntax.as_host_code(toolchain.run(preprocess, failure, work))
-            command += cuda.checking_flags(command) if cuda_syntax.has_kernels(text) else []
-            (work / (path := "host.ii")).write_text(text, encoding="utf-8")
-            command, failure = [*command, "-x", "c++-cpp-output"], f"{failure} in emulation"
+            if cuda_syntax.has_kernels(text):
+                command += cuda.checking_flags(command)
+            path = "host.ii"
+            (work / path).write_text(text, encoding="utf-8")
+            command += ["-x", "c++-cpp-output"]
+            failure += " in emulation"
             listing = []
         toolchain.run([*command, *listing, "-c", path, "-o", output], failure, work)
         if (rule := work / "read.d").exists():
@@ -139,8 +163,10 @@ def _compile_and_link(recipe: Recipe, work: Path) -> set[str]:
             rule.unlink()
         (work / "host.ii").unlink(missing_ok=True)
 
-    *others, driver = (one for one in LANGUAGES.values() if one in dict(recipe.units).values())
-    runtimes = [*(one.compiler.runtime for one in others if one.compiler), "-lm"]
+    # The compiler of the last language in the table links, and is given the others' runtimes.
+    used = dict(recipe.units).values()
+    *others, driver = (language for language in LANGUAGES.values() if language in used)
+    runtimes = [*(language.compiler.runtime for language in others if language.compiler), "-lm"]
     binaries = [path for path in recipe.sources if is_binary(path)]
     run_paths = [f"-Wl,-rpath,{flag[2:]}" for flag in recipe.flags if flag.startswith("-L")]
     options = [*recipe.flags_for(None), *runtimes, *run_paths, *_OWN_SYMBOLS_FIRST]
@@ -154,16 +180,24 @@ def _compile_and_link(recipe: Recipe, work: Path) -> set[str]:
     # With -t twice, the linker prints each file, and each member of an archive in brackets.
     command += ["-Wl,-t,-t", "-o", _LIBRARY]
     trace = toolchain.run(command, "the library does not link", work)
-    inputs.update(_files_among(re.split(r"[()\n]", trace)))
-    # What is in the cache is made from the key.
+    inputs.update(_existing_files(re.split(r"[()\n]", trace)))
+    # Files in the cache are left out, since the key already determines them.
     return {file for file in inputs if not Path(file).is_relative_to(cache_folder())}
 
 
-def _compiler(recipe: Recipe, language: Language) -> list[str]:
-    own: tuple[str, ...] = (
-        (cuda.empty_headers(cache_folder() / "cuda"), *cuda.FLAGS) if language is CUDA else ()
-    )
-    # gcc takes a precompiled header however old it is, but only for the first file to be included.
-    own += ("-include", os.devnull) if language.name in ("c", "cpp") else ()
-    given = (flag for flag in recipe.flags_for(language) if not is_binary(flag))
-    return [*toolchain.compiler(language, recipe.needs_gcc), *_DEFAULT_FLAGS, *own, *given]
+def _compile_command(recipe: Recipe, language: Language) -> list[str]:
+    """Return the compiler and its flags for one language. The user's flags come last, and win."""
+    language_flags: tuple[str, ...] = ()
+    if language is CUDA:
+        language_flags = (cuda.empty_headers(cache_folder() / "cuda"), *cuda.FLAGS)
+    if language.name in ("c", "cpp"):
+        # gcc takes a precompiled header however old it is, but only for the first file to be
+        # included. So an empty file is included first.
+        language_flags += ("-include", os.devnull)
+    user_flags = (flag for flag in recipe.flags_for(language) if not is_binary(flag))
+    return [
+        *toolchain.compiler(language, recipe.needs_gcc),
+        *_DEFAULT_FLAGS,
+        *language_flags,
+        *user_flags,
+    ]

@@ -22,32 +22,42 @@ import platformdirs
 
 from ..paths import remove_unused
 
-_INPUTS, _CONTENTS = "inputs.json", "contents.json"
+_INPUTS = "inputs.json"  # in a key's folder: the files that its last build read
+_CONTENTS = "contents.json"  # in an entry's folder: the hash of each file, to detect damage
 
 
 class Entry(NamedTuple):
+    """One cached build."""
+
     folder: Path
     inputs: Sequence[str]  # the files that were read, beyond those in the key
 
 
 def cached(key: str, build_into: Callable[[Path], Iterable[str]]) -> Entry:
-    """Return a build, which is made if need be. `build_into` returns the files that it read."""
+    """Return the cached build for a key, and make it first if none is up to date.
+
+    `build_into` builds in the folder that it is given, and returns the files that it read.
+    """
     folder = cache_folder() / key
     folder.mkdir(exist_ok=True)
-    keep(folder)
+    _postpone_expiry(folder)
     # Workers start together, and each would otherwise take a core for the same build.
     with (folder / "lock").open("w") as lock:
-        with suppress(OSError):  # some file systems have no locks
+        with suppress(OSError):  # Some file systems have no locks.
             fcntl.flock(lock, fcntl.LOCK_EX)
-        return _found_or_built(key, build_into)
+        return _find_or_build(key, build_into)
 
 
-def _found_or_built(key: str, build_into: Callable[[Path], Iterable[str]]) -> Entry:
+def _find_or_build(key: str, build_into: Callable[[Path], Iterable[str]]) -> Entry:
+    """Return an intact entry, or else build one in a private folder and rename it into place.
+
+    The rename keeps other workers from seeing half a build, even where there are no locks.
+    """
     listing = cache_folder() / key / _INPUTS
     with suppress(OSError, msgspec.DecodeError):
         entry = _entry(key, msgspec.json.decode(listing.read_bytes(), type=list[str]))
-        if _is_whole(entry.folder):
-            keep(entry.folder)
+        if _is_intact(entry.folder):
+            _postpone_expiry(entry.folder)
             return entry
     remove_unused(cache_folder())
     remove_unused(listing.parent)
@@ -57,26 +67,29 @@ def _found_or_built(key: str, build_into: Callable[[Path], Iterable[str]]) -> En
         entry = _entry(key, sorted(set(build_into(work))))
         contents = {file.name: _digest(file) for file in work.iterdir() if file.is_file()}
         (work / _CONTENTS).write_bytes(msgspec.json.encode(contents))
-        if not _is_whole(entry.folder):  # or else another worker was faster
+        if not _is_intact(entry.folder):  # If it is, another worker was faster.
             with suppress(OSError):
                 entry.folder.rename(Path(private, "damaged"))
             try:
                 work.rename(entry.folder)
             except OSError:
-                if not _is_whole(entry.folder):
+                if not _is_intact(entry.folder):
                     raise
     store(listing, msgspec.json.encode(entry.inputs))
     return entry
 
 
 def _entry(key: str, inputs: Sequence[str]) -> Entry:
-    # torch's libraries are too large to hash on each run. No program can set a file's ctime back.
-    states = [(one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in map(os.stat, inputs)]
+    """Return the entry for a key and the present state of its inputs. It may not exist yet."""
+    # Sizes and times stand for the contents, as torch's libraries are too large to hash on each
+    # run. No program can set a file's ctime back.
+    states = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(os.stat, inputs)]
     name = hashlib.sha256(repr((inputs, states)).encode()).hexdigest()[:32]
     return Entry(cache_folder() / key / name, inputs)
 
 
-def _is_whole(folder: Path) -> bool:
+def _is_intact(folder: Path) -> bool:
+    """Return whether an entry's folder has all of its files, as they were built."""
     try:
         contents = msgspec.json.decode((folder / _CONTENTS).read_bytes(), type=dict[str, str])
         return bool(contents) and all(_digest(folder / name) == contents[name] for name in contents)
@@ -91,28 +104,29 @@ def _digest(file: Path) -> str:
 def store(file: Path, content: bytes) -> None:
     """Make a file in a folder of the cache hold `content`, and keep that folder from expiring."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    keep(file.parent)
+    _postpone_expiry(file.parent)
     if not (file.is_file() and file.read_bytes() == content):
-        with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as own:
-            own.write(content)
-        os.replace(own.name, file)  # another worker may be reading it
+        with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as temporary:
+            temporary.write(content)
+        os.replace(temporary.name, file)  # Another worker may be reading the file.
 
 
-def keep(*folders: Path) -> None:
-    for folder in folders:
-        with suppress(OSError):  # then it expires early, and is built again
-            os.utime(folder)
+def _postpone_expiry(folder: Path) -> None:
+    """Mark a folder as just used, so that `remove_unused` spares it."""
+    with suppress(OSError):  # At worst the folder expires early, and is built again.
+        os.utime(folder)
 
 
 def cache_folder() -> Path:
+    """Return the user's cache of builds, or a temporary folder if that cannot be written."""
     folder = platformdirs.user_cache_path("poolcert") / "libraries"
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    return folder if os.access(folder, os.W_OK) else _stand_in_cache()
+    return folder if os.access(folder, os.W_OK) else _temporary_cache()
 
 
 @cache
-def _stand_in_cache() -> Path:
+def _temporary_cache() -> Path:
     folder = tempfile.mkdtemp(prefix="poolcert-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)

@@ -1,4 +1,9 @@
-"""The emulated CUDA device, as Python sees it. Its own code is in device/."""
+"""Loads the emulated CUDA device, and connects it to Python. Its own code is in device/.
+
+The device is one shared library for the whole process. It runs each launch on the CPU, and checks
+every access against the memory that was declared to it. Its launches and its reports of faults go
+to the ledger, the record of the call under test.
+"""
 
 import ctypes
 import os
@@ -19,12 +24,13 @@ from .source_lines import frames_at, library_and_offset
 EMULATED = "CUDA was compiled as host C++, and ran on the CPU"
 
 _SOURCE = str(Path(__file__).with_name("device") / "runtime.cpp")
-# By this name, each CUDA library finds the copy that is already loaded.
+# By this soname, each CUDA library finds the copy of the device that is already loaded.
 _FLAGS = ("-std=c++20", "-g0", "-Wl,-soname,libpoolcert_device.so")
-_WRAPPED = ("memcpy", "memset", "malloc", "_Znwm", "_Znam")  # the last two are `new`
-_NOT_THE_USERS = ("/usr/include/", "/usr/lib/", "_on_host.h", "/torch/include/")
+# The linker sends a library's calls of these to the device. The last two are `new` and `new[]`.
+_WRAPPED = ("memcpy", "memset", "malloc", "_Znwm", "_Znam")
+_NON_USER_PATHS = ("/usr/include/", "/usr/lib/", "_on_host.h", "/torch/include/")
 
-_runtime: Any = None
+_runtime: Any = None  # the device's library, once it is loaded
 _declared: set[int] = set()  # the ids of the living owners of declared memory
 
 
@@ -55,11 +61,14 @@ def register(library: ctypes.CDLL) -> bool:
     return True
 
 
-def declare(owner: object, start: int, size: int, item: int, space: Space, name: str) -> None:
-    """Tell the device of some memory, for as long as its owner lives."""
+def declare(owner: object, start: int, size: int, item_size: int, space: Space, name: str) -> None:
+    """Tell the device who may touch some memory, for as long as its owner lives.
+
+    `size` and `item_size` are in bytes, and `name` is what reports call the memory.
+    """
     if _runtime is None:
         return
-    sizes = ctypes.c_size_t(size), ctypes.c_size_t(item)
+    sizes = ctypes.c_size_t(size), ctypes.c_size_t(item_size)
     _runtime.poolcert_declare(ctypes.c_void_p(start), *sizes, space, name.encode())
     if id(owner) not in _declared:
         _declared.add(id(owner))
@@ -73,9 +82,10 @@ def _forget(owner_id: int, start: int) -> None:
 
 @contextmanager
 def calling(knows_all_memory: bool) -> Iterator[None]:
-    """Surrounds a call into a library that has kernels.
+    """Prepare the device for the block, which calls into a library that has kernels.
 
-    If it `knows_all_memory`, what was neither declared nor allocated on the device is the host's.
+    With `knows_all_memory`, memory that was neither declared nor allocated on the device counts as
+    the host's, and a kernel that touches it is reported.
     """
     hooks.emulated_calls += 1
     if arena := hooks.arena():
@@ -89,6 +99,10 @@ def calling(knows_all_memory: bool) -> Iterator[None]:
 
 @ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_uint, ctypes.c_uint, ctypes.c_uint)  # type: ignore[untyped-decorator]
 def _may_launch(*grid: int) -> bool:
+    """Note a launch in the ledger, and tell the device whether to run it.
+
+    The ledger leaves launches out while it tests whether an answer depends on the kernel.
+    """
     allowed: list[bool] = []
     ledger.note_grid(*grid)
     ledger.launch("a CUDA kernel", lambda: allowed.append(True))
@@ -97,6 +111,10 @@ def _may_launch(*grid: int) -> bool:
 
 @ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)  # type: ignore[untyped-decorator]
 def _on_report(kind: bytes, text: bytes, *sites: int | None) -> None:
+    """Put a report of the device's into the ledger.
+
+    `sites` are addresses in the kernel's code, whose lines replace "{0}" and "{1}" in the text.
+    """
     places = [_place_of(site) for site in sites if site]
     message = text.decode(errors="replace")
     for number, place in enumerate(places):
@@ -108,7 +126,9 @@ def _on_report(kind: bytes, text: bytes, *sites: int | None) -> None:
 
 
 def _place_of(return_address: int) -> str:
-    found = library_and_offset(return_address - 1)
-    places = [frame.place for frame in frames_at(*found)] if found else []
-    own = [place for place in places if not any(part in place for part in _NOT_THE_USERS)]
-    return os.path.basename([*own, *places, "an unknown line"][0])
+    """Return the line that made a call, as in "pool.cu:14", and prefer a line of the user's."""
+    # A return address lies just after its call, perhaps on the next line.
+    location = library_and_offset(return_address - 1)
+    places = [frame.place for frame in frames_at(*location)] if location else []
+    user_places = [place for place in places if not any(part in place for part in _NON_USER_PATHS)]
+    return os.path.basename([*user_places, *places, "an unknown line"][0])

@@ -1,4 +1,4 @@
-"""The error that a library raises, beside InvalidParameter for a wrong argument."""
+"""The errors that a `Library` raises, besides InvalidParameter for a wrong argument."""
 
 
 class LibraryError(RuntimeError):
@@ -6,4 +6,4 @@ class LibraryError(RuntimeError):
 
 
 class DeviceError(RuntimeError):
-    """A kernel that was called outside a case did what a GPU forbids."""
+    """A CUDA kernel did what a GPU forbids: on a real GPU, or in emulation outside a case."""

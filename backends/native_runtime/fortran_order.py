@@ -1,4 +1,4 @@
-"""A Fortran file compiles only after those whose modules it uses."""
+"""Sorts a library's sources, since a Fortran module must be compiled before its users."""
 
 import re
 from collections.abc import Sequence
@@ -14,18 +14,22 @@ _USES = re.compile(
 
 
 def in_module_order(paths: Sequence[str]) -> tuple[str, ...]:
-    """An order that works already is kept. A cycle is left for the compiler to name."""
+    """Return the paths with each Fortran file after the files whose modules it uses.
+
+    An order that works already is kept. A cycle is left for the compiler to name.
+    """
     fortran = (path for path in paths if LANGUAGES["fortran"] in languages_of(path))
     texts = {path: Path(path).read_text("utf-8-sig", "replace").lower() for path in fortran}
-    homes = {name: path for path, text in texts.items() for name in _DEFINES.findall(text)}
-    seen, ordered = set[str](), list[str]()
+    path_by_module = {name: path for path, text in texts.items() for name in _DEFINES.findall(text)}
+    seen: set[str] = set()
+    ordered: list[str] = []
 
     def place(path: str) -> None:
         if path not in seen:
             seen.add(path)
             for names in _USES.findall(texts.get(path, "")):
-                for name in filter(homes.__contains__, names):
-                    place(homes[name])
+                for name in filter(path_by_module.__contains__, names):
+                    place(path_by_module[name])
             ordered.append(path)
 
     for path in paths:

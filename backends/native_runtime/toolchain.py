@@ -1,4 +1,4 @@
-"""The compilers, and what they say when they fail."""
+"""Finds the compilers, runs them and other tools, and turns a failure into a one-line error."""
 
 import os
 import re
@@ -17,20 +17,27 @@ _FORTRAN_PLACE = re.compile(r"^(\S.*:\d+:[\d-]+:)\n(?:(?: .*)?\n)*", re.MULTILIN
 
 
 def compiler(language: Language, needs_gcc: bool = False) -> list[str]:
-    """The command that compiles a language. Raises Unavailable."""
+    """Return the command that compiles a language. Raises Unavailable if there is none.
+
+    A variable such as CC chooses the compiler, unless `needs_gcc` is set.
+    """
     assert language.compiler
-    name, (variable, usual, *_) = language.title, language.compiler
+    name = language.title
+    variable, usual_programs, *_ = language.compiler
     chosen = [] if needs_gcc else shlex.split(os.environ.get(variable, ""))
-    for program in chosen[:1] or usual:
+    for program in chosen[:1] or usual_programs:
         if path := shutil.which(program):
             return [os.path.abspath(path), *chosen[1:]]
     if chosen:
         raise Unavailable(f"no {name} compiler: {variable} is {chosen[0]!r}, which was not found")
-    raise Unavailable(f"no {name} compiler; install {usual[0]}, or name one in {variable}")
+    raise Unavailable(f"no {name} compiler; install {usual_programs[0]}, or name one in {variable}")
 
 
 def run(command: Sequence[str | Path], failure: str, folder: str | Path | None = None) -> str:
-    """What a tool prints. If it fails, LibraryError gives `failure` and its first error."""
+    """Run a tool in `folder`, and return what it prints.
+
+    If it fails, raise LibraryError with the words of `failure` and the tool's first error.
+    """
     try:
         done = subprocess.run(
             command,
@@ -49,6 +56,7 @@ def run(command: Sequence[str | Path], failure: str, folder: str | Path | None =
 
 
 def _first_error(log: str) -> str:
+    """Return the line of a tool's output that has its first error, or else its first line."""
     # gfortran prints the place, then the source, and only then the message.
     lines = _FORTRAN_PLACE.sub(r"\1 ", log).strip().splitlines() or ["no message"]
     return next(filter(_ERROR.search, lines), lines[0]).strip()[:400]

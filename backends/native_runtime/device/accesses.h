@@ -9,24 +9,31 @@
 namespace device {
 
 constexpr size_t MEGABYTE = 1 << 20;
+// A block may have this much shared memory: by default, and after cudaFuncSetAttribute.
 constexpr size_t USUAL_SHARED = 48 << 10, MOST_SHARED = 163 << 10;
 
-// Off while the library has been given a pointer to memory of unknown size.
+// Whether an address outside every region is sure to be a fault. It is false while the library has
+// been given a pointer to memory of unknown size.
 inline bool knows_all_memory;
-inline bool has_reported_the_host;  // once is enough for a call
+// Host code that touches device memory is reported only once in a call.
+inline bool has_reported_the_host;
 inline size_t allowed_shared = USUAL_SHARED, shared_in_block;
 inline Region* dynamic_shared;
 inline Region library{.name = "the library's variables"};
 inline Region unknown{.end = ~uintptr_t(0), .name = "an array"};
-inline uintptr_t host_stack;  // where the launch was made
-// The next stores are ours: they bind the reference that stands for a __shared__ variable, and its guard.
+// The host's stack frame that made the launch.
+inline uintptr_t host_stack;
+// Set while the next stores are the emulation's own, which go unchecked. They initialise the static
+// reference that stands for a __shared__ variable, and that reference's guard variable.
 inline bool binds_a_reference;
 inline Region* recent_regions[4];
-// A maximum may hide NaN, so every other block gets a number near the largest.
+// Returns the byte that fills undefined memory. A maximum may hide NaN, so about half of the blocks
+// get a huge number instead.
 inline int poison() { return backwards ? 0x7b : POISON; }
 
 inline const char* past_tense(Verb verb) { return verb == READS ? "read" : "wrote"; }
 
+// Sets `library` to the addresses of the loaded library that holds `code`.
 inline void find_library(const void* code) {
     auto visit = [](dl_phdr_info* info, size_t, void* code) {
         library.start = library.end = info->dlpi_addr;
@@ -37,7 +44,7 @@ inline void find_library(const void* code) {
     if (!library.holds(reinterpret_cast<uintptr_t>(code), 1)) dl_iterate_phdr(visit, const_cast<void*>(code));
 }
 
-// Ends the launch if a kernel may not touch this memory.
+// Returns the region of an access, or ends the launch if a kernel may not touch that memory.
 inline Region& region_for_kernel(uintptr_t address, size_t bytes, Verb verb, Site site) {
     for (Region* region : recent_regions)
         if (region && region->holds(address, bytes)) return *region;
@@ -49,7 +56,8 @@ inline Region& region_for_kernel(uintptr_t address, size_t bytes, Verb verb, Sit
     bool is_hosts = address - host_stack < MEGABYTE || (region && region->space == POOLCERT_HOST);
     bool is_null = address < MEGABYTE;
     if (!(knows_all_memory || region || is_hosts || is_null)) {
-        // Only beside memory of our own is it sure that no other array lies there.
+        // The address may belong to an undeclared array, unless it lies in the gap that the device
+        // reserved around one of its own allocations.
         auto next = mappings.upper_bound(reinterpret_cast<void*>(address));
         auto reserves = [&](auto at) { return address - uintptr_t(at->second.first) < at->second.second; };
         if (!(next != mappings.end() && reserves(next)) && !(next != mappings.begin() && reserves(std::prev(next))))
@@ -61,7 +69,8 @@ inline Region& region_for_kernel(uintptr_t address, size_t bytes, Verb verb, Sit
     end_launch({"memory", past_tense(verb) + (" " + where) + ", at {0}; in " + thread_name(current, order.now), {site}});
 }
 
-// Shared memory holds nothing from the block before.
+// Poisons shared memory when a block first touches it, since it holds nothing from the block
+// before. Ends the launch if the block then has more than it may.
 inline void enter_shared(Region& region, Site site) {
     region.last_block = order.block_start;
     memset(reinterpret_cast<void*>(region.start), poison(), region.end - region.start);
@@ -74,6 +83,7 @@ inline void enter_shared(Region& region, Site site) {
                     {site}});
 }
 
+// Reports host code that touches memory which only the device may touch.
 [[gnu::noinline]] inline void check_on_host(uintptr_t address, size_t bytes, Verb verb, Site site) {
     std::unique_lock lock(regions_lock);
     const Region* region = region_at(address);
@@ -85,7 +95,8 @@ inline void enter_shared(Region& region, Site site) {
     send(report);
 }
 
-// No other thread runs until this one waits, so a loop that polls a flag would never end.
+// Ends the launch if one thread keeps touching one address. No other thread runs until this one
+// waits, so a loop that polls a flag would never end.
 inline void require_progress(uintptr_t address, Site site) {
     constexpr int MOST_REPEATS = 1 << 24;
     static uintptr_t last_address;
@@ -102,6 +113,8 @@ inline bool is_on_a_threads_stack(const void* pointer) {
     return reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(stacks) < MOST_THREADS * STACK;
 }
 
+// Checks one access: that it lies in memory which the code may touch, and that it races with no
+// other.
 inline void check(const void* pointer, size_t bytes, Verb verb, Site site) {
     auto address = reinterpret_cast<uintptr_t>(pointer);
     if (!in_kernel) {
@@ -124,6 +137,7 @@ inline void check(const void* pointer, size_t bytes, Verb verb, Site site) {
     }
 }
 
+// Returns the report of a race, which names both threads and the cell.
 inline Report described(const Race& race) {
     const char* verbs[] = {"read", "wrote", "updated atomically", "updated atomically"};
     const Region* region = library.holds(race.address, 1) ? nullptr : region_at(race.address);

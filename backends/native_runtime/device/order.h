@@ -1,4 +1,5 @@
-// Which accesses of a launch are sure to come before which, on every GPU.
+// Decides whether one access of a launch is sure to come before another, on every GPU. If neither
+// comes first and one of them writes, races.h reports a race.
 //
 // The clock ticks whenever threads synchronise, and at the start of each block. Blocks run one after
 // another here, so the time of an access also tells its block.
@@ -15,6 +16,7 @@ constexpr int WARP = 32, MOST_THREADS = 1024;
 
 using Time = uint32_t;
 
+// What an access does. To "choose" is an atomic maximum, minimum or compare-and-swap.
 enum Verb : uint8_t { READS, WRITES, UPDATES_ATOMICALLY, CHOOSES_ATOMICALLY };
 
 struct Access {
@@ -22,7 +24,7 @@ struct Access {
     Time time;
     uint16_t thread;
     Verb verb;
-    bool is_agreed;  // of a write: another thread has stored the same value
+    bool is_agreed;  // For a write: another thread has stored the same value.
 };
 
 class Order {
@@ -30,7 +32,7 @@ public:
     Time now = 0, launch_start = 0, block_start = 0;
 
     void begin_launch() {
-        if (now >> 31) {  // long before the clock wraps
+        if (now >> 31) {  // The clock starts again long before it would wrap.
             now = last_fence = 0;
             std::fill_n(&last_met[0][0], MOST_THREADS * WARP, 0);
         }
@@ -47,7 +49,8 @@ public:
 
     void pass_barrier() { last_barrier = ++now; }
 
-    // Each of the lanes now comes after all that any of them has done, or has come after.
+    // Synchronises `lanes` of one warp. Each of them then comes after all that any of them has
+    // done, or has come after.
     void meet_in_warp(int first_thread, unsigned lanes) {
         Time joined[WARP] = {};
         ++now;
@@ -73,6 +76,7 @@ public:
         if (own.empty() || own.back().fence != last_fence) own.push_back({last_fence, ++now});
     }
 
+    // Returns whether `earlier` is sure to come before what `thread` of the current block does now.
     bool comes_before(const Access& earlier, int thread) const {
         if (earlier.time < launch_start) return true;
         if (earlier.time >= block_start) {
@@ -83,6 +87,7 @@ public:
         return !acquired.empty() && was_acquired(earlier, thread);
     }
 
+    // Returns the flat index of the block that was running at `time`.
     size_t block_at(Time time) const {
         return std::upper_bound(block_starts.begin(), block_starts.end(), time) - block_starts.begin() - 1;
     }
@@ -91,6 +96,8 @@ private:
     struct Publication { Time fence, time; };
     struct Acquisition { uintptr_t cell; int thread; Time time; };
 
+    // Returns whether `earlier` was published by an atomic on a cell that `thread` has since
+    // acquired.
     bool was_acquired(const Access& earlier, int thread) const {
         for (const Acquisition& taken : acquired) {
             if (taken.thread != thread && taken.time >= last_barrier) continue;
@@ -107,9 +114,10 @@ private:
     }
 
     Time last_barrier = 0, last_fence = 0;
-    Time last_met[MOST_THREADS][WARP] = {};  // for each thread, with each lane of its warp
+    // For each thread, the time up to which it has synchronised with each lane of its warp.
+    Time last_met[MOST_THREADS][WARP] = {};
     std::vector<Time> block_starts;
-    // By cell, and then by the start of the block.
+    // The publications are kept by cell, and then by the start of the block that made them.
     std::unordered_map<uintptr_t, std::unordered_map<Time, std::vector<Publication>>> published;
     std::vector<Acquisition> acquired;
 };

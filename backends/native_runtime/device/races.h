@@ -1,4 +1,5 @@
-// Finds two accesses to one cell that nothing puts in order, from a record of who touched each cell.
+// Finds data races: two accesses to one cell that nothing puts in order, of which at least one writes.
+// It keeps a record of who touched each cell, so a race needs no unlucky schedule to be found.
 #pragma once
 #include <cstring>
 #include <optional>
@@ -24,7 +25,8 @@ public:
         doubted.clear();
     }
 
-    // Accesses from before `since` were to other memory: each block has its own shared variables.
+    // Records an access, and sets `first` if it is the launch's first race. Accesses from before
+    // `since` are forgotten, since each block has shared variables of its own.
     void note(uintptr_t address, size_t bytes, const Access& access, Time since) {
         if (access.verb != READS) settle();
         for (uintptr_t at = address, end = address + bytes; at < end && !first;) {
@@ -40,7 +42,8 @@ public:
         }
     }
 
-    // A store is announced before it happens. Once it has, it is a race only if it changed the cell.
+    // Decides the stores that were in doubt. A store is announced before it happens, and is a race
+    // only if it then changed the cell.
     void settle() {
         for (const Doubt& doubt : doubted)
             if (!first && !are_alike(doubt.before, bits_at(doubt.race))) first = doubt.race;
@@ -50,7 +53,8 @@ public:
 private:
     static constexpr size_t PAGE = 256, RECENT = 256;
 
-    // Two reads are enough: a write that comes after both comes after those between them too.
+    // The accesses that a cell remembers. Two reads are enough: a write that comes after both comes
+    // after those between them too.
     struct Cell { Access write, first_read, other_read; };
 
     struct Page {
@@ -66,6 +70,7 @@ private:
         }
     };
 
+    // A store that is a race if it changes the cell, with the bits that the cell had before.
     struct Doubt {
         Race race;
         uint32_t before;
@@ -77,7 +82,8 @@ private:
         return bits;
     }
 
-    // On the host, a + b and b + a may be NaNs of different signs. A GPU has only one.
+    // Returns whether two bit patterns are equal, or are NaNs that differ only in sign. On the
+    // host, a + b and b + a may give such a pair, where a GPU has only one NaN.
     static bool are_alike(uint32_t before, uint32_t after) {
         uint32_t unsigned_bits = before & after;
         if ((before ^ after) == 1u << 31) return unsigned_bits == 0x7fc00000 || unsigned_bits == 0x7ff80000;
@@ -107,6 +113,7 @@ private:
         }
     }
 
+    // Returns whether two accesses come from different blocks or different warps.
     static bool is_apart(const Access& earlier, const Access& later) {
         return earlier.time < order.block_start || earlier.thread / WARP != later.thread / WARP;
     }
@@ -129,6 +136,8 @@ private:
         cell.write.is_agreed = true;
     }
 
+    // Returns an earlier access to the cell that conflicts with this write and is unordered, or
+    // null.
     static const Access* rival_of(const Cell& cell, const Access& access) {
         bool are_atomics = access.verb > WRITES && cell.write.verb > WRITES;
         if (!are_atomics && !order.comes_before(cell.write, access.thread)) return &cell.write;

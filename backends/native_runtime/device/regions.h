@@ -1,4 +1,5 @@
-// The memory that the device knows of: who may touch each piece, and what it is called.
+// Keeps the regions: the pieces of memory that the emulated device knows of. Each says who may touch
+// it, and what a report calls it.
 #pragma once
 #include <sys/mman.h>
 #include <unistd.h>
@@ -24,7 +25,7 @@ struct Region {
     size_t item = 0;  // the bytes of an element, or 0 if only an access can tell
     poolcert_space space = POOLCERT_MANAGED;
     std::string name;
-    uint32_t last_block = 0;  // of shared memory: when the last block that used it started
+    uint32_t last_block = 0;  // for shared memory, the start time of the last block that used it
 
     bool holds(uintptr_t address, size_t bytes) const {
         return address >= start && address < end && bytes <= end - address;
@@ -34,11 +35,13 @@ struct Region {
     }
 };
 
-// Never destroyed, since torch frees tensors while the process ends.
+// These two maps are never destroyed, since torch frees tensors while the process ends.
 inline auto& regions = *new std::map<uintptr_t, Region>;
 inline auto& mappings = *new std::map<void*, std::pair<void*, size_t>>;
 inline std::recursive_mutex regions_lock;
-inline bool aligns;  // off while no kernel is loaded, so that plain C++ meets the guard page at once
+// Whether new memory is aligned. It is not while no kernel is loaded, so that an overrun in plain
+// C++ meets the guard page at once.
+inline bool aligns;
 
 inline Region* region_at(uintptr_t address) {
     auto after = regions.upper_bound(address);
@@ -47,6 +50,7 @@ inline Region* region_at(uintptr_t address) {
     return address < region.end ? &region : nullptr;
 }
 
+// Adds a region, in place of any older ones that it overlaps.
 inline Region& declare(Region region) {
     std::lock_guard lock(regions_lock);
     if (Region* older = region_at(region.start)) regions.erase(older->start);
@@ -59,7 +63,8 @@ inline void forget(const void* start) {
     regions.erase(reinterpret_cast<uintptr_t>(start));
 }
 
-// Says where an access outside every region lies, as in "2 elements past the end of x".
+// Returns where an out-of-bounds access lies, as in "2 elements past the end of x", or "" if no
+// region is near.
 inline std::string near_miss(uintptr_t address, size_t bytes) {
     size_t least = NEIGHBOURHOOD;
     std::string text;
@@ -81,7 +86,8 @@ inline char* map_pages(size_t bytes, int protection) {
     return static_cast<char*>(base);
 }
 
-// Memory with unused addresses on both sides, so that a stray access lands in no other region.
+// Returns poisoned memory with unused addresses on both sides, so that an out-of-bounds access
+// lands in no other region.
 inline char* allocate_apart(size_t bytes, size_t alignment) {
     size_t page = getpagesize(), gap = 16 * page, room = (bytes + alignment + page - 1) / page * page;
     char* base = map_pages(room + 2 * gap, PROT_NONE);

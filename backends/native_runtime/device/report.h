@@ -1,4 +1,5 @@
-// What the device has to say about a kernel. Python turns the sites into lines of source.
+// Sends the emulated device's reports about a kernel to Python, which turns each site (an address in
+// the code) into a line of source.
 #pragma once
 #include <cstdint>
 #include <string>
@@ -8,7 +9,7 @@ namespace device {
 using Site = const void*;  // an address in the kernel's code
 
 struct Report {
-    const char* kind = nullptr;  // that of a finding, or "remark"
+    const char* kind = nullptr;  // a finding's kind, "unavailable" or "remark"; null for no report
     std::string text;            // "{0}" and "{1}" stand for the sites
     Site sites[2] = {};
 };
@@ -24,7 +25,7 @@ inline std::string counted(size_t count, const std::string& noun) {
     return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
-// The place of a thread or a block, with only the axes that the launch uses.
+// Returns the index of a thread or a block as text, with only the axes that the launch uses.
 inline std::string coordinates(size_t flat, const unsigned sizes[3]) {
     if (sizes[1] == 1 && sizes[2] == 1) return std::to_string(flat);
     std::string text = "(" + std::to_string(flat % sizes[0]);

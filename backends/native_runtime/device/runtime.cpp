@@ -1,7 +1,7 @@
 // The emulated CUDA device: one library for the whole process, which each CUDA library links to.
 //
-// Those are compiled with -fsanitize=thread and -fsanitize=alignment, so gcc puts a call before each
-// load and store. This file answers those calls in place of the sanitizers' own runtimes.
+// The CUDA libraries are compiled with -fsanitize=thread and -fsanitize=alignment, so gcc puts a call
+// before each load and store. This file answers those calls in place of the sanitizers' own runtimes.
 #include <set>
 
 #include "accesses.h"
@@ -15,9 +15,10 @@ namespace {
 enum { SUCCESS = 0, INVALID_VALUE = 1, INVALID_CONFIGURATION = 9 };
 
 bool (*may_launch)(unsigned, unsigned, unsigned);
-std::set<uintptr_t> asking_libraries;  // by their starts
-Report remark;  // on the current launch
+std::set<uintptr_t> asking_libraries;  // the starts of the libraries that asked for a device address
+Report remark;  // a hint about the current launch, to show if the case fails
 
+// Returns which of CUDA's limits a launch breaks, or "" if it breaks none.
 std::string broken_limit(const poolcert_launch& asked) {
     size_t count = size_t(asked.block[0]) * asked.block[1] * asked.block[2];
     if (!count || !asked.grid[0] || !asked.grid[1] || !asked.grid[2]) return "an empty grid or block";
@@ -50,7 +51,7 @@ void run_blocks() {
 
 extern "C" {
 
-// For Python.
+// Python calls these, from cuda_device.py.
 
 void poolcert_connect(decltype(on_report) report, decltype(may_launch) launching) {
     on_report = report;
@@ -66,7 +67,7 @@ bool poolcert_know_all_memory(bool knows) {
 
 void poolcert_forget(const void* start) { forget(start); }
 
-// For the headers that stand in for CUDA's.
+// The headers that stand in for CUDA's call these. include/device_on_host.h says what they do.
 
 int poolcert_run(const poolcert_launch* asked) {
     if (in_kernel) end_launch({"unavailable", "the launch inside a kernel at {0} cannot be emulated", {CALLER}});
@@ -192,7 +193,7 @@ unsigned poolcert_meet_warp(unsigned mask, uint64_t offer) {
     return threads[current].met;
 }
 
-// On a GPU, what a lane that is not there gives is undefined.
+// On a GPU, the value of a lane that took no part is undefined. Here it is poison.
 uint64_t poolcert_offer_of(int lane) {
     if (threads[current].met >> lane & 1) return threads[current / WARP * WARP + lane].offered;
     if (!remark.kind)
@@ -217,7 +218,7 @@ void poolcert_atomic(void* address, size_t bytes, bool is_choice) {
     if (in_kernel) order.atomic_on(reinterpret_cast<uintptr_t>(address), current);
 }
 
-// For the calls that gcc inserts.
+// gcc inserts the calls of these, which it means for the sanitizers.
 
 void __tsan_init() {}
 void __tsan_func_entry(void*) {}
@@ -283,7 +284,7 @@ void* __wrap_memset(void* to, int byte, size_t bytes) {
     return memset(to, byte, bytes);
 }
 
-struct Mismatch {  // as libubsan has it
+struct Mismatch {  // This is laid out as in libubsan.
     const char* file;
     uint32_t line, column;
     const void* type;

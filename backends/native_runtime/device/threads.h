@@ -16,11 +16,12 @@ inline auto& blockIdx = poolcert_place.block;
 inline auto& blockDim = poolcert_place.block_size;
 inline auto& gridDim = poolcert_place.grid_size;
 
-constexpr size_t STACK = 576 << 10;  // a GPU gives a thread up to 512 KiB
+constexpr size_t STACK = 576 << 10;  // A GPU gives a thread up to 512 KiB.
 
 enum State { RUNS, AT_WARP, MET_WARP, AT_BARRIER, DONE };
 
-using Context = void* [5];  // for __builtin_setjmp, which unlike swapcontext makes no system call
+// The buffer of __builtin_setjmp, which unlike swapcontext makes no system call.
+using Context = void* [5];
 
 struct Thread {
     State state;
@@ -28,11 +29,15 @@ struct Thread {
     Site site;  // where it waits
     int barrier;
     bool vote;
+    // The lanes of its warp that the thread waits for, and those that it last met.
     unsigned mask, met;
-    uint64_t offer, offered;  // the second stays until each lane that met has read it
+    // The value that the thread gives to a shuffle or a vote. `offered` is a copy that stays until
+    // each lane that met has read it.
+    uint64_t offer, offered;
 };
 
 inline const poolcert_launch* launch;
+// With `backwards`, the current block runs its threads from the last to the first.
 inline bool in_kernel, backwards;
 inline int thread_count, started, current;
 inline int votes, arrivals;  // at the last barrier
@@ -48,7 +53,7 @@ inline int stacks_made;
     if (!__builtin_setjmp(from)) jump(to);
 }
 
-// Called by a thread.
+// Ends the whole launch with a report. Only a kernel's thread may call this.
 [[noreturn]] inline void end_launch(Report why) {
     stop = std::move(why);
     jump(scheduler);
@@ -68,7 +73,8 @@ inline void become(int thread) {
     threadIdx[2] = thread / blockDim[0] / blockDim[1];
 }
 
-// Threads that never wait share one stack, which saves switching.
+// Runs the threads that have not started, one after another on the current stack, until one waits.
+// So threads that never wait share one stack, which saves switching.
 [[noreturn, gnu::noinline]] inline void start_threads() {
     while (started < thread_count) {
         become(in_turn(started++));
@@ -94,6 +100,7 @@ inline void bottom_of_stack() {
     setcontext(&fresh);
 }
 
+// Suspends the current thread, and returns to the scheduler.
 inline void wait(State where, Site site) {
     races.settle();
     threads[current].state = where;
@@ -101,6 +108,7 @@ inline void wait(State where, Site site) {
     switch_context(threads[current].context, scheduler);
 }
 
+// Runs each thread that is in the state `waiting`, until it waits again or returns.
 inline void resume(State waiting) {
     for (int turn = 0; turn < thread_count && !stop.kind; turn++) {
         if (threads[in_turn(turn)].state != waiting) continue;
@@ -109,7 +117,8 @@ inline void resume(State waiting) {
     }
 }
 
-// Lets the lanes that wait with the same mask as `thread` meet, if none that it names is elsewhere.
+// Lets the lanes that wait with the same mask as `thread` meet. Returns false, and does nothing, if
+// the mask names a lane that waits elsewhere.
 inline bool meet_warp(int thread) {
     int first = thread / WARP * WARP, lanes = std::min(WARP, thread_count - first);
     unsigned mask = threads[thread].mask, present = 0, alive = 0;
@@ -130,6 +139,8 @@ inline bool meet_warp(int thread) {
     return true;
 }
 
+// Resumes the lanes that can meet, and returns whether any could. If lanes wait and none can meet,
+// that is a deadlock, and the launch is stopped.
 inline bool resume_warps() {
     bool any_met = false;
     int stuck = -1;
@@ -147,7 +158,8 @@ inline bool resume_warps() {
     return any_met;
 }
 
-// Threads that have returned are not waited for, as on a GPU.
+// Lets the block's threads pass their barrier, and returns whether they did. Threads that have
+// returned are not waited for, as on a GPU.
 inline bool resume_block() {
     const Thread* first = nullptr;
     votes = arrivals = 0;

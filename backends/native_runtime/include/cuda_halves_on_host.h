@@ -16,7 +16,7 @@ template <bool is_brain> struct Narrow {
     CUDA_INLINE operator float() const {
         return is_brain ? same_bits<float>(uint32_t(bits) << 16) : float(same_bits<_Float16>(bits));
     }
-    // To torch's c10::Half and c10::BFloat16.
+    // Converts to torch's c10::Half and c10::BFloat16.
     template <class T> requires requires { T::from_bits(); } operator T() const { return T(float(*this)); }
 };
 
@@ -62,7 +62,7 @@ using nv_bfloat162 = __nv_bfloat162;
     }
 #define CUDA_COMPARISON(name, T, sign) inline bool name(T a, T b) { return float(a) sign float(b); }
 
-// `name` is the type as the conversions spell it.
+// Defines the functions of one 16-bit type. `name` is the type as the conversions spell it.
 #define CUDA_NARROW_FUNCTIONS(name, T, T2)                                              \
     inline T __float2##name(float value) { return value; }                              \
     inline T __float2##name##_rn(float value) { return value; }                         \

@@ -5,7 +5,7 @@
 #include "cuda_halves_on_host.h"
 #include "cuda_runtime_on_host.h"
 
-// Notes for the rewrite after the preprocessor, which removes them.
+// These become markers, which cuda_syntax.py finds and replaces after the preprocessor.
 #define __global__ poolcert_global_function
 #define __managed__ poolcert_managed_variable
 #define __launch_bounds__(most, ...) poolcert_launch_bounds(most)
@@ -36,7 +36,8 @@ template <class T> size_t as_integer(const T& argument) {
     return 0;
 }
 
-// A string that only names the kernel is harmless.
+// Has the device check a pointer that is given to a kernel. A string is exempt, since it may only
+// name the kernel.
 template <class T> CUDA_INLINE void hand_over(T argument) {
     if constexpr (std::is_pointer_v<T> && !std::is_same_v<T, const char*>) poolcert_hand_over((const void*)argument);
 }
@@ -64,13 +65,13 @@ template <class Kernel> struct Launch {
     }
 };
 
-// What kernel<<<grid, block, shared>>> is rewritten to.
+// cuda_syntax.py rewrites kernel<<<grid, block, shared>>> as a call of this function.
 template <class Kernel>
 Launch<Kernel> launch(Kernel kernel, dim3 grid, dim3 block, size_t shared = 0, cudaStream_t stream = nullptr) {
     return {kernel, grid, block, shared, uintptr_t(stream)};
 }
 
-// What a __shared__ variable is rewritten to.
+// cuda_syntax.py rewrites each __shared__ variable as a reference to what this function returns.
 template <class T> T& shared_variable(const char* name) {
     return *static_cast<T*>(poolcert_static_shared(sizeof(T), sizeof(std::remove_all_extents_t<T>), name));
 }
@@ -111,7 +112,7 @@ template <class T, class Update> CUDA_INLINE T atomically(T* address, bool is_ch
 
 }  // namespace cuda_on_host
 
-// The rewrite takes away the cast to void*, so that the kernel's parameters can be seen.
+// cuda_syntax.py takes away the cast to void*, so that the kernel's parameters can be seen.
 template <class... Parameters>
 CUDA_INLINE cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void** arguments,
                                          size_t shared = 0, cudaStream_t stream = nullptr) {
@@ -120,7 +121,8 @@ CUDA_INLINE cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 gri
     return cudaPeekAtLastError();
 }
 
-// Macros, so that each barrier has a number of its own whatever the optimiser does with the code.
+// These are macros so that each barrier has a number of its own, whatever the optimiser does with
+// it.
 #define __syncthreads() ((void)poolcert_meet_block(__COUNTER__, false, nullptr))
 #define __syncthreads_count(holds) poolcert_meet_block(__COUNTER__, holds, nullptr)
 #define __syncthreads_or(holds) int(__syncthreads_count(holds) != 0)

@@ -25,7 +25,8 @@ using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
 constexpr cudaStream_t cudaStreamPerThread = nullptr, cudaStreamLegacy = nullptr;
 
-// As backends/device.py describes it: an A100 with few multiprocessors, so that loops over a grid go round.
+// This is the GPU that backends/device.py describes: an A100 with few multiprocessors, so that a
+// loop over the grid takes several turns.
 struct cudaDeviceProp {
     char name[256] = "emulated";
     int major = 8, minor = 0, multiProcessorCount = 4, warpSize = 32;
@@ -36,7 +37,7 @@ struct cudaDeviceProp {
     size_t totalGlobalMem = size_t(8) << 30, totalConstMem = 64 << 10;
 };
 
-// Each has its value as its number, and so no two may be equal.
+// Each attribute's number is also its value on this GPU, so no two may be equal.
 enum cudaDeviceAttr {
     cudaDevAttrComputeCapabilityMinor = 0, cudaDevAttrMultiProcessorCount = 4,
     cudaDevAttrComputeCapabilityMajor = 8, cudaDevAttrWarpSize = 32, cudaDevAttrMaxThreadsPerBlock = 1024,
@@ -49,7 +50,9 @@ namespace cuda_on_host {
 
 inline cudaError_t last_error = cudaSuccess;
 inline uintptr_t streams_made;
-inline std::bitset<4096> is_destroyed;  // by a stream's number; later ones are not followed
+// Whether each stream, by its number, has been destroyed. Streams past the last bit are not
+// followed.
+inline std::bitset<4096> is_destroyed;
 
 template <class T, class U> cudaError_t answer(T* place, U value) {
     *place = (T)value;

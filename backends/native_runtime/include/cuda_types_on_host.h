@@ -15,8 +15,8 @@
 
 #include "device_on_host.h"
 
-// For a function that touches memory or waits, so that a report has the line of its caller.
-// Not in the copy that counts, where its branches would then count as the caller's.
+// A function that touches memory or waits is always inlined, so that a report has the line of its caller.
+// The unoptimised build for coverage does not inline it, since its branches would count as the caller's.
 #ifdef __OPTIMIZE__
 #define CUDA_INLINE inline __attribute__((always_inline))
 #else
@@ -52,7 +52,7 @@ CUDA_VECTORS(ulonglong, unsigned long long)
 
 struct dim3 {
     unsigned x, y, z;
-    // A template, since CUDA's compiler lets braces narrow a size.
+    // This is a template because CUDA's compiler lets braces narrow a size.
     template <class X = int, class Y = int, class Z = int>
     constexpr dim3(X x = 1, Y y = 1, Z z = 1) : x(x), y(y), z(z) {}
     constexpr dim3(uint3 sizes) : dim3(sizes.x, sizes.y, sizes.z) {}
@@ -65,7 +65,7 @@ template <class To, class From> To same_bits(From from) { return __builtin_bit_c
 template <class A, class B>
 using Common = std::enable_if_t<std::is_arithmetic_v<A> && std::is_arithmetic_v<B>, std::common_type_t<A, B>>;
 
-// A GPU saturates, and gives 0 for NaN.
+// Converts to an integer as a GPU does, which saturates, and gives 0 for NaN.
 template <class Integer> Integer saturated(double value) {
     using limits = std::numeric_limits<Integer>;
     if (value != value) return 0;

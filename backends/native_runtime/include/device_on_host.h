@@ -1,4 +1,4 @@
-// What a CUDA library calls in the emulated device. device/runtime.cpp defines all of it.
+// Declares the functions of the emulated device that a CUDA library calls. device/runtime.cpp defines them.
 #pragma once
 #include <cstddef>
 #include <cstdint>
@@ -15,35 +15,40 @@ struct poolcert_launch {
     void (*run_thread)(const void* arguments);
     const void* arguments;
     size_t argument_bytes;
-    size_t integer_sum;  // of the arguments
+    size_t integer_sum;  // the sum of the integer arguments, which picks the order of the threads
 };
 
-// Returns a cudaError_t.
+// Runs a launch to its end, and returns a cudaError_t.
 int poolcert_run(const poolcert_launch*);
-// For an address that host code gives to the device. That of a function, or of a __device__ or
-// __constant__ variable, is the host's own, unless the library has asked the device for one.
+// Checks an address that host code gives to the device. The address of a function, or of a
+// __device__ or __constant__ variable, is valid only on the host, unless the library has asked the
+// device for one.
 void poolcert_hand_over(const void* address);
+// Notes that the calling library has asked the device for such an address.
 void poolcert_ask_for_address();
 void poolcert_reject_call(const char* why);
 void poolcert_reset();
 void poolcert_allow_shared(size_t bytes);
 void poolcert_bound_threads(size_t most);
 
-// New memory is poisoned, and ends at a guard page.
+// Returns new memory, which is poisoned and ends at a guard page.
 void* poolcert_allocate(size_t bytes, poolcert_space, const char* name);
 void poolcert_release(void* memory);
 void poolcert_declare(const void* start, size_t bytes, size_t item, poolcert_space, const char* name);
 void* poolcert_static_shared(size_t bytes, size_t item, const char* name);
 void* poolcert_dynamic_shared();
-// For cudaMemcpy and cudaMemset, which may touch the device's memory from the host.
+// These serve cudaMemcpy and cudaMemset, which may touch the device's memory from the host.
 bool poolcert_may_copy(const void* start, size_t bytes, bool writes);
 void poolcert_copy(void* to, const void* from, size_t bytes);
 void poolcert_fill(void* to, int byte, size_t bytes);
 
-// Returns how many of the block's threads gave a true `vote`, and sets `arrived`.
+// Waits at a barrier. Returns how many of the block's threads gave a true `vote`, and sets
+// `arrived` to how many came.
 int poolcert_meet_block(int barrier, bool vote, int* arrived);
-// Waits for the lanes of `mask`, or with 0 for none. Returns the lanes that met.
+// Waits for the lanes of `mask`, or with 0 for none, and gives them the value `offer`. Returns the
+// lanes that met.
 unsigned poolcert_meet_warp(unsigned mask, uint64_t offer);
+// Returns the value that a lane offered at the last meeting.
 uint64_t poolcert_offer_of(int lane);
 int poolcert_lane();
 void poolcert_fence();
