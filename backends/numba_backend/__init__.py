@@ -1,4 +1,4 @@
-"""Pooling kernels compiled by numba."""
+"""The built-in backend whose kernels are compiled by numba. README.md gives an overview."""
 
 from .backend import NumbaBackend
 

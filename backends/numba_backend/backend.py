@@ -1,4 +1,9 @@
-"""The numba backend's ops: each frames its arrays, and picks the kernels that the profile needs."""
+"""The numba backend's ops. Each prepares its arrays, and picks the kernel that the profile needs.
+
+A `Frame` holds a table of windows for each pooled axis, and shows arrays to a kernel as (plane,
+pooled axes, lane). `frame.read` converts an input, and `frame.fill` calls a kernel to compute an
+output. A profile says how ties, NaN and other open questions are treated.
+"""
 
 from collections.abc import Callable
 
@@ -37,6 +42,8 @@ _TIE_RULES = ("first", "all", "any")
 
 
 class NumbaBackend(SteppingBackend):
+    """The built-in backend that runs loops compiled by numba."""
+
     name = "numba"
     dtypes = ALL_DTYPES
     layouts = LAYOUTS
@@ -78,8 +85,10 @@ class NumbaBackend(SteppingBackend):
     def max_pool_indices(self, x: Array, p: Pool) -> Array:
         p.profile.require("ties", _TIE_RULES)
         p.profile.require("max_start", ("identity",))
-        frame, ignore_nan = _sliding_frame(x, p), p.profile.nan == "ignore"
-        cells, indices = frame.read(x, working_type(x)), self.empty(frame.output_shape, np.int64)
+        frame = _sliding_frame(x, p)
+        ignore_nan = p.profile.nan == "ignore"
+        cells = frame.read(x, working_type(x))
+        indices = self.empty(frame.output_shape, np.int64)
         return frame.fill(indices, np.int64, find_winners, cells, frame.tables, ignore_nan)
 
     def l2_pool(self, x: Array, p: Pool) -> Array:
@@ -96,13 +105,15 @@ class NumbaBackend(SteppingBackend):
 
     def max_unpool(self, x: Array, indices: Array, p: Unpool) -> Array:
         p.require_indices(x, indices)
-        return self._by_index(put_at, x, indices, self.empty(p.output_shape(x.shape), x.dtype), p)
+        return self._move_by_index(
+            put_at, x, indices, self.empty(p.output_shape(x.shape), x.dtype), p
+        )
 
     def max_unpool_backward(self, x: Array, indices: Array, dy: Array, p: Unpool) -> Array:
         p.require_indices(x, indices)
         require_shape("dy", dy, p.output_shape(x.shape))
         require_float("dy", dy)
-        return self._by_index(take_at, dy, indices, self.empty(x.shape, dy.dtype), p)
+        return self._move_by_index(take_at, dy, indices, self.empty(x.shape, dy.dtype), p)
 
     def adaptive_avg_pool(self, x: Array, p: Adaptive) -> Array:
         if max(p.size) == 1:
@@ -134,23 +145,30 @@ class NumbaBackend(SteppingBackend):
         return self._mean_backward(x, dy, frame)
 
     def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:
-        y, dtype = self.empty(shape, a.dtype), working_type(a)
-        a, b, steps = _flat(a, dtype), _flat(b, dtype), self._steps(shape, a.shape, b.shape)
+        y = self.empty(shape, a.dtype)
+        dtype = working_type(a)
+        steps = self._steps(shape, a.shape, b.shape)
+        a = _flat(a, dtype)
+        b = _flat(b, dtype)
         if suits_long_runs(dtype, steps) and rule in (Rule.ADD, Rule.MULTIPLY):
-            return _filled(y, dtype, combine_runs, int(rule), a, b, steps)
-        return _filled(y, dtype, combine, int(rule), setting, a, b, steps)
+            return _fill_flat(y, dtype, combine_runs, int(rule), a, b, steps)
+        return _fill_flat(y, dtype, combine, int(rule), setting, a, b, steps)
 
     def _sum_to(self, x: Array, dy: Array, factor: Array | None) -> Array:
-        dtype, scale = working_type(dy), np.ones(()) if factor is None else factor
+        """Return an operand's gradient. If runs are long, one kernel multiplies and sums."""
+        dtype = working_type(dy)
+        scale = np.ones(()) if factor is None else factor
         steps = self._steps(dy.shape, x.shape, scale.shape)
         if x.size == dy.size or not suits_long_runs(dtype, steps):
             return super()._sum_to(x, dy, factor)
         arguments = _flat(dy, dtype), _flat(scale, dtype), steps
-        return _filled(self.empty(x.shape, dy.dtype), dtype, sum_runs, *arguments)
+        return _fill_flat(self.empty(x.shape, dy.dtype), dtype, sum_runs, *arguments)
 
     def _quantized(self, x: Array, frame: Frame, p: QuantizedPool, is_mean: bool) -> Array:
+        """Return a quantised mean or maximum, computed on bytes if possible and else in float64."""
         p.profile.require("rounding", ("away",))
-        cells, limits = frame.read(x, x.dtype.type), p.limits(x)
+        cells = frame.read(x, x.dtype.type)
+        limits = p.limits(x)
         if suits_byte_lanes(cells, frame.tables, p):
             y = self.empty(frame.output_shape, x.dtype)
             return frame.fill(y, x.dtype.type, pool_bytes, cells, frame.tables, is_mean, p)
@@ -168,40 +186,49 @@ class NumbaBackend(SteppingBackend):
         return y
 
     def _scatter_add(self, x: Array, targets: Array, length: int) -> Array:
-        y, dtype = self.empty((len(x), length, x.shape[2]), x.dtype), working_type(x)
+        y = self.empty((len(x), length, x.shape[2]), x.dtype)
+        dtype = working_type(x)
         planes = Planes(x.shape, (1,))
         return planes.fill(y, dtype, scatter_add, planes.read(x, dtype), _as_positions(targets))
 
-    def _by_index(
+    def _move_by_index(
         self, kernel: Callable[..., None], x: Array, indices: Array, y: Array, p: Unpool
     ) -> Array:
-        planes, dtype = Planes(x.shape, spatial_axes(p.layout)), working_type(x)
+        """Fill y by a kernel that moves each element within its plane, and return y."""
+        planes = Planes(x.shape, spatial_axes(p.layout))
+        dtype = working_type(x)
         return planes.fill(y, dtype, kernel, planes.read(x, dtype), planes.read(indices, np.int64))
 
     def _whole_planes(self, kernel: Callable[..., None], x: Array, y: Array, p: Adaptive) -> Array:
+        """Fill y by the kernel of a global average or of its gradient, and return y."""
         require_float("x", y)
-        planes, dtype = Planes(x.shape, spatial_axes(p.layout)), working_type(y)
+        planes = Planes(x.shape, spatial_axes(p.layout))
+        dtype = working_type(y)
         return planes.fill(y, dtype, kernel, planes.read(x, dtype))
 
     def _mean(self, x: Array, frame: Frame) -> Array:
         require_float("x", x)
-        y, dtype = self.empty(frame.output_shape, x.dtype), working_type(x)
+        y = self.empty(frame.output_shape, x.dtype)
+        dtype = working_type(x)
         return frame.fill(y, dtype, mean_windows, frame.read(x, dtype), frame.tables)
 
     def _mean_backward(self, x: Array, dy: Array, frame: Frame) -> Array:
         require_float("x", x)
-        dx, dtype = self.empty(x.shape, x.dtype), working_type(x)
+        dx = self.empty(x.shape, x.dtype)
+        dtype = working_type(x)
         return frame.fill(dx, dtype, spread_windows, frame.read_gradient(dy, dtype), frame.tables)
 
     def _max(self, x: Array, frame: Frame, profile: Profile) -> Array:
         profile.require("max_start", ("identity",))
-        y, dtype = self.empty(frame.output_shape, x.dtype), working_type(x)
+        y = self.empty(frame.output_shape, x.dtype)
+        dtype = working_type(x)
         kernel = max_ignoring_nan if profile.nan == "ignore" else max_windows
         return frame.fill(y, dtype, kernel, frame.read(x, dtype), frame.tables, lowest(x.dtype))
 
     def _max_backward(self, x: Array, dy: Array, frame: Frame, profile: Profile) -> Array:
         require_float("x", x)
-        dx, dtype = self.empty(x.shape, x.dtype), working_type(x)
+        dx = self.empty(x.shape, x.dtype)
+        dtype = working_type(x)
         profile.require("ties", _TIE_RULES)
         profile.require("max_start", ("identity",))
         arguments = (frame.read(x, dtype), frame.read_gradient(dy, dtype), frame.tables)
@@ -211,51 +238,59 @@ class NumbaBackend(SteppingBackend):
 
     def _norm(self, x: Array, frame: Frame, norm: float) -> Array:
         require_float("x", x)
-        y, cells = self.empty(frame.output_shape, x.dtype), frame.read(x, np.float64)
+        y = self.empty(frame.output_shape, x.dtype)
+        cells = frame.read(x, np.float64)
         return frame.fill(y, np.float64, norm_windows, cells, frame.tables, norm)
 
     def _norm_backward(self, x: Array, dy: Array, frame: Frame, norm: float) -> Array:
         require_float("x", x)
-        cells, gradients = frame.read(x, np.float64), frame.read_gradient(dy, np.float64)
+        cells = frame.read(x, np.float64)
+        gradients = frame.read_gradient(dy, np.float64)
         dx = self.empty(x.shape, x.dtype)
         return frame.fill(dx, np.float64, norm_gradient, cells, gradients, frame.tables, norm)
 
 
 def _sliding_frame(x: Array, p: Pool) -> Frame:
+    """Return the frame of p's windows, with every divisor 1."""
     tables = [sliding_table(axis) for axis in p.axes(x.shape)]
     return Frame(x.shape, spatial_axes(p.layout), tables)
 
 
 def _averaging_frame(x: Array, p: Pool) -> Frame:
+    """Return the frame of p's windows, with the divisors of an average."""
     tables = [averaging_table(axis, p) for axis in p.axes(x.shape)]
     return Frame(x.shape, spatial_axes(p.layout), tables)
 
 
 def _summing_frame(x: Array, p: SumPool) -> Frame:
+    """Return the frame of p's windows, with which a mean is the sum over `p.divisor`."""
     tables = [sliding_table(axis) for axis in p.axes(x.shape)]
     tables[0]["divisor"] = p.divisor
     return Frame(x.shape, spatial_axes(p.layout), tables)
 
 
 def _flat(x: Array, dtype: type) -> Array:
+    """Return x as a flat input for a kernel."""
     return read_only(np.ascontiguousarray(x, dtype).ravel())
 
 
-def _filled(y: Array, dtype: type, kernel: Callable[..., None], *arguments: object) -> Array:
-    """By a kernel that sees y as flat."""
+def _fill_flat(y: Array, dtype: type, kernel: Callable[..., None], *arguments: object) -> Array:
+    """Fill y by `kernel(*arguments, out)`, where `out` is flat and has `dtype`, and return y."""
     Planes((y.size,), (0,)).fill(y.reshape(-1), dtype, lambda out: kernel(*arguments, out.ravel()))
     return y
 
 
 def _adaptive_frame(x: Array, p: Adaptive) -> Frame:
-    outputs, axes = p.output_shape(x.shape), spatial_axes(p.layout)
+    outputs = p.output_shape(x.shape)
+    axes = spatial_axes(p.layout)
     return Frame(x.shape, axes, [adaptive_table(x.shape[axis], outputs[axis]) for axis in axes])
 
 
 def _channel_frame(x: Array, p: ChannelPool) -> Frame:
-    """Its divisors are 1, so that a mean is a sum."""
+    """Return the frame of windows along the channels. Its divisors are 1, so a mean is a sum."""
     return Frame(x.shape, (p.channel_axis,), [sliding_table(p.geometry(x.shape))])
 
 
 def _as_positions(positions: Array) -> Array:
+    """Return positions in the one array type that the kernels are compiled for."""
     return read_only(np.ascontiguousarray(positions, np.int64))

@@ -1,8 +1,9 @@
-"""A pass along one axis, as a few boxes of evenly spaced windows.
+"""Plans a pass, the reduction along one axis, as a few boxes of evenly spaced windows.
 
 A pass takes a flat (outer, cells, inner) array to a flat (outer, windows, inner) one. A box is a
-nest of three loops over both. The order of the loops is chosen here, so that the kernels know no
-geometry, and their innermost loop is as long and as dense as the windows allow.
+nest of three loops over both arrays: sheets, rows, and the elements of a row. The order of the
+loops is chosen here, so that the kernel in `folding.py` needs no geometry, and its innermost loop
+is as long and as dense as the windows allow.
 """
 
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...reference.arrays import Array
-from .jit import compiled, inlined, plain
+from .jit import compiled, inlined, non_literal
 
 # A loop's count, and how far each turn moves in the output and in the input.
 Loop = tuple[int, int, int]
@@ -25,41 +26,54 @@ _FIELDS = (
 BOX = np.dtype([(field, np.int64) for field in _FIELDS])
 
 VECTOR = 8  # the shortest loop that is worth vectorising
-_ONCE = (1, 0, 0)
+_ONCE = (1, 0, 0)  # a loop with a single turn
 
 
 def plan(table: Array, outer: int, cells: int, inner: int) -> Array:
-    """The boxes of a pass. They run in order: the first may write outputs that others redo."""
+    """Return the boxes of a pass over the windows in `table`.
+
+    They must run in order, because the first may write wrong outputs that later ones correct.
+    """
     boxes = np.empty(len(table), BOX)
     return boxes[: _plan(table, outer, cells, inner, boxes)]
 
 
 @compiled
 def _plan(table: Array, outer: int, cells: int, inner: int, boxes: Array) -> int:
-    windows, count = len(table), plain(0)
+    """Write the boxes of a pass into `boxes`, and return how many there are."""
+    windows = len(table)
+    count = non_literal(0)
     # Where windows outnumber cells, as in a gradient, their pattern repeats with this period.
     period = max((windows + cells // 2) // max(cells, 1), 1)
     for phase in range(period):
         start = phase
         while start < windows:
-            alike, stride = _stretch(table, start, period)
-            across = (outer, windows * inner, cells * inner)
-            along = (alike, period * inner, stride * inner)
-            place = count
+            alike, stride = _run_of_alike_windows(table, start, period)
+            outer_loop = (outer, windows * inner, cells * inner)
+            window_loop = (alike, period * inner, stride * inner)
+            slot = count
             if inner == 1 and windows * stride == cells and start <= windows // 2 < start + alike:
                 # One loop can run on through all rows. It spoils their edges, so it goes first.
-                across, along = _ONCE, ((outer - 1) * windows + alike, 1, stride)
-                boxes[count], place = boxes[0], 0
-            _set_window(boxes[place], table[start], start, inner)
-            _set_loops(boxes[place], _ordered(across, along, inner))
-            start, count = start + alike * period, count + 1
+                outer_loop = _ONCE
+                window_loop = ((outer - 1) * windows + alike, 1, stride)
+                boxes[count] = boxes[0]
+                slot = 0
+            _set_window(boxes[slot], table[start], start, inner)
+            _set_loops(boxes[slot], _order_loops(outer_loop, window_loop, inner))
+            start += alike * period
+            count += 1
     return count
 
 
 @inlined
-def _stretch(table: Array, start: int, period: int) -> tuple[int, int]:
-    """How many windows from `start` on have one shape and even spacing; and that spacing."""
-    first, alike, stride = table[start], 1, 0
+def _run_of_alike_windows(table: Array, start: int, period: int) -> tuple[int, int]:
+    """Return how many windows from `start` on have one shape and even spacing, and the spacing.
+
+    Only every `period`th window is looked at.
+    """
+    first = table[start]
+    alike = 1
+    stride = 0
     for number in range(start + period, len(table), period):
         window = table[number]
         if alike == 1:
@@ -72,22 +86,27 @@ def _stretch(table: Array, start: int, period: int) -> tuple[int, int]:
 
 
 @inlined
-def _ordered(across: Loop, along: Loop, inner: int) -> tuple[Loop, Loop, Loop]:
-    """The loops over outer, windows and inner, with the best one innermost."""
-    lanes = (inner, 1, 1)
-    if along[1] == along[2] == inner:
-        along, lanes = _ONCE, (along[0] * inner, 1, 1)
-    if lanes[0] >= VECTOR:
-        return across, along, lanes
-    if along[0] >= min(across[0], VECTOR):
-        return across, lanes, along
-    return along, lanes, across
+def _order_loops(outer_loop: Loop, window_loop: Loop, inner: int) -> tuple[Loop, Loop, Loop]:
+    """Return the loops over outer, windows and inner, with the one that vectorises best last."""
+    inner_loop = (inner, 1, 1)
+    if window_loop[1] == window_loop[2] == inner:
+        # The windows follow each other without gaps, so the two loops join into one.
+        inner_loop = (window_loop[0] * inner, 1, 1)
+        window_loop = _ONCE
+    if inner_loop[0] >= VECTOR:
+        return outer_loop, window_loop, inner_loop
+    if window_loop[0] >= min(outer_loop[0], VECTOR):
+        return outer_loop, inner_loop, window_loop
+    return window_loop, inner_loop, outer_loop
 
 
 @inlined
 def _set_window(box: Any, window: Any, number: int, inner: int) -> None:
-    box["target"], box["source"] = number * inner, window["first"] * inner
-    box["taps"], box["step"] = window["count"], window["step"] * inner
+    """Record in a box the offsets and taps of its first window, which is window `number`."""
+    box["target"] = number * inner
+    box["source"] = window["first"] * inner
+    box["taps"] = window["count"]
+    box["step"] = window["step"] * inner
 
 
 @inlined

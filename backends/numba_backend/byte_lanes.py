@@ -1,6 +1,8 @@
-"""A tuned path for 8-bit pools with many lanes, whose input and output have one scale.
+"""A fast path for 2-D int8 and uint8 pools with many lanes, and one scale for input and output.
 
-uint8 is read as int8 with its top bit flipped, which keeps the order, so both share one kernel.
+Arrays are (plane, row, column, lane), where the lanes are usually the channels, and a vector holds
+WIDE lanes of one cell. `tables` list the windows along each axis. uint8 is read as int8 with its
+top bit flipped, which keeps the order, so both dtypes share one kernel.
 """
 
 from typing import Any
@@ -9,14 +11,15 @@ import numpy as np
 
 from ...reference import QuantizedPool
 from ...reference.arrays import Array
-from .jit import compiled, inlined, plain
+from .jit import compiled, inlined, non_literal
 from .tables import Tables
 from .vectors import WIDE, Vector, converted, load, select, splat, store
 
-# Up to here, float32 rounds a mean as exact arithmetic does.
+# Up to this divisor, float32 rounds a mean as exact arithmetic does.
 _LARGEST_DIVISOR = 1024
 
-# A window's first cell; the distance between its rows, and its height; the same for its columns.
+# A window as flat offsets: its first cell, the step between its rows, that step times the number of
+# rows, and the same two numbers for its columns.
 Taps = tuple[int, int, int, int, int]
 
 
@@ -28,68 +31,90 @@ def suits_byte_lanes(x: Array, tables: Tables, p: QuantizedPool) -> bool:
 
 
 def pool_bytes(x: Array, tables: Tables, is_mean: bool, p: QuantizedPool, y: Array) -> None:
-    bias, (least, most) = 128 * (x.dtype == np.uint8), p.limits(x)
-    units = bias, p.zero_point, least - bias, most - bias
-    _fold(x.view(np.int8), tables[0], tables[1], is_mean, units, y.view(np.int8).ravel())
+    """Fill y with each window's rounded mean or its maximum, clamped to p's limits."""
+    bias = 128 * (x.dtype == np.uint8)  # what flipping the top bit subtracts from a uint8
+    least, most = p.limits(x)
+    quantization = bias, p.zero_point, least - bias, most - bias
+    _fold(x.view(np.int8), tables[0], tables[1], is_mean, quantization, y.view(np.int8).ravel())
 
 
 @compiled
 def _fold(
-    x: Array, rows: Array, columns: Array, is_mean: bool, units: tuple[int, ...], y: Array
+    x: Array, rows: Array, columns: Array, is_mean: bool, quantization: tuple[int, ...], y: Array
 ) -> None:
+    """Fill the flat y as `pool_bytes` describes, reducing each window in registers."""
     planes, height, width, lanes = x.shape
-    bias, zero_point, low, high = units
-    flip, to = splat(np.int8(-bias), WIDE), plain(0)
-    least, most = splat(np.int8(low), WIDE), splat(np.int8(high), WIDE)
+    bias, zero_point, low, high = quantization
+    flip = splat(np.int8(-bias), WIDE)
+    out_at = non_literal(0)
+    least = splat(np.int8(low), WIDE)
+    most = splat(np.int8(high), WIDE)
     for plane in range(planes):
         for number in range(len(rows)):
             row = rows[number]
-            top, down = (plane * height + row["first"]) * width * lanes, row["step"] * width * lanes
+            top = (plane * height + row["first"]) * width * lanes
+            row_step = row["step"] * width * lanes
             for window in columns:
-                corner, step, lane = top + window["first"] * lanes, window["step"] * lanes, plain(0)
+                corner = top + window["first"] * lanes
+                step = window["step"] * lanes
+                lane = non_literal(0)
                 while lane < lanes:
-                    lane = min(lane, lanes - WIDE)  # the last vector redoes some lanes
-                    taps = corner + lane, down, row["count"] * down, step, window["count"] * step
+                    lane = min(lane, lanes - WIDE)  # The last vector redoes some lanes.
+                    taps = (
+                        corner + lane,
+                        row_step,
+                        row["count"] * row_step,
+                        step,
+                        window["count"] * step,
+                    )
                     if is_mean:
-                        best = _mean(_sum(x, taps, flip), row, window, bias, zero_point) ^ flip
-                        best = select(best > least, best, least)
+                        result = _mean(_sum(x, taps, flip), row, window, bias, zero_point) ^ flip
+                        result = select(result > least, result, least)
                     else:
-                        best = _largest(x, taps, flip, least)
-                    store(y, to + lane, select(best > most, most, best) ^ flip)
+                        result = _largest(x, taps, flip, least)
+                    store(y, out_at + lane, select(result > most, most, result) ^ flip)
                     lane += WIDE
-                to += lanes
+                out_at += lanes
 
 
 @inlined
 def _largest(x: Array, taps: Taps, flip: Vector, best: Vector) -> Vector:
-    level, down, tall, step, wide = taps
-    stop = level + tall
-    while level != stop:
-        at = level
-        while at != level + wide:
-            cells, at = load(x, at, WIDE) ^ flip, at + step
+    """Return the maximum of `best` and a window's cells, each with the bits of `flip` flipped."""
+    row_start, row_step, rows_extent, step, columns_extent = taps
+    stop = row_start + rows_extent
+    while row_start != stop:
+        at = row_start
+        while at != row_start + columns_extent:
+            cells = load(x, at, WIDE) ^ flip
+            at += step
             best = select(cells > best, cells, best)
-        level += down
+        row_start += row_step
     return best
 
 
 @inlined
 def _sum(x: Array, taps: Taps, flip: Vector) -> Vector:
-    level, down, tall, step, wide = taps
-    stop, total = level + tall, splat(np.int32(0), WIDE)
-    while level != stop:
-        at = level
-        while at != level + wide:
-            total, at = total + converted(load(x, at, WIDE) ^ flip, np.int32), at + step
-        level += down
+    """Return the int32 sum of a window's cells, each with the bits of `flip` flipped."""
+    row_start, row_step, rows_extent, step, columns_extent = taps
+    stop = row_start + rows_extent
+    total = splat(np.int32(0), WIDE)
+    while row_start != stop:
+        at = row_start
+        while at != row_start + columns_extent:
+            total = total + converted(load(x, at, WIDE) ^ flip, np.int32)
+            at += step
+        row_start += row_step
     return total
 
 
 @inlined
 def _mean(total: Vector, row: Any, window: Any, bias: int, zero_point: int) -> Vector:
-    count, divisor = row["count"] * window["count"], row["divisor"] * window["divisor"]
-    rest = np.int32(count * (bias - zero_point) + divisor * zero_point)
-    sums = converted(total + splat(rest, WIDE), np.float32)
+    """Return the bytes of a window's mean, rounded away from zero, given the result of `_sum`."""
+    count = row["count"] * window["count"]
+    divisor = row["divisor"] * window["divisor"]
+    # This undoes each cell's bias, and counts the divisor's other taps as the zero point.
+    correction = np.int32(count * (bias - zero_point) + divisor * zero_point)
+    sums = converted(total + splat(correction, WIDE), np.float32)
     # The quarter keeps the product away from a whole number.
     half = splat(np.float32(divisor / 2 + 0.25), WIDE)
     sums = select(sums >= splat(np.float32(0), WIDE), sums + half, sums - half)

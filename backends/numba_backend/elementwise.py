@@ -1,4 +1,4 @@
-"""Kernels in which each output comes from one element of each input."""
+"""The numba kernels in which each output comes from one element of each input."""
 
 from typing import Any
 
@@ -8,15 +8,21 @@ from ...reference.arrays import Array
 from ..broadcasting import Rule
 from .jit import compiled, inlined
 
+# The kernels take a rule as a plain integer.
 _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _LARGER, _SMALLER, _SHARE = map(int, Rule)
 
 
 @compiled
 def combine(rule: int, setting: float, a: Array, b: Array, steps: Array, y: Array) -> None:
-    """The arrays are flat, and `steps` is their `steps_table`."""
+    """Fill y with a `Rule` applied to the broadcast operands a and b. All three arrays are flat.
+
+    `steps` is the table of `SteppingBackend._steps`: for each axis, the last first, its size and
+    the stride of each operand. Its first row is the innermost run.
+    """
     run, a_step, b_step = steps[0, 0], steps[0, 1], steps[0, 2]
     for first in range(0, len(y), max(run, 1)):
-        rest, in_a, in_b = first // run, 0, 0
+        rest = first // run
+        in_a = in_b = 0
         for axis in range(1, len(steps)):
             rest, position = divmod(rest, steps[axis, 0])
             in_a += position * steps[axis, 1]
@@ -27,6 +33,7 @@ def combine(rule: int, setting: float, a: Array, b: Array, steps: Array, y: Arra
 
 @inlined
 def _store(rule: int, setting: float, a: Any, b: Any, y: Array, at: int) -> None:
+    """Set y[at] to a rule applied to two elements. `Rule` explains what `setting` means."""
     # Each branch stores for itself: one variable for all would be a float, and round an int64.
     if rule == _ADD:
         y[at] = a + b
@@ -46,7 +53,10 @@ def _store(rule: int, setting: float, a: Any, b: Any, y: Array, at: int) -> None
 
 @compiled
 def requantize(y: Array, rescale: float, zero_point: int, lowest: int, highest: int) -> None:
-    """In float64, an exact half stays one, and no other mean comes near it."""
+    """Rescale the flat float64 y in place, round it away from zero, and clamp it.
+
+    float64 rounds correctly, because an exact half stays exact and no other mean comes near a half.
+    """
     for at in range(len(y)):
         exact = rescale * y[at] + zero_point
         y[at] = min(max(np.trunc(exact + np.copysign(0.5, exact)), lowest), highest)

@@ -1,4 +1,8 @@
-"""How kernels are compiled, and the few array types that they are compiled for."""
+"""The decorators that compile the numba backend's kernels, and helpers that limit compilation.
+
+numba compiles a kernel again for each combination of argument types, so the backend passes as few
+different types as it can.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -16,47 +20,54 @@ _WORKING_TYPES: dict[str, type] = {
     **dict.fromkeys(("int8", "uint8", "int32", "float64"), np.float64),
 }
 
-# numba tests a signed index for being negative, which keeps a loop from vectorising.
+# Indices are cast with this, because numba tests a signed index for being negative, and that keeps
+# a loop from vectorising.
 unsigned = np.uint64
-# Given a bare literal, numba compiles another version of the function that it calls.
-plain = cast(Callable[[int], int], np.int64)
-# In place of None, which would compile another version of a kernel.
-NO_OFFSETS, NO_VALUES = np.empty(0, np.uint32), np.empty(0, np.float32)
+# Constants are cast with this, because numba compiles another version of a function that is called
+# with a bare literal.
+non_literal = cast(Callable[[int], int], np.int64)
+# These stand for an omitted array. None would compile another version of the kernel.
+NO_OFFSETS = np.empty(0, np.uint32)
+NO_VALUES = np.empty(0, np.float32)
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use, and keep the machine code on disk.
+    """Compile a kernel on its first use, and cache the machine code on disk.
 
-    numba notices edits only to the file of the function that it caches, so compiled functions
-    call no compiled function from another file, and an edit to `vectors` calls for deleting the
-    cache. There is no fastmath: it assumes away NaN and inf.
+    numba notices edits only to the file of the function that it caches. So compiled functions call
+    no compiled function from another file, and the cache must be deleted after an edit to
+    `vectors.py`. fastmath is off, because it assumes that there is no NaN or inf.
     """
     return _jit(function, cache=True)
 
 
 def reassociated(function: Function) -> Function:
-    """As `compiled`, but sums may be taken in any order, so that they vectorise."""
+    """Compile as `compiled` does, but let sums be taken in any order, so that they vectorise."""
     return _jit(function, cache=True, fastmath={"reassoc"})
 
 
 def inlined(function: Function) -> Function:
-    """For a part of a kernel, which Python never calls."""
+    """Compile a helper that is inlined into kernels, and that Python never calls."""
     return _jit(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def _jit(function: Function, **options: Any) -> Function:
-    # No kernel allocates. Without numba's runtime, no counting of references gets into their loops.
+    # No kernel allocates, so numba's runtime is off. That keeps reference counting out of loops.
     options |= {"_nrt": False, "no_cfunc_wrapper": True}
     decorator = numba.njit(nogil=True, error_model="numpy", **options)
     return cast(Function, decorator(function))
 
 
 def working_type(array: Array) -> type:
+    """Return the dtype in which kernels compute on this array."""
     return _WORKING_TYPES.get(array.dtype.type.__name__, np.int64)
 
 
 def read_only(array: Array) -> Array:
-    """numba types read-only arrays apart, so a kernel's inputs are all made so."""
+    """Return a read-only view, as every input of a kernel should be.
+
+    To numba, read-only arrays are a separate type, so a mix of both would compile a kernel twice.
+    """
     view = array.view()
     view.setflags(write=False)
     return view

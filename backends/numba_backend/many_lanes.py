@@ -1,7 +1,8 @@
-"""A tuned path for float32 with many lanes, as in channels-last: windows in a single pass.
+"""A fast path for 2-D float32 pools with many lanes, as in channels-last, in a single pass.
 
-A vector holds some lanes of one cell, so a whole window is folded in registers. Maxima drop NaN,
-so a `probe` adds up all cells to tell of any.
+Arrays are (plane, row, column, lane), and `tables` list the windows along each axis. A vector holds
+WIDE lanes of one cell, so a whole window is reduced in registers. The vector maximum drops NaN, so
+`nan_check` adds up all cells: if that sum is NaN, the caller uses the general path.
 """
 
 import math
@@ -10,7 +11,7 @@ import numpy as np
 
 from ...reference.arrays import Array
 from .folding import NO_CELL
-from .jit import compiled, plain
+from .jit import compiled, non_literal
 from .tables import Tables, longest
 from .vectors import (
     NARROW,
@@ -40,51 +41,58 @@ def suits_many_lanes(x: Array, tables: Tables) -> bool:
 
 @compiled
 def fold_lanes(
-    x: Array, rows: Array, columns: Array, blank: np.float32, y: Array, where: Array
+    x: Array, rows: Array, columns: Array, identity: np.float32, y: Array, winners: Array
 ) -> bool:
-    """The flat y gets means if `blank` is 0. If it is -inf, y gets maxima.
+    """Fill the flat y with means if `identity` is 0, or with maxima if it is -inf.
 
-    Unless `where` is empty, it gets the first offset of each maximum, and y is left alone. False if
-    the results are still to be computed.
+    Unless `winners` is empty, it gets the offset of each window's first maximum, and y is left
+    alone. Return False if there may be a NaN, so that the results must be computed another way.
     """
     planes, height, width, lanes = x.shape
-    probe, to, is_mean = splat(np.float32(0), NARROW), plain(0), not blank
+    nan_check = splat(np.float32(0), NARROW)
+    out_at = non_literal(0)
+    is_mean = not identity
     for plane in range(planes):
         for row_number in range(len(rows)):
             row = rows[row_number]
-            down = row["step"] * width * lanes
-            top, tall = (plane * height + row["first"]) * width * lanes, row["count"] * down
+            row_step = row["step"] * width * lanes
+            top = (plane * height + row["first"]) * width * lanes
+            rows_extent = row["count"] * row_step
             for window in columns:
                 step = window["step"] * lanes
-                corner, wide = top + window["first"] * lanes - down - step, window["count"] * step
-                share = splat(np.float32(1) / np.float32(row["divisor"] * window["divisor"]), WIDE)
-                lane = plain(0)
+                # The loops below end here, one row and one column before the window's first cell.
+                corner = top + window["first"] * lanes - row_step - step
+                columns_extent = window["count"] * step
+                reciprocal = splat(
+                    np.float32(1) / np.float32(row["divisor"] * window["divisor"]), WIDE
+                )
+                lane = non_literal(0)
                 while lane < lanes:
-                    lane = min(lane, lanes - WIDE)  # the last vector redoes some lanes
-                    best = splat(blank, WIDE)
+                    lane = min(lane, lanes - WIDE)  # The last vector redoes some lanes.
+                    result = splat(identity, WIDE)
                     origins = splat(NO_CELL, WIDE) - slot_numbers(WIDE)
-                    # Backwards, so that the first of equal cells stays, even if they are -inf.
-                    level = corner + lane + tall
-                    while level != corner + lane:
-                        at = level + wide
-                        while at != level:
+                    # The loops run backwards, so that the first of equal cells wins, even at -inf.
+                    row_start = corner + lane + rows_extent
+                    while row_start != corner + lane:
+                        at = row_start + columns_extent
+                        while at != row_start:
                             cells = load(x, at, WIDE)
                             if is_mean:
-                                best = best + cells
+                                result = result + cells
                             else:
                                 prefetch(x, at + _AHEAD)
                                 prefetch(x, at + _AHEAD + WIDE // 2)
-                                if len(where):
+                                if len(winners):
                                     here = splat(np.uint32(at), WIDE)
-                                    origins = select(cells >= best, here, origins)
-                                best = select(cells > best, cells, best)
-                                probe = probe + narrowed(cells)
+                                    origins = select(cells >= result, here, origins)
+                                result = select(cells > result, cells, result)
+                                nan_check = nan_check + narrowed(cells)
                             at -= step
-                        level -= down
-                    if len(where):
-                        store(where, to + lane, origins + slot_numbers(WIDE))
+                        row_start -= row_step
+                    if len(winners):
+                        store(winners, out_at + lane, origins + slot_numbers(WIDE))
                     else:
-                        store(y, to + lane, best * share if is_mean else best)
+                        store(y, out_at + lane, result * reciprocal if is_mean else result)
                     lane += WIDE
-                to += lanes
-    return not has_nan(probe)
+                out_at += lanes
+    return not has_nan(nan_check)

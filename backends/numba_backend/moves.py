@@ -1,4 +1,4 @@
-"""Kernels that move data. Their arrays are (outer, position, inner)."""
+"""The numba kernels that only move data. Their arrays are (outer, position, inner)."""
 
 from ...reference.arrays import Array
 from .jit import compiled
@@ -6,7 +6,7 @@ from .jit import compiled
 
 @compiled
 def gather(x: Array, sources: Array, y: Array) -> None:
-    """y[:, j] = x[:, sources[j]], or 0 for a negative source."""
+    """Set y[:, j] to x[:, sources[j]], or to 0 for a negative source."""
     for outer in range(len(y)):
         for position, source in enumerate(sources):
             for inner in range(y.shape[2]):
@@ -15,7 +15,7 @@ def gather(x: Array, sources: Array, y: Array) -> None:
 
 @compiled
 def scatter_add(x: Array, targets: Array, y: Array) -> None:
-    """y[:, targets[i]] += x[:, i], into zeros. A negative target is skipped."""
+    """Clear y, and add each x[:, i] to y[:, targets[i]]. A negative target is skipped."""
     y[:] = 0
     for outer in range(len(y)):
         for position, target in enumerate(targets):
@@ -26,7 +26,10 @@ def scatter_add(x: Array, targets: Array, y: Array) -> None:
 
 @compiled
 def put_at(x: Array, indices: Array, y: Array) -> None:
-    """Write each x at its own index, into zeros. A negative index is skipped."""
+    """Clear y, and write each element of x at its index, as max_unpool does.
+
+    A negative index is skipped.
+    """
     y[:] = 0
     for outer in range(len(x)):
         for position in range(x.shape[1]):
@@ -38,7 +41,10 @@ def put_at(x: Array, indices: Array, y: Array) -> None:
 
 @compiled
 def take_at(x: Array, indices: Array, y: Array) -> None:
-    """Read each y from its own index, or 0 for a negative one."""
+    """Read each element of y from its index in x, as max_unpool's gradient does.
+
+    A negative index gives 0.
+    """
     for outer in range(len(y)):
         for position in range(y.shape[1]):
             for inner in range(y.shape[2]):

@@ -1,4 +1,8 @@
-"""L2 and Lp pooling, as powers before and after a mean over windows. All arrays are float64."""
+"""L2 and Lp pooling for the numba backend, as a mean over windows with a power before and after.
+
+All arrays are float64 and shaped (plane, the pooled axes, lane). `tables` list the windows along
+each pooled axis, with their divisors.
+"""
 
 import math
 
@@ -11,7 +15,7 @@ from .tables import Tables
 
 
 def norm_windows(x: Array, tables: Tables, norm: float, y: Array) -> None:
-    """(The sum of |x|^norm over the divisor)^(1 / norm), for each window."""
+    """Fill y with (sum of |x|^norm / divisor)^(1 / norm) for each window."""
     powers = x.copy()
     _raise_magnitudes(powers.ravel(), norm)
     mean_windows(read_only(powers), tables, y)
@@ -19,6 +23,7 @@ def norm_windows(x: Array, tables: Tables, norm: float, y: Array) -> None:
 
 
 def norm_gradient(x: Array, dy: Array, tables: Tables, norm: float, dx: Array) -> None:
+    """Fill dx with the gradient of `norm_windows`."""
     # A cell's share is a factor of its window times a factor of its own, so the windows' factors
     # can be spread as the gradient of a mean is.
     factors = np.empty(dy.shape)
@@ -30,6 +35,7 @@ def norm_gradient(x: Array, dy: Array, tables: Tables, norm: float, dx: Array) -
 
 @compiled
 def _raise_magnitudes(values: Array, exponent: float) -> None:
+    """Replace each value by |value|^exponent."""
     for i in range(len(values)):
         values[i] = _power(abs(values[i]), exponent)
 
@@ -43,13 +49,14 @@ def _to_window_factors(y: Array, dy: Array, norm: float) -> None:
 
 @compiled
 def _apply_cell_factors(dx: Array, x: Array, norm: float) -> None:
+    """Multiply each dx by sign(x) * |x|^(norm - 1)."""
     for i in range(len(x)):
         dx[i] = 0.0 if x[i] == 0 else dx[i] * math.copysign(_power(abs(x[i]), norm - 1), x[i])
 
 
 @inlined
 def _power(base: float, exponent: float) -> float:
-    """Spares norm 2 the cost of pow."""
+    """Return base^exponent, without the cost of pow for the exponents that norm 2 needs."""
     if exponent == 1:
         return base
     if exponent == 2:

@@ -1,7 +1,8 @@
-"""The mean or the maximum of each window, and the mean's adjoint.
+"""The numba backend's mean and maximum of each window, and the mean's gradient.
 
-Unless a tuned path suits, each takes a pass along each axis.
-Arrays are framed: (plane, the pooled axes, lane).
+Arrays are (plane, the pooled axes, lane), and `tables` list the windows along each pooled axis.
+Each function first tries a tuned path, a kernel for common windows. The general path cuts the array
+into blocks that fit the cache, and makes one pass along each axis of a block.
 """
 
 import functools
@@ -21,22 +22,22 @@ from .wide_windows import slide_maxima, suits_wide_windows
 
 
 def max_windows(x: Array, tables: Tables, lowest: float, y: Array) -> None:
-    """NaN propagates, and an empty window gives `lowest`."""
-    empty = x.dtype.type(lowest)
+    """Fill y with each window's maximum. NaN propagates, and an empty window gives `lowest`."""
+    empty_value = x.dtype.type(lowest)
     if suits_wide_windows(x, tables):
-        is_done = _slide_blocks(x, tables, y)
+        is_done = _try_wide_windows(x, tables, y)
     else:
-        is_done = _fold_at_once(x, tables, empty, y)
+        is_done = _try_single_pass(x, tables, empty_value, y)
     if is_done:
         return
     for planes, bands in blocks(x.shape, tables):
         for cells, windows, _, passes in bands:
-            _fold_block(x[planes, cells], passes, empty, y[planes, windows])
+            _fold_block(x[planes, cells], passes, empty_value, y[planes, windows])
 
 
 def mean_windows(x: Array, tables: Tables, y: Array) -> None:
-    """Each window's sum over its divisor."""
-    if _fold_at_once(x, tables, None, y):
+    """Fill y with each window's sum over its divisor."""
+    if _try_single_pass(x, tables, None, y):
         return
     divisors = _divisors(tables, x)
     for planes, bands in blocks(x.shape, tables):
@@ -47,10 +48,14 @@ def mean_windows(x: Array, tables: Tables, y: Array) -> None:
 
 
 def spread_windows(dy: Array, tables: Tables, dx: Array) -> None:
-    """Give each window's dy over its divisor to each of its cells."""
+    """Fill dx with the mean's gradient: each cell of a window gets its dy over its divisor."""
     # A cell adds up the windows that hold it, just as a window adds up its cells.
     holders, share_a_divisor = zip(*map(transposed, tables, dx.shape[1:]), strict=True)
-    if all(share_a_divisor) and _fold_at_once(dy, holders, None, dx) and _sums_fit(dy, holders):
+    if (
+        all(share_a_divisor)
+        and _try_single_pass(dy, holders, None, dx)
+        and _cannot_overflow(dy, holders)
+    ):
         return
     divisors = _divisors(tables, dy)
     for planes, bands in blocks(dy.shape, holders):
@@ -59,29 +64,39 @@ def spread_windows(dy: Array, tables: Tables, dx: Array) -> None:
             _fold_block(read_only(shares), passes, None, dx[planes, cells])
 
 
-def _sums_fit(dy: Array, holders: Tables) -> bool:
-    """A tuned path adds before it divides. Far below where that overflows, a square does."""
+def _cannot_overflow(dy: Array, holders: Tables) -> bool:
+    """Return whether the sums of a tuned path, which adds before it divides, were safe.
+
+    They were if no cell lies in two windows, or if the sum of the squares of dy is finite, since a
+    square overflows long before a sum does.
+    """
     return max(map(longest, holders)) < 2 or bool(np.isfinite(np.vdot(dy, dy)))
 
 
-def _fold_at_once(x: Array, tables: Tables, lowest: Any, y: Array) -> bool:
-    """Whether a tuned path gave y its means or, with `lowest`, its maxima."""
+def _try_single_pass(x: Array, tables: Tables, lowest: Any, y: Array) -> bool:
+    """Try a single-pass tuned path, and return whether it filled y.
+
+    y gets means if `lowest` is None, or else maxima.
+    """
     if suits_many_lanes(x, tables):
-        blank = np.float32(0) if lowest is None else lowest
-        return fold_lanes(x, tables[0], tables[1], blank, y.ravel(), NO_OFFSETS)
+        identity = np.float32(0) if lowest is None else lowest
+        return fold_lanes(x, tables[0], tables[1], identity, y.ravel(), NO_OFFSETS)
     return fold_small_windows(x, tables, lowest, y)
 
 
-def _slide_blocks(x: Array, tables: Tables, y: Array) -> bool:
-    """Whether the tuned path for wide windows gave y its maxima."""
+def _try_wide_windows(x: Array, tables: Tables, y: Array) -> bool:
+    """Run the tuned path for wide windows, and return whether y's maxima can be trusted."""
     is_done = True
     for planes, bands in blocks(x.shape, tables):
-        for cells, windows, some, _ in bands:
-            is_done &= slide_maxima(x[planes, cells], some, y[planes, windows].ravel(), NO_OFFSETS)
+        for cells, windows, band_tables, _ in bands:
+            is_done &= slide_maxima(
+                x[planes, cells], band_tables, y[planes, windows].ravel(), NO_OFFSETS
+            )
     return is_done
 
 
 def _fold_block(x: Array, passes: list[Pass], lowest: Any, y: Array) -> None:
+    """Fill y by running a block's passes in turn: sums if `lowest` is None, or else maxima."""
     cells = x.ravel()
     for boxes, size in passes[:-1]:
         folded = np.empty(size, x.dtype)
@@ -91,7 +106,7 @@ def _fold_block(x: Array, passes: list[Pass], lowest: Any, y: Array) -> None:
 
 
 def _divisors(tables: Tables, x: Array) -> Array:
-    """For a plane of windows over x."""
+    """Return the divisor of each window of one plane, shaped to broadcast over the lanes of x."""
     products = functools.reduce(np.multiply.outer, [table["divisor"] for table in tables])
     # numpy is slow to broadcast along a short last axis.
     divisors: Array = np.empty((*products.shape, x.shape[-1] if x.shape[-1] < WIDE else 1), x.dtype)

@@ -1,6 +1,7 @@
-"""Windows along one axis, as a table with a record for each.
+"""Describes the windows along one axis as a table, with a record for each window.
 
-Kernels know the geometry only through tables, so any rule that places windows can use them.
+The numba kernels know the geometry only through tables, so they serve any rule that places windows.
+A tap is one position of a window, and a real cell is a position that is not padding.
 """
 
 from collections.abc import Sequence
@@ -15,13 +16,18 @@ from .jit import compiled, inlined
 # A window's real cells are at first + tap * step, for each tap below count.
 WINDOW = np.dtype([(field, np.int64) for field in ("first", "count", "step", "divisor")])
 
-_BEYOND = np.iinfo(np.int64).max
+_BEYOND = np.iinfo(np.int64).max  # above every position, to start a minimum from
 
+# One table for each pooled axis.
 Tables = Sequence[Array]
 
 
 def sliding_table(axis: Axis, counted: tuple[int, int] = (0, 0)) -> Array:
-    """Taps in the range `counted` make up the divisor. With none, it is 1."""
+    """Return the table of an axis's sliding windows.
+
+    A window's divisor is the number of its taps in the range of positions `counted`, and at least
+    1.
+    """
     table = np.empty(axis.outputs, WINDOW)
     real = (axis.start, axis.stop)
     _slide(table, axis.kernel, axis.stride, axis.dilation, axis.before, real, counted)
@@ -29,6 +35,7 @@ def sliding_table(axis: Axis, counted: tuple[int, int] = (0, 0)) -> Array:
 
 
 def averaging_table(axis: Axis, p: Pool) -> Array:
+    """Return the table of an axis's sliding windows, with the divisors that p's average uses."""
     if not p.count_include_pad:
         return sliding_table(axis, (axis.start, axis.stop))
     if p.profile.overhang == "count":
@@ -38,7 +45,9 @@ def averaging_table(axis: Axis, p: Pool) -> Array:
 
 
 def adaptive_table(size: int, outputs: int) -> Array:
-    table, windows = np.empty(outputs, WINDOW), np.arange(outputs)
+    """Return the table of `outputs` adaptive windows over `size` cells."""
+    table = np.empty(outputs, WINDOW)
+    windows = np.arange(outputs)
     table["first"] = windows * size // outputs
     table["count"] = table["divisor"] = -(-(windows + 1) * size // outputs) - table["first"]
     table["step"] = 1
@@ -47,7 +56,7 @@ def adaptive_table(size: int, outputs: int) -> Array:
 
 @compiled
 def longest(table: Array) -> int:
-    """The most cells that a window has."""
+    """Return the largest number of real cells in any window."""
     count = 0
     for window in table:
         count = max(count, window["count"])
@@ -55,14 +64,16 @@ def longest(table: Array) -> int:
 
 
 def cut(table: Array) -> tuple[Array, slice]:
-    """The cells that these windows span, and their table for those cells alone."""
+    """Return a table of the same windows within only the cells that they span, and those cells."""
     shifted = np.empty(len(table), WINDOW)
     return shifted, slice(*_cut(table, shifted))
 
 
 @compiled
 def _cut(table: Array, shifted: Array) -> tuple[int, int]:
-    start, stop = _BEYOND, 0
+    """Fill `shifted` as `cut` describes, and return the start and stop of the cells."""
+    start = _BEYOND
+    stop = 0
     for window in table:
         if window["count"] > 0:
             start = min(start, window["first"])
@@ -75,9 +86,10 @@ def _cut(table: Array, shifted: Array) -> tuple[int, int]:
 
 
 def transposed(table: Array, cells: int) -> tuple[Array, bool]:
-    """For each cell, the windows that hold it, which are evenly spaced too.
+    """Return a table of the windows that hold each cell, and whether all divisors are equal.
 
-    Its divisor is the first window's. The flag tells whether that is every window's.
+    Those windows are evenly spaced too, so a gradient can use the forward kernels. Every record
+    gets the first window's divisor.
     """
     holders = np.empty(cells, WINDOW)
     return holders, _transpose(table, holders)
@@ -85,9 +97,14 @@ def transposed(table: Array, cells: int) -> tuple[Array, bool]:
 
 @compiled
 def _transpose(table: Array, holders: Array) -> bool:
-    divisor, is_shared = table[0]["divisor"], True
+    """Fill `holders` as `transposed` describes, and return whether all divisors are equal."""
+    divisor = table[0]["divisor"]
+    is_shared = True
     for cell in holders:
-        cell["first"], cell["count"], cell["step"], cell["divisor"] = 0, 0, 1, divisor
+        cell["first"] = 0
+        cell["count"] = 0
+        cell["step"] = 1
+        cell["divisor"] = divisor
     for number in range(len(table)):
         window = table[number]
         is_shared &= window["divisor"] == divisor
@@ -111,6 +128,7 @@ def _slide(
     real: tuple[int, int],
     counted: tuple[int, int],
 ) -> None:
+    """Fill `table` as `sliding_table` describes. `real` is the range of the real cells."""
     for output, window in enumerate(table):
         origin = output * stride - before
         skipped, count = _taps_within(real, origin, kernel, dilation)
@@ -125,10 +143,10 @@ def _slide(
 def _taps_within(
     bounds: tuple[int, int], origin: int, kernel: int, dilation: int
 ) -> tuple[int, int]:
-    """How many of a window's taps lie before a range of positions, and how many inside it."""
+    """Return how many of a window's taps lie before a range of positions, and how many in it."""
     start, stop = bounds
     if (start <= origin) & (origin + kernel * dilation <= stop):
-        return 0, kernel  # without a division, as for nearly all windows of a long axis
+        return 0, kernel  # This spares nearly all windows of a long axis the divisions.
     before_start = min(max(-((origin - start) // dilation), 0), kernel)
     before_stop = min(max(-((origin - stop) // dilation), 0), kernel)
     return before_start, before_stop - before_start

@@ -1,7 +1,11 @@
-"""Short vectors for compiled code, with a few of numpy's operators. Nothing checks bounds.
+"""Short SIMD vectors for the numba kernels, with a few of numpy's operators.
 
-LLVM's own vectoriser wants long loops, and compiles each in several versions. These vectors it only
-has to split among the registers of the processor at hand.
+LLVM's own vectoriser wants long loops, and compiles each in several versions. With explicit vectors
+it only has to split them among the registers of the processor at hand. Nothing here checks bounds.
+
+Each intrinsic is called with the numba types of its arguments, after a typing context that it
+ignores. It returns its signature and a function that generates its LLVM code. A `size`, `start` or
+`step` must be a constant.
 """
 
 import operator
@@ -23,14 +27,17 @@ type_callable: Callable[..., Callable[[Any], Any]] = extending.type_callable
 
 
 class _VectorType(types.Type):
+    """numba's type for a vector of `size` elements."""
+
     def __init__(self, element: Any, size: int) -> None:
         super().__init__(f"vector({element}, {size})")
-        self.element, self.size = element, size
-        self.machine = ir.VectorType(_ELEMENTS[element], size)
+        self.element = element
+        self.size = size
+        self.llvm_type = ir.VectorType(_ELEMENTS[element], size)
 
 
 extending.register_model(_VectorType)(
-    lambda models, vector: extending.models.PrimitiveModel(models, vector, vector.machine)
+    lambda models, vector: extending.models.PrimitiveModel(models, vector, vector.llvm_type)
 )
 
 _INT32 = ir.IntType(32)
@@ -41,29 +48,32 @@ _ELEMENTS = {
     types.uint32: _INT32,
     types.float32: ir.FloatType(),
 }
-_VECTORS = {(one, size): _VectorType(one, size) for one in _ELEMENTS for size in (NARROW, WIDE)}
+_VECTORS = {
+    (element, size): _VectorType(element, size) for element in _ELEMENTS for size in (NARROW, WIDE)
+}
 
 
 @intrinsic
 def splat(_: Any, value: Any, size: Any) -> Any:
-    """np.full(size, value)"""
-    vector, slots = (_VECTORS[one, size.literal_value] for one in (value, types.int32))
+    """Return np.full(size, value)."""
+    vector = _VECTORS[value, size.literal_value]
+    slots = _VECTORS[types.int32, size.literal_value]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(vector.machine(None), arguments[0], _INT32(0))
-        return builder.shuffle_vector(first, first, slots.machine(None))
+        first = builder.insert_element(vector.llvm_type(None), arguments[0], _INT32(0))
+        return builder.shuffle_vector(first, first, slots.llvm_type(None))
 
     return vector(value, size), generate
 
 
 @intrinsic
 def load(_: Any, array: Any, at: Any, size: Any) -> Any:
-    """array.flat[at : at + size]"""
+    """Return array.flat[at : at + size]."""
     vector = _VECTORS[array.dtype, size.literal_value]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        start = builder.bitcast(builder.gep(data, [arguments[1]]), vector.machine.as_pointer())
+        start = builder.bitcast(builder.gep(data, [arguments[1]]), vector.llvm_type.as_pointer())
         return builder.load(start, align=1)
 
     return vector(array, types.intp, size), generate
@@ -71,11 +81,11 @@ def load(_: Any, array: Any, at: Any, size: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, at: Any, values: Any) -> Any:
-    """array.flat[at : at + len(values)] = values"""
+    """Set array.flat[at : at + len(values)] = values."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        start = builder.bitcast(builder.gep(data, [arguments[1]]), values.machine.as_pointer())
+        start = builder.bitcast(builder.gep(data, [arguments[1]]), values.llvm_type.as_pointer())
         builder.store(arguments[2], start, align=1)
 
     return types.none(array, types.intp, values), generate
@@ -98,18 +108,18 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def slot_numbers(_: Any, size: Any) -> Any:
-    """np.arange(size, dtype=np.uint32)"""
+    """Return np.arange(size, dtype=np.uint32)."""
     vector = _VECTORS[types.uint32, size.literal_value]
-    return vector(size), lambda *_: vector.machine(list(range(vector.size)))
+    return vector(size), lambda *_: vector.llvm_type(list(range(vector.size)))
 
 
 @intrinsic
 def spliced(_: Any, low: Any, high: Any, start: Any, step: Any) -> Any:
-    """np.concatenate([low, high])[start::step][: len(low)]"""
+    """Return np.concatenate([low, high])[start::step][: len(low)]."""
     chosen = [start.literal_value + slot * step.literal_value for slot in range(low.size)]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        slots = _VECTORS[types.int32, low.size].machine(chosen)
+        slots = _VECTORS[types.int32, low.size].llvm_type(chosen)
         return builder.shuffle_vector(arguments[0], arguments[1], slots)
 
     return low(low, high, start, step), generate
@@ -117,25 +127,28 @@ def spliced(_: Any, low: Any, high: Any, start: Any, step: Any) -> Any:
 
 @intrinsic
 def narrowed(_: Any, values: Any) -> Any:
-    """values.reshape(-1, NARROW).sum(axis=0)"""
+    """Return values.reshape(-1, NARROW).sum(axis=0)."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        slots, starts = _VECTORS[types.int32, NARROW].machine, range(0, values.size, NARROW)
+        slots = _VECTORS[types.int32, NARROW].llvm_type
+        starts = range(0, values.size, NARROW)
         parts = [slots(list(range(start, start + NARROW))) for start in starts]
-        return reduce(builder.fadd, [builder.shuffle_vector(*arguments * 2, one) for one in parts])
+        (whole,) = arguments
+        return reduce(builder.fadd, [builder.shuffle_vector(whole, whole, part) for part in parts])
 
     return _VECTORS[values.element, NARROW](values), generate
 
 
 @intrinsic
 def total_of(_: Any, values: Any) -> Any:
-    """values.sum()"""
+    """Return values.sum(), by adding the upper half to the lower until one element is left."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums, size = arguments[0], values.size
+        sums = arguments[0]
+        size = values.size
         while size := size // 2:
             upper = [size + slot % size for slot in range(values.size)]
-            slots = _VECTORS[types.int32, values.size].machine(upper)
+            slots = _VECTORS[types.int32, values.size].llvm_type(upper)
             sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, slots))
         return builder.extract_element(sums, _INT32(0))
 
@@ -144,20 +157,20 @@ def total_of(_: Any, values: Any) -> Any:
 
 @intrinsic
 def converted(_: Any, values: Any, dtype: Any) -> Any:
-    """values.astype(dtype), to or from int32."""
+    """Return values.astype(dtype). Either the values or `dtype` must be int32."""
     vector = _VECTORS[dtype.dtype, values.size]
-    widens = {types.int8: "sext", types.float32: "fptosi"}.get(values.element)
-    name = widens or {types.int8: "trunc", types.float32: "sitofp"}[vector.element]
+    to_int32 = {types.int8: "sext", types.float32: "fptosi"}.get(values.element)
+    instruction = to_int32 or {types.int8: "trunc", types.float32: "sitofp"}[vector.element]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return getattr(builder, name)(arguments[0], vector.machine)
+        return getattr(builder, instruction)(arguments[0], vector.llvm_type)
 
     return vector(values, dtype), generate
 
 
 @intrinsic
 def select(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
-    """np.where(mask, chosen, other)"""
+    """Return np.where(mask, chosen, other)."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.select(*arguments)
@@ -167,22 +180,30 @@ def select(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
 @intrinsic
 def has_nan(_: Any, values: Any) -> Any:
+    """Return np.isnan(values).any()."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits, nans = ir.IntType(values.size), builder.fcmp_unordered("uno", *arguments * 2)
+        bits = ir.IntType(values.size)
+        nans = builder.fcmp_unordered("uno", arguments[0], arguments[0])
         return builder.icmp_unsigned("!=", builder.bitcast(nans, bits), bits(0))
 
     return types.boolean(values), generate
 
 
-def _define(operation: Any, for_floats: str, for_integers: str = "") -> None:
-    """An operator between two vectors of one type, as the instruction that llvmlite builds."""
+def _define_operator(operation: Any, for_floats: str, for_integers: str = "") -> None:
+    """Teach numba an operator between two vectors of one type.
+
+    `for_floats` and `for_integers` each name a method of llvmlite's builder, followed for a
+    comparison by its condition. An empty string means that no kernel needs the operator for that
+    type.
+    """
 
     @type_callable(operation)
     def typing(context: Any) -> Any:
-        def result(one: Any, other: Any) -> Any:
-            if not isinstance(one, _VectorType) or one != other:
+        def result(left: Any, right: Any) -> Any:
+            if not isinstance(left, _VectorType) or left != right:
                 return None
-            return _VECTORS[types.boolean, one.size] if "cmp" in for_floats else one
+            return _VECTORS[types.boolean, left.size] if "cmp" in for_floats else left
 
         return result
 
@@ -193,10 +214,10 @@ def _define(operation: Any, for_floats: str, for_integers: str = "") -> None:
         return getattr(builder, name)(*condition, *arguments)
 
 
-_define(operator.add, "fadd", "add")
-_define(operator.sub, "fsub", "sub")
-_define(operator.xor, "", "xor")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
-_define(operator.gt, "fcmp_ordered >", "icmp_signed >")
-_define(operator.ge, "fcmp_ordered >=")
+_define_operator(operator.add, "fadd", "add")
+_define_operator(operator.sub, "fsub", "sub")
+_define_operator(operator.xor, "", "xor")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+_define_operator(operator.gt, "fcmp_ordered >", "icmp_signed >")
+_define_operator(operator.ge, "fcmp_ordered >=")

@@ -1,7 +1,8 @@
-"""The cell that wins each window, and the gradients that go to it. Arrays are framed.
+"""Finds the cell that wins each window of a max pool, for its indices and its gradient.
 
-A winner is known by its offset in its block. Offsets are in (D, H, W) order, so the least of those
-that tie is the first.
+Arrays are (plane, the pooled axes, lane), and `tables` list the windows along each axis. The work
+is cut into blocks: groups of planes, or bands of one plane. A winner is known by its offset in its
+block. Offsets are in (D, H, W) order, so the least of those that tie is the first.
 """
 
 import math
@@ -20,117 +21,145 @@ from .wide_windows import slide_maxima, suits_wide_windows
 
 # Gradients are added in batches of this many, and between them a little more of dx is cleared.
 _BATCH = 32
-# How far ahead of that to prefetch, and how many cells one prefetch brings.
-_AHEAD, _CACHE_LINE = 512, 16
+_AHEAD = 512  # how many cells ahead of the clearing to prefetch
+_CACHE_LINE = 16  # how many float32 cells one prefetch brings
 
 
-class _Search:
+class _WinnerSearch:
+    """Finds the winners in each block of one input, by a tuned kernel where one suits."""
+
     def __init__(self, x: Array, tables: Tables, ignore_nan: bool) -> None:
         self._ignore_nan = ignore_nan
-        self._is_small, self._is_wide = suits_many_lanes(x, tables), suits_wide_windows(x, tables)
-        self._offsets: Array = np.empty(0, np.uint32)
+        self._suits_many_lanes = suits_many_lanes(x, tables)
+        self._suits_wide_windows = suits_wide_windows(x, tables)
+        self._offsets: Array = np.empty(0, np.uint32)  # 0, 1, 2, ..., reused from block to block
 
     def winners(self, block: Array, band: Band) -> Array:
+        """Return the offset in `block` of each window's winner, or NO_CELL for an empty window."""
         # The conversion raises for a block that is too large, whose offsets would wrap around.
         np.uint32(block.size)
-        if self._is_small or self._is_wide:
-            where = np.empty(band.passes[-1].size, np.uint32)
-            if self._try_tuned(block, band.tables, where):
-                return where
+        if self._suits_many_lanes or self._suits_wide_windows:
+            winners = np.empty(band.passes[-1].size, np.uint32)
+            if self._try_tuned(block, band.tables, winners):
+                return winners
         cells = block.ravel()
-        best, where = self._maxima(cells, band.passes)
-        # The kernel only passes NaN on. Where one turns up, search again among the cells' ranks.
+        best, winners = self._maxima(cells, band.passes)
+        # The kernel finds no winner for a maximum that is NaN. So if there is one, search again
+        # among the cells' ranks, which have no NaN.
         if math.isnan(best.max(initial=0)):
             return self._maxima(self._ranks(cells), band.passes)[1]
-        return where
+        return winners
 
-    def _try_tuned(self, block: Array, tables: Tables, where: Array) -> bool:
-        if self._is_small:
-            return fold_lanes(block, tables[0], tables[1], np.float32(-np.inf), NO_VALUES, where)
-        return slide_maxima(block, tables, np.empty(len(where), np.float32), where)
+    def _try_tuned(self, block: Array, tables: Tables, winners: Array) -> bool:
+        """Fill `winners` by a tuned kernel. Return False if there may be a NaN, which spoils it."""
+        if self._suits_many_lanes:
+            return fold_lanes(block, tables[0], tables[1], np.float32(-np.inf), NO_VALUES, winners)
+        return slide_maxima(block, tables, np.empty(len(winners), np.float32), winners)
 
     def _maxima(self, cells: Array, passes: list[Pass]) -> tuple[Array, Array]:
+        """Return each window's maximum and its winner's offset, by the general kernel."""
         if len(self._offsets) < len(cells):
             self._offsets = np.arange(len(cells), dtype=np.uint32)
-        origins, lowest = self._offsets, cells.dtype.type(0)
+        origins = self._offsets
+        lowest = cells.dtype.type(0)  # Any number will do: an empty window is known by NO_CELL.
         for boxes, size in passes:
-            best, where = np.empty(size, cells.dtype), np.empty(size, np.uint32)
-            fold(read_only(cells), origins, boxes, lowest, best, where)
-            cells, origins = best, where
+            best = np.empty(size, cells.dtype)
+            winners = np.empty(size, np.uint32)
+            fold(read_only(cells), origins, boxes, lowest, best, winners)
+            cells = best
+            origins = winners
         return cells, origins
 
     def _ranks(self, cells: Array) -> Array:
-        """Numbers in the order of the cells, with NaN at the top or, if ignored, at the bottom."""
+        """Return numbers that sort as the cells do, with NaN highest or, if ignored, lowest."""
         ranks = np.unique(cells, return_inverse=True)[1].astype(np.float64)
         return np.where(np.isnan(cells) & self._ignore_nan, -1.0, ranks)
 
 
 def max_ignoring_nan(x: Array, tables: Tables, lowest: float, y: Array) -> None:
-    search = _Search(x, tables, ignore_nan=True)
+    """Fill y with each window's maximum, in which NaN loses to every number.
+
+    An empty window gives `lowest`.
+    """
+    search = _WinnerSearch(x, tables, ignore_nan=True)
     for planes, bands in blocks(x.shape, tables):
         for band in bands:
             block = x[planes, band.cells]
-            where = search.winners(block, band)
-            maxima, found = y[planes, band.windows].ravel(), where != NO_CELL
+            winners = search.winners(block, band)
+            maxima = y[planes, band.windows].ravel()
+            has_winner = winners != NO_CELL
             maxima.fill(lowest)
-            maxima[found] = block.ravel()[where[found]]
+            maxima[has_winner] = block.ravel()[winners[has_winner]]
 
 
 def find_winners(x: Array, tables: Tables, ignore_nan: bool, indices: Array) -> None:
-    """Each winner's position in its plane, or -1."""
-    search, lanes, line = _Search(x, tables, ignore_nan), x.shape[-1], math.prod(x.shape[2:-1])
+    """Fill `indices` with each winner's position in its plane, or -1 for an empty window."""
+    search = _WinnerSearch(x, tables, ignore_nan)
+    lanes = x.shape[-1]
+    line_size = math.prod(x.shape[2:-1])  # the positions in one step of the first pooled axis
     for planes, bands in blocks(x.shape, tables):
         for band in bands:
-            where = search.winners(x[planes, band.cells], band).astype(np.int64)
-            positions = (where // lanes + band.cells.start * line) % (x.shape[1] * line)
-            indices[planes, band.windows].ravel()[:] = np.where(where == NO_CELL, -1, positions)
+            winners = search.winners(x[planes, band.cells], band).astype(np.int64)
+            positions = (winners // lanes + band.cells.start * line_size) % (x.shape[1] * line_size)
+            indices[planes, band.windows].ravel()[:] = np.where(winners == NO_CELL, -1, positions)
 
 
 def send_to_winners(x: Array, dy: Array, tables: Tables, ignore_nan: bool, dx: Array) -> None:
-    search, line = _Search(x, tables, ignore_nan), math.prod(x.shape[2:])
+    """Fill dx with the maximum's gradient, in which each window's dy goes to its winner.
+
+    dx is cleared band by band. Bands may overlap, so a band must keep what the previous one added.
+    """
+    search = _WinnerSearch(x, tables, ignore_nan)
+    line_size = math.prod(x.shape[2:])  # the elements in one step of the first pooled axis
     for planes, bands in blocks(x.shape, tables):
         cleared = 0
         for band in bands:
             cells = band.cells
-            where = search.winners(x[planes, cells], band)
+            winners = search.winners(x[planes, cells], band)
             dx[planes, cleared : cells.start] = 0
-            in_use = max(cleared - cells.start, 0) * line
-            _add_at(dy[planes, band.windows].ravel(), where, dx[planes, cells].ravel(), in_use)
+            in_use = max(cleared - cells.start, 0) * line_size
+            _add_at(dy[planes, band.windows].ravel(), winners, dx[planes, cells].ravel(), in_use)
             cleared = max(cleared, cells.stop)
         dx[planes, cleared:] = 0
 
 
 def send_to_ties(x: Array, dy: Array, tables: Tables, dx: Array) -> None:
-    """Add each window's dy to every cell that equals its maximum.
+    """Fill dx with a gradient in which each window's dy goes to every cell equal to its maximum.
 
-    A cell does so exactly if it ties in the pass along each axis.
+    A cell equals the maximum exactly if it ties in the pass along each axis. So this handles the
+    first pooled axis, and recurses for the others.
     """
-    table, *others = tables
-    outer, inner = len(x), math.prod(x.shape[2:])
-    cells, best = x.reshape(outer, x.shape[1], inner), np.empty((outer, len(table), inner), x.dtype)
+    table, *later_tables = tables
+    outer = len(x)
+    inner = math.prod(x.shape[2:])
+    cells = x.reshape(outer, x.shape[1], inner)
+    best = np.empty((outer, len(table), inner), x.dtype)
     max_windows(cells, (table,), -np.inf, best)
     best = read_only(best)
-    if others:
+    if later_tables:
         lines = outer * len(table)
         shares = np.empty((lines, *x.shape[2:]), x.dtype)
-        send_to_ties(best.reshape(shares.shape), dy.reshape(lines, *dy.shape[2:]), others, shares)
+        send_to_ties(
+            best.reshape(shares.shape), dy.reshape(lines, *dy.shape[2:]), later_tables, shares
+        )
         dy = read_only(shares)
     dx.fill(0)
     _add_where_equal(cells, best, dy.reshape(best.shape), table, dx.reshape(cells.shape))
 
 
 @compiled
-def _add_at(dy: Array, where: Array, dx: Array, cleared: int) -> None:
-    """dx[where] += dy, into zeros from `cleared` on.
+def _add_at(dy: Array, winners: Array, dx: Array, cleared: int) -> None:
+    """Do dx[winners] += dy, clearing dx from offset `cleared` on before anything is added there.
 
-    Clearing keeps just ahead of adding, which then finds its cells in the cache, and runs while the
-    next ones are on their way from memory.
+    Clearing keeps just ahead of adding. The additions then find their cells in the cache, and run
+    while the next cells are on their way from memory.
     """
     pace = max(len(dx) - cleared, 0) * _BATCH // max(len(dy), 1) + 1
     for start in range(0, len(dy), _BATCH):
-        stop, needed = min(start + _BATCH, len(dy)), np.uint32(0)
+        stop = min(start + _BATCH, len(dy))
+        needed = np.uint32(0)
         for window in range(start, stop):
-            needed = max(needed, np.uint32(where[unsigned(window)] + 1))  # NO_CELL wraps to 0
+            needed = max(needed, np.uint32(winners[unsigned(window)] + 1))  # NO_CELL wraps to 0
         ahead = min(max(cleared + pace, int(needed)), len(dx))
         for cell in range(cleared, ahead, _CACHE_LINE):
             prefetch(dx, cell + _AHEAD)
@@ -138,12 +167,13 @@ def _add_at(dy: Array, where: Array, dx: Array, cleared: int) -> None:
             dx[unsigned(cell)] = 0
         cleared = ahead
         for window in range(start, stop):
-            if where[unsigned(window)] != NO_CELL:
-                dx[where[unsigned(window)]] += dy[unsigned(window)]
+            if winners[unsigned(window)] != NO_CELL:
+                dx[winners[unsigned(window)]] += dy[unsigned(window)]
 
 
 @compiled
 def _add_where_equal(x: Array, best: Array, dy: Array, table: Array, dx: Array) -> None:
+    """Add each window's dy to dx at those of its cells where x equals the window's `best`."""
     for outer in range(len(x)):
         for number in range(len(table)):
             window = table[number]
