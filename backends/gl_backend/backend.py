@@ -1,4 +1,8 @@
-"""Each op as one shader, or two for a gradient that depends on x."""
+"""The GL backend's ops. Each runs one compute shader, or two for a gradient that depends on x.
+
+The generic shaders take any windows, which `windows.py` describes to them. A forward max, avg or l2
+pool takes a faster "tuned path" from `tuned.py` if its windows suit one.
+"""
 
 import math
 from typing import Any
@@ -35,16 +39,19 @@ _NORM_BACKWARD = Shader("shaders/norm_pool_backward.comp")
 _QUANTIZED = Shader("shaders/quantized_pool.comp")
 _COMBINE = Shader("shaders/combine.comp")
 
-# What max_pool.comp writes.
+# The values of max_pool.comp's uniform `writes`. Winners are what its gradient's shader reads.
 _VALUES, _INDICES, _WINNERS = range(3)
-# A uniform is a float32. Long before this, every norm rounds to the largest magnitude.
+# The norm is capped so that it fits a float32 uniform. Results are unaffected: at far smaller
+# norms, they already round to the window's largest magnitude.
 _LARGEST_NORM = 1e30
+# The array for a buffer that a shader declares but does not read in this call.
 _UNUSED = np.empty(0, np.uint32)
+# The tuned paths for each value of the option `tuned`.
 _PATHS = {"true": PATHS, "false": ()}
 
 
 class GLBackend(SteppingBackend):
-    """GLSL compute shaders on headless EGL."""
+    """The built-in backend that runs GLSL compute shaders on headless OpenGL."""
 
     name = "gl"
     dtypes = (*FORMATS, *QUANTIZED)
@@ -53,13 +60,14 @@ class GLBackend(SteppingBackend):
     strided = True
 
     def __init__(self, tuned: str | bool = "true", **options: Any) -> None:
-        """`tuned="false"` leaves every op to the generic shaders."""
+        """Open the device. `tuned="false"` leaves every op to the generic shaders."""
         super().__init__(**options)
         self._paths = _PATHS[one_of("tuned", str(tuned).lower(), _PATHS)]
         self._device = current_device()
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
+        """Return True for integers in the quantised pools, and for floats in all other ops."""
         return (dtype in QUANTIZED) == isinstance(p, QuantizedPool)
 
     def environment(self) -> dict[str, str]:
@@ -71,8 +79,8 @@ class GLBackend(SteppingBackend):
 
     def avg_pool(self, x: Array, p: Pool) -> Array:
         windows = PoolWindows(x, p)
-        if path := self._path_for(windows):
-            return self._on_path(path, windows, SUMS)
+        if path := self._tuned_path_for(windows):
+            return self._run_tuned(path, windows, SUMS)
         return self._average(windows)
 
     def avg_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
@@ -92,14 +100,16 @@ class GLBackend(SteppingBackend):
 
     def max_pool(self, x: Array, p: Pool) -> Array:
         windows = PoolWindows(x, p)
-        if path := self._path_for(windows):
-            return self._on_path(path, windows, MAXIMA, **_ranking(p.profile))
+        if path := self._tuned_path_for(windows):
+            return self._run_tuned(path, windows, MAXIMA, **_ranking_uniforms(p.profile))
         return self._maximum(windows, p.profile)
 
     def max_pool_indices(self, x: Array, p: Pool) -> Array:
         windows = PoolWindows(x, p)
         indices = self.empty(windows.output_shape, np.int64)
-        windows.reduce(_MAX, {X: x, RESULT: indices}, writes=_INDICES, **_ranking(p.profile))
+        windows.reduce(
+            _MAX, {X: x, RESULT: indices}, writes=_INDICES, **_ranking_uniforms(p.profile)
+        )
         return indices
 
     def max_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
@@ -107,8 +117,8 @@ class GLBackend(SteppingBackend):
 
     def l2_pool(self, x: Array, p: Pool) -> Array:
         windows = PoolWindows(x, p)
-        if path := self._path_for(windows):
-            return self._on_path(path, windows, SUMS, squares=True)
+        if path := self._tuned_path_for(windows):
+            return self._run_tuned(path, windows, SUMS, squares=True)
         return self._norm(windows, 2, windows.divisors())
 
     def l2_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
@@ -122,7 +132,8 @@ class GLBackend(SteppingBackend):
         return self._norm_backward(PoolWindows(x, p), dy, min(p.norm, _LARGEST_NORM), _UNUSED)
 
     def max_unpool(self, x: Array, indices: Array, p: Unpool) -> Array:
-        targets, shape = moves.unpooled_elements(x, indices, p), p.output_shape(x.shape)
+        targets = moves.unpooled_elements(x, indices, p)
+        shape = p.output_shape(x.shape)
         sources = moves.inverted(targets, math.prod(shape))
         return self._gather(x.reshape(1, x.size, 1), sources).reshape(shape)
 
@@ -133,7 +144,7 @@ class GLBackend(SteppingBackend):
         return self._gather(dy.reshape(1, dy.size, 1), sources).reshape(x.shape)
 
     def adaptive_avg_pool(self, x: Array, p: Adaptive) -> Array:
-        if pool := _as_pool(x, p):
+        if pool := _as_sliding_pool(x, p):
             return self.avg_pool(x, pool)
         return self._average(AdaptiveWindows(x, p))
 
@@ -141,7 +152,7 @@ class GLBackend(SteppingBackend):
         return self._average_backward(AdaptiveWindows(x, p), dy)
 
     def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
-        if pool := _as_pool(x, p):
+        if pool := _as_sliding_pool(x, p):
             return self.max_pool(x, pool)
         return self._maximum(AdaptiveWindows(x, p), p.profile)
 
@@ -162,14 +173,16 @@ class GLBackend(SteppingBackend):
         return self._average_backward(windows, dy)
 
     def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:
-        y, steps = self.empty(shape, a.dtype), self._steps(shape, a.shape, b.shape)
+        y = self.empty(shape, a.dtype)
+        steps = self._steps(shape, a.shape, b.shape)
         buffers = {X: a, DY: b, POSITIONS: steps.astype(np.int32), RESULT: y}
         uniforms = {"targets": y.size, "axes": len(steps), "rule": int(rule), "setting": setting}
-        ranking = {"nan_wins": setting == 1, **FORMATS[dtype_of(a)]}
-        _COMBINE.run(buffers, groups_for(y.size), uniforms | ranking)
+        element_uniforms = {"nan_wins": setting == 1, **FORMATS[dtype_of(a)]}
+        _COMBINE.run(buffers, groups_for(y.size), uniforms | element_uniforms)
         return y
 
     def _quantized(self, x: Array, p: QuantizedPool, averages: bool) -> Array:
+        """Return a quantised average or maximum. The shader works on int32 copies."""
         p.profile.require("rounding", ("away",))
         windows = IntegerWindows(x, p)
         y = self.empty(windows.output_shape, np.int32)
@@ -193,13 +206,14 @@ class GLBackend(SteppingBackend):
         moves.scatter_add(x, targets, y)
         return y
 
-    def _path_for(self, windows: PoolWindows) -> Path | None:
+    def _tuned_path_for(self, windows: PoolWindows) -> Path | None:
+        """Return the first tuned path that suits the windows, or None for the generic shaders."""
         for path in self._paths:
             if path.fits(windows):
                 return path
         return None
 
-    def _on_path(
+    def _run_tuned(
         self, path: Path, windows: PoolWindows, shaders: Shaders, **uniforms: Any
     ) -> Array:
         y = self.empty(windows.output_shape, windows.x.dtype)
@@ -219,26 +233,34 @@ class GLBackend(SteppingBackend):
 
     def _maximum(self, windows: Windows, profile: Profile) -> Array:
         y = self.empty(windows.output_shape, windows.x.dtype)
-        windows.reduce(_MAX, {X: windows.x, RESULT: y}, writes=_VALUES, **_ranking(profile))
+        windows.reduce(
+            _MAX, {X: windows.x, RESULT: y}, writes=_VALUES, **_ranking_uniforms(profile)
+        )
         return y
 
     def _maximum_backward(self, windows: Windows, dy: Array, profile: Profile) -> Array:
+        """Return dx: one shader finds each window's winner, and a second sends dy to it."""
         windows.require_gradient(dy)
-        x, winners, ranking = windows.x, windows.scratch(), _ranking(profile)
+        x = windows.x
+        winners = windows.scratch()
+        ranking = _ranking_uniforms(profile)
         windows.reduce(_MAX, {X: x, RESULT: winners}, writes=_WINNERS, **ranking)
         dx = self.empty(x.shape, x.dtype)
         windows.gather(_MAX_BACKWARD, {X: x, DY: dy, PER_WINDOW: winners, RESULT: dx}, **ranking)
         return dx
 
     def _norm(self, windows: Windows, norm: float, divisors: Array) -> Array:
+        """Return each window's (sum of |x|^norm / divisor)^(1 / norm). `divisors` may be empty."""
         y = self.empty(windows.output_shape, windows.x.dtype)
         buffers = {X: windows.x, DY: _UNUSED, DIVISORS: divisors, RESULT: y}
         windows.reduce(_NORM, buffers, norm=norm, root=1 / norm, divides=divisors.size > 0)
         return y
 
     def _norm_backward(self, windows: Windows, dy: Array, norm: float, divisors: Array) -> Array:
+        """Return dx: one shader computes a weight for each window, and a second applies it."""
         windows.require_gradient(dy)
-        x, weights = windows.x, windows.scratch()
+        x = windows.x
+        weights = windows.scratch()
         windows.reduce(
             _NORM,
             {X: x, DY: dy, DIVISORS: divisors, RESULT: weights},
@@ -252,15 +274,18 @@ class GLBackend(SteppingBackend):
         return dx
 
 
-def _as_pool(x: Array, p: Adaptive) -> Pool | None:
-    """Adaptive windows that divide every axis are sliding ones, which have tuned paths."""
-    p.output_shape(x.shape)
-    kernel, rest = zip(*map(divmod, spatial_size(x.shape, p.layout), p.size), strict=True)
-    return None if any(rest) else Pool(kernel, layout=p.layout, profile=p.profile)
+def _as_sliding_pool(x: Array, p: Adaptive) -> Pool | None:
+    """Return the ordinary pool with the same windows, if the output size divides every axis.
+
+    An ordinary pool may take a tuned path.
+    """
+    p.output_shape(x.shape)  # This only checks the shape.
+    kernel, remainders = zip(*map(divmod, spatial_size(x.shape, p.layout), p.size), strict=True)
+    return None if any(remainders) else Pool(kernel, layout=p.layout, profile=p.profile)
 
 
-def _ranking(profile: Profile) -> dict[str, bool]:
-    """The uniforms of shaders/ranking.glsl."""
+def _ranking_uniforms(profile: Profile) -> dict[str, bool]:
+    """Return the profile's rules for NaN and ties, as the uniforms of shaders/ranking.glsl."""
     profile.require("max_start", ("identity",))
     return {
         "nan_wins": profile.nan != "ignore",

@@ -1,4 +1,4 @@
-"""The dtypes that the shaders hold, as the uniforms of shaders/elements.glsl."""
+"""The float dtypes of the GL backend, each described by the uniforms of shaders/elements.glsl."""
 
 from ...reference.arrays import Array
 from ...reference.errors import one_of
@@ -10,6 +10,7 @@ FORMATS = {
 
 
 def dtype_of(x: Array) -> str:
+    """Return x's dtype as a key of FORMATS. Raise InvalidParameter for any other dtype."""
     return one_of("x.dtype", x.dtype.type.__name__, FORMATS)
 
 

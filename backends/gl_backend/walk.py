@@ -1,4 +1,8 @@
-"""The host's half of shaders/walk.glsl: each element of a target visits a box of a source."""
+"""Runs the generic shaders, whose entry point is shaders/walk.glsl.
+
+Each invocation owns one element of a target array, and visits a box of a source array: a window
+visits its cells, or a cell visits the windows over it. `Spans` give the box along each axis.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,30 +17,31 @@ from .spans import Spans
 # The bindings, as the shaders declare them.
 SPANS, CARRIED, RESULT, X, DY, DIVISORS, PER_WINDOW, POSITIONS = range(8)
 
-AXES = 3
-GROUP_SIZE = 64
+AXES = 3  # the shaders always walk three axes; missing ones have size 1
+GROUP_SIZE = 64  # the invocations in a work group, as in shaders/invocations.glsl
 _GROUPS_PER_ROW = 1 << 15  # a device need not allow more than 65,535
-_STATE_WORDS = 4
-# llvmpipe ends an invocation's loops after 65,535 iterations, and a GPU's watchdog a long dispatch.
+_STATE_WORDS = 4  # the most 32-bit words that an invocation carries from one pass to the next
+# A large box is visited in several dispatches, or passes. llvmpipe ends an invocation's loops after
+# 65,535 iterations, and a GPU's watchdog ends a long dispatch.
 _VISITS_PER_PASS = 1 << 14
 _UNIT_AXIS = Spans(np.zeros(1, int), np.ones(1, int), step=1, longest=1)
 
 
 class Grid(NamedTuple):
-    """A C-ordered array as (outer, three walked axes, inner). Axes that it lacks come first."""
+    """A C-ordered array seen as (outer, three walked axes, inner). Missing axes come first."""
 
-    size: Shape
-    pitch: Shape
-    inner: int
-    elements: int
+    size: Shape  # of each walked axis
+    pitch: Shape  # the stride of each walked axis, in elements
+    inner: int  # the number of elements after the walked axes
+    elements: int  # in the whole array
 
     @classmethod
     def of(cls, shape: Shape, axes: Sequence[int]) -> "Grid":
-        """`axes` are neighbours in `shape`, in any order."""
-        lacking = (1,) * (AXES - len(axes))
+        """Return the grid that walks `axes`, which are neighbours in `shape`, in any order."""
+        missing = (1,) * (AXES - len(axes))
         pitch = tuple([math.prod(shape[axis + 1 :]) for axis in axes])
         size = tuple([shape[axis] for axis in axes])
-        return cls(lacking + size, lacking + pitch, min(pitch), math.prod(shape))
+        return cls(missing + size, missing + pitch, min(pitch), math.prod(shape))
 
 
 def walk(
@@ -48,13 +53,14 @@ def walk(
     uniforms: Mapping[str, Any],
 ) -> None:
     """Run one invocation for each element of `target`, in as many passes as its box needs."""
-    first, length, step, longest = zip(*[_UNIT_AXIS] * (AXES - len(spans)), *spans, strict=True)
+    missing = [_UNIT_AXIS] * (AXES - len(spans))
+    first, length, step, longest = zip(*missing, *spans, strict=True)
     passes = range(0, math.prod(longest), _VISITS_PER_PASS)
-    carried = target.elements * _STATE_WORDS if len(passes) > 1 else 0
+    carried_words = target.elements * _STATE_WORDS if len(passes) > 1 else 0
     buffers = {
         **buffers,
         SPANS: np.concatenate(first + length, dtype=np.int32),
-        CARRIED: np.empty(carried, np.uint32),
+        CARRIED: np.empty(carried_words, np.uint32),
     }
     settings = {
         **uniforms,
@@ -73,6 +79,9 @@ def walk(
 
 
 def groups_for(invocations: int) -> tuple[int, int]:
-    """As shaders/invocations.glsl numbers them."""
+    """Return the work groups along two axes that hold at least this many invocations.
+
+    shaders/invocations.glsl numbers the invocations to match.
+    """
     groups = -(-invocations // GROUP_SIZE)
     return min(groups, _GROUPS_PER_ROW), -(-groups // _GROUPS_PER_ROW)

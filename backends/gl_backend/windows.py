@@ -1,4 +1,8 @@
-"""The windows over one array, and the two ways in which a shader runs on them."""
+"""The windows of each kind of pool over one array, as the generic shaders need them.
+
+A forward op runs an invocation for each window (`reduce`), and a gradient runs one for each cell of
+the input (`gather`).
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -17,62 +21,69 @@ from .walk import AXES, Grid, walk
 
 
 class Windows(ABC):
-    """`outputs` windows along each of the axes of x that `places` names."""
+    """The windows over x. There are `outputs[i]` of them along axis `pooled_axes[i]` of x."""
 
-    def __init__(self, x: Array, places: Sequence[int], outputs: Sequence[int]) -> None:
+    def __init__(self, x: Array, pooled_axes: Sequence[int], outputs: Sequence[int]) -> None:
         self.x = x
-        self.output_shape = with_sizes(x.shape, places, outputs)
-        self.places = places
+        self.output_shape = with_sizes(x.shape, pooled_axes, outputs)
+        self.pooled_axes = pooled_axes
 
     @property
     def format(self) -> Mapping[str, int]:
+        """The uniforms that tell a shader the dtype of x."""
         return FORMATS[dtype_of(self.x)]
 
     @abstractmethod
     def _cells_of_windows(self) -> list[Spans]:
-        """One table for each axis."""
+        """Return, for each pooled axis, the real cells of each window."""
 
     @abstractmethod
     def _windows_over_cells(self) -> list[Spans]:
-        """One table for each axis."""
+        """Return, for each pooled axis, the windows that hold each cell."""
 
     @abstractmethod
     def _counted_taps(self) -> list[Array]:
-        """Each axis's factor of each window's divisor."""
+        """Return, for each pooled axis, its factor of each window's divisor."""
 
     def require_gradient(self, dy: Array) -> None:
+        """Raise InvalidParameter unless dy has the output's shape and the dtype of x."""
         require_shape("dy", dy, self.output_shape)
         require_same_dtype(self.x, dy)
 
     def divisors(self) -> Array:
-        """The table of shaders/divisors.glsl."""
+        """Return the table for shaders/divisors.glsl: each axis's factors, one after another."""
         factors = self._counted_taps()
-        lacking = [[1]] * (AXES - len(factors))
-        return np.concatenate([*lacking, *factors], dtype=np.float32)
+        missing = [[1]] * (AXES - len(factors))
+        return np.concatenate([*missing, *factors], dtype=np.float32)
 
     def scratch(self) -> Array:
-        """Two words for each window, which a backward op's first shader leaves for its second."""
+        """Return two words for each window, in which a gradient's two shaders pass on data."""
         return np.empty((math.prod(self.output_shape), 2), np.uint32)
 
     def reduce(self, shader: Shader, buffers: Mapping[int, Array], **uniforms: Any) -> None:
-        """Each window visits its real cells, in row-major order."""
+        """Run a shader in which each window visits its real cells, in row-major order."""
         cells, windows = self._grids()
         walk(shader, windows, cells, self._cells_of_windows(), buffers, {**uniforms, **self.format})
 
     def gather(self, shader: Shader, buffers: Mapping[int, Array], **uniforms: Any) -> None:
-        """Each cell visits the windows over it, so no two invocations add to one gradient."""
+        """Run a shader in which each cell visits the windows over it.
+
+        No two invocations then add to the same element of the gradient.
+        """
         cells, windows = self._grids()
         walk(
             shader, cells, windows, self._windows_over_cells(), buffers, {**uniforms, **self.format}
         )
 
     def _grids(self) -> tuple[Grid, Grid]:
-        return Grid.of(self.x.shape, self.places), Grid.of(self.output_shape, self.places)
+        return Grid.of(self.x.shape, self.pooled_axes), Grid.of(self.output_shape, self.pooled_axes)
 
 
 class _SlidingWindows(Windows):
-    def __init__(self, x: Array, places: Sequence[int], axes: Sequence[Axis]) -> None:
-        super().__init__(x, places, [axis.outputs for axis in axes])
+    """Windows of one size at even steps, with a geometry in `axes` for each pooled axis."""
+
+    def __init__(self, x: Array, pooled_axes: Sequence[int], axes: Sequence[Axis]) -> None:
+        super().__init__(x, pooled_axes, [axis.outputs for axis in axes])
         self.axes = axes
 
     def _cells_of_windows(self) -> list[Spans]:
@@ -83,6 +94,8 @@ class _SlidingWindows(Windows):
 
 
 class PoolWindows(_SlidingWindows):
+    """The windows of avg, max, l2 and lp pooling."""
+
     def __init__(self, x: Array, p: Pool) -> None:
         super().__init__(x, spatial_axes(p.layout), p.axes(x.shape))
         self.p = p
@@ -92,6 +105,8 @@ class PoolWindows(_SlidingWindows):
 
 
 class SumWindows(_SlidingWindows):
+    """The windows of sum_pool, which is an average with one fixed divisor."""
+
     def __init__(self, x: Array, p: SumPool) -> None:
         super().__init__(x, spatial_axes(p.layout), p.axes(x.shape))
         self._factors = [p.divisor, 1, 1]
@@ -101,7 +116,7 @@ class SumWindows(_SlidingWindows):
 
 
 class IntegerWindows(PoolWindows):
-    """Its shader holds an element to a word."""
+    """The windows of a quantised pool. Its shader reads int32, and has no uniforms for a dtype."""
 
     @property
     def format(self) -> Mapping[str, int]:
@@ -109,15 +124,19 @@ class IntegerWindows(PoolWindows):
 
 
 class ChannelWindows(_SlidingWindows):
+    """The windows of channel_pool, which slide along the channel axis."""
+
     def __init__(self, x: Array, p: ChannelPool) -> None:
         super().__init__(x, [p.channel_axis], [p.geometry(x.shape)])
 
     def _counted_taps(self) -> list[Array]:
-        """A sum is an average with a divisor of 1."""
+        """Return ones, since a sum is an average with a divisor of 1."""
         return [np.ones(self.axes[0].outputs)]
 
 
 class AdaptiveWindows(Windows):
+    """The windows of an adaptive pool, which cut each axis into nearly equal parts."""
+
     def __init__(self, x: Array, p: Adaptive) -> None:
         self._outputs = spatial_size(p.output_shape(x.shape), p.layout)
         self._size = spatial_size(x.shape, p.layout)

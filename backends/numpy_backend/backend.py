@@ -1,4 +1,8 @@
-"""The pooling ops, each as a reduction over passes, and the two primitives of the moves."""
+"""The numpy backend's ops.
+
+A pool is computed as one pass along each pooled axis (`passes.py`, `reductions.py`). The base
+classes make all other ops from `_combine`, `_gather` and `_scatter_add`.
+"""
 
 import math
 
@@ -23,6 +27,8 @@ from .reductions import widened
 
 
 class NumpyBackend(BroadcastingBackend):
+    """The built-in backend that uses only whole-array numpy operations."""
+
     name = "numpy"
     dtypes = ALL_DTYPES
     layouts = LAYOUTS
@@ -34,56 +40,63 @@ class NumpyBackend(BroadcastingBackend):
     strided = True
 
     def avg_pool(self, x: Array, p: Pool) -> Array:
-        passes = _passes(x, p)
+        passes = _sliding_passes(x, p)
         y = reductions.total(widened(x), passes)
         y /= _divisor(x, p, passes).astype(y.dtype)
         return y.astype(x.dtype, copy=False)
 
     def avg_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
-        passes, dy = _passes(x, p), _gradient(x, dy, p)
+        passes = _sliding_passes(x, p)
+        dy = _checked_dy(x, dy, p)
         shares = dy / _divisor(x, p, passes).astype(dy.dtype)
         return reductions.spread(shares, passes).astype(x.dtype, copy=False)
 
     def sum_pool(self, x: Array, p: SumPool) -> Array:
-        return (reductions.total(widened(x), _passes(x, p)) / p.divisor).astype(x.dtype)
+        return (reductions.total(widened(x), _sliding_passes(x, p)) / p.divisor).astype(x.dtype)
 
     def sum_pool_backward(self, x: Array, dy: Array, p: SumPool) -> Array:
-        return reductions.spread(_gradient(x, dy, p) / p.divisor, _passes(x, p)).astype(x.dtype)
+        return reductions.spread(_checked_dy(x, dy, p) / p.divisor, _sliding_passes(x, p)).astype(
+            x.dtype
+        )
 
     def quantized_avg_pool(self, x: Array, p: QuantizedPool) -> Array:
-        passes = _passes(x, p)
+        passes = _sliding_passes(x, p)
         totals = reductions.total(x.astype(np.int64) - p.zero_point, passes)
         return _requantized(totals / _divisor(x, p, passes), x, p)
 
     def quantized_max_pool(self, x: Array, p: QuantizedPool) -> Array:
         # An empty window's -inf is clamped to the lowest value.
-        maxima = reductions.maximum(x.astype(np.float64), _passes(x, p), p.profile)
+        maxima = reductions.maximum(x.astype(np.float64), _sliding_passes(x, p), p.profile)
         return _requantized(maxima - p.zero_point, x, p)
 
     def max_pool(self, x: Array, p: Pool) -> Array:
-        return reductions.maximum(widened(x), _passes(x, p), p.profile).astype(x.dtype, copy=False)
+        return reductions.maximum(widened(x), _sliding_passes(x, p), p.profile).astype(
+            x.dtype, copy=False
+        )
 
     def max_pool_indices(self, x: Array, p: Pool) -> Array:
-        return reductions.winners(widened(x), _passes(x, p), p.profile)
+        return reductions.winners(widened(x), _sliding_passes(x, p), p.profile)
 
     def max_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
-        dx = reductions.maximum_gradient(widened(x), _gradient(x, dy, p), _passes(x, p), p.profile)
+        dx = reductions.maximum_gradient(
+            widened(x), _checked_dy(x, dy, p), _sliding_passes(x, p), p.profile
+        )
         return dx.astype(x.dtype)
 
     def l2_pool(self, x: Array, p: Pool) -> Array:
-        passes = _passes(x, p)
+        passes = _sliding_passes(x, p)
         return reductions.norm(widened(x), passes, 2, _divisor(x, p, passes)).astype(x.dtype)
 
     def l2_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
-        passes = _passes(x, p)
-        dx = reductions.norm_gradient(x, _gradient(x, dy, p), passes, 2, _divisor(x, p, passes))
+        passes = _sliding_passes(x, p)
+        dx = reductions.norm_gradient(x, _checked_dy(x, dy, p), passes, 2, _divisor(x, p, passes))
         return dx.astype(x.dtype)
 
     def lp_pool(self, x: Array, p: Pool) -> Array:
-        return reductions.norm(widened(x), _passes(x, p), p.norm, 1).astype(x.dtype)
+        return reductions.norm(widened(x), _sliding_passes(x, p), p.norm, 1).astype(x.dtype)
 
     def lp_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
-        dx = reductions.norm_gradient(x, _gradient(x, dy, p), _passes(x, p), p.norm, 1)
+        dx = reductions.norm_gradient(x, _checked_dy(x, dy, p), _sliding_passes(x, p), p.norm, 1)
         return dx.astype(x.dtype)
 
     def max_unpool(self, x: Array, indices: Array, p: Unpool) -> Array:
@@ -94,11 +107,9 @@ class NumpyBackend(BroadcastingBackend):
 
     def max_unpool_backward(self, x: Array, indices: Array, dy: Array, p: Unpool) -> Array:
         p.require_indices(x, indices)
-        dx, cells = (
-            np.zeros(x.shape, x.dtype),
-            reductions.cells_at(indices, spatial_axes(p.layout), p.size),
-        )
-        dx[indices >= 0] = _gradient(x, dy, p)[cells]
+        dx = np.zeros(x.shape, x.dtype)
+        cells = reductions.cells_at(indices, spatial_axes(p.layout), p.size)
+        dx[indices >= 0] = _checked_dy(x, dy, p)[cells]
         return dx
 
     def adaptive_avg_pool(self, x: Array, p: Adaptive) -> Array:
@@ -110,14 +121,15 @@ class NumpyBackend(BroadcastingBackend):
 
     def adaptive_avg_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
         passes = _adaptive_passes(x, p)
-        shares = _gradient(x, dy, p) / reductions.real_cells(passes, x.ndim)
+        shares = _checked_dy(x, dy, p) / reductions.real_cells(passes, x.ndim)
         return reductions.spread(shares, passes).astype(x.dtype)
 
     def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
         return reductions.maximum(widened(x), _adaptive_passes(x, p), p.profile).astype(x.dtype)
 
     def adaptive_max_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
-        passes, dy = _adaptive_passes(x, p), _gradient(x, dy, p)
+        passes = _adaptive_passes(x, p)
+        dy = _checked_dy(x, dy, p)
         return reductions.maximum_gradient(widened(x), dy, passes, p.profile).astype(x.dtype)
 
     def channel_pool(self, x: Array, p: ChannelPool) -> Array:
@@ -127,7 +139,8 @@ class NumpyBackend(BroadcastingBackend):
         return reductions.total(widened(x), passes).astype(x.dtype)
 
     def channel_unpool(self, x: Array, y: Array, dy: Array, p: ChannelPool) -> Array:
-        passes, dy = [sliding(p.channel_axis, p.geometry(x.shape))], _gradient(x, dy, p)
+        passes = [sliding(p.channel_axis, p.geometry(x.shape))]
+        dy = _checked_dy(x, dy, p)
         require_shape("y", y, dy.shape)
         if p.reducer == "max":
             return reductions.maximum_gradient(widened(x), dy, passes, p.profile).astype(x.dtype)
@@ -151,15 +164,21 @@ class NumpyBackend(BroadcastingBackend):
 
 
 def _combined(rule: Rule, a: Array, b: Array, setting: float) -> Array:
+    """Return `rule` applied to a and b. `Rule` explains what `setting` means for each."""
     if rule == Rule.SHARE:
         return np.where(a == b, setting, a > b)
     larger, smaller = (np.maximum, np.minimum) if setting else (np.fmax, np.fmin)
-    y: Array = (np.add, np.subtract, np.multiply, np.divide, larger, smaller)[rule](a, b)
+    ufuncs = (np.add, np.subtract, np.multiply, np.divide, larger, smaller)  # in the order of Rule
+    y: Array = ufuncs[rule](a, b)
     return y
 
 
 def _requantized(centred: Array, x: Array, p: QuantizedPool) -> Array:
-    """In float64, an exact half stays one, and no other mean comes near it."""
+    """Return a pool's result as x's integer type: rescaled, rounded away from zero, and clamped.
+
+    `centred` has had the input's zero point subtracted. float64 rounds it correctly, because an
+    exact half stays exact and no other mean comes near a half.
+    """
     p.profile.require("rounding", ("away",))
     exact = p.rescale * centred + p.out_zero_point
     y: Array = np.trunc(exact + np.copysign(0.5, exact)).clip(*p.limits(x))
@@ -167,9 +186,11 @@ def _requantized(centred: Array, x: Array, p: QuantizedPool) -> Array:
 
 
 def _global_average(x: Array, p: Adaptive) -> Array:
-    shape, kept = p.output_shape(x.shape), [p.layout.index("B"), p.layout.index("C")]
+    """Return the mean of each whole plane, which needs no passes."""
+    shape = p.output_shape(x.shape)
+    kept_axes = [p.layout.index("B"), p.layout.index("C")]
     # einsum adds up a short run many times as fast as sum does.
-    y: Array = np.einsum(widened(x), list(range(x.ndim)), kept)
+    y: Array = np.einsum(widened(x), list(range(x.ndim)), kept_axes)
     y /= math.prod(spatial_size(x.shape, p.layout))
     return y.reshape(shape).astype(x.dtype, copy=False)
 
@@ -179,18 +200,20 @@ def _adaptive_passes(x: Array, p: Adaptive) -> list[Pass]:
     return [adaptive(axis, x.shape[axis], outputs[axis]) for axis in spatial_axes(p.layout)]
 
 
-def _passes(x: Array, p: Pool) -> list[Pass]:
+def _sliding_passes(x: Array, p: Pool) -> list[Pass]:
     return list(map(sliding, spatial_axes(p.layout), p.axes(x.shape)))
 
 
-def _gradient(x: Array, dy: Array, p: Params) -> Array:
+def _checked_dy(x: Array, dy: Array, p: Params) -> Array:
+    """Check that dy has the output's shape, and return it in the dtype used for computing."""
     require_shape("dy", dy, p.output_shape(x.shape))
     return widened(dy)
 
 
 def _divisor(x: Array, p: Pool, passes: list[Pass]) -> Array:
+    """Return each window's divisor for an average, shaped to broadcast over the output."""
     if not p.count_include_pad:
-        counts = [one.counts for one in passes]
+        counts = [axis_pass.counts for axis_pass in passes]
     elif p.profile.overhang == "count":
         counts = [np.array([kernel]) for kernel in p.kernel]
     else:
