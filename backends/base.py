@@ -1,4 +1,8 @@
-"""The class that every backend derives from."""
+"""The class that every backend derives from.
+
+A backend is the code under test, as a class with a method for each op. The suite reads the class's
+attributes to decide which cases to send it.
+"""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -16,7 +20,10 @@ from .evidence.kinds import Kind
 
 
 class Backend:
-    """Implements the ops whose methods it defines. docs/backends.md describes each attribute."""
+    """The base class of all backends. docs/backends.md describes each attribute.
+
+    A subclass implements an op by defining a method with the op's name.
+    """
 
     name: ClassVar[str] = "backend"
     dtypes: ClassVar[Sequence[str]] = ("float32",)
@@ -39,16 +46,21 @@ class Backend:
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
-        """Whether a case is in scope. `shapes` are those of the forward op's arrays."""
+        """Return whether to test a case. `shapes` are those of the forward op's arrays."""
         return True
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
-        """An output buffer. Under test it is poisoned, and lies between guards."""
-        kind = as_dtype(dtype) if isinstance(dtype, str) else np.dtype(dtype)
-        return (hooks.arena() or np).empty(shape, kind)
+        """Return an uninitialised array for an op's output.
+
+        Under test the array is filled with poison, which shows unwritten elements, and lies between
+        guards, which show out-of-bounds accesses.
+        """
+        element_type = as_dtype(dtype) if isinstance(dtype, str) else np.dtype(dtype)
+        allocator = hooks.arena() or np
+        return allocator.empty(shape, element_type)
 
     def environment(self) -> dict[str, str]:
-        """The versions and the device, for the certificate."""
+        """Return the library versions and the device, which the certificate shows."""
         return {}
 
     def close(self) -> None:
@@ -56,10 +68,16 @@ class Backend:
 
     @classmethod
     def _on_its_device(cls) -> AbstractContextManager[Any]:
-        """Surrounds each call of a method, and shows code for a GPU an emulated one if need be."""
+        """Return the context that the suite enters around each call of an op.
+
+        If the adapter's code needs a GPU and none is in use, the context provides an emulated one.
+        """
         return around_adapter(cls.__module__)
 
     @classmethod
     def _kernel_kinds(cls, op: str, p: Any, shapes: Sequence[Shape]) -> tuple[Kind, ...]:
-        """The kinds of kernel that this call has to show a launch of. Empty for plain code."""
+        """Return the kinds of kernel, such as Triton's, that this call must be seen to launch.
+
+        A right answer without a launch is a fallback, and no pass. Plain Python has no kinds.
+        """
         return kinds_of_op(cls.__mro__[:-1], op)

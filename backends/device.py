@@ -1,4 +1,7 @@
-"""Where code for a GPU runs: on a real one, on the emulated one, or on the CPU as it is."""
+"""Decides where code for a GPU runs: on a real GPU, on the emulated one, or on the CPU as it is.
+
+The state here belongs to the whole process, which calls `set_up` before it loads a backend.
+"""
 
 import shutil
 import subprocess
@@ -10,7 +13,8 @@ from .errors import Unavailable
 Device = Literal["cpu", "emulated", "cuda"]
 DEVICES: tuple[Device, ...] = get_args(Device)
 
-# The emulated GPU is an A100 with few multiprocessors, so that a loop over the grid goes round.
+# The emulated GPU has the limits of an A100. It has only a few multiprocessors, so that a kernel
+# which sizes its grid by their number runs its grid-stride loop more than once on a small case.
 CAPABILITY = 8, 0
 ARCHITECTURE = "sm_80"
 MULTIPROCESSORS = 4
@@ -19,38 +23,52 @@ MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 MOST_THREADS = 1024
 WARP = 32
 
-_asked: str | None = None
-_only_counts = False
-used: set[Device] = set()  # all that `choose` has answered
-replaces_a_gpu = False  # the emulation counts and checks here what a real GPU is judged on
+_requested: str | None = None  # the value of --device
+_only_counts = False  # whether this process exists only to measure coverage
+used: set[Device] = set()  # every device that `choose` has returned
+# True if this process uses the emulation to measure code that other processes run on a real GPU.
+replaces_a_gpu = False
 
 
 def set_up(asked: str | None, only_counts: bool = False) -> None:
-    """`asked` is the value of --device. A process that `only_counts` never uses a real GPU."""
-    global _asked, _only_counts, replaces_a_gpu
-    _asked, _only_counts, replaces_a_gpu = asked, only_counts, False
+    """Record `asked`, the value of --device, and forget earlier choices.
+
+    A process that `only_counts` measures coverage, and never uses a real GPU.
+    """
+    global _requested, _only_counts, replaces_a_gpu
+    _requested = asked
+    _only_counts = only_counts
+    replaces_a_gpu = False
     used.clear()
 
 
 def was_asked(device: Device) -> bool:
-    return _asked == device
+    """Return whether the user named this device with --device."""
+    return _requested == device
 
 
 def choose(can_use_gpu: bool) -> Device:
-    """Return the device for a library that can or cannot use a real GPU here."""
+    """Return the device to run on, given whether the caller could use a real GPU here.
+
+    --device decides. Without that flag, a real GPU is preferred to the emulation.
+    """
     global replaces_a_gpu
-    if _asked == "cuda" and not (can_use_gpu or _only_counts):
+    if _requested == "cuda" and not (can_use_gpu or _only_counts):
         raise Unavailable("--device cuda was given, and no GPU can be used here")
-    device = cast(Device, _asked or ("cuda" if can_use_gpu else "emulated"))
+    device = cast(Device, _requested or ("cuda" if can_use_gpu else "emulated"))
     if device == "cuda" and _only_counts:
-        device, replaces_a_gpu = "emulated", True
+        device = "emulated"
+        replaces_a_gpu = True
     used.add(device)
     return device
 
 
 @cache
 def has_gpu() -> bool:
-    """Asks another process, since this one cannot fork once it has started the driver."""
+    """Return whether this machine has an NVIDIA GPU.
+
+    Another process is asked, because a process cannot fork once it has started the driver.
+    """
     if not shutil.which("nvidia-smi"):
         return False
     listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False)

@@ -1,4 +1,9 @@
-"""From what a user types to a Backend class."""
+"""Finds the Backend class that a user names.
+
+The name is parsed as a `Spec`: a built-in or installed backend's name, a file or a module, or a
+command. A file without a Backend class may hold plain functions or modules that imitate a known
+API, such as torch's pools. An adapter class is then made for them.
+"""
 
 import importlib
 import importlib.util
@@ -22,7 +27,7 @@ from .reading.files import PythonFile, file_of_module, read
 from .spec import Spec
 from .stale_caches import drop_stale_caches
 
-# Each with the extra that installs what it imports.
+# For each built-in backend: its class, and the pip extra that installs its dependencies.
 BUILT_IN = {
     "numpy": ("numpy_backend:NumpyBackend", None),
     "numba": ("numba_backend:NumbaBackend", "numba"),
@@ -38,30 +43,38 @@ BUILT_IN = {
 
 
 def load(spec: str | Path | type[Backend], **options: Any) -> Backend:
-    """An instance of a registered name, `file.py`, `file.py:Name` or `module:Name`."""
+    """Return an instance of the backend that `spec` names, made with `options`.
+
+    `spec` is a registered name, `file.py`, `file.py:Name`, `module:Name` or a Backend class.
+    """
     return find(spec)(**options)
 
 
 def registered() -> list[str]:
+    """Return the names of the built-in backends, then those that installed packages add."""
     return [*BUILT_IN, *sorted(entry_points(group="poolcert.backends").names - set(BUILT_IN))]
 
 
 def find(backend: str | Path | Spec | type[Backend]) -> type[Backend]:
+    """Return the class that `backend` names, importing the user's code if necessary.
+
+    Raise LoadError if there is no usable class, or Unavailable if it cannot run on this machine.
+    """
     if isinstance(backend, type):
-        return _checked(backend, backend.__name__)
+        return _require_backend_class(backend, backend.__name__)
     spec = backend if isinstance(backend, Spec) else Spec.parse(str(backend))
     if spec.command is not None:
         return Program(spec.command)
     if is_built_in(spec):
-        return _built_in(spec.location)
+        return _import_built_in(spec.location)
     if spec.is_bare_name:
-        spec = _entry_point(spec.location)
+        spec = _spec_of_entry_point(spec.location)
     try:
-        _put_on_the_path(spec.file)
+        _add_to_sys_path(spec.file)
         if source := _source_of(spec):
             drop_stale_caches(source)
         with adapter.importing(source, spec.name, spec.like):
-            module = _import_file(spec.file) if spec.file else _import(spec.location)
+            module = _import_file(spec.file) if spec.file else _import_module(spec.location)
         return _backend_in(module, spec.name, spec.like, spec.location)
     except (Unavailable, LoadError, KeyboardInterrupt):
         raise
@@ -76,18 +89,20 @@ def check_spec(spec: Spec) -> None:
     elif spec.file:
         _require_file(spec.file)
     elif spec.is_bare_name and not is_built_in(spec):
-        _entry_point(spec.location)
+        _spec_of_entry_point(spec.location)
 
 
 def is_built_in(spec: Spec) -> bool:
     return spec.is_bare_name and spec.location in BUILT_IN
 
 
-def _built_in(name: str) -> type[Backend]:
+def _import_built_in(name: str) -> type[Backend]:
+    """Return a built-in backend's class, or raise Unavailable with the extra to install."""
     target, extra = BUILT_IN[name]
     spec = Spec.parse(target)
     try:
-        return _class_in(importlib.import_module(f".{spec.location}", __package__), spec.name, name)
+        module = importlib.import_module(f".{spec.location}", __package__)
+        return _class_in(module, spec.name, name)
     except ImportError as error:
         if extra is None:
             raise
@@ -97,7 +112,8 @@ def _built_in(name: str) -> type[Backend]:
         raise Unavailable(f"{cause}; {fix}") from error
 
 
-def _entry_point(name: str) -> Spec:
+def _spec_of_entry_point(name: str) -> Spec:
+    """Return the spec that an installed package registers as `name`, or raise LoadError."""
     for entry in entry_points(group="poolcert.backends", name=name):
         return Spec.parse(entry.value)
     files = [str(path) for path in Path(name).parent.glob("*.py")]
@@ -108,13 +124,15 @@ def _entry_point(name: str) -> Spec:
 
 
 def _source_of(spec: Spec) -> PythonFile | None:
+    """Return the parsed source of the spec's file or module, without importing it."""
     if not spec.file:
         return file_of_module(spec.location)
     path = spec.file.resolve()
     return read(path, _module_name(path))
 
 
-def _put_on_the_path(file: Path | None) -> None:
+def _add_to_sys_path(file: Path | None) -> None:
+    """Make the modules beside `file` importable, or without a file, those in the working folder."""
     if file:
         _require_file(file)
         path = file.resolve()
@@ -126,18 +144,21 @@ def _put_on_the_path(file: Path | None) -> None:
 
 
 def _package_root(path: Path) -> Path:
+    """Return the folder that a file is imported from: the nearest one that is not a package."""
     return next(folder for folder in path.parents if not (folder / "__init__.py").is_file())
 
 
 def _module_name(path: Path) -> str:
+    """Return the dotted name by which a file is imported from its package root."""
     parts = path.relative_to(_package_root(path)).with_suffix("").parts
     return ".".join(parts).removesuffix(".__init__")
 
 
-def _import(module: str) -> ModuleType:
+def _import_module(module: str) -> ModuleType:
+    """Import a module. If its top-level package is missing, suggest a similar name."""
     top = module.partition(".")[0]
     if top not in sys.modules and importlib.util.find_spec(top) is None:
-        similar = nearest(top, [found.name for found in pkgutil.iter_modules()], 0.7)
+        similar = nearest(top, [installed.name for installed in pkgutil.iter_modules()], 0.7)
         hint = f"; did you mean {similar!r}?" if similar else ""
         raise LoadError(f"no module named {top!r}{hint}")
     return importlib.import_module(module)
@@ -145,12 +166,13 @@ def _import(module: str) -> ModuleType:
 
 def _require_file(path: Path) -> None:
     if not path.is_file():
-        similar = nearest(path.name, [other.name for other in path.parent.glob("*.py")], 0.5)
+        similar = nearest(path.name, [sibling.name for sibling in path.parent.glob("*.py")], 0.5)
         hint = f"; did you mean {str(path.with_name(similar))!r}?" if similar else ""
         raise LoadError(f"no such file: {path}{hint}")
 
 
 def _import_file(path: Path) -> ModuleType:
+    """Import a file as part of its package, or else under a name that no other module has."""
     path = path.resolve()
     if _package_root(path) != path.parent:
         return importlib.import_module(_module_name(path))
@@ -162,14 +184,14 @@ def _import_file(path: Path) -> ModuleType:
             return sys.modules[name]
         name += "_"
     # The finders come first, so that an import hook sees the adapter as it sees any module.
-    found = importlib.util.find_spec(name)
-    if found is None or found.origin != str(path):
-        found = importlib.util.spec_from_file_location(name, path)
-    assert found is not None
-    assert found.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(found)
+    module_spec = importlib.util.find_spec(name)
+    if module_spec is None or module_spec.origin != str(path):
+        module_spec = importlib.util.spec_from_file_location(name, path)
+    assert module_spec is not None
+    assert module_spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(module_spec)
     try:
-        found.loader.exec_module(module)
+        module_spec.loader.exec_module(module)
     except BaseException:
         del sys.modules[name]
         raise
@@ -177,24 +199,35 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _backend_in(module: ModuleType, name: str, like: str, location: str) -> type[Backend]:
+    """Return the module's Backend class, or else an adapter for its plain callables.
+
+    `name` picks a member of the module, and `like` is the API that the callables imitate. Both may
+    be empty. `location` is the user's spelling of the module, for error messages.
+    """
     try:
         chosen = operator.attrgetter(name)(module) if name else None
     except AttributeError:
-        return _class_in(module, name, location)  # for its error
-    classes = [chosen] if name else vars(module).values()
-    has_backend = any(inspect.isclass(one) and issubclass(one, Backend) for one in classes)
-    if has_backend and like:
-        raise LoadError(f"--like is for a function or a module, and {location} has a Backend")
+        return _class_in(module, name, location)  # This raises, and suggests a similar name.
+    members = [chosen] if name else vars(module).values()
+    has_backend = any(inspect.isclass(member) and issubclass(member, Backend) for member in members)
+    if has_backend:
+        if like:
+            raise LoadError(f"--like is for a function or a module, and {location} has a Backend")
+        return _class_in(module, name, location)
     if name:
         targets = [Target(name.rpartition(".")[2], chosen, module)] if callable(chosen) else []
     else:
-        targets = [] if has_backend else targets_in(module, like)
-    if has_backend or not targets:
+        targets = targets_in(module, like)
+    if not targets:
         return _class_in(module, name, location)
     return adapter.adapter_for(targets, like, were_named=bool(name))
 
 
 def _class_in(module: ModuleType, class_name: str, location: str) -> type[Backend]:
+    """Return the Backend class called `class_name`, or with no name, the module's only one.
+
+    Classes that the module defines are preferred to those that it imports.
+    """
     classes = {
         name: member
         for name, member in inspect.getmembers(module, inspect.isclass)
@@ -202,17 +235,16 @@ def _class_in(module: ModuleType, class_name: str, location: str) -> type[Backen
     }
     if class_name:
         if hasattr(module, class_name):
-            return _checked(getattr(module, class_name), class_name)
-        others = classes or [name for name, one in vars(module).items() if callable(one)]
-        hint = f"; did you mean {nearest(class_name, others)!r}?" if others else ""
+            return _require_backend_class(getattr(module, class_name), class_name)
+        known_names = classes or [name for name, value in vars(module).items() if callable(value)]
+        hint = f"; did you mean {nearest(class_name, known_names)!r}?" if known_names else ""
         raise LoadError(f"{location} has no class {class_name!r}{hint}")
 
-    own = {member for member in classes.values() if member.__module__ == module.__name__}
-    candidates = own or set(classes.values())
-    # A class that another one extends is a helper.
-    leaves = [
-        one for one in candidates if not any(one in other.__mro__[1:] for other in candidates)
-    ]
+    defined_here = {member for member in classes.values() if member.__module__ == module.__name__}
+    candidates = defined_here or set(classes.values())
+    # A class that another candidate extends is only a helper.
+    bases = {base for candidate in candidates for base in candidate.__mro__[1:]}
+    leaves = [candidate for candidate in candidates if candidate not in bases]
     if not leaves:
         raise LoadError(
             f"{location} defines no subclass of poolcert.backends.Backend, and no function that is "
@@ -228,7 +260,7 @@ def _class_in(module: ModuleType, class_name: str, location: str) -> type[Backen
     return leaves[0]
 
 
-def _checked(candidate: object, name: str) -> type[Backend]:
+def _require_backend_class(candidate: object, name: str) -> type[Backend]:
     if not (isinstance(candidate, type) and issubclass(candidate, Backend)):
         raise LoadError(f"{name} is not a subclass of poolcert.backends.Backend")
     return candidate

@@ -1,4 +1,4 @@
-"""What a backend raises on purpose, and the words for any other exception of its code."""
+"""The exceptions of backends, and descriptions of any other exception that a user's code raises."""
 
 import inspect
 import traceback
@@ -7,7 +7,8 @@ from pathlib import Path
 from .reading.files import is_installed
 
 _BACKENDS = Path(__file__).parent
-# poolcert's code between the suite and the user's, which is never the place of the user's error.
+# The prefixes of the files that only pass a call from the suite on to the user's code. An error is
+# never blamed on them. "<" starts the names of generated code, such as "<frozen importlib...>".
 _PLUMBING = (
     "<",
     str(_BACKENDS.with_name("conformance")),
@@ -26,32 +27,39 @@ class Unsupported(Exception):
 
 
 class LoadError(Exception):
-    """The spec names no usable backend."""
+    """What the user named is not a usable backend."""
 
 
 def describe_error(error: BaseException) -> str:
-    """Return an exception as text, with its place."""
-    is_placed = isinstance(error, SyntaxError) and error.filename  # its own text has the line
-    place = "" if is_placed else place_of(error)
+    """Return an exception's type and message, with the line of the user's code behind it."""
+    names_its_line = isinstance(error, SyntaxError) and error.filename
+    place = "" if names_its_line else place_of(error)
     return f"{type(error).__name__}: {str(error).strip()}" + (f" ({place})" if place else "")
 
 
 def place_of(error: BaseException) -> str:
-    """Return the last line of the user's code that an exception passed, as "mine.py, line 7"."""
+    """Return the innermost line of the user's code in a traceback, as "mine.py, line 7".
+
+    Return "" if the traceback has no such line.
+    """
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)[1:]
         if not frame.filename.startswith(_PLUMBING)
     ]
-    # If all of it is installed, the user's code is the package that was entered first.
-    own = [frame for frame in frames if is_in_a_project(frame.filename)] or [
-        frame for frame in frames if Path(frame.filename).parent == Path(frames[0].filename).parent
-    ]
-    return f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
+    if not frames:
+        return ""
+    user_frames = [frame for frame in frames if is_in_a_project(frame.filename)]
+    if not user_frames:
+        # All the code is installed, so the user's is taken to be the package entered first.
+        first_folder = Path(frames[0].filename).parent
+        user_frames = [frame for frame in frames if Path(frame.filename).parent == first_folder]
+    innermost = user_frames[-1]
+    return f"{Path(innermost.filename).name}, line {innermost.lineno}"
 
 
 def is_in_a_project(filename: str) -> bool:
-    """Whether a file is neither installed nor a part of poolcert."""
+    """Return whether a file is the user's own: neither installed nor a part of poolcert."""
     path = Path(filename)
-    is_ours = any(map(path.is_relative_to, (_BACKENDS, _BACKENDS.with_name("reference"))))
-    return path.is_absolute() and not (is_ours or is_installed(path))
+    is_poolcert = any(map(path.is_relative_to, (_BACKENDS, _BACKENDS.with_name("reference"))))
+    return path.is_absolute() and not (is_poolcert or is_installed(path))

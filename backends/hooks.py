@@ -1,4 +1,8 @@
-"""What the suite swaps in while it tests a backend, so that this package never imports it."""
+"""The state that the suite and the backends share while a backend is tested.
+
+This package must not import the suite. So the suite stores its objects here for backends to use,
+and backends record here what the suite needs to know about their kernels.
+"""
 
 import ast
 import threading
@@ -11,44 +15,59 @@ from ..reference.arrays import Array
 
 
 class Arena(Protocol):
-    """The memory of a call under test."""
+    """The allocator for one call under test, which puts guards around each array."""
 
-    usage: int  # picks among the ways to call a function or a module
+    # The case's choice among the ways to call a plain function or module, such as under no_grad.
+    usage: int
 
-    def empty(self, shape: int | Sequence[int], dtype: np.dtype[Any]) -> Array: ...
+    def empty(self, shape: int | Sequence[int], dtype: np.dtype[Any]) -> Array:
+        """Return an output array that is filled with poison and lies between guards."""
 
-    def align(self) -> None: ...
+    def align(self) -> None:
+        """Start every later array at an aligned address, as a GPU kernel may expect."""
 
-    def before_shader(self, *dispatch: Any) -> None: ...
+    def before_shader(self, *dispatch: Any) -> None:
+        """Let the suite check a shader's dispatch for out-of-bounds accesses before it runs."""
 
 
 class TritonCounter(Protocol):
-    """Triton's interpreter reads a kernel's source again, and so would lose its counters."""
+    """Measures the coverage of Triton kernels that run in Triton's interpreter.
 
-    def definition(self, function: Any) -> ast.FunctionDef | None: ...
+    The interpreter reads a kernel's source again, so it would lose the counters without this hook.
+    """
 
-    def stored(self, lanes: Array) -> None: ...
+    def definition(self, function: Any) -> ast.FunctionDef | None:
+        """Return a kernel's syntax tree with counters, or None if the kernel is not measured."""
+
+    def stored(self, lanes: Array) -> None:
+        """Record the mask of the lanes that a store has written."""
 
 
 class Kernel(NamedTuple):
-    """The files behind a Shader or a Library."""
+    """The files behind a Shader or a Library, from which the suite learns what to measure."""
 
-    maker: str  # the Python file that made it
+    maker: str  # the Python file that created the Shader or Library
     language: str
-    files: tuple[str, ...]  # they may include others
+    files: tuple[str, ...]  # the source files, which may include further files
     include_dirs: tuple[str, ...] = ()
-    linked: tuple[str, ...] = ()  # what it uses without having its source
-    inputs: tuple[str, ...] = ()  # the user's other files that went into it, such as archives
+    linked: tuple[str, ...] = ()  # the libraries that it links to, whose source is unknown
+    inputs: tuple[str, ...] = ()  # the user's other files in the build, such as archives
 
 
-arenas: list[tuple[int, Arena]] = []  # for each call under test, with its thread
-kernels: set[Kernel] = set()  # all that this process has made
-emulated: set[str] = set()  # a sentence for each kind of kernel that has run in emulation
-emulated_calls = 0
+arenas: list[tuple[int, Arena]] = []  # the thread id and the arena of each call under test
+kernels: set[Kernel] = set()  # every Shader and Library that this process has created
+emulated: set[str] = set()  # sentences for the report on what was emulated, and how
+emulated_calls = 0  # how many calls have run in emulation
 triton_counter: TritonCounter | None = None
 
 
 def arena() -> Arena | None:
-    """A thread that a kernel started has none of its own, and gets that of the only call."""
-    active = dict(arenas.copy())
-    return next(iter(active.values())) if len(active) == 1 else active.get(threading.get_ident())
+    """Return the arena of the call that this thread is working on, or None outside a test.
+
+    A thread that a kernel started has no arena of its own. So if only one call is in progress,
+    every thread gets that call's arena.
+    """
+    by_thread = dict(arenas.copy())
+    if len(by_thread) == 1:
+        return next(iter(by_thread.values()))
+    return by_thread.get(threading.get_ident())

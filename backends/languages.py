@@ -1,4 +1,4 @@
-"""The languages that kernels are written in: how each is built, counted and read."""
+"""The languages that kernels are written in, with what is needed to build and measure each."""
 
 import os
 import re
@@ -6,29 +6,36 @@ from typing import Literal, NamedTuple
 
 
 class Compiler(NamedTuple):
-    variable: str  # of the environment, which picks one
-    usual: tuple[str, ...]
-    exporting: str  # what makes a function visible to ctypes
-    runtime: str = "-lm"  # needed where another language's compiler links
-    lists_headers: bool = True  # gfortran would need the modules, and torch's headers take seconds
+    """How to find and use the compiler of a language."""
+
+    variable: str  # the environment variable that names a compiler, such as CC
+    usual: tuple[str, ...]  # the programs to look for if that variable is not set
+    export_advice: str  # how to make a function visible to ctypes; {} stands for its name
+    runtime: str = "-lm"  # the flag to add when another language's compiler does the linking
+    # Whether to ask the compiler which headers a source includes. gfortran would need the compiled
+    # modules for that, and for CUDA, torch's headers take seconds.
+    lists_headers: bool = True
 
 
 class Language(NamedTuple):
+    """What the builder and the coverage probes need to know about a language."""
+
     name: str  # in result.json, and for Pygments
-    title: str
-    probe: Literal["python", "glsl", "gcov"]
-    suffixes: str
-    headers: str = ""
+    title: str  # in messages
+    probe: Literal["python", "glsl", "gcov"]  # the instrumenter that measures its coverage
+    suffixes: str  # of source files, separated by spaces
+    headers: str = ""  # the suffixes of header files
     compiler: Compiler | None = None
     comment: re.Pattern[str] = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-    markers: tuple[str, ...] = ("//", "/*")  # they start a comment that may exclude lines
+    markers: tuple[str, ...] = ("//", "/*")  # how a comment that excludes lines may start
     ignores_case: bool = False
-    # Code that no variant compiled is outlined by its braces, or else by this pattern for a line.
+    # Matches a line that holds a statement, in code that the preprocessor left out of every build.
+    # If this is None, such statements are found from the braces.
     statement: re.Pattern[str] | None = None
     inert: tuple[str, ...] = ()  # words that start a statement which never runs
-    # gcov gives counts to clean-up code on these lines, and to the compiler's own branches.
+    # Matches a line without code. gcov still counts the compiler's clean-up code on such a line.
     no_code: re.Pattern[str] = re.compile(r"[\s{};]*(//.*|/\*.*\*/\s*)?")
-    hidden_branches: bool = False
+    hidden_branches: bool = False  # whether gcov reports branches that the compiler has added
 
 
 _INERT = ("static", "typedef", "using", "constexpr", "static_assert", "_Static_assert")
@@ -38,7 +45,7 @@ _FC = Compiler("FC", ("gfortran",), 'Fortran needs bind(C, name="{}")', lists_he
 
 PYTHON = Language("python", "Python", "python", ".py")
 GLSL = Language("glsl", "GLSL", "glsl", ".glsl .comp")
-# In a library of several languages, the last of these links.
+# The order matters: a library in several languages is linked by the compiler of the last one.
 _ROWS = (
     PYTHON,
     GLSL,
@@ -48,7 +55,12 @@ _ROWS = (
         "cuda", "CUDA", "gcov", ".cu", ".cuh", _CXX._replace(lists_headers=False), inert=_INERT
     ),
     Language(
-        *("fortran", "Fortran", "gcov", ".f .for .ftn .f77 .f90 .f95 .f03 .f08", ".inc", _FC),
+        name="fortran",
+        title="Fortran",
+        probe="gcov",
+        suffixes=".f .for .ftn .f77 .f90 .f95 .f03 .f08",
+        headers=".inc",
+        compiler=_FC,
         comment=re.compile(r"![^\n]*"),
         markers=("!", "//", "/*"),
         ignores_case=True,
@@ -64,7 +76,15 @@ CUDA = LANGUAGES["cuda"]
 
 
 def languages_of(path: str, headers: bool = False) -> list[Language]:
-    """Those that have this file's suffix, for a source or else for a header."""
+    """Return the languages whose source files, or with `headers` whose headers, have this suffix.
+
+    Exact matches come before matches in lower case, so `.C` is C++ first. A language may be listed
+    twice. A compiler flag has no language.
+    """
     suffix = "" if path.startswith("-") else os.path.splitext(path)[1]
-    known = [(one, (one.headers if headers else one.suffixes).split()) for one in _ROWS]
-    return [one for form in (suffix, suffix.lower()) for one, some in known if form in some]
+    return [
+        language
+        for spelling in (suffix, suffix.lower())
+        for language in _ROWS
+        if spelling in (language.headers if headers else language.suffixes).split()
+    ]

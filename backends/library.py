@@ -1,4 +1,8 @@
-"""C, C++, CUDA or Fortran, built and loaded as ctypes functions."""
+"""`Library`, which builds C, C++, CUDA or Fortran and loads it as ctypes functions.
+
+A `Recipe` holds the sources and flags of a build. Each call into a library is noted in the ledger,
+which is the suite's evidence that the user's kernel ran.
+"""
 
 import ctypes
 import os
@@ -22,9 +26,11 @@ from .native_runtime.signatures import packed, unpacked
 from .paths import Location
 from .reading.files import is_installed
 
-_SYSTEM = ("/usr/include/", "/usr/lib", "/lib", str(Path(__file__).parent))
+# A file that a build reads from these folders is the system's or poolcert's, and not the user's.
+_SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib", "/lib", str(Path(__file__).parent))
 
-# In a counting worker: the build with counters to load, if there is one.
+# The gcov probe sets this in a worker that measures coverage. It returns the path of a build with
+# counters to load instead, or None if the kernel is not measured.
 probe: Callable[[Recipe, hooks.Kernel], Path | None] | None = None
 
 
@@ -59,6 +65,7 @@ class Library:
         return self._functions[name]
 
     def __getstate__(self) -> tuple[Any, ...]:
+        """Return the recipe and the declared signatures, from which another process can load it."""
         signatures = {
             name: packed([function.argtypes, function.restype])
             for name, function in self._functions.items()
@@ -72,27 +79,34 @@ class Library:
             self[name].argtypes, self[name].restype = unpacked(signature)
 
     def _load(self, recipe: Recipe, caller: str) -> None:
-        self._recipe, self._caller = recipe, caller
+        """Build the recipe unless it is cached, load it, and adapt its functions' calls."""
+        self._recipe = recipe
+        self._caller = caller
         self._functions: dict[str, Any] = {}
         path = loadable(recipe, caller)
         try:
             self._loaded: Any = ctypes.CDLL(path)
         except OSError as error:
             cause = str(error).removeprefix(f"{path}: ")
-            raise LibraryError(f"the library of {self._names()} does not load: {cause}") from None
+            raise LibraryError(
+                f"the library of {self._source_names()} does not load: {cause}"
+            ) from None
         library_paths.add(path)
-        # Each CDLL has a class of its own for its functions.
-        setattr(self._loaded._FuncPtr, "__reduce__", _by_name)  # noqa: B010
+        # Each CDLL has its own class for its functions, so these patches affect no other library.
+        setattr(self._loaded._FuncPtr, "__reduce__", _reduce_function)  # noqa: B010
         convert_arguments(self._loaded._FuncPtr)
-        _note_calls(self._loaded, CUDA in dict(recipe.units).values())
+        _note_calls(self._loaded, is_cuda=CUDA in dict(recipe.units).values())
 
-    def _names(self) -> str:
+    def _source_names(self) -> str:
         return ", ".join(map(os.path.basename, self._recipe.sources))
 
     def _why_missing(self, name: str) -> str:
+        """Return the message for a missing function, with advice on how to export one."""
         compilers = dict.fromkeys(language.compiler for _, language in self._recipe.units)
-        advice = "; ".join(one.exporting.format(name) for one in compilers if one)
-        return f"no function {name!r} in {self._names()}; {advice}"
+        advice = "; ".join(
+            compiler.export_advice.format(name) for compiler in compilers if compiler
+        )
+        return f"no function {name!r} in {self._source_names()}; {advice}"
 
 
 def loadable(
@@ -101,42 +115,51 @@ def loadable(
     written_in: tuple[str, ...] = (),
     for_nvcc: cuda_library.ForNvcc | None = None,
 ) -> str:
-    """The path of the build to load. `written_in` is for a source that was cut from other files."""
+    """Build a recipe for the chosen device, record its kernel, and return the path to load.
+
+    `caller` is the Python file that asked for the build. If the source was extracted from other
+    files, `written_in` names those files. `for_nvcc` is given for a torch extension, whose CUDA is
+    built here only for the emulation.
+    """
     recipe = sanitizers.without(recipe) if probe else sanitizers.loadable(recipe)
     languages = [language for _, language in recipe.units]
     linked = recipe.linked
     if CUDA not in languages:
         built = build(recipe)
-    elif (place := device.choose(not for_nvcc and real_gpu.can_run(recipe))) == "emulated":
+    elif (chosen_device := device.choose(not for_nvcc and real_gpu.can_run(recipe))) == "emulated":
         recipe = cuda_library.linked_to_the_device(recipe)
         built = cuda_library.checked_build(recipe, for_nvcc, written_in)
-    elif place == "cuda":
+    elif chosen_device == "cuda":
         built = real_gpu.build(recipe)
     else:
         raise Unavailable("CUDA needs a GPU or its emulation, and --device cpu was given")
     folders = [os.path.dirname(caller), *recipe.search_dirs]
-    own = tuple(
+    user_inputs = tuple(
         file
         for file in built.inputs
         if file in recipe.binaries or any(map(Path(file).is_relative_to, folders))
-        if not (is_installed(file) or file.startswith(_SYSTEM))
+        if not (is_installed(file) or file.startswith(_SYSTEM_FOLDERS))
     )
     files = written_in or built.files
-    kernel = hooks.Kernel(caller, languages[0].name, files, linked=linked, inputs=own)
+    kernel = hooks.Kernel(caller, languages[0].name, files, linked=linked, inputs=user_inputs)
     hooks.kernels.add(kernel)
-    return str((probe and probe(recipe, kernel)) or built.library)
+    counted_build = probe(recipe, kernel) if probe else None
+    return str(counted_build or built.library)
 
 
 def _note_calls(library: Any, is_cuda: bool) -> None:
-    """Make each call of a function evidence. In emulated CUDA, only the launch of a kernel is."""
-    plain = library._FuncPtr.__call__
+    """Wrap a library's functions so that each call is noted as evidence that a kernel ran.
+
+    In emulated CUDA only the launch of a kernel is evidence, and not the call of a host function.
+    """
+    plain_call = library._FuncPtr.__call__
     is_on_gpu = is_cuda and real_gpu.is_for_it(library)
     has_emulated_kernels = is_cuda and cuda_device.register(library)
 
     def call(function: Any, *arguments: Any) -> Any:
-        run = partial(plain, function, *arguments)
+        run = partial(plain_call, function, *arguments)
         if is_on_gpu and function.__name__.startswith("poolcert_"):
-            return run()
+            return run()  # These helpers are poolcert's, and `call_on_gpu` itself calls them.
         if is_on_gpu:
             run = partial(real_gpu.call_on_gpu, library, arguments, run)
         if not has_emulated_kernels:
@@ -147,6 +170,6 @@ def _note_calls(library: Any, is_cuda: bool) -> None:
     library._FuncPtr.__call__ = call
 
 
-def _by_name(function: Any) -> tuple[Any, ...]:
-    """Pickle a function as its library and its name, since its address holds only here."""
+def _reduce_function(function: Any) -> tuple[Any, ...]:
+    """Pickle a function as its library and name, since its address differs in each process."""
     return Library.__getitem__, function._origin

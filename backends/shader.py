@@ -1,4 +1,8 @@
-"""A GLSL compute shader that runs on numpy arrays."""
+"""`Shader`, which runs a GLSL compute shader on numpy arrays.
+
+A variant is a shader's file together with its defines and include folders. Each run is noted in the
+ledger, which is the suite's evidence that the user's kernel ran.
+"""
 
 import os
 import sys
@@ -15,7 +19,8 @@ from .gl_runtime.source import Source, Variant
 from .languages import GLSL
 from .paths import Location, locate, locate_all, stamps
 
-# In a counting worker: runs a copy with counters. False: there is none, so run it as shipped.
+# The GLSL probe sets this in a worker that measures coverage. It dispatches a copy of the shader
+# with counters and returns True, or returns False if there is no such copy.
 probe: Callable[..., bool] | None = None
 
 
@@ -37,7 +42,8 @@ class Shader:
     ) -> None:
         caller = sys._getframe(1).f_code.co_filename
         with ledger.building():
-            file, folders = locate(path, caller), locate_all(include_dirs or (), caller)
+            file = locate(path, caller)
+            folders = locate_all(include_dirs or (), caller)
         self.variant = Variant(file, spell_defines(defines or ()), folders)
         hooks.kernels.add(hooks.Kernel(caller, GLSL.name, (file,), folders))
         self._source: Source | None = None
@@ -63,6 +69,7 @@ class Shader:
     def _dispatch(
         self, buffers: Mapping[int, Any], groups: int | Sequence[int], uniforms: Mapping[str, Any]
     ) -> None:
+        """Run the shader, or its copy with counters if coverage is being measured."""
         with current_device() as device:
             if probe and probe(self.variant, device, buffers, groups, uniforms):
                 return
@@ -74,8 +81,8 @@ class Shader:
 
 
 def source_for(variant: Variant, extensions: frozenset[str]) -> Source:
-    """The source of a variant, preprocessed again only if one of its files has changed."""
-    cached = _slot(variant, extensions)
+    """Return a variant's preprocessed source, which is cached until one of its files changes."""
+    cached = _cache_of(variant, extensions)
     for stamp, source in cached.items():
         if stamp == stamps(source.files):
             return source
@@ -89,5 +96,6 @@ def source_for(variant: Variant, extensions: frozenset[str]) -> Source:
 
 
 @lru_cache(maxsize=1024)
-def _slot(variant: Variant, extensions: frozenset[str]) -> dict[object, Source]:
+def _cache_of(variant: Variant, extensions: frozenset[str]) -> dict[object, Source]:
+    """Return a variant's cache, which holds at most one source, keyed by its files' stamps."""
     return {}

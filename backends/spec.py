@@ -1,4 +1,4 @@
-"""What names a backend on the command line, in result.json and in a finding's script."""
+"""`Spec`, which names a backend on the command line, in result.json and in a finding's script."""
 
 import re
 import shlex
@@ -10,6 +10,7 @@ from .callables.targets import apis_named
 from .errors import LoadError
 from .program import split_command
 
+# Matches `location`, `location:name` or `location:name@like`.
 # Two colons are read as one, because pytest's users write file.py::Class.
 _PARTS = re.compile(
     r"(?P<location>.+?)(?:::?(?P<name>[^\W\d][\w.]*(?<!\.py))?(?:@(?P<like>[\w.]+))?)?"
@@ -31,6 +32,7 @@ class Spec:
 
     @classmethod
     def parse(cls, text: str) -> "Spec":
+        """Return the spec that a text spells. Text of no known form becomes the location."""
         if text.startswith("exec(") and text.endswith(")"):
             return cls(command=text.removeprefix("exec(").removesuffix(")"))
         parts = _PARTS.fullmatch(text)
@@ -50,24 +52,27 @@ class Spec:
 
     @property
     def file(self) -> Path | None:
-        """The Python file that it names, if any."""
+        """The Python file that the spec names, if any."""
         return Path(self.location) if self.location.endswith(".py") else None
 
     @property
     def is_bare_name(self) -> bool:
-        """Whether it can only be a registered name. With a name or an API, `numpy` is a module."""
+        """Whether the spec can only be a registered name.
+
+        With a `name` or a `like`, a location such as `numpy` is a module instead.
+        """
         return self.command is None and not (self.file or self.name or self.like)
 
     @property
     def words(self) -> list[str]:
-        """The words of its command, if it is one. Raises LoadError for an unclosed quote."""
+        """The words of the command, if there is one. An unclosed quote raises LoadError."""
         return split_command(self.command or "")
 
     def imitating(self, like: str | None) -> "Spec":
-        """Return it with the API that --like names. Raises LoadError for an unknown API."""
+        """Return this spec with the API that --like names. Raise LoadError for an unknown API."""
         if not like:
             return self
-        apis_named(like)
+        apis_named(like)  # This only checks the name.
         if self.command is not None:
             raise LoadError("--like is for a function or a module, and --exec names a program")
         return replace(self, like=like)

@@ -1,1 +1,5 @@
-"""What `Shader` runs on: files and defines → `Source` → `Program` → a dispatch on the device."""
+"""The OpenGL runtime behind `Shader`.
+
+A shader's files and defines are preprocessed into a `Source`, compiled into a `Program`, and
+dispatched on the `Device`.
+"""

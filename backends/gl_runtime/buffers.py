@@ -1,4 +1,8 @@
-"""Arrays on their way to a program's blocks and back."""
+"""Copies numpy arrays into a shader's buffers before a dispatch, and back afterwards.
+
+A block is a shader's declaration of a buffer, and a binding is the number by which a caller gives
+the block its array.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +22,11 @@ _BLOCK_ALIGNMENT = 16
 
 
 class Buffers:
-    """A program's storage blocks and uniform blocks, each by name as moderngl reports it."""
+    """The buffers of one compiled shader. Each dispatch uploads, downloads and releases them.
+
+    `storage` and `uniform` are the blocks that moderngl reports, and `declared` is what the
+    shader's text says about them. All three are keyed by the block's name.
+    """
 
     def __init__(
         self,
@@ -29,21 +37,28 @@ class Buffers:
     ) -> None:
         self._device = device
         self._declared = declared
-        self._storage = {block.binding: name for name, block in storage.items()}
-        self._readonly = self._storage.keys() - {
+        self._storage_names = {block.binding: name for name, block in storage.items()}
+        # Blocks may share a binding, which is read-only only if all of them are.
+        self._readonly = self._storage_names.keys() - {
             block.binding for name, block in storage.items() if not declared[name].readonly
         }
-        self._uniform = [(name, block.binding, block.size) for name, block in uniform.items()]
+        self._uniform_blocks = [
+            (name, block.binding, block.size) for name, block in uniform.items()
+        ]
         # Blocks that declare no binding all have 0, and must be told apart when given by name.
         for slot, block in enumerate(uniform.values()):
             block.binding = slot
         self._uploaded: list[Any] = []
-        self._watched: list[tuple[int, Array, bytes, Any]] = []
+        # For each binding that the shader may write: its number, array, uploaded bytes and buffer.
+        self._writable: list[tuple[int, Array, bytes, Any]] = []
 
     def upload(self, buffers: Mapping[int, Any], uniforms: Mapping[str, Any]) -> None:
-        arrays = {self._binding(key): _as_array(key, value) for key, value in buffers.items()}
+        """Copy each array into a new buffer on the device, and bind the buffer to its block."""
+        arrays = {
+            self._checked_binding(key): _as_array(key, value) for key, value in buffers.items()
+        }
         self._upload_uniform_blocks(arrays, uniforms)
-        if absent := self._storage.keys() - arrays.keys():
+        if absent := self._storage_names.keys() - arrays.keys():
             self._require_no_stray(arrays, absent)
             arrays |= dict.fromkeys(absent, _ABSENT)
 
@@ -55,10 +70,11 @@ class Buffers:
             data, buffer = shared[id(array)]
             buffer.bind_to_storage_buffer(binding)
             if binding not in self._readonly:
-                self._watched.append((binding, array, data, buffer))
+                self._writable.append((binding, array, data, buffer))
 
     def download(self) -> None:
-        for binding, array, before, buffer in self._watched:
+        """Copy each buffer that the shader has changed back into its array."""
+        for binding, array, before, buffer in self._writable:
             after = buffer.read()[: len(before)]
             if after == before:
                 continue
@@ -70,9 +86,10 @@ class Buffers:
     def release(self) -> None:
         for buffer in self._uploaded:
             buffer.release()
-        self._uploaded, self._watched = [], []
+        self._uploaded = []
+        self._writable = []
 
-    def _binding(self, key: Any) -> int:
+    def _checked_binding(self, key: Any) -> int:
         binding = integer("binding", key, minimum=0)
         limit = self._device.info["GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS"]
         if binding >= limit:
@@ -80,31 +97,44 @@ class Buffers:
         return binding
 
     def _require_no_stray(self, arrays: Mapping[int, Array], absent: set[int]) -> None:
-        """A block that this call does not need may be left out, but this looks like a slip."""
-        stray = arrays.keys() - self._storage.keys()
-        needed = [binding for binding in absent if self._declared[self._storage[binding]].used]
+        """Raise if one array has no block while a block that the shader uses has no array.
+
+        Either is allowed alone, but together they look like a mistyped binding.
+        """
+        stray = arrays.keys() - self._storage_names.keys()
+        needed = [
+            binding for binding in absent if self._declared[self._storage_names[binding]].used
+        ]
         if stray and needed:
-            rule = f"no block has it, and {self._storage[needed[0]]} at {needed[0]} has no array"
+            name = self._storage_names[needed[0]]
+            rule = f"no block has it, and {name} at {needed[0]} has no array"
             raise invalid("binding", min(stray), rule)
 
     def _upload_storage(self, binding: int, array: Array) -> tuple[bytes, Any]:
+        """Return an array's bytes, and a new buffer that holds them."""
         limit = self._device.info["GL_MAX_SHADER_STORAGE_BLOCK_SIZE"]
         if array.nbytes > limit:
             sizes = f"{array.nbytes:,} bytes, and this device allows {limit:,}"
             raise ShaderError(f"the array at binding {binding} has {sizes}")
         data = array.tobytes()
         # A shader reads whole words. GL has no empty buffer, but one byte has a length() of 0.
-        return data, self._new_buffer(data + bytes(-len(data) % 4) or bytes(1))
+        padded = data + bytes(-len(data) % 4)
+        return data, self._new_buffer(padded or bytes(1))
 
     def _upload_uniform_blocks(self, arrays: dict[int, Array], uniforms: Mapping[str, Any]) -> None:
-        """Takes the arrays that it uses out of `arrays`."""
-        for slot, (name, binding, size) in enumerate(self._uniform):
+        """Fill each uniform block from `uniforms` by name, or else from `arrays` by binding.
+
+        An array that is used here is removed from `arrays`.
+        """
+        for slot, (name, binding, size) in enumerate(self._uniform_blocks):
             declared = self._declared[name]
             given = uniforms.get(name, uniforms.get(declared.instance))
             if given is None and declared.used:
-                if binding in self._storage or binding not in arrays:
-                    free = "" if binding in self._storage else f"at binding {binding}, or "
-                    rule = f"needs an array {free}under its name in uniforms"
+                if binding in self._storage_names or binding not in arrays:
+                    by_binding = (
+                        "" if binding in self._storage_names else f"at binding {binding}, or "
+                    )
+                    rule = f"needs an array {by_binding}under its name in uniforms"
                     raise invalid("uniform block", name, rule)
                 given = arrays.pop(binding)
             data = bytes(size) if given is None else _as_array(name, given).tobytes()
@@ -119,6 +149,7 @@ class Buffers:
 
 
 def _as_array(key: object, value: Any) -> Array:
+    """Return a buffer's value as an array. Bytes and numpy scalars become arrays of uint8."""
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return value
     try:

@@ -1,4 +1,4 @@
-"""The process's one headless OpenGL context."""
+"""The headless OpenGL context on which all shaders of this process run."""
 
 import ctypes
 import os
@@ -10,16 +10,18 @@ from typing import Any
 from ..errors import Unavailable
 from .errors import ShaderError
 
+# The Debian packages that provide OpenGL through EGL, even without a GPU.
 _PACKAGES = "libegl1 libgl1 libegl-mesa0 libgl1-mesa-dri"
+# EGL's constants for a context's draw surface and its read surface.
 _EGL_DRAW, _EGL_READ = 0x3059, 0x305A
 _opening = threading.Lock()
 
 
 class Device:
-    """GL calls are made inside `with device:`, from any thread.
+    """An OpenGL context. Any thread may use it, but only inside `with device:`.
 
-    A call on a context that is not current does nothing and reports nothing, so the context is
-    made current each time. The caller's own context, if there is one, is put back afterwards.
+    A call on a context that is not current does nothing and reports nothing, so the context is made
+    current each time. The caller's own context, if there is one, is restored afterwards.
     """
 
     def __init__(self) -> None:
@@ -32,7 +34,7 @@ class Device:
             raise Unavailable(f"{error.name or error} is not installed; {fix}") from error
         try:
             self._egl = _load_egl()
-            self._displaced = self._current()
+            self._callers_context = self._current_context()
             settings: dict[str, Any] = {"backend": "egl"}
             self.gl: Any = moderngl.create_context(require=430, standalone=True, **settings)
         except Exception as error:  # glcontext raises the base class
@@ -43,17 +45,17 @@ class Device:
         self.extensions = frozenset(self.gl.extensions)
         self.moderngl_version: str = vars(moderngl)["__version__"]  # not in its stubs
         self._handle = self._egl.eglGetCurrentContext()
-        self._process = os.getpid()
+        self._pid = os.getpid()
         self._lock = threading.Lock()
         # Asking for limits that this driver lacks leaves errors behind.
         self.gl.clear_errors()
-        self._put_back()
+        self._restore_callers_context()
 
     def __enter__(self) -> "Device":
-        if os.getpid() != self._process:
+        if os.getpid() != self._pid:
             raise ShaderError("OpenGL hangs in a forked process; start it with the spawn method")
         self._lock.acquire()
-        self._displaced = self._current()
+        self._callers_context = self._current_context()
         self.gl.__enter__()
         if self._egl.eglGetCurrentContext() != self._handle:
             self._lock.release()
@@ -61,31 +63,32 @@ class Device:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._put_back()
+        self._restore_callers_context()
         self._lock.release()
 
     def raise_any_error(self, path: str) -> None:
+        """Raise ShaderError if OpenGL has recorded an error. `path` names the shader."""
         error = self.gl.error
         if error != "GL_NO_ERROR":
             self.gl.clear_errors()
             raise ShaderError(f"{path}: OpenGL reported {error}")
 
-    def _current(self) -> tuple[int | None, ...]:
-        """The arguments of eglMakeCurrent for this thread's context, if it has one."""
+    def _current_context(self) -> tuple[int | None, ...]:
+        """Return the arguments of eglMakeCurrent that restore this thread's context, or ()."""
         context = self._egl.eglGetCurrentContext()
         if not context:
             return ()
         surfaces = map(self._egl.eglGetCurrentSurface, (_EGL_DRAW, _EGL_READ))
         return (self._egl.eglGetCurrentDisplay(), *surfaces, context)
 
-    def _put_back(self) -> None:
+    def _restore_callers_context(self) -> None:
         self.gl.__exit__(None, None, None)
-        if self._displaced:
-            self._egl.eglMakeCurrent(*self._displaced)
+        if self._callers_context:
+            self._egl.eglMakeCurrent(*self._callers_context)
 
 
 def current_device() -> Device:
-    """The device, opened on first use. Raises Unavailable."""
+    """Return the device, opening it on first use. Raise Unavailable if there is no OpenGL."""
     with _opening:
         return _open()
 
@@ -96,6 +99,7 @@ def _open() -> Device:
 
 
 def _load_egl() -> ctypes.CDLL:
+    """Load libEGL, to save and restore a context that is not moderngl's."""
     # The variable is glcontext's, so that both load the same library.
     egl = ctypes.CDLL(os.environ.get("GLCONTEXT_LINUX_LIBEGL") or "libEGL.so.1")
     for getter in (egl.eglGetCurrentContext, egl.eglGetCurrentDisplay, egl.eglGetCurrentSurface):

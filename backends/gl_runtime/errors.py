@@ -1,4 +1,4 @@
-"""The error that a shader raises, beside InvalidParameter for a wrong argument."""
+"""The error that running a shader raises. A wrong argument raises InvalidParameter instead."""
 
 
 class ShaderError(RuntimeError):

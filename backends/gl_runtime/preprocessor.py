@@ -1,4 +1,8 @@
-"""GLSL's preprocessor, with `#include`, on top of pcpp."""
+"""A GLSL preprocessor with `#include`, built on the C preprocessor pcpp.
+
+It records where each line and token came from, so that compiler errors and coverage can point at
+the text that the author wrote.
+"""
 
 import io
 import re
@@ -12,9 +16,10 @@ from ..languages import GLSL
 from .errors import ShaderError
 from .source import Origin, Source, Variant
 
-_DEFAULT_VERSION = "#version 430"
-_DEEPEST_INCLUDE = 64
+_DEFAULT_VERSION = "#version 430"  # the first version with compute shaders
+_DEEPEST_INCLUDE = 64  # deeper nesting is taken for a cycle
 _IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
+# Matches two characters that could be read as one token if nothing separated them.
 _ONE_TOKEN = re.compile(r"\w\w|[-+*/%<>=!&|^]{2}")
 
 
@@ -23,47 +28,52 @@ class Piece(NamedTuple):
 
     offset: int  # in its line of the preprocessed text; 0 in a file
     text: str
-    written_at: int  # where the file, or the macro that it came from, spells it
-    macros: tuple[str, ...] = ()  # those that it was expanded from
+    written_at: int  # its offset in the file, or in the macro that it came from
+    macros: tuple[str, ...] = ()  # the macros that it was expanded from
 
 
 class Expansion(NamedTuple):
-    """A source, and the way back from its tokens to what the author wrote."""
+    """A preprocessed source, with the tokens that lead back to what the author wrote."""
 
     source: Source
-    pieces: list[list[Piece]]  # for each line of the source
-    written: dict[Origin, list[Piece]]
+    pieces: list[list[Piece]]  # the tokens of each line of the source
+    written: dict[Origin, list[Piece]]  # the tokens of each line of the original files
 
 
 def preprocess(variant: Variant, extensions: frozenset[str]) -> Expansion:
-    """`extensions` are the device's, each of which GLSL defines as a macro."""
+    """Expand a shader's includes, conditionals and macros. Raise ShaderError if that fails.
+
+    `extensions` are the device's, each of which GLSL defines as a macro.
+    """
     preprocessor = _Preprocessor(variant, extensions)
     with preprocessor.on_file_open(False, variant.path) as file:
         preprocessor.parse(file.read(), variant.path)
     try:
         lines = list(_lines(iter(preprocessor.token, None)))
     except (LookupError, AttributeError, AssertionError, RecursionError, ValueError) as error:
-        # pcpp takes a directive to be well formed.
-        last = getattr(preprocessor, "lastdirective", None)
-        place = f"{last.source}:{last.lineno}" if last else variant.path
+        # pcpp assumes that a directive is well formed, and fails in many ways if it is not.
+        directive = getattr(preprocessor, "lastdirective", None)
+        place = f"{directive.source}:{directive.lineno}" if directive else variant.path
         raise ShaderError(f"{place}: error: this directive, or a macro, is malformed") from error
     if not preprocessor.has_version:
         lines.insert(0, (Origin(variant.path, 1), [Piece(0, _DEFAULT_VERSION, 0)]))
 
-    written = [*preprocessor.texts.values(), *(text for _, text in variant.defines)]
+    original_texts = [*preprocessor.texts.values(), *(text for _, text in variant.defines)]
     source = Source(
-        text="".join(f"{_text(pieces)}\n" for _, pieces in lines),
+        text="".join(f"{_line_text(pieces)}\n" for _, pieces in lines),
         origins=tuple(origin for origin, _ in lines),
         files=tuple(preprocessor.texts),
-        names=frozenset(_IDENTIFIER.findall(GLSL.comment.sub(" ", "\n".join(written)))),
+        names=frozenset(_IDENTIFIER.findall(GLSL.comment.sub(" ", "\n".join(original_texts)))),
     )
     return Expansion(source, [pieces for _, pieces in lines], preprocessor.written)
 
 
 class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
+    """pcpp, adapted to GLSL. pcpp calls `group_lines` and the `on_` methods."""
+
     def __init__(self, variant: Variant, extensions: frozenset[str]) -> None:
         super().__init__()
-        self.texts: dict[str, str] = {}
+        self.texts: dict[str, str] = {}  # each file that was read, by path
         self.written: dict[Origin, list[Piece]] = {}
         self.has_version = False
         self.extensions = extensions
@@ -75,19 +85,23 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             self.define(f"{name} {text}")
 
     def group_lines(self, text: str, path: str) -> Iterator[list[Any]]:
+        """Yield the tokens of each line of a file, and record them in `self.written`."""
         # pcpp reads 0.5f as 0 . 5 f, and would expand a macro or a parameter that is named f.
         written: dict[Origin, list[Piece]] = {}
         for tokens in super().group_lines(text, path):
             for index, token in enumerate(tokens):
-                before = [other.type for other in tokens[max(index - 2, 0) : index]]
+                before = [earlier.type for earlier in tokens[max(index - 2, 0) : index]]
                 in_number = before[-1:] == ["CPP_INTEGER"] or before == ["CPP_INTEGER", "CPP_DOT"]
                 if token.type == "CPP_ID" and in_number:
                     token.type = "CPP_FLOAT"
-                written.setdefault(_at(token), []).append(Piece(0, token.value, token.lexpos))
+                written.setdefault(_origin_of(token), []).append(
+                    Piece(0, token.value, token.lexpos)
+                )
             yield tokens
         self.written |= written
 
     def on_file_open(self, is_system_include: bool, path: str) -> io.StringIO:
+        """Open a file for pcpp, and keep its text."""
         if self.include_depth > _DEEPEST_INCLUDE:
             self.on_error(self.lastdirective.source, self.lastdirective.lineno, "#include cycle")
         self.texts[path] = Path(path).read_text("utf-8-sig", errors="replace")
@@ -103,7 +117,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         return int(name in self.extensions)
 
     def on_directive_unknown(self, directive: Any, tokens: list[Any], *_: object) -> bool | None:
-        """True drops the directive, and None hands it to the driver."""
+        """Handle a directive that pcpp lacks. Return True to drop it, or None to keep it."""
         text = "".join(token.value for token in tokens)
         if directive.value == "error":
             self.on_error(directive.source, directive.lineno, f"#error {text}")
@@ -113,6 +127,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         return True if directive.value == "line" else None
 
     def _define_version(self, number: str = "", profile: str = "core", *_: str) -> None:
+        """Define the macros that GLSL derives from a `#version` line."""
         self.has_version = True
         self.define(f"__VERSION__ {number}")
         self.define(f"GL_{profile}_profile 1")
@@ -122,27 +137,37 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
 
 
 def _lines(tokens: Iterable[Any]) -> Iterator[tuple[Origin, list[Piece]]]:
-    """Each line that holds code. A macro's expansion stands on the line that uses it."""
+    """Yield the origin and the tokens of each line that holds code.
+
+    A macro's expansion belongs to the line that uses the macro.
+    """
     line: list[Any] = []
     for token in tokens:
-        blank = not token.value.strip()
-        moved = bool(line) and not blank and line[0].value != "#" and _at(token) != _at(line[0])
-        if line and (moved or token.value == "\n"):
-            yield _at(line[0]), _pieces(line)
+        is_blank = not token.value.strip()
+        has_new_origin = (
+            bool(line)
+            and not is_blank
+            and line[0].value != "#"
+            and _origin_of(token) != _origin_of(line[0])
+        )
+        if line and (has_new_origin or token.value == "\n"):
+            yield _origin_of(line[0]), _pieces(line)
             line = []
-        if line or not blank:
+        if line or not is_blank:
             line.append(token)
     if line:
-        yield _at(line[0]), _pieces(line)
+        yield _origin_of(line[0]), _pieces(line)
 
 
-def _at(token: Any) -> Origin:
+def _origin_of(token: Any) -> Origin:
     return Origin(token.source, token.lineno)
 
 
 def _pieces(tokens: list[Any]) -> list[Piece]:
-    """The tokens that are not blank, each with its place in the line."""
-    pieces, text, end = [], "", None
+    """Return the tokens of a line that are not blank, each with its offset in the line."""
+    pieces = []
+    text = ""
+    end = None  # where the previous token ended in its file or macro
     for token in tokens:
         # With PAD defined as -1, a-PAD must not become a--1.
         if token.lexpos != end and _ONE_TOKEN.fullmatch(text[-1:] + token.value[:1]):
@@ -150,11 +175,13 @@ def _pieces(tokens: list[Any]) -> list[Piece]:
         if token.value.strip():
             macros = tuple(getattr(token, "expanded_from", ()))
             pieces.append(Piece(len(text), token.value, token.lexpos, macros))
-        text, end = text + token.value, token.lexpos + len(token.value)
+        text += token.value
+        end = token.lexpos + len(token.value)
     return pieces
 
 
-def _text(pieces: list[Piece]) -> str:
+def _line_text(pieces: list[Piece]) -> str:
+    """Return the line that has each token at its offset."""
     text = ""
     for piece in pieces:
         text = text.ljust(piece.offset) + piece.text

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Variant(NamedTuple):
-    """What selects one compiled form of a shader. Paths are absolute."""
+    """A shader's file and the options that select one compiled form of it. Paths are absolute."""
 
     path: str
     defines: tuple[tuple[str, str], ...]
@@ -13,6 +13,8 @@ class Variant(NamedTuple):
 
 
 class Origin(NamedTuple):
+    """A line of a file that the author wrote."""
+
     path: str
     line: int
 
@@ -26,5 +28,5 @@ class Source:
 
     text: str
     origins: tuple[Origin, ...]  # one for each line of `text`
-    files: tuple[str, ...]  # all that were read, the shader's own first
-    names: frozenset[str]  # every identifier in those files, in branches not taken too
+    files: tuple[str, ...]  # every file that was read, the shader's own first
+    names: frozenset[str]  # every identifier in those files, even under a false `#if`

@@ -1,4 +1,4 @@
-"""Python values as a program's uniforms."""
+"""Checks Python values and writes them to a compiled shader's uniforms."""
 
 import re
 import struct
@@ -13,7 +13,11 @@ from .source import Source
 
 
 class Uniforms:
-    """A program's uniforms outside blocks. `blocks` are its uniform blocks."""
+    """A shader's uniforms outside blocks.
+
+    `active` are the uniforms that the compiler kept. `blocks` are the uniform blocks, whose names a
+    caller may pass too, but which are filled elsewhere.
+    """
 
     def __init__(self, active: Mapping[str, Any], blocks: Mapping[str, Block], source: Source):
         self._active = {name: _Uniform(member, source) for name, member in active.items()}
@@ -22,14 +26,18 @@ class Uniforms:
         self._accepted = {*active, *blocks, *(block.instance for block in blocks.values())}
 
     def assign(self, values: Mapping[str, Any]) -> None:
+        """Set each uniform to its value in `values`, or else back to its initial value."""
         for name in values.keys() - self._accepted:
             self._require_unused(name)
             self._accepted.add(name)
         for name, uniform in self._active.items():
-            uniform.hold(uniform.pack(values[name]) if name in values else uniform.initial)
+            uniform.write(uniform.pack(values[name]) if name in values else uniform.initial)
 
     def _require_unused(self, name: str) -> None:
-        """Raise, unless the name can be that of a uniform which this variant does not need."""
+        """Raise unless `name` could be a uniform that the compiler or an `#if` has removed.
+
+        A caller may pass such a uniform, but a misspelt name must not be ignored.
+        """
         words = re.findall(r"[A-Za-z_]\w*", str(name))
         if not words or not self._source.names.issuperset(words):
             known = self._accepted - {""} or self._source.names
@@ -39,57 +47,68 @@ class Uniforms:
             if words[-1] in block.members or words[0] in (block_name, block.instance):
                 rule = f"is in a uniform block; give all of {block_name!r} as one array"
                 raise invalid("uniforms", name, rule)
-        for other in self._active:
-            if other.startswith((f"{name}.", f"{name}[")) or name.startswith(f"{other}["):
-                raise invalid("uniforms", name, f"must be set under a name such as {other!r}")
+        for active_name in self._active:
+            names_its_parent = active_name.startswith((f"{name}.", f"{name}["))
+            if names_its_parent or name.startswith(f"{active_name}["):
+                raise invalid("uniforms", name, f"must be set under a name such as {active_name!r}")
 
 
 class _Uniform:
+    """One active uniform. `member` is moderngl's object for it."""
+
     def __init__(self, member: Any, source: Source) -> None:
         self._member = member
         self._count = member.dimension * member.array_length
-        self._declared = declared_length(source.text, member.name, member.array_length)
-        self._code = member.fmt[-1]
-        self._struct = struct.Struct(f"{self._count}{self._code}")
+        self._declared_length = declared_length(source.text, member.name, member.array_length)
+        self._format_code = member.fmt[-1]
+        self._struct = struct.Struct(f"{self._count}{self._format_code}")
         self.initial: bytes = member.read()
-        self._held = self.initial
+        self._current = self.initial
 
-    def hold(self, data: bytes) -> None:
-        if data != self._held:
+    def write(self, data: bytes) -> None:
+        """Write packed bytes to the uniform, unless it already holds them."""
+        if data != self._current:
             self._member.write(data)
-            self._held = data
+            self._current = data
 
     def pack(self, value: Any) -> bytes:
+        """Return a value as the uniform's bytes. Raise InvalidParameter if it does not fit."""
+        # Most values are already the right count of the right type, and need no conversion.
         try:
-            # Most values are already the right number of the right kind.
-            return self._struct.pack(*value) if type(value) is tuple else self._pack_scalar(value)
+            if type(value) is tuple:
+                return self._struct.pack(*value)
+            if isinstance(value, int | float):
+                return self._struct.pack(value)
         except (struct.error, TypeError, OverflowError):
-            return self._convert(value)
-
-    def _pack_scalar(self, value: Any) -> bytes:
-        return self._struct.pack(value) if isinstance(value, int | float) else self._convert(value)
+            pass
+        return self._convert(value)
 
     def _convert(self, value: Any) -> bytes:
+        """Pack any array-like value. Elements that are left out keep their initial values."""
         argument = f"uniforms[{self._member.name!r}]"
         if isinstance(value, bytes):
-            value = np.frombuffer(value, self._code)
+            value = np.frombuffer(value, self._format_code)
         numbers = np.ravel(value).tolist()
         if not self._fits(len(numbers)):
-            count = self._member.dimension * (self._declared or self._member.array_length)
+            count = self._member.dimension * (self._declared_length or self._member.array_length)
             raise invalid(argument, value, f"needs {count} number{'s' * (count > 1)}")
         numbers = numbers[: self._count]
-        if self._code in "iI":
+        if self._format_code in "iI":
             numbers = [int(n) if isinstance(n, float) and n.is_integer() else n for n in numbers]
         try:
-            data = struct.pack(f"{len(numbers)}{self._code}", *numbers)
+            data = struct.pack(f"{len(numbers)}{self._format_code}", *numbers)
         except (struct.error, OverflowError):
-            kind = {"i": "an int", "I": "a uint"}.get(self._code, "a float")
+            kind = {"i": "an int", "I": "a uint"}.get(self._format_code, "a float")
             raise invalid(argument, value, f"each number must fit {kind}") from None
         return data + self.initial[len(data) :]
 
     def _fits(self, count: int) -> bool:
-        """As in OpenGL, an array may be given in part."""
+        """Return whether `count` numbers suit the uniform.
+
+        As in OpenGL, part of an array will do.
+        """
         elements, rest = divmod(count, self._member.dimension)
-        if self._declared is None:
+        if self._declared_length is None:
             return not rest
-        return not rest and int(self._declared == 1) <= elements <= self._declared
+        fewest = 1 if self._declared_length == 1 else 0
+        return not rest and fewest <= elements <= self._declared_length

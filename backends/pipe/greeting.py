@@ -1,4 +1,7 @@
-"""What a program says first. This is a stored format."""
+"""Parses the greeting, the lines in which a program declares its ops, dtypes and limits.
+
+Users' programs print this format (docs/protocol.md), so it must always stay readable.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,18 +12,23 @@ from ...reference.errors import invalid, one_of
 from ...reference.profiles import CHOICES, as_profile
 from .request import FIELDS, Call, parameter
 
-VERSION = 1
+VERSION = 1  # of the protocol
+# The words that a line of the greeting may start with.
 _KEYS = ("name", "processor", "ops", "dtypes", "layouts", "profile", "limit", "cases", "exclusive")
 
 
 @dataclass
 class Greeting:
-    words: dict[str, list[str]] = field(default_factory=dict)  # by the first of each line
+    """What a program has declared about itself."""
+
+    # The words of each line other than a limit, keyed by the line's first word.
+    words: dict[str, list[str]] = field(default_factory=dict)
+    # For each limit: the name of a request's field, and its lowest and highest allowed value.
     limits: list[tuple[str, float, float]] = field(default_factory=list)
 
     @classmethod
     def of(cls, text: str) -> "Greeting":
-        """Raises ValueError."""
+        """Parse the text of a greeting. Raise ValueError if it is malformed."""
         first, *lines = [line.split() for line in text.splitlines() if line.strip()] or [[]]
         if first != ["poolcert", str(VERSION)]:
             raise ValueError(
@@ -36,12 +44,13 @@ class Greeting:
                 )
             else:
                 raise invalid("limit", " ".join(words), "must be FIELD LOW HIGH")
-        # Parameters first: they turn down most cases, and cost least to look at.
+        # Limits on parameters come first, since they reject most cases and are cheapest to check.
         greeting.limits.sort(key=lambda limit: FIELDS.index(limit[0]))
         return greeting
 
     def allows(self, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
-        call = None
+        """Return whether the request for this case would be within all the limits."""
+        call = None  # It is built only if a limit is on a derived field.
         for name, low, high in self.limits:
             if (values := parameter(p, name)) is None:
                 call = call or Call(op, p, shapes, dtype)
@@ -51,10 +60,12 @@ class Greeting:
         return True
 
     def text(self, key: str, default: str) -> str:
+        """Return the rest of the line that starts with `key`, or `default` if there is none."""
         return " ".join(self.words.get(key, ())) or default
 
     @property
     def profile(self) -> Profile:
+        """The program's conventions, from a line such as `profile canonical nan=ignore`."""
         name, *changes = self.words.get("profile") or ["canonical"]
         pairs = (change.partition("=") for change in changes)
         choices = {one_of("convention", key, CHOICES): choice for key, _, choice in pairs}

@@ -1,4 +1,8 @@
-"""One Python file: what it imports, and which statements give each of its names a value."""
+"""Parses one Python file: what it imports, and which statements give each of its names a value.
+
+Nothing is imported or run. poolcert reads a user's code in this way to learn, for example, which
+kernels an op may launch and whether the code needs a GPU.
+"""
 
 import ast
 import inspect
@@ -14,17 +18,22 @@ from ..paths import stamps
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
-# A callable may be one of these libraries' own, but their code is never read as the user's.
+# A callable under test may come from these libraries, but their code is never read as the user's.
 LIBRARIES = {"flax", "jax", "keras", "numba", "numpy", "tinygrad", "torch", "triton"}
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
 class PythonFile:
+    """The syntax tree of a module, with an index of its imports and its global names."""
+
     def __init__(self, path: Path, module: str, tree: ast.Module) -> None:
         self.path = path
         self.module = module
         self.tree = tree
-        self.imports: dict[str, list[str]] = defaultdict(list)  # by local name; "*" for any name
+        # For each imported name, the dotted names that it may stand for. Under "*" are the modules
+        # of star imports.
+        self.imports: dict[str, list[str]] = defaultdict(list)
+        # For each global name, the statements that define or change it.
         self.definitions: dict[str, list[ast.stmt]] = defaultdict(list)
         every_statement = list(_statements_at_any_depth(tree))
         for node in every_statement:
@@ -37,6 +46,7 @@ class PythonFile:
                 # `torch.manual_seed(0)` does not define torch.
                 if name not in self.imports or not isinstance(statement, ast.Expr):
                     self.definitions[name].append(statement)
+        # A function that declares a name global counts as one of that name's definitions.
         for function in (node for node in every_statement if isinstance(node, Function)):
             for declaration in (node for node in function.body if isinstance(node, ast.Global)):
                 for name in declaration.names:
@@ -47,6 +57,7 @@ class PythonFile:
         return next((node for node in classes if node.name == name), None)
 
     def _imported_by(self, node: ast.AST) -> Iterator[tuple[str, str]]:
+        """Yield the local name and the absolute dotted name of each import in a statement."""
         if isinstance(node, ast.Import):
             for alias in node.names:
                 top = alias.name.partition(".")[0]
@@ -60,7 +71,10 @@ class PythonFile:
 
 
 def _statements_at_any_depth(node: ast.AST) -> Iterator[ast.AST]:
-    """Several times as fast as `ast.walk`, which also visits each expression."""
+    """Yield every statement under a node, including those in functions and classes.
+
+    This is several times as fast as `ast.walk`, which also visits each expression.
+    """
     for block in ("body", "orelse", "finalbody", "handlers", "cases"):
         for statement in getattr(node, block, ()):
             yield statement
@@ -68,12 +82,19 @@ def _statements_at_any_depth(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def read(path: str | Path, module: str) -> PythonFile | None:
-    """Return the parsed file, or None if it is no Python. Importing it will say what is wrong."""
-    return _read(Path(path), module, stamps([str(path)]))
+    """Return the parsed file, or None if it cannot be read or parsed.
+
+    No error is raised, because importing the file will say what is wrong.
+    """
+    return _read_cached(Path(path), module, stamps([str(path)]))
 
 
 @lru_cache(maxsize=4096)
-def _read(path: Path, module: str, stamp: object) -> PythonFile | None:
+def _read_cached(path: Path, module: str, stamp: object) -> PythonFile | None:
+    """Parse a file.
+
+    `stamp` is only part of the cache's key, so that an edited file is read again.
+    """
     try:
         return PythonFile(path, module, ast.parse(path.read_bytes()))
     except (OSError, SyntaxError, ValueError, RecursionError):
@@ -81,18 +102,20 @@ def _read(path: Path, module: str, stamp: object) -> PythonFile | None:
 
 
 def file_of_module(module: str) -> PythonFile | None:
+    """Return a module's parsed source, or None if it has none or belongs to the LIBRARIES."""
     path = path_of_module(module)
     return read(path, module) if path else None
 
 
 def path_of_module(module: str) -> str | None:
-    """Return where a module's source is, without importing it. None for one of the LIBRARIES."""
+    """Return a module's source path without importing it, or None as `file_of_module` does."""
     if module.partition(".")[0] in LIBRARIES:
         return None
     if module in sys.modules:
         path = inspect.getattr_static(sys.modules[module], "__file__", None)
     else:
-        path, folders = None, sys.path
+        path = None
+        folders = sys.path
         for part in module.split("."):
             if (spec := PathFinder.find_spec(part, folders)) is None:
                 return None
@@ -102,14 +125,17 @@ def path_of_module(module: str) -> str | None:
 
 
 def is_installed(path: str | Path) -> bool:
-    """Whether a file is part of Python or of an installed package."""
+    """Return whether a file is part of Python or of an installed package."""
     parts = Path(path).parts
     in_packages = "site-packages" in parts or "dist-packages" in parts
     return in_packages or Path(path).is_relative_to(_STANDARD_LIBRARY)
 
 
 def statements_in(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Yield the statements of a block, with those inside each `if`, `try`, `with` and loop."""
+    """Yield a block's simple statements and definitions, looking inside `if`, `try` and the like.
+
+    The body of `if __name__ == "__main__"` is skipped, since an import does not run it.
+    """
     for statement in body:
         if isinstance(statement, Function | ast.ClassDef) or not hasattr(statement, "body"):
             yield statement
@@ -127,8 +153,9 @@ def names_set_by(statement: ast.stmt) -> Iterator[str]:
     if isinstance(statement, Function | ast.ClassDef):
         yield statement.name
         # `@op.register_kernel("cuda")` adds the function to `op`.
-        calls = [one.func if isinstance(one, ast.Call) else one for one in statement.decorator_list]
-        changed = [name for name in map(dotted, calls) if ".register" in name]
+        changed = [
+            name for name in map(called_name, statement.decorator_list) if ".register" in name
+        ]
     else:
         changed = list(changed_by(statement))
     yield from (name.partition(".")[0] for name in changed)
@@ -145,7 +172,7 @@ def changed_by(statement: ast.stmt) -> Iterator[str]:
             pending = [owner]
         case _:
             pending = []
-    for node in pending:
+    for node in pending:  # The list grows during the loop.
         if isinstance(node, ast.Tuple | ast.List):
             pending += node.elts
         elif isinstance(node, ast.Subscript | ast.Starred):
@@ -162,7 +189,15 @@ def dotted(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
+def called_name(node: ast.AST) -> str:
+    """Return `a.b` for both `a.b(...)` and `a.b`, the two forms that a decorator may have."""
+    return dotted(node.func if isinstance(node, ast.Call) else node)
+
+
 def local_names(function: Function | ast.Lambda) -> set[str]:
+    """Return the names of all parameters and assigned variables, in nested functions too."""
     nodes = list(ast.walk(function))
-    stored = {one.id for one in nodes if isinstance(one, ast.Name) and type(one.ctx) is ast.Store}
-    return stored | {one.arg for one in nodes if isinstance(one, ast.arg)}
+    assigned = {
+        node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store
+    }
+    return assigned | {node.arg for node in nodes if isinstance(node, ast.arg)}

@@ -1,4 +1,8 @@
-"""The code that a function or a method can reach by name, whichever way its conditions go."""
+"""Finds the code that a function or a method can reach by name, whichever way its conditions go.
+
+Names are followed through the user's files, without running them. What the code uses from libraries
+tells poolcert which kernels an op must launch, and whether the code needs a GPU.
+"""
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,6 +13,7 @@ from typing import NamedTuple
 from .files import (
     Function,
     PythonFile,
+    called_name,
     changed_by,
     dotted,
     file_of_module,
@@ -24,22 +29,25 @@ _POOLCERT = __name__.partition(".")[0]
 
 
 class Code(NamedTuple):
-    """A function, a class or a simple statement."""
+    """A function, a class or a simple statement, with the file that holds it."""
 
     file: PythonFile
     node: ast.stmt
-    method: Function | None = None  # the one that it stands in, whose local names it may use
+    method: Function | None = None  # the enclosing method, whose local names the node may use
 
 
 @dataclass
 class Reach:
-    code: dict[Code, None] = field(default_factory=dict)  # in the order in which it was found
-    outside: set[str] = field(default_factory=set)  # what it uses of libraries, as `triton.jit`
+    """All that was reached from some starting code."""
+
+    code: dict[Code, None] = field(default_factory=dict)  # a set, in the order of discovery
+    outside: set[str] = field(default_factory=set)  # the imported names used, such as `triton.jit`
     gradients: list[Code] = field(default_factory=list)  # the `backward`s that were not followed
 
     def nodes(self) -> Iterator[ast.AST]:
+        """Yield every syntax node of the reached code."""
         for code in self.code:
-            if not isinstance(code.node, ast.ClassDef):  # its members are listed one by one
+            if not isinstance(code.node, ast.ClassDef):  # A class's members are listed separately.
                 yield from ast.walk(code.node)
 
 
@@ -48,25 +56,26 @@ def reach(roots: Iterable[Code], classes: Sequence[type] = (), gradients: bool =
 
     `self.x` is looked up in `classes`. Without `gradients`, autograd's `backward`s are set aside.
     """
-    found = Reach()
+    reached = Reach()
     pending = list(roots)
-    for code in pending:
-        if code in found.code:
+    for code in pending:  # The list grows during the loop.
+        if code in reached.code:
             continue
         if not gradients and _is_backward(code.node):
-            found.gradients.append(code)
+            reached.gradients.append(code)
             continue
-        found.code[code] = None
+        reached.code[code] = None
         if isinstance(code.node, ast.ClassDef):
             pending += [Code(code.file, member) for member in statements_in(code.node.body)]
-        for name in _names_in(code):
-            pending += _definitions_of(name, code, classes, found.outside.add)
+        for name in _names_used_by(code):
+            pending += _definitions_of(name, code, classes, reached.outside.add)
             if name.endswith(("import_module", "__import__")):
                 pending += _modules_named_in(code.file)
-    return found
+    return reached
 
 
-@lru_cache(maxsize=1)  # loading a backend asks several times, and a package may have 1,000 files
+# Loading a backend asks for this several times, and a package may have 1,000 files.
+@lru_cache(maxsize=1)
 def everything_in(file: PythonFile) -> Reach:
     """Return all of a file's code, with what it imports from the user's other files."""
     imported = (code for name in file.imports for code in named(file, name))
@@ -75,11 +84,14 @@ def everything_in(file: PythonFile) -> Reach:
 
 def named(file: PythonFile, name: str) -> list[Code]:
     """Return what defines a name of a module, here or in the file that it is imported from."""
-    return list(_in_module(name, file, lambda outside: None))
+    return list(_global_definitions(name, file, lambda outside: None))
 
 
 def members(classes: Sequence[type], name: str, inherited: bool = False) -> Iterator[Code]:
-    """Yield what defines `self.name`. With `inherited`, an overridden definition counts too."""
+    """Yield the members and assignments that define `self.name`, searching `classes` in order.
+
+    With `inherited`, an overridden definition counts too, as it must for `super().name`.
+    """
     is_overridden = False
     for cls in classes:
         file = file_of_module(cls.__module__)
@@ -88,18 +100,22 @@ def members(classes: Sequence[type], name: str, inherited: bool = False) -> Iter
                 if name in names_set_by(member) and not is_overridden:
                     yield Code(file, member)
                 if isinstance(member, Function):
-                    yield from _assignments(file, member, name)
+                    yield from _attribute_assignments(file, member, name)
         is_overridden |= name in vars(cls) and not inherited
 
 
-def _assignments(file: PythonFile, method: Function, attribute: str) -> Iterator[Code]:
+def _attribute_assignments(file: PythonFile, method: Function, attribute: str) -> Iterator[Code]:
+    """Yield the statements of a method that assign to or change `self.<attribute>`."""
     for statement in statements_in(method.body):
         if any(target.split(".")[1:2] == [attribute] for target in changed_by(statement)):
             yield Code(file, statement, method)
 
 
 def _modules_named_in(file: PythonFile) -> Iterator[Code]:
-    """Yield all of each of the user's modules whose name a string in this file may spell."""
+    """Yield the code of each user module whose name a string in this file may spell.
+
+    This stands in for following `import_module`, whose argument is known only at run time.
+    """
     names: list[str] = []
     for node in ast.walk(file.tree):
         match node:
@@ -115,14 +131,14 @@ def _modules_named_in(file: PythonFile) -> Iterator[Code]:
 
 
 def _is_backward(node: ast.stmt) -> bool:
+    """Return whether a statement defines or registers a gradient for torch's or jax's autograd."""
     if "backward" in names_set_by(node):
         return True
     calls = node.decorator_list if isinstance(node, Function) else [getattr(node, "value", node)]
-    names = (dotted(call.func if isinstance(call, ast.Call) else call) for call in calls)
-    return any(name.endswith((".register_autograd", ".defvjp")) for name in names)
+    return any(called_name(call).endswith((".register_autograd", ".defvjp")) for call in calls)
 
 
-def _names_in(code: Code) -> Iterator[str]:
+def _names_used_by(code: Code) -> Iterator[str]:
     """Yield the dotted names that the code reads, other than those of its own variables."""
     node = code.node
     parts: Sequence[ast.AST] = [node]
@@ -131,20 +147,21 @@ def _names_in(code: Code) -> Iterator[str]:
     elif isinstance(node, Function) and _is_compiled(node, code.file):
         parts = node.decorator_list
     for part in parts:
-        yield from _read_in(part, set())
+        yield from _names_read_in(part, set())
 
 
 def _is_compiled(function: Function, file: PythonFile) -> bool:
-    """Python never runs the body of such a function, so nothing in it is launched from Python."""
-    heads = (
-        dotted(one.func if isinstance(one, ast.Call) else one).partition(".")[0]
-        for one in function.decorator_list
-    )
+    """Return whether a function has a decorator from numba or Triton.
+
+    Python never runs the body of such a function, so nothing in it is launched from Python.
+    """
+    heads = (called_name(decorator).partition(".")[0] for decorator in function.decorator_list)
     origins = (target for head in heads for target in file.imports.get(head, ()))
     return any(origin.partition(".")[0] in ("numba", "triton") for origin in origins)
 
 
-def _read_in(node: ast.AST, variables: set[str]) -> Iterator[str]:
+def _names_read_in(node: ast.AST, variables: set[str]) -> Iterator[str]:
+    """Yield the dotted names that are read under a node, except those of local `variables`."""
     match node:
         case ast.Attribute(value=ast.Call(func=ast.Name(id="super")), attr=attribute):
             yield f"super.{attribute}"
@@ -153,59 +170,73 @@ def _read_in(node: ast.AST, variables: set[str]) -> Iterator[str]:
                 yield name
         case _:
             if isinstance(node, Function | ast.Lambda):
-                shared = (one.names for one in ast.walk(node) if isinstance(one, ast.Global))
-                variables = variables | local_names(node).difference({"self", "cls"}, *shared)
+                global_names = (
+                    inner.names for inner in ast.walk(node) if isinstance(inner, ast.Global)
+                )
+                variables = variables | local_names(node).difference({"self", "cls"}, *global_names)
             for child in ast.iter_child_nodes(node):
-                yield from _read_in(child, variables)
+                yield from _names_read_in(child, variables)
 
 
 def _definitions_of(
-    name: str, user: Code, classes: Sequence[type], note_outside: Callable[[str], None]
+    name: str, used_in: Code, classes: Sequence[type], note_outside: Callable[[str], None]
 ) -> Iterator[Code]:
+    """Yield the code that defines a name: a class's member, a method's variable, or a global."""
     head, _, rest = name.partition(".")
     if head in ("self", "cls", "super"):
         yield from members(classes, rest.partition(".")[0], inherited=head == "super")
-    elif user.method and head in local_names(user.method):
-        for statement in statements_in(user.method.body):
+    elif used_in.method and head in local_names(used_in.method):
+        for statement in statements_in(used_in.method.body):
             if head in names_set_by(statement):
-                yield user._replace(node=statement)
+                yield used_in._replace(node=statement)
     else:
-        yield from _in_module(name, user.file, note_outside)
+        yield from _global_definitions(name, used_in.file, note_outside)
 
 
-def _in_module(
+def _global_definitions(
     name: str, file: PythonFile, note_outside: Callable[[str], None], visited: tuple[str, ...] = ()
 ) -> Iterator[Code]:
-    if (place := f"{file.module}:{name}") in visited:  # two files import from each other
+    """Yield the code that defines a global dotted name, following imports into the user's files.
+
+    `note_outside` is called with the full name of each import on the way.
+    """
+    if (place := f"{file.module}:{name}") in visited:  # Two files import from each other.
         return
     head, dot, rest = name.partition(".")
     for statement in file.definitions.get(head, ()):
         body = statements_in(statement.body) if isinstance(statement, ast.ClassDef) else ()
-        member = [one for one in body if rest.partition(".")[0] in names_set_by(one)]
-        yield from (Code(file, node) for node in member or [statement])
+        named_members = [node for node in body if rest.partition(".")[0] in names_set_by(node)]
+        yield from (Code(file, node) for node in named_members or [statement])
     origins = [target + dot + rest for target in file.imports.get(head, ())]
     if not origins and head not in file.definitions:
         origins = [f"{module}.{name}" for module in file.imports.get("*", ())]
     for origin in origins:
         note_outside(origin)
-        other, inner = _split_at_file(origin, file)
-        if other:
-            # A module that is passed around whole may give up any of its names.
-            for inner_name in [inner] if inner else list(other.definitions):
-                yield from _in_module(inner_name, other, note_outside, (*visited, place))
+        origin_file, name_in_origin = _split_at_file(origin, file)
+        if origin_file:
+            # A module that is passed around whole may have any of its names used.
+            for inner_name in [name_in_origin] if name_in_origin else list(origin_file.definitions):
+                yield from _global_definitions(
+                    inner_name, origin_file, note_outside, (*visited, place)
+                )
 
 
 def _split_at_file(name: str, importer: PythonFile) -> tuple[PythonFile | None, str]:
-    """Return the user's file that a dotted name lies in, and the rest of the name."""
-    top, own_top = name.partition(".")[0], importer.module.partition(".")[0]
+    """Return the user's file that a dotted name lies in, and the rest of the name.
+
+    Return (None, "") for a name in a library. An installed package counts as the user's if
+    `importer` is a part of it.
+    """
+    package = name.partition(".")[0]
+    importer_package = importer.module.partition(".")[0]
     # Of poolcert's own code, only a built-in backend's is read.
-    is_backend = name.startswith(f"{top}.backends.") and ".emulation." not in name
-    if top == _POOLCERT and not (top == own_top and is_backend):
+    is_backend = name.startswith(f"{package}.backends.") and ".emulation." not in name
+    if package == _POOLCERT and not (package == importer_package and is_backend):
         return None, ""
     parts = name.split(".")
     for length in range(len(parts), 0, -1):
         module = ".".join(parts[:length])
         if path := path_of_module(module):
-            is_users = top == own_top or not is_installed(path)
+            is_users = package == importer_package or not is_installed(path)
             return (read(path, module), ".".join(parts[length:])) if is_users else (None, "")
     return None, ""
