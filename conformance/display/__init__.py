@@ -1,1 +1,1 @@
-"""A failing case as a person sees it: its arrays, a drawing, and a script that brings it back."""
+"""Shows one failing case to a person: its arrays, a drawing, and a script that reproduces it."""

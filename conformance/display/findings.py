@@ -1,4 +1,4 @@
-"""A failed trial as a person wants to see it: the arrays, and the window behind the error."""
+"""Turns a failed trial (one run of one case) into the `Finding` that reports show."""
 
 import itertools
 import textwrap
@@ -10,33 +10,40 @@ from ...reports.record import Finding, Shown
 from ..execution.judge import Trial, first_index, number_text
 from ..ops.case_id import as_json, as_python
 from .operand_drawing import operand_drawing
-from .window_drawing import drawing
+from .window_drawing import window_drawing
 
-_MOST_SHOWN = 256
-_MOST_ARRAYS = 8
-_LONGEST_CALL = 600
+# These keep a finding short enough to read.
+_MOST_SHOWN = 256  # elements; a larger array is shown by its shape alone
+_MOST_ARRAYS = 8  # inputs, and as many pairs of expected and actual outputs
+_LONGEST_CALL = 600  # characters
 
 
 def finding_of(trial: Trial) -> Finding:
+    """Return the finding for a failed trial, with its arrays and a drawing of a wrong element."""
     case = trial.case
     assert trial.failure is not None
-    named = zip(case.operands, case.as_called(trial.arrays)[0], strict=True)
-    inputs = [_shown(operand.name, array) for operand, array in named]
-    outputs, window = [], None
+    arrays, _ = case.as_called(trial.arrays)
+    inputs = [
+        _shown(operand.name, array) for operand, array in zip(case.operands, arrays, strict=True)
+    ]
+    outputs = []
+    drawing = None
     for number, (right, got) in enumerate(itertools.zip_longest(trial.expected, trial.got)):
         suffix = f" {number}" if len(trial.expected) > 1 else ""
-        alike = (
+        is_comparable = (
             right and got is not None and (got.shape, got.dtype) == (right.value.shape, right.dtype)
         )
-        wrong = right.wrong(got) if alike else None
-        outputs += [_shown(f"expected{suffix}", right.answer(), wrong)] if right else []
-        outputs += [] if got is None else [_shown(f"got{suffix}", got, wrong)]
+        wrong = right.wrong(got) if is_comparable else None
+        if right:
+            outputs.append(_shown(f"expected{suffix}", right.answer(), wrong))
+        if got is not None:
+            outputs.append(_shown(f"got{suffix}", got, wrong))
         if wrong is not None and wrong.any():
             index = first_index(wrong)
-            window = operand_drawing(trial, index)
-            window = window or drawing(case, trial.arrays[0], index)
+            drawing = operand_drawing(trial, index) or window_drawing(case, trial.arrays[0], index)
     call = as_python(case.p, case.shapes[0])
-    call += f", but with {case.breach.text(case.operands)}" if case.breach else ""
+    if case.breach:
+        call += f", but with {case.breach.text(case.operands)}"
     return Finding(
         op=case.op,
         kind=trial.failure.kind,
@@ -48,12 +55,16 @@ def finding_of(trial: Trial) -> Finding:
         message=trial.failure.message,
         call=textwrap.shorten(call, _LONGEST_CALL),
         arrays=inputs[:_MOST_ARRAYS] + outputs[: 2 * _MOST_ARRAYS],
-        drawing=window,
+        drawing=drawing,
         backtrace=list(trial.failure.backtrace),
     )
 
 
 def _shown(name: str, array: Array, wrong: Array | None = None) -> Shown:
+    """Return an array as text, with the positions that the mask `wrong` marks.
+
+    The values are left out if there are too many, or if they are objects or strings.
+    """
     if array.size > _MOST_SHOWN or array.dtype.kind in "OUS":
         return Shown(name, list(array.shape), [])
     positions = [] if wrong is None else np.flatnonzero(wrong).tolist()

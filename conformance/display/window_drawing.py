@@ -1,4 +1,8 @@
-"""The window that the parameters give a wrong element, laid over its input plane."""
+"""Draws the pooling window behind a wrong output element, laid over its input plane.
+
+A tap is one of the positions that a window reads. A position is a cell of the input, a cell that a
+negative pad has cropped, padding, or overhang: past the end of the padding, as in ceil mode.
+"""
 
 from typing import NamedTuple
 
@@ -9,38 +13,52 @@ from ..execution.judge import number_text
 from ..ops.case import Case
 from ..ops.table import OPS
 
+# A larger plane is cut down to the part around the window, so that the drawing fits a screen.
 _MOST_ROWS = 12
 _MOST_COLUMNS = 20
 
 
 class _Spot(NamedTuple):
+    """One position along one axis, and whether the window has a tap there."""
+
     position: int
     kind: str
     tapped: bool
 
 
-def drawing(case: Case, x: Array, wrong: tuple[int, ...]) -> Drawing | None:
-    """Return the last two pooled axes. For a gradient, with a window that covers the element."""
+def window_drawing(case: Case, x: Array, wrong: tuple[int, ...]) -> Drawing | None:
+    """Draw the window of the output element at `wrong` over the last two pooled axes of `x`.
+
+    A gradient's output has the shape of `x`, so there the first window that covers the element is
+    drawn. Return None if the op has no windows, or if there is no such window to draw.
+    """
     axes = case.family.pooled_axes(case.p, case.shapes)
+    backward = OPS[case.op].backward
+    # On the pooled axes, this holds first the window's number, and later a position in x.
     index = list(wrong)
     caption = f"from which output{index} should come"
-    if backward := OPS[case.op].backward:
+    if backward:
         for number, (windows, geometry) in axes.items():
-            over = (o for o in range(windows) if wrong[number] in _taps(*geometry(o)))
-            index[number] = next(over, -1)
+            covering = (w for w in range(windows) if wrong[number] in _taps(*geometry(w)))
+            index[number] = next(covering, -1)
         caption = f"of dy{index} over x; it covers output{list(wrong)}"
     if not axes or -1 in index:
         return None
     lines = {number: _line(*geometry(index[number])) for number, (_, geometry) in axes.items()}
+
+    # A window in three dimensions is drawn at one depth.
     for number in list(lines)[:-2]:
-        depths = [spot.position for spot in lines.pop(number) if spot[1:] == ("cell", True)]
+        line = lines.pop(number)
+        depths = [spot.position for spot in line if spot.kind == "cell" and spot.tapped]
         if not depths or (backward and wrong[number] not in depths):
             return None
         index[number] = wrong[number] if backward else depths[0]
         caption += f", at depth {index[number]}"
 
     def tile(*spots: _Spot) -> Tile:
-        tapped, kinds = all(spot.tapped for spot in spots), [spot.kind for spot in spots]
+        """Return the tile where a row and a column cross."""
+        tapped = all(spot.tapped for spot in spots)
+        kinds = [spot.kind for spot in spots]
         if "overhang" in kinds or "padding" in kinds:
             return Tile("", "overhang" if "overhang" in kinds else "padding", tapped)
         for number, spot in zip(reversed(lines), reversed(spots), strict=False):
@@ -48,18 +66,24 @@ def drawing(case: Case, x: Array, wrong: tuple[int, ...]) -> Drawing | None:
         text = number_text(x[tuple(index)])
         return Tile(text, "cropped" if "cropped" in kinds else "cell", tapped)
 
-    *_, down, across = [[_Spot(0, "cell", True)], *lines.values()]
-    rows, columns = _near_window(down, _MOST_ROWS), _near_window(across, _MOST_COLUMNS)
-    caption += " (in part)" if len(rows) * len(columns) < len(down) * len(across) else ""
+    single_row = [_Spot(0, "cell", tapped=True)]  # for pooling in one dimension
+    *_, all_rows, all_columns = [single_row, *lines.values()]
+    rows = _near_window(all_rows, _MOST_ROWS)
+    columns = _near_window(all_columns, _MOST_COLUMNS)
+    if len(rows) * len(columns) < len(all_rows) * len(all_columns):
+        caption += " (in part)"
     return Drawing(caption, [[tile(row, column) for column in columns] for row in rows])
 
 
 def _taps(axis: Axis, window: int) -> range:
+    """Return the positions that a window reads along an axis. The input starts at 0."""
     first = window * axis.stride - axis.before
     return range(first, first + axis.kernel * axis.dilation, axis.dilation)
 
 
 def _line(axis: Axis, window: int) -> list[_Spot]:
+    """Return every position along an axis, from the first padding to the last or the overhang."""
+
     def kind(position: int) -> str:
         if 0 <= position < axis.size:
             return "cell" if axis.start <= position < axis.stop else "cropped"
@@ -71,5 +95,7 @@ def _line(axis: Axis, window: int) -> list[_Spot]:
 
 
 def _near_window(line: list[_Spot], most: int) -> list[_Spot]:
-    first = next(number for number, spot in enumerate(line) if spot.tapped)
-    return line[max(min(first - 2, len(line) - most), 0) :][:most]
+    """Return at most `most` spots, from a little before the window's first tap."""
+    first_tap = next(number for number, spot in enumerate(line) if spot.tapped)
+    start = max(min(first_tap - 2, len(line) - most), 0)
+    return line[start : start + most]

@@ -1,1 +1,4 @@
-"""Runs a case on a backend, here or in a worker."""
+"""Runs cases on a backend, in this process or in a worker process.
+
+Start at `judge.py` for one case, and at `workers.py` for the processes.
+"""

@@ -1,4 +1,9 @@
-"""The backend that a run is about, in the forms that workers, commands and scripts need."""
+"""Names the backend under test in the forms that workers, commands and scripts need.
+
+A user may give a class, an instance, a function or a spec: the text that names a backend on the
+command line, such as `mine.py:Mine`. An adapter is a backend class that passes calls on to a
+kernel.
+"""
 
 import base64
 import sys
@@ -23,10 +28,16 @@ BackendLike = str | Path | Spec | type[Backend] | Backend | Callable[..., Any]
 
 @dataclass(frozen=True)
 class BackendSpec:
+    """A backend that need not be loaded yet: either a spec or a class."""
+
     _backend: Spec | type[Backend]
 
     @classmethod
     def of(cls, backend: BackendLike, like: str | None = None) -> "BackendSpec":
+        """Wrap a backend in any form that the public API takes.
+
+        `like` names the library API that a plain function imitates.
+        """
         if isinstance(backend, Spec):
             return cls(backend.imitating(like))
         if isinstance(backend, Backend):
@@ -41,32 +52,34 @@ class BackendSpec:
             return cls(backend)
         if not callable(backend):
             return cls(Spec.parse(str(backend)).imitating(like))
-        module, name = sys.modules[backend.__module__], getattr(backend, "__name__", "")
+        module = sys.modules[backend.__module__]
+        name = getattr(backend, "__name__", "")
         file = getattr(module, "__file__", None)
         if file and getattr(module, name, None) is backend and module.__name__ != "__main__":
             return cls(Spec(module.__name__ if module.__package__ else file, name).imitating(like))
+        # No spec can find this callable, so it needs an adapter class that holds it.
         target = Target(name or type(backend).__name__, backend, module)
         return cls(adapter_for([target], like or "", were_named=True))
 
     @property
     def given(self) -> str | type[Backend]:
-        """The class, or the text of the spec."""
+        """Return the text of the spec, or the class if there is no spec."""
         return str(self._backend) if isinstance(self._backend, Spec) else self._backend
 
     @property
     def spec(self) -> str | None:
-        """What names it on the command line, if anything does."""
+        """Return the text that names the backend on the command line, if any text can."""
         spec = self._as_spec()
         return str(spec) if spec else None
 
     @property
     def file(self) -> Path | None:
-        """The adapter's file, unless it is named in another way, or not at all."""
+        """Return the backend's file, or None if no spec names it by a file."""
         spec = self._as_spec()
         return spec.file if spec else None
 
     def _as_spec(self) -> Spec | None:
-        """Return the spec that finds it. A class that its module does not export has none."""
+        """Return a spec that finds the backend, or None for a class that cannot be imported."""
         backend = self._backend
         if isinstance(backend, Spec):
             return backend
@@ -75,17 +88,25 @@ class BackendSpec:
         is_exported = getattr(module, backend.__name__, None) is backend
         if not file or not is_exported or backend.__module__ == "__main__":
             return None
-        is_ours = backend.__module__.startswith("poolcert.")
-        return Spec(backend.__module__ if is_ours else file, backend.__name__)
+        is_poolcerts = backend.__module__.startswith("poolcert.")
+        return Spec(backend.__module__ if is_poolcerts else file, backend.__name__)
 
     def with_its_ops(self) -> AbstractContextManager[None]:
-        """An adapter may crash as it loads, so it is imported here only if an op is unknown."""
+        """Return a context in which looking up an unknown op first imports the backend.
+
+        An adapter may define ops of its own. It may also crash as it loads, so this process imports
+        it only when that is needed.
+        """
         backend = self._backend
         if isinstance(backend, Spec) and is_built_in(backend):
             return unknown_ops_from(lambda: None)
         return unknown_ops_from(lambda: find(backend))
 
     def for_workers(self) -> str | bytes:
+        """Return the spec's text or the pickled class, from which a worker loads the backend.
+
+        Raises LoadError for a class that cannot be sent to another process.
+        """
         if isinstance(self.given, str):
             return self.given
         import cloudpickle
@@ -108,7 +129,10 @@ class BackendSpec:
         return pickled
 
     def found_from(self, near: str | Path) -> "BackendSpec":
-        """Return it with a relative path looked up from `near` upwards, and then from here."""
+        """Return a copy whose relative paths are resolved by `found_near`.
+
+        A finding's script uses this to find the backend from any working directory.
+        """
         spec = self._backend
         if not isinstance(spec, Spec):
             return self
@@ -123,7 +147,10 @@ class BackendSpec:
         return self
 
     def pickled_for_script(self) -> str:
-        """An expression. A class that no file defines can only go in as it is now."""
+        """Return a Python expression that unpickles the class, or "" if it cannot be pickled.
+
+        A finding's script has no other way to name a class that no file exports.
+        """
         try:
             pickled = base64.b64encode(self.for_workers())  # type: ignore[arg-type]
         except LoadError:
@@ -132,12 +159,15 @@ class BackendSpec:
 
 
 def found_near(near: str | Path, file: str) -> str:
-    """Look for a relative path from `near` upwards, and then from the working directory."""
+    """Look for a relative path from `near` upwards, then from the working directory upwards.
+
+    Return the first match, or `file` unchanged if there is none.
+    """
     starts = (Path(near).absolute(), Path.cwd())
     candidates = (folder / file for start in starts for folder in (start, *start.parents))
     return next((str(path) for path in candidates if path.exists()), file)
 
 
 def _is_importable(module: str) -> bool:
-    top = module.partition(".")[0]
-    return any(finder.find_spec(top, None) for finder in sys.meta_path)
+    package = module.partition(".")[0]
+    return any(finder.find_spec(package, None) for finder in sys.meta_path)

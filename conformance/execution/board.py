@@ -1,4 +1,8 @@
-"""Which of the backend's code is running, for whoever watches over it."""
+"""A few numbers in shared memory that say which of the backend's code a worker is running.
+
+The worker writes them. The parent process reads them to time each call, and to blame the right case
+when the worker dies. A case's "work" is about how many elements it touches.
+"""
 
 import mmap
 import os
@@ -6,20 +10,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
+# What the backend may be running, in the words that an error message uses.
 CASE = "a case"
 ACTIVITIES = (CASE, "the import", "__init__()", "supports()", "environment()", "close()")
-SIZE = 48
+SIZE = 48  # in bytes: six 64-bit numbers
 
-# A kernel may load each tap more than once, and a module may be called twice in one case.
-_STEPS_FOR_A_TAP = 8
+# How often an interpreted kernel may restart its timeout, for each unit of its case's work.
+# A kernel may load each element more than once, and a module may be called twice in one case.
+_STEPS_PER_WORK = 8
 
+# The position of each number on the board.
 _SERIAL, _ACTIVITY, _INDEX, _CASES, _PROCESS, _WORK = range(6)
 
 
 class Board:
-    """In a file that a worker shares with the run, it tells what ran when the worker died or hung.
+    """The worker's status, which can still be read after the worker has died or hung.
 
-    The backend's code runs inside `with board.over(...)` or `with board.doing(...)`.
+    The backend's code runs inside `with board.over(...)` or `with board.doing(...)`. Without the
+    `descriptor` of a shared file, the board uses anonymous memory.
     """
 
     def __init__(self, descriptor: int = -1) -> None:
@@ -28,53 +36,65 @@ class Board:
 
     @property
     def serial(self) -> int:
-        """Counts the starts and ends of calls, so it is odd while the backend runs."""
+        """Return the count of starts and ends of calls, which is odd while the backend runs.
+
+        The parent restarts its stopwatch whenever this changes.
+        """
         return self._numbers[_SERIAL]
 
     @property
     def activity(self) -> str | None:
+        """Return what the backend is running, or None between calls."""
         return ACTIVITIES[self._numbers[_ACTIVITY]] if self.serial % 2 else None
 
     @property
     def index(self) -> int:
-        """In its task, the last case to start."""
+        """Return the position, in the current task, of the last case to start."""
         return self._numbers[_INDEX]
 
     @property
     def cases(self) -> int:
-        """How many the process has started."""
+        """Return how many cases the worker has started."""
         return self._numbers[_CASES]
 
     @property
     def process(self) -> int:
+        """Return the worker's process id."""
         return self._numbers[_PROCESS]
 
     @property
     def work(self) -> int:
-        """That of the last case to start."""
+        """Return the work of the last case to start, which scales its timeout."""
         return self._numbers[_WORK]
 
     def sign(self) -> None:
+        """Write this process's id, which the parent lacks because it does not fork workers."""
         self._numbers[_PROCESS] = os.getpid()
 
     def begin_task(self) -> None:
+        """Reset the index, so that a death is not blamed on a position in an earlier task."""
         self._numbers[_INDEX] = 0
 
     def over(self, index: int, work: int = 0) -> Self:
-        self._numbers[_INDEX], self._numbers[_WORK] = index, work
+        """Announce the case at `index` of the task, and return the context to run it in."""
+        self._numbers[_INDEX] = index
+        self._numbers[_WORK] = work
         self._numbers[_CASES] += 1
-        self._steps_left = _STEPS_FOR_A_TAP * work
+        self._steps_left = _STEPS_PER_WORK * work
         return self.doing(CASE)
 
     def step(self) -> None:
-        """Start the clock again, as an interpreter has made progress. An endless loop runs out."""
+        """Restart the timeout, because an interpreted kernel has made progress.
+
+        Each case has a limited number of steps, so an endless loop still times out.
+        """
         self._steps_left -= 1
         if self._steps_left > 0:
             self._numbers[_SERIAL] += 2
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
-        """For poolcert's own work in the middle of a call."""
+        """Suspend the timeout in the middle of a call, as while a kernel is compiled."""
         was_running = self.serial % 2
         self._numbers[_SERIAL] += was_running
         try:
@@ -83,6 +103,7 @@ class Board:
             self._numbers[_SERIAL] += was_running
 
     def doing(self, activity: str) -> Self:
+        """Announce one of `ACTIVITIES`, and return the context to run it in."""
         self._numbers[_ACTIVITY] = ACTIVITIES.index(activity)
         return self
 

@@ -1,7 +1,11 @@
-"""Forks workers, each under a keeper that lets no process outlive the worker or the run.
+"""The launcher process, which forks each worker under a keeper process.
 
-A thread in the worker could not: a kernel may hold the GIL for ever, or start a daemon. Forking
-makes a new worker cost milliseconds, where importing numpy again would cost half a second.
+The keeper sees to it that nothing a worker starts outlives the worker or the run. A thread in the
+worker could not do that: a kernel may hold the GIL for ever, or start a daemon. The keeper and the
+run share a socket, the lifeline: the run closes it to have the worker killed, and reads the
+worker's exit code from it.
+
+Forking makes a new worker cost milliseconds, where importing numpy again would cost half a second.
 """
 
 import ctypes
@@ -15,75 +19,97 @@ import sys
 import threading
 from contextlib import suppress
 from importlib import import_module
+from typing import NoReturn
 
 import psutil
 
 from .worker_main import serve
 
-_SET_DEATH_SIGNAL, _ADOPT_ORPHANS = 1, 36  # options of prctl
-# It may take longer to import than all the rest. Once a worker has needed it, later ones share it.
+# These are Linux's options PR_SET_PDEATHSIG and PR_SET_CHILD_SUBREAPER of prctl.
+_SET_DEATH_SIGNAL = 1
+_ADOPT_ORPHANS = 36
+# This module may take longer to import than all the rest. Once a worker has needed it, the
+# launcher imports it, so that later workers inherit it.
 _SLOW_IMPORT = "ml_dtypes"
 
 
 def launch_workers() -> None:
-    """One for each request on standard input. This process never loads a backend."""
+    """Fork a keeper and a worker for each request on standard input, which is a socket.
+
+    This is the launcher's main function. It returns only in a worker, when that has finished.
+    The launcher itself never loads a backend.
+    """
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    import_module("..probes", __package__)  # every worker lists its files with them
-    gc.freeze()  # or each worker would copy these pages to search them, above all as it exits
-    is_needed = mmap.mmap(-1, 1)
-    with socket.socket(fileno=os.dup(0)) as requests, open(os.devnull) as nothing:
-        os.dup2(nothing.fileno(), 0)
-        while descriptors := socket.recv_fds(requests, 1, 4)[1]:
-            if is_needed[0]:
-                import_module(_SLOW_IMPORT)
-            if not os.fork():
-                break
-            for descriptor in descriptors:
-                os.close(descriptor)
-    if not descriptors:
-        os._exit(0)
-    lifeline, log, *ends = descriptors
+    import_module("..probes", __package__)  # every worker needs this to list its backend's files
+    # Otherwise each worker's garbage collector would touch, and so copy, the inherited pages.
+    gc.freeze()
+    needs_slow_import = mmap.mmap(-1, 1)  # a flag that is shared with all the workers
+    lifeline, log, pipe, board_file = _fork_keepers(needs_slow_import)
+
+    # From here on, this process is a keeper.
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     _prctl(_ADOPT_ORPHANS, 1)
     if worker := os.fork():
-        for descriptor in ends:
-            os.close(descriptor)
+        os.close(pipe)
+        os.close(board_file)
         _keep(worker, lifeline)
+
+    # From here on, this process is a worker.
     os.close(lifeline)
     os.setpgid(0, 0)
     _prctl(_SET_DEATH_SIGNAL, signal.SIGKILL)
     for stream in (1, 2):
         os.dup2(log, stream)
     if random := sys.modules.get("numpy.random"):
-        random.seed()
+        random.seed()  # or all workers would inherit the same state
 
     def after_task() -> None:
-        is_needed[0] |= _SLOW_IMPORT in sys.modules
+        needs_slow_import[0] |= _SLOW_IMPORT in sys.modules
 
-    serve(ends[0], ends[1], after_task)
+    serve(pipe, board_file, after_task)
 
 
-def _keep(worker: int, lifeline: int) -> None:
-    """Kills the worker when the run lets go of the lifeline, on which its exit code goes back."""
-    threading.Thread(target=_kill_at_end_of, args=(lifeline, worker), daemon=True).start()
-    while (ended := os.wait())[0] != worker:
-        pass
+def _fork_keepers(needs_slow_import: mmap.mmap) -> list[int]:
+    """Fork for each request, and return the request's file descriptors in the child.
+
+    The launcher never returns from here: it exits when the run closes the socket.
+    """
+    with socket.socket(fileno=os.dup(0)) as requests, open(os.devnull) as devnull:
+        os.dup2(devnull.fileno(), 0)
+        while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+            if needs_slow_import[0]:
+                import_module(_SLOW_IMPORT)
+            if not os.fork():
+                return descriptors
+            for descriptor in descriptors:
+                os.close(descriptor)
+    os._exit(0)
+
+
+def _keep(worker: int, lifeline: int) -> NoReturn:
+    """Wait for the worker to end, kill all that it started, send its exit code, and exit."""
+    threading.Thread(target=_kill_when_closed, args=(lifeline, worker), daemon=True).start()
+    pid, status = os.wait()
+    while pid != worker:  # an adopted orphan has ended
+        pid, status = os.wait()
     with suppress(OSError):
         os.killpg(worker, signal.SIGKILL)
     _kill_orphans()
     with suppress(OSError):
-        os.write(lifeline, b"%d" % os.waitstatus_to_exitcode(ended[1]))
+        os.write(lifeline, b"%d" % os.waitstatus_to_exitcode(status))
     os._exit(0)
 
 
 def _prctl(option: int, value: int) -> None:
+    """Set an option of this process on Linux, and do nothing on other systems."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
-def _kill_at_end_of(lifeline: int, worker: int) -> None:
+def _kill_when_closed(lifeline: int, worker: int) -> None:
+    """Kill the worker once the run has closed its end of the lifeline, or has died."""
     with suppress(OSError):
         os.read(lifeline, 1)
     with suppress(OSError):
@@ -91,7 +117,8 @@ def _kill_at_end_of(lifeline: int, worker: int) -> None:
 
 
 def _kill_orphans() -> None:
-    with suppress(ChildProcessError):  # none is left
+    """Kill and reap every descendant of the keeper, even those that left the worker's group."""
+    with suppress(ChildProcessError):  # raised when no child is left
         while True:
             os.waitpid(-1, os.WNOHANG)
             for child in psutil.Process().children(recursive=True):

@@ -1,4 +1,8 @@
-"""Finds a call that launches a kernel, and then answers with something else."""
+"""Detects a backend that launches its kernel, but computes its answer in some other way.
+
+The test is to knock the kernel out: the call is made again with every launch skipped. If the answer
+is still right, it did not come from the kernel, and the case counts as a fallback, not a pass.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
@@ -19,42 +23,61 @@ UNUSED = Fallback("a kernel ran, but the answer stays right when its launch is l
 def answers_without_kernel(
     passed: Trial, judge: Callable[[Trial], Trial], beyond_luck: bool
 ) -> bool:
-    """Whether a call with other values is still right when no kernel runs.
+    """Return whether the same call, on other values, is still right when no kernel runs.
 
-    `passed` has recorded its launches. Each one that is left out returns what it did then, so a
-    status code sends the call the same way. With `beyond_luck`, an answer that is easy to hit on
-    does not count.
+    `passed` is a right answer whose launches were recorded. Each skipped launch returns its
+    recorded result, so a status code sends the call down the same path. With `beyond_luck`, an
+    answer that is easy to hit by chance does not count.
     """
     assert passed.ledger.recorded is not None
-    seed = SeedBits.USAGE.cleared(passed.case.seed) ^ 1 << SeedBits.VARIANT
-    twin = Trial.of(replace(passed.case, pattern="uniform", seed=seed, values=None))
-    results = {name: deque(map(_blank, some)) for name, some in passed.ledger.recorded.items()}
-    twin.ledger = Ledger(replayed=defaultdict(deque, results))
-    earlier = [array.copy() for array in passed.got]
-    judge(twin)
+    # This seed gives other values, the same placement in memory and the plainest way to call.
+    seed = SeedBits.USAGE.cleared(passed.case.seed) ^ (1 << SeedBits.VARIANT)
+    rerun = Trial.of(replace(passed.case, pattern="uniform", seed=seed, values=None))
+    results = {
+        name: deque(map(_with_zeroed_arrays, recorded))
+        for name, recorded in passed.ledger.recorded.items()
+    }
+    rerun.ledger = Ledger(replayed=defaultdict(deque, results))
+    earlier_answer = [array.copy() for array in passed.got]
+    judge(rerun)
     # Without a launch to leave out, as when a table comes from a cache, nothing has been shown.
-    if twin.failure or twin.refusal is not None or not twin.ledger.ran:
+    if rerun.failure or rerun.refusal is not None or not rerun.ledger.ran:
         return False
-    # Only now, or a buffer that no kernel wrote could hold what the reference left in that memory.
-    expected = twin.case.expected(twin.arrays)
-    if compare(expected, twin.got) is not None:
+    # The reference runs after the backend. Otherwise a buffer that no kernel wrote could hold the
+    # right answer, left in that memory by the reference.
+    expected = rerun.case.expected(rerun.arrays)
+    if compare(expected, rerun.got) is not None:
         return False
-    return not (beyond_luck and _may_be_luck(expected, twin.arrays, earlier))
+    return not (beyond_luck and _may_be_luck(expected, rerun.arrays, earlier_answer))
 
 
-def _may_be_luck(expected: Sequence[Expected], inputs: list[Array], earlier: list[Array]) -> bool:
-    """Whether a buffer could be right as it was filled, or from a stale input or answer."""
-    sizes = np.abs(expected[0].value.astype(np.float64).ravel())
-    if not np.any(np.isfinite(sizes) & (sizes > 0)) or compare(expected, earlier) is None:
+def _may_be_luck(
+    expected: Sequence[Expected], inputs: list[Array], earlier_answer: list[Array]
+) -> bool:
+    """Return whether an unwritten buffer could hold the right answer by chance.
+
+    It could if the answer has no finite value but zero, equals the earlier answer, or equals an
+    input up to its signs.
+    """
+    magnitudes = np.abs(expected[0].value.astype(np.float64).ravel())
+    if not np.any(np.isfinite(magnitudes) & (magnitudes > 0)):
         return True
-    copies = (np.abs(one.astype(np.float64).ravel()) for one in inputs if one.size == sizes.size)
-    return any(np.allclose(copy, sizes) for copy in copies)
+    if compare(expected, earlier_answer) is None:
+        return True
+    return any(
+        np.allclose(np.abs(array.astype(np.float64).ravel()), magnitudes)
+        for array in inputs
+        if array.size == magnitudes.size
+    )
 
 
-def _blank(result: Any) -> Any:
-    """Return a kernel's result with zeros for its arrays, which may be a table of indices."""
+def _with_zeroed_arrays(result: Any) -> Any:
+    """Return a kernel's result with its arrays replaced by zeros.
+
+    Zeros are safe even where the caller uses the array as a table of indices.
+    """
     if type(result) in (tuple, list):
-        return type(result)(map(_blank, result))
+        return type(result)(map(_with_zeroed_arrays, result))
     if isinstance(result, np.ndarray):
         return np.zeros_like(result)
     return result.new_zeros(result.shape) if hasattr(result, "new_zeros") else result

@@ -1,4 +1,8 @@
-"""Cases that wait for a worker, in memory and on disk."""
+"""Queues and batches of cases that wait for a worker, in memory and on disk.
+
+A case's "work" is about how many elements it touches. Judged cases wait on disk to be "counted":
+run again on instrumented code, to measure coverage.
+"""
 
 import itertools
 import os
@@ -12,14 +16,17 @@ from typing import Any
 from ..generators.family import Dice
 from ..ops.case import Case
 
-_BATCH = 100
-_LEAST_BATCH = 12
-_WORK_PER_CASE = 5_000  # a batch with more than this ends early
-_ALWAYS_COUNTED = 300  # of each op; its first cases hold every pair of traits
+# Cases travel in batches, so that they share the cost of a message to a worker.
+_BATCH_SIZE = 100
+_LEAST_BATCH_SIZE = 12
+_WORK_PER_CASE = 5_000  # a batch ends early once it has this much work for each of its places
+# This many cases of each op are always counted. The first cases are the most varied: they hold
+# every pair of traits, such as "padded" with "float16".
+_ALWAYS_COUNTED = 300
 
 
 class Feed:
-    """Cases in a fixed order, with room to put back those that must run again."""
+    """An iterator of cases in a fixed order, which takes back cases that must run again."""
 
     def __init__(self, cases: Iterable[Case]) -> None:
         self._source = iter(cases)
@@ -32,21 +39,31 @@ class Feed:
         return self._returned.popleft() if self._returned else next(self._source)
 
     def put_back(self, cases: Sequence[Case]) -> None:
+        """Make these cases the next to come, in their given order."""
         self._returned.extendleft(reversed(cases))
 
 
 def interleaved(streams: Iterable[Iterable[Case]], dice: Dice) -> Iterator[Case]:
-    """Each stream keeps its order, and a twin stays behind the case whose seed it shares."""
-    runs = [itertools.groupby(stream, lambda case: case.seed) for stream in streams]
-    while runs:
-        if run := next(stream := dice.pick(runs), None):
-            yield from run[1]
+    """Merge the streams at random, keeping the order within each.
+
+    Neighbours with the same seed stay together: the second is there to show what the backend
+    remembers of the first.
+    """
+    grouped = [itertools.groupby(stream, lambda case: case.seed) for stream in streams]
+    while grouped:
+        stream = dice.pick(grouped)
+        if group := next(stream, None):
+            _seed, cases = group
+            yield from cases
         else:
-            runs.remove(stream)
+            grouped.remove(stream)
 
 
 class _Batch(list[Case]):
-    """Pickled only once, for the worker and for the disk. It is a plain list when it is read."""
+    """A list of cases that is pickled only once, for both the worker and the disk.
+
+    It unpickles as a plain list.
+    """
 
     @cached_property
     def _pickled(self) -> bytes:
@@ -57,10 +74,11 @@ class _Batch(list[Case]):
 
 
 class _StoredBatch(Sequence[Case]):
-    """It goes from the disk to a worker as it is, unless this process looks inside."""
+    """A batch that was read from disk, and stays pickled unless this process looks inside."""
 
     def __init__(self, length: int, pickled: bytes) -> None:
-        self._length, self._pickled = length, pickled
+        self._length = length
+        self._pickled = pickled
 
     @cached_property
     def _cases(self) -> list[Case]:
@@ -77,28 +95,37 @@ class _StoredBatch(Sequence[Case]):
 
 
 def in_batches(cases: Iterable[Case], count: int | None = None) -> Iterator[list[Case]]:
-    """Given their `count`, the last batches are smaller, so that the workers finish together."""
+    """Split the cases into batches.
+
+    Given their `count`, the last batches are smaller, so that the workers finish together.
+    """
     batch = _Batch()
     work = 0
     for number, case in enumerate(cases, 1):
         batch.append(case)
         work += case.work
-        size = _BATCH if count is None else min(max(count - number, _LEAST_BATCH), _BATCH)
-        # The call after a degenerate one shows what that has left behind in its process.
+        size = (
+            _BATCH_SIZE
+            if count is None
+            else min(max(count - number, _LEAST_BATCH_SIZE), _BATCH_SIZE)
+        )
+        # No batch ends on a degenerate case, such as an empty one: the next call in the same
+        # process shows whether that case has spoiled the backend's state.
         if (len(batch) >= size or work >= _WORK_PER_CASE * size) and not case.is_degenerate:
             yield batch
-            batch, work = _Batch(), 0
+            batch = _Batch()
+            work = 0
     if batch:
         yield batch
 
 
 class DiskQueue:
-    """Batches, kept so that memory does not grow with the number of cases."""
+    """A queue of batches in a temporary file, so that memory does not grow with their number."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        self.cases = 0  # that are waiting
-        self._head = 0
+        self.cases = 0  # how many are waiting
+        self._read_offset = 0
 
     def put(self, cases: Sequence[Case]) -> None:
         if cases:
@@ -106,30 +133,38 @@ class DiskQueue:
             self.cases += len(cases)
 
     def take(self) -> Iterator[Sequence[Case]]:
+        """Remove and yield the waiting batches, oldest first."""
         while self.cases:
-            self._file.seek(self._head)
+            self._file.seek(self._read_offset)
             batch = _StoredBatch(*pickle.load(self._file))
-            self._head, self.cases = self._file.tell(), self.cases - len(batch)
+            self._read_offset = self._file.tell()
+            self.cases -= len(batch)
             yield batch
 
     def clear(self) -> None:
-        self._head, self.cases = self._file.seek(0, os.SEEK_END), 0
+        self._read_offset = self._file.seek(0, os.SEEK_END)
+        self.cases = 0
 
     def close(self) -> None:
         self._file.close()
 
 
 class Judged:
-    """The batches that wait to be counted: each op's first, and all later ones."""
+    """The judged batches that wait to be counted for coverage.
+
+    `first` holds each op's first cases, which are always counted. `later` holds the rest, which are
+    counted only while some line or branch is left to cover.
+    """
 
     def __init__(self) -> None:
-        self.first, self.later = DiskQueue(), DiskQueue()
-        self._cases: Counter[str] = Counter()
+        self.first = DiskQueue()
+        self.later = DiskQueue()
+        self._cases_by_op: Counter[str] = Counter()
 
     def put(self, cases: Sequence[Case]) -> None:
-        is_first = any(self._cases[case.op] < _ALWAYS_COUNTED for case in cases)
+        is_first = any(self._cases_by_op[case.op] < _ALWAYS_COUNTED for case in cases)
         (self.first if is_first else self.later).put(cases)
-        self._cases.update(case.op for case in cases)
+        self._cases_by_op.update(case.op for case in cases)
 
     def close(self) -> None:
         self.first.close()

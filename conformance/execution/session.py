@@ -1,4 +1,10 @@
-"""A backend loaded in this process, and the tasks that the engine asks of it."""
+"""A backend that is loaded in this process, and the tasks that a run asks of it.
+
+Each worker holds one `Session`, and a task is a function that takes it, such as one of its methods.
+The board tells the parent process which of the backend's code is running. Where a method takes an
+`index`, that is the case's position in its task, by which a crash is blamed on the right case. The
+scope is the set of cases that the backend declares and accepts.
+"""
 
 import math
 import pickle
@@ -45,27 +51,31 @@ class Job:
 
     backend: str | bytes | type[Backend]  # a spec, or a class, which travels pickled
     settings: Settings
-    instrument: "Sources | None" = None
+    instrument: "Sources | None" = None  # the files whose coverage is counted, if any is
     profile: Profile | None = None  # in place of those that the backend declares
-    # Checks that double the work, for a backend that has given cause.
-    canary: str | None = None  # the id of a case to run after each, to show one that spoils all
+    # The checks below double the work, so they are on only for a backend that has given cause.
+    # The sentinel, given by its id, runs after each case, to show a case that spoils later calls.
+    canary: str | None = None
     checks_shaders: bool = False  # each shader first runs as a copy that checks its indices
     knocks_out: tuple[str, ...] = ()  # the ops whose cases each run again without their kernels
 
 
 class Died(Exception):
-    """The worker crashed, was stopped or was spoiled, on the case at `index` of its task."""
+    """The case at `index` of a task crashed its worker, had it stopped, or spoiled its state."""
 
     def __init__(self, index: int, failure: Failure) -> None:
         super().__init__(index, failure)
-        self.index, self.failure = index, failure
+        self.index = index
+        self.failure = failure
 
     def __str__(self) -> str:
         return self.failure.message
 
 
 class Outcome(NamedTuple):
-    traits: frozenset[str]
+    """What the run needs to know of a trial, without its arrays, so that it is cheap to send."""
+
+    traits: frozenset[str]  # named facts about the case, such as "padded"
     failure: Failure | None = None
     refusal: str | None = None
     fallback: Fallback | None = None
@@ -75,8 +85,11 @@ class Outcome(NamedTuple):
 
 
 class Session:
+    """One backend class, its instance once that is needed, and the memory for its cases."""
+
     def __init__(self, job: Job, board: Board, guard_pages: bool) -> None:
-        self.settings, self._board = job.settings, board
+        self.settings = job.settings
+        self._board = board
         self._emulation_before = (set(hooks.emulated), hooks.emulated_calls)
         device.set_up(job.settings.device, only_counts=bool(job.instrument))
         if job.instrument:
@@ -90,7 +103,7 @@ class Session:
             name = scope.declared.name
             raise LoadError(f"--device is for Python and CUDA of your own, and not for {name}")
         self._knocks_out = job.knocks_out
-        self._canary = Case.from_id(job.canary) if job.canary else None
+        self._sentinel = Case.from_id(job.canary) if job.canary else None
 
         def supports(case: Case) -> bool:
             with board.doing("supports()"):
@@ -99,12 +112,14 @@ class Session:
         profiles = (job.profile,) if job.profile else scope.declared.profiles
         declared = replace(scope.declared, profiles=profiles, max_work=job.settings.max_work)
         self.scope = Scope(declared, supports)
-        # Where branches are counted, the copy with counters checks the indices.
+        # Where coverage is counted, the instrumented copy of a shader checks its indices already.
         uncounted = job.settings.no_coverage or self._class.sources is not None
-        self.arena = Arena(guard_pages, not job.instrument and (job.checks_shaders or uncounted))
+        checks_shaders = not job.instrument and (job.checks_shaders or uncounted)
+        self.arena = Arena(guard_pages, checks_shaders)
 
     @cached_property
     def backend(self) -> Backend:
+        """Return the backend's instance, which is made on first use."""
         try:
             with self._board.doing("__init__()"), self._class._on_its_device():
                 return self._class(**self.settings.options)
@@ -115,6 +130,7 @@ class Session:
             raise LoadError(f"{name} failed to start: {describe_error(error)}") from error
 
     def close(self) -> Failure | None:
+        """Close the backend if it was started, and return a failure if that raises."""
         if "backend" in self.__dict__:
             try:
                 with self._board.doing("close()"), self._class._on_its_device():
@@ -127,28 +143,32 @@ class Session:
         return self.scope.declared
 
     def environment(self) -> dict[str, str]:
-        own = {"python": platform.python_version(), "numpy": np.__version__}
-        own["platform"] = f"{platform.system()} {platform.machine()}"
+        """Return the versions and devices that the report lists for this backend."""
+        environment = {"python": platform.python_version(), "numpy": np.__version__}
+        environment["platform"] = f"{platform.system()} {platform.machine()}"
         backend = self.backend
         with self._board.doing("environment()"), backend._on_its_device():
             if isinstance(backend, Imitation):
-                told = backend.environment(self.settings.filters.chosen_dtypes)
+                from_backend = backend.environment(self.settings.filters.chosen_dtypes)
             else:
-                told = backend.environment()
-            own |= {str(key): str(value) for key, value in told.items()}
+                from_backend = backend.environment()
+            environment |= {str(key): str(value) for key, value in from_backend.items()}
         if self.settings.sanitize:
-            own["sanitizers"] = "address, undefined"
+            environment["sanitizers"] = "address, undefined"
         if device.used:
-            own[RUNS_ON] = " and ".join(_DEVICE_WORDS[name] for name in sorted(device.used))
-        return own
+            environment[RUNS_ON] = " and ".join(_DEVICE_WORDS[name] for name in sorted(device.used))
+        return environment
 
     def misplaced(self) -> list[str]:
-        """Say which declarations `__init__` has changed, too late for the plan to know of them."""
-        late = vars(self.backend)
-        names = [op for op in OPS if callable(late.get(op)) and not hasattr(self._class, op)]
+        """Return a warning for each declaration that the backend's `__init__` has added.
+
+        Cases are planned from the class alone, so what only the instance declares is not tested.
+        """
+        on_instance = vars(self.backend)
+        names = [op for op in OPS if callable(on_instance.get(op)) and not hasattr(self._class, op)]
         for name in ("dtypes", "layouts", "profiles", "strided", "validates"):
             declared = as_tuple(getattr(self._class, name))
-            if any(value not in declared for value in as_tuple(late.get(name) or None)):
+            if any(value not in declared for value in as_tuple(on_instance.get(name) or None)):
                 names.append(name)
         advice = "was not tested: declare it on the class"
         return [f"what __init__ sets as {name} {advice}" for name in names]
@@ -162,27 +182,35 @@ class Session:
         return kernel_kinds(self._class, case)
 
     def watched(self, case: Case) -> Board:
-        """Surrounds a direct call of the backend, so that a hang in it is stopped."""
+        """Return a context for a direct call of the backend, in which a hang is stopped."""
         return self._board.over(0, case.work)
 
     def spelled(self, case: Case) -> str:
+        """Return the source text of the call that an adapter makes to the user's function."""
         assert issubclass(self._class, Imitation)
         return self._class.spelled(case.op, case.p, case.shapes, case.seed >> SeedBits.USAGE)
 
     def sources(self) -> "Sources":
+        """Return the backend's source files whose coverage is to be measured."""
         from ..probes import find_sources
 
         return find_sources(self._class)
 
     def files(self) -> tuple[Path, set[Path]]:
+        """Return the adapter's folder, and every file on which the verdict rests."""
         from ..probes.sources import all_files
 
         return all_files(self._class)
 
     def survey(self, op: str) -> Survey:
+        """Explore an op's scope, and return what is needed to plan its cases.
+
+        Planning runs in the worker because it calls the backend's `supports`.
+        """
         return self._stream(op).survey()
 
     def part(self, op: str, part: Part, anchors: Sequence[Case]) -> list[Case]:
+        """Draw one part of an op's cases, given the `anchors`: cases known to be in scope."""
         return self._stream(op).part(part, anchors)
 
     def in_scope(self, cases: Sequence[Case]) -> list[bool]:
@@ -191,7 +219,10 @@ class Session:
     def outcomes(
         self, cases: Sequence[Case], examine: Callable[[Trial], None] | None = None
     ) -> list[Outcome]:
-        """`examine` may add to a trial's failure, while the answer is still there to look at."""
+        """Judge a batch of cases, and return an outcome for each.
+
+        `examine` may add to a trial's failure, while the answer is still there to look at.
+        """
         trials = trials_of(cases, judged=True)
         traits = [trial.case.traits_given(trial.arrays) for trial in trials]
         for index, trial in enumerate(trials):
@@ -204,18 +235,19 @@ class Session:
             trial.got.clear()
         return [
             Outcome(
-                some,
+                case_traits,
                 trial.failure,
                 trial.refusal,
                 trial.fallback,
                 trial.is_kernels_pass,
-                frozenset(trial.ledger.launched),
-                math.prod(trial.ledger.grid or [0]),
+                kernels=frozenset(trial.ledger.launched),
+                blocks=math.prod(trial.ledger.grid or [0]),
             )
-            for some, trial in zip(traits, trials, strict=True)
+            for case_traits, trial in zip(traits, trials, strict=True)
         ]
 
     def trial(self, case: Case, index: int = 0) -> Trial:
+        """Judge one case, and return its whole trial, with the arrays."""
         return self.judge(trials_of([case], judged=True)[0], index)
 
     def knock_out(self, trial: Trial, index: int = 0, beyond_luck: bool = False) -> Trial:
@@ -227,27 +259,37 @@ class Session:
         return trial
 
     def run(self, trial: Trial, index: int) -> None:
-        """The answer is dropped, so that the arena can use its memory again."""
+        """Run a trial and drop its answer, so that the arena can use that memory again."""
         self.judge(trial, index).got.clear()
 
     def judge(self, trial: Trial, index: int = 0) -> Trial:
+        """Run a trial under the board's watch, and then the sentinel case if there is one.
+
+        Raises Died if the sentinel shows that the trial has spoiled the backend for later calls.
+        """
         trial.ledger.on_step = self._board.step
         trial.ledger.stopped_clock = self._board.stopped
         run(self.backend, trial, self.arena, self._board.over(index, trial.case.work))
-        # Twice, since one error may be chance.
-        if self._canary and self._canary_error(index) and (error := self._canary_error(index)):
-            own = trial.failure.message if trial.failure else "returned"
-            raise Died(index, Failure("state", f"{own}, and after it every call {error}"))
+        # The sentinel must raise twice, since one error may be chance.
+        if (
+            self._sentinel
+            and self._sentinel_error(index)
+            and (error := self._sentinel_error(index))
+        ):
+            outcome = trial.failure.message if trial.failure else "returned"
+            raise Died(index, Failure("state", f"{outcome}, and after it every call {error}"))
         return trial
 
-    def _canary_error(self, index: int) -> str | None:
-        assert self._canary
-        trial = Trial.of(self._canary)
-        failure = run(self.backend, trial, self._canary_arena, self._board.over(index)).failure
+    def _sentinel_error(self, index: int) -> str | None:
+        """Run the sentinel case, and return the message of its error if it raises."""
+        assert self._sentinel
+        trial = Trial.of(self._sentinel)
+        failure = run(self.backend, trial, self._sentinel_arena, self._board.over(index)).failure
         return failure.message if failure and failure.kind == "error" else None
 
     @cached_property
-    def _canary_arena(self) -> Arena:
+    def _sentinel_arena(self) -> Arena:
+        """Return separate memory for the sentinel, which must not overwrite a trial's answer."""
         return Arena(guard_pages=False)
 
     def _stream(self, op: str) -> CaseStream:
@@ -256,6 +298,7 @@ class Session:
 
 
 def _backend_class(backend: str | bytes | type[Backend]) -> type[Backend]:
+    """Load the class from a spec's text or a pickle, or return the class that is given."""
     if not isinstance(backend, bytes):
         return find(backend)
     try:

@@ -1,52 +1,69 @@
-"""How long a call has taken, without the time that a busy machine kept it waiting."""
+"""Times a worker's call for its timeout, without the time that a busy machine kept it waiting."""
 
 import time
 from contextlib import suppress
 
 import psutil
 
-_SHORTEST_STEP = 0.2  # each look reads through all the processes of the machine
-_LONGEST_STEP = 1.0  # after a longer one, the run itself was suspended
+# Samples are at least this many seconds apart, because each reads through all the processes.
+_SHORTEST_STEP = 0.2
+# A step counts for at most this many seconds. A longer one means that the run itself was suspended.
+_LONGEST_STEP = 1.0
+# A process that waits for the disk or is stopped is usually not at fault. A share of that time
+# counts all the same, because a driver can hang in such a state.
 _HELD_UP = {psutil.STATUS_DISK_SLEEP, psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP}
-_HELD_UP_SHARE = 0.1  # of the time, which counts all the same: a driver can hang that way
+_HELD_UP_SHARE = 0.1
 
 
 class Stopwatch:
-    """While a process or its children could run, their processor time counts. Else, the clock."""
+    """Adds up in `seconds` the time that counts against a process's timeout.
+
+    While the process or a child is runnable, their processor time counts. While all of them
+    sleep, the wall clock counts.
+    """
 
     def __init__(self, process: int) -> None:
-        self.seconds = self._worked = 0.0
+        self.seconds = 0.0
+        self._busy_seconds = 0.0
         self._process = process
-        self._then = time.monotonic()
-        self._used: float | None = None
+        self._last_tick = time.monotonic()
+        self._last_cpu_time: float | None = None
 
     def tick(self) -> None:
-        if (now := time.monotonic()) - (then := self._then) < _SHORTEST_STEP:
+        """Sample the process, and add the time since the last sample to `seconds`."""
+        now = time.monotonic()
+        if now - self._last_tick < _SHORTEST_STEP:
             return
-        used, states = _look_at(self._process)
-        used_then = used if self._used is None else self._used
-        passed = min(now - then, _LONGEST_STEP)
-        worked = min(max(used - used_then, 0), passed)
-        idle_share = 0 if psutil.STATUS_RUNNING in states else 1
-        self.seconds += max(
-            worked, passed * idle_share * (_HELD_UP_SHARE if states & _HELD_UP else 1)
-        )
-        self._worked += worked
-        self._then, self._used = now, used
+        cpu_time, states = _sample(self._process)
+        last_cpu_time = cpu_time if self._last_cpu_time is None else self._last_cpu_time
+        elapsed = min(now - self._last_tick, _LONGEST_STEP)
+        busy = min(max(cpu_time - last_cpu_time, 0), elapsed)
+        if psutil.STATUS_RUNNING in states:
+            asleep = 0.0
+        elif states & _HELD_UP:
+            asleep = elapsed * _HELD_UP_SHARE
+        else:
+            asleep = elapsed
+        self.seconds += max(busy, asleep)
+        self._busy_seconds += busy
+        self._last_tick = now
+        self._last_cpu_time = cpu_time
 
     def evidence(self) -> str:
-        busy = self._worked > self.seconds / 2
-        return "it kept the processor busy" if busy else "it was asleep, as in a deadlock"
+        """Say, for a timeout's message, whether the process was mostly busy or asleep."""
+        was_busy = self._busy_seconds > self.seconds / 2
+        return "it kept the processor busy" if was_busy else "it was asleep, as in a deadlock"
 
 
-def _look_at(pid: int) -> tuple[float, set[str]]:
-    """The processor time of a process and its children, and the states of all their threads."""
-    used, states = 0.0, set[str]()
+def _sample(pid: int) -> tuple[float, set[str]]:
+    """Return the processor time of a process and its children, and their threads' states."""
+    cpu_time = 0.0
+    states: set[str] = set()
     with suppress(psutil.Error):
         root = psutil.Process(pid)
         for process in (root, *root.children(recursive=True)):
             with suppress(psutil.Error):
-                used += sum(process.cpu_times()[:4])
+                cpu_time += sum(process.cpu_times()[:4])
                 states.add(process.status())
                 states.update(psutil.Process(thread.id).status() for thread in process.threads())
-    return used, states
+    return cpu_time, states

@@ -1,4 +1,8 @@
-"""The ways in which an answer is wrong, which help to tell one bug from another."""
+"""Symptoms: short labels for the way in which an answer is wrong, such as "zero" or "nan".
+
+Diagnosis compares them to tell one bug from another. A signature, which is how a report or a
+known-deviations file recognises a bug in a later run, may store some of them.
+"""
 
 import math
 from collections.abc import Callable
@@ -17,11 +21,13 @@ LEAK = "leak"
 LASTING = frozenset({"zero", "garbage", "near"})
 FINITE = "finite"  # no wrong element is garbage
 RIGHT_VALUES = "right values"  # beside a wrong dtype or a stray write
-STORED = LASTING | {FINITE, RIGHT_VALUES}  # those that a signature may ask for
+STORED = LASTING | {FINITE, RIGHT_VALUES}  # the symptoms that a signature may ask for
 
-_GARBAGE = 1e30
-_MOST_SAMPLED, _MOST_SORTED = 8, 1_000
-# Of the value that came, and the right one.
+_GARBAGE = 1e30  # a value this large, or NaN, is garbage where the right one is smaller
+# Symptoms are found for every failing case, so these limit how many wrong elements are looked at.
+_MOST_SAMPLED = 8
+_MOST_SORTED = 1_000
+# For each symptom, whether one wrong element shows it.
 _TESTS: dict[str, Callable[[float, float], bool]] = {
     "zero": lambda got, right: got == 0,
     "not zero": lambda got, right: right == 0,
@@ -40,15 +46,20 @@ _TESTS: dict[str, Callable[[float, float], bool]] = {
 
 
 def of_values(got: Array, right: Array) -> Symptoms:
-    """Those that a sample of the wrong elements all show."""
-    every = len(got) // _MOST_SAMPLED + 1
-    ours, theirs = (one[::every].astype(np.float64).tolist() for one in (got, right))
-    shown = {name for name, test in _TESTS.items() if all(map(test, ours, theirs))}
-    # Memory that was never written may hold a plausible value here and there.
-    shown.add("garbage" if any(map(_TESTS["garbage"], ours, theirs)) else FINITE)
+    """Return the symptoms that a sample of the wrong elements all show.
+
+    `got` is flat and holds only the wrong elements, and `right` holds their expected values.
+    """
+    step = len(got) // _MOST_SAMPLED + 1
+    got_sample = got[::step].astype(np.float64).tolist()
+    right_sample = right[::step].astype(np.float64).tolist()
+    shown = {name for name, test in _TESTS.items() if all(map(test, got_sample, right_sample))}
+    # One element of garbage is enough, since unwritten memory may hold plausible values too.
+    shown.add("garbage" if any(map(_TESTS["garbage"], got_sample, right_sample)) else FINITE)
     if 1 < len(got) <= _MOST_SORTED and sorted(got.tolist()) == sorted(right.tolist()):
         shown.add("misplaced")
-    return frozenset(shown if got.dtype.kind in "iu" else shown - {OFF_BY_ONE})
+    is_integer = got.dtype.kind in "iu"
+    return frozenset(shown if is_integer else shown - {OFF_BY_ONE})
 
 
 class Span(NamedTuple):
@@ -60,14 +71,16 @@ class Span(NamedTuple):
 
 
 def spans_of(wrong: Array) -> tuple[Span, ...]:
-    places = wrong.nonzero() if wrong.ndim else ()
+    """Return for each axis the range of positions in which the mask `wrong` is true."""
+    indices = wrong.nonzero() if wrong.ndim else ()
     return tuple(
-        Span(int(along.min()), int(along.max()), size)
-        for along, size in zip(places, wrong.shape, strict=True)
+        Span(int(positions.min()), int(positions.max()), size)
+        for positions, size in zip(indices, wrong.shape, strict=True)
     )
 
 
 def of_shape(got: Shape, right: Shape) -> Symptoms:
+    """Return the symptoms of an output that has the wrong shape."""
     shown = {
         "more axes": len(got) > len(right),
         "fewer axes": len(got) < len(right),

@@ -1,4 +1,8 @@
-"""The worker process: serves one backend's tasks until its pipe closes."""
+"""The worker process's main loop, which runs one backend's tasks until its pipe closes.
+
+The first message is the `Job`. Each later one is `(task, arguments)`, and is answered with
+`(result, None)` or `(None, error)`.
+"""
 
 import faulthandler
 import gc
@@ -23,7 +27,10 @@ class Preload(Exception):
 
 @contextmanager
 def collecting_seldom() -> Iterator[None]:
-    """By default, Python searches each batch of cases for cycles many times."""
+    """Run the garbage collector less often.
+
+    By default, Python would search each batch of cases for cycles many times.
+    """
     before = gc.get_threshold()
     gc.set_threshold(20_000)
     try:
@@ -33,19 +40,25 @@ def collecting_seldom() -> Iterator[None]:
 
 
 @collecting_seldom()
-def serve(pipe: int, shared: int, after_task: Callable[[], None]) -> None:
+def serve(pipe: int, board_file: int, after_task: Callable[[], None]) -> None:
+    """Answer the parent's requests on `pipe`, calling `after_task` after each.
+
+    `board_file` is the shared file in which the worker says what it is running.
+    """
     faulthandler.enable(all_threads=False)
-    for descriptor in (pipe, shared):
+    for descriptor in (pipe, board_file):
         os.set_inheritable(descriptor, False)
-    connection, board = Connection(pipe), Board(shared)
+    connection = Connection(pipe)
+    board = Board(board_file)
     board.sign()
 
     def start_again(libraries: Sequence[str]) -> NoReturn:
-        # Not by an exception, which the adapter might catch.
+        # This exits on the spot, because the adapter might catch an exception.
         connection.send((None, Preload(*libraries)))
         os._exit(0)
 
-    job, session = connection.recv(), None
+    job = connection.recv()
+    session = None
     if job.instrument:
         # llvmpipe's threads would fight over the counters. In a judged run they show races.
         os.environ.setdefault("LP_NUM_THREADS", "0")
@@ -55,19 +68,22 @@ def serve(pipe: int, shared: int, after_task: Callable[[], None]) -> None:
             request = connection.recv_bytes()
             try:
                 session = session or Session(job, board, guard_pages=True)
-                # Only now, since a case may be of an op that the adapter defines.
+                # The backend is loaded first, since a case may be of an op that it defines.
                 task, arguments = pickle.loads(request)
                 connection.send((task(session, *arguments), None))
             except Exception as error:
-                connection.send((None, _to_send(error)))
+                connection.send((None, _sendable(error)))
             after_task()
     except (EOFError, ConnectionError):
         if session:
             session.close()
 
 
-def _to_send(error: Exception) -> Exception:
-    """Not as it is: its class may be the adapter's, which the run has not imported."""
+def _sendable(error: Exception) -> Exception:
+    """Return an equivalent of the error that the parent process can unpickle.
+
+    The original's class may be the adapter's, which the parent has not imported.
+    """
     if isinstance(error, Died):
         return error
     for kind in (LoadError, Unavailable, MemoryError):

@@ -1,4 +1,7 @@
-"""Several workers, whose results come back in the order in which the work was given."""
+"""A pool of workers, whose results come back in the order in which the work was given.
+
+Each worker holds a session, which is a loaded backend. One thread waits on each busy worker.
+"""
 
 import queue
 from collections import deque
@@ -17,7 +20,10 @@ A = TypeVarTuple("A")
 
 
 class WorkerPool:
-    """With no processes, one worker runs in the calling thread."""
+    """Lends idle workers to tasks, the most recently used first.
+
+    With no `processes`, a single worker runs in the calling thread.
+    """
 
     def __init__(self, job: Job, processes: int, launcher: Launcher) -> None:
         self.job = job
@@ -26,7 +32,8 @@ class WorkerPool:
         self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
         self._threads = ThreadPoolExecutor(processes) if processes else None
         self._add(ProcessWorker(job, launcher) for _ in range(processes))
-        self._add([] if processes else [LocalWorker(job)])
+        if not processes:
+            self._add([LocalWorker(job)])
 
     def __enter__(self) -> Self:
         return self
@@ -46,7 +53,7 @@ class WorkerPool:
                 worker.start()
 
     def keep_one(self) -> None:
-        """Let all workers go but the one that was used last."""
+        """Close and remove all workers but the last used, for a backend that must run alone."""
         kept, *others = self._take_all()
         for worker in others:
             worker.close()
@@ -54,7 +61,7 @@ class WorkerPool:
         self._add([kept])
 
     def prepare_others(self, task: Callable[[Worker], object]) -> None:
-        """Start a task on all but the worker that was used last, which need not wait for them.
+        """Start a task in the background on every worker but the last used, which stays free.
 
         An error is dropped here, and met again by that worker's next task.
         """
@@ -65,6 +72,7 @@ class WorkerPool:
                 self._threads.submit(self._lend, worker, task)
 
     def one(self, task: Callable[[Worker], R]) -> R:
+        """Wait for an idle worker, and run `task(worker)`."""
         return self._lend(self._idle.get(), task)
 
     def call(self, task: Callable[[Session, *A], R], *arguments: *A) -> R:
@@ -82,14 +90,21 @@ class WorkerPool:
                 self._idle.put(worker)
 
     def rest(self) -> None:
-        """Close every session. The next task starts a new one."""
+        """Close every session, and keep the first failure in `closing_failure`.
+
+        The next task starts a new session.
+        """
         failures = (self.closing_failure, *self.each_alive(closing_failure))
         self.closing_failure = next(filter(None, failures), None)
 
     def map(
         self, task: Callable[[Worker, T], R], items: Iterable[T], ahead: int = 8
     ) -> Generator[R, None, None]:
-        """Lazily, but `ahead` items for each worker, so that a slow one holds no other up."""
+        """Yield `task(worker, item)` for each item, in order.
+
+        Items are read lazily, but up to `ahead` for each worker in advance, so that a slow item
+        holds no other worker up.
+        """
         if self._threads is None:
             yield from (task(self._workers[0], item) for item in items)
             return
@@ -110,6 +125,7 @@ class WorkerPool:
                 future.cancel()
 
     def _lend(self, worker: Worker, task: Callable[[Worker], R]) -> R:
+        """Run a task on a worker that was taken from the idle queue, and put the worker back."""
         try:
             return task(worker)
         finally:
@@ -121,4 +137,5 @@ class WorkerPool:
             self._idle.put(worker)
 
     def _take_all(self) -> Sequence[Worker]:
+        """Wait until every worker is idle, and take them all from the queue."""
         return [self._idle.get() for _ in self._workers]

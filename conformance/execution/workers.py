@@ -1,4 +1,4 @@
-"""The parent's handle on a session: in a process of its own, or in this one."""
+"""Workers: handles on a loaded backend (a session), in a process of its own or in this one."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -14,11 +14,15 @@ from .worker_process import CLOSE_SECONDS, WorkerProcess
 R = TypeVar("R")
 A = TypeVarTuple("A")
 
-_MOST_GROWTH = 512 << 20  # since its first task with cases, before a worker is replaced
+# A worker is replaced once it has grown by this many bytes since its first task with cases, so that
+# a backend's leak or cache cannot exhaust the machine.
+_MOST_GROWTH = 512 << 20
 
 
 class Worker(Protocol):
-    timeout: float
+    """Runs tasks on a session, which it starts when it needs one."""
+
+    timeout: float  # for one case, in seconds
     growth: int  # of its memory in the last task, in bytes
 
     @property
@@ -31,11 +35,12 @@ class Worker(Protocol):
     def close(self) -> None: ...
 
     def abort(self) -> None:
-        """End it for good, from any thread."""
+        """End the worker at once. Any thread may call this."""
 
 
 @contextmanager
 def lone_worker(job: Job, isolated: bool) -> Iterator[Worker]:
+    """Provide a single worker outside any pool, in a process of its own if `isolated`."""
     with closing(Launcher()) as launcher:
         worker: Worker = ProcessWorker(job, launcher) if isolated else LocalWorker(job)
         with closing(worker):
@@ -53,10 +58,11 @@ def closing_failure(worker: Worker) -> Failure | None:
 
 
 class LocalWorker:
-    """For --jobs 0. It survives no crash and stops no hang."""
+    """A worker in this process, for --jobs 0. It survives no crash and stops no hang."""
 
     def __init__(self, job: Job) -> None:
-        self.timeout, self.growth = job.settings.timeout, 0
+        self.timeout = job.settings.timeout
+        self.growth = 0
         self._job = job
         self._session: Session | None = None
 
@@ -82,13 +88,17 @@ class LocalWorker:
 
 
 class ProcessWorker:
+    """A worker in a separate process, which is replaced after it dies or grows too large."""
+
     def __init__(self, job: Job, launcher: Launcher) -> None:
         self._launcher = launcher
-        self.timeout, self.growth = job.settings.timeout, 0
+        self.timeout = job.settings.timeout
+        self.growth = 0
         self._job = job
         self._process: WorkerProcess | None = None
         self._preload: tuple[str, ...] = ()
-        self._baseline = self._memory = 0
+        # The process's bytes after its first task with cases and after its last task, or else 0.
+        self._first_memory = self._last_memory = 0
         self._aborted = False
 
     @property
@@ -96,13 +106,18 @@ class ProcessWorker:
         return self._process is not None
 
     def start(self) -> WorkerProcess:
+        """Return the process, and start it first if there is none."""
         if self._process is None:
             self._process = WorkerProcess(self._job, self._launcher, self._preload)
-            self._baseline = self._memory = 0
+            self._first_memory = self._last_memory = 0
         return self._process
 
     def call(self, task: Callable[[Session, *A], R], *arguments: *A) -> R:
-        if self._baseline and self._memory - self._baseline > _MOST_GROWTH:
+        """Run `task(session, *arguments)` in the process, and return or raise what it does.
+
+        If the backend asks for libraries to be preloaded, the task runs again in a new process.
+        """
+        if self._first_memory and self._last_memory - self._first_memory > _MOST_GROWTH:
             self.close()
         process = self.start()
         try:
@@ -121,8 +136,10 @@ class ProcessWorker:
         if error:
             raise error
         memory = process.memory()
-        self.growth, self._memory = memory - (self._memory or memory), memory
-        self._baseline = self._baseline or (memory if process.has_run_cases else 0)
+        self.growth = memory - self._last_memory if self._last_memory else 0
+        self._last_memory = memory
+        if not self._first_memory and process.has_run_cases:
+            self._first_memory = memory
         return result  # type: ignore[no-any-return]
 
     def close(self) -> None:
