@@ -1,4 +1,4 @@
-"""Reads the layers of a user's network."""
+"""Reads the layers of a user's network, so that `--model` can test the calls that it makes."""
 
 from .athena import Card, read_cards, write_cards
 from .layer import Layer, Model

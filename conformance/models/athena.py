@@ -1,4 +1,8 @@
-"""The pooling cards of an ATHENA network file. The cards of other layers are passed over."""
+"""Reads and writes the pooling cards of a network file of ATHENA, a neural-network library.
+
+A card is a block of text for one layer: a header such as AVGPOOL2D, lines of KEY = VALUE, and END
+with the header's name. The cards of other layers are passed over.
+"""
 
 import re
 import reprlib
@@ -19,7 +23,7 @@ _KINDS = [name + rank for name in _OPS for rank in _LAYOUTS]
 _KEYS = ("INPUT_SHAPE", "POOL_SIZE", "STRIDE")
 # Newer files say after the name how the layer's inputs are merged, and which they are.
 _HEADER = re.compile(r"([A-Z]\w*) ?(?:\|\||[+*])? ?(?:\[[-\d, ]*\])?")
-_NUMBER = re.compile(r"[-+]?\d{1,18}")
+_NUMBER = re.compile(r"[-+]?\d{1,18}")  # any 18 digits fit in 64 bits
 
 
 @dataclass(frozen=True, init=False)
@@ -51,21 +55,25 @@ class Card:
 
     @property
     def params(self) -> Pool:
+        """Return the layer's parameters as poolcert's ops take them, with the channels first."""
         return Pool(self.pool_size[::-1], self.stride[::-1], layout=_LAYOUTS[self.kind[-2:]])
 
     def shape(self, batch: int = 1) -> Shape:
-        """That of the input, in the layout of `params`."""
+        """Return the shape of the input, in the layout of `params`."""
         return (batch, *self.input_shape[::-1])
 
     def __str__(self) -> str:
-        windows = (one[:1] if len(set(one)) == 1 else one for one in (self.pool_size, self.stride))
+        """Return the card's text. A window size that is the same on every axis is written once."""
+        windows = (
+            sizes[:1] if len(set(sizes)) == 1 else sizes for sizes in (self.pool_size, self.stride)
+        )
         rows = zip(_KEYS, (self.input_shape, *windows), strict=True)
         body = [f"   {key} = {' '.join(map(str, sizes))}" for key, sizes in rows]
         return "\n".join([self.kind, *body, f"END {self.kind}"])
 
 
 def read_cards(path: str | Path) -> list[Card]:
-    """The pooling cards of a file. Raises ValueError, with the file and the line."""
+    """Return the pooling cards of a file. Raises ValueError, with the file and the line."""
     try:
         blocks = list(_blocks(_lines(Path(path).read_text(encoding="utf-8-sig"))))
         cards = [_card(block) for block in blocks if _is_pooling(block)]
@@ -83,6 +91,7 @@ def write_cards(cards: Iterable[Card], path: str | Path) -> None:
 
 
 def read_layers(path: Path) -> tuple[Layer, ...]:
+    """Return a layer for each pooling card of a file. Cards state no batch size."""
     return tuple(
         Layer.of(
             f"{card.kind} at line {card.line}",
@@ -94,7 +103,10 @@ def read_layers(path: Path) -> tuple[Layer, ...]:
 
 
 def _sizes(name: str, value: Ints, counts: list[int]) -> Shape:
-    """As many as the last of `counts`: one value stands for the same on every axis."""
+    """Return positive sizes, after checking that their number is one of `counts`.
+
+    A single value is repeated to give the last of `counts`, one for each axis.
+    """
     sizes = integers(name, value if isinstance(value, Iterable) else [value], minimum=1)
     if len(sizes) not in counts:
         wanted = " or ".join(map(str, dict.fromkeys(counts)))
@@ -103,6 +115,8 @@ def _sizes(name: str, value: Ints, counts: list[int]) -> Shape:
 
 
 class _Misread(Exception):
+    """An error at a line of the file. `read_cards` adds the file's name."""
+
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
         self.line = line
@@ -114,33 +128,40 @@ class _Line(NamedTuple):
 
 
 class _Block(NamedTuple):
+    """A card of any kind of layer, with its body not yet parsed."""
+
     kind: str
     line: int
     body: list[_Line]
 
 
 def _lines(text: str) -> Iterator[_Line]:
-    """In upper case, with single spaces, and without comments and blank lines."""
+    """Yield the lines in upper case, with single spaces, and without comments or blank lines."""
     for number, line in enumerate(text.split("\n"), 1):
         if words := re.split("[!#]", line, maxsplit=1)[0].upper().split():
             yield _Line(number, " ".join(words))
 
 
 def _blocks(lines: Iterator[_Line]) -> Iterator[_Block]:
+    """Group the lines into cards."""
     for number, text in lines:
         kind = _kind_of(text)
         if kind is None:
-            found = reprlib.repr(text)
-            raise _Misread(number, f"expected an ATHENA card, such as AVGPOOL2D, but found {found}")
+            quoted = reprlib.repr(text)
+            raise _Misread(
+                number, f"expected an ATHENA card, such as AVGPOOL2D, but found {quoted}"
+            )
         yield _Block(kind, number, list(_body(kind, number, lines)))
 
 
 def _kind_of(text: str) -> str | None:
+    """Return the kind of card that this line opens, or None if the line is no header."""
     header = _HEADER.fullmatch(text)
     return header[1] if header and header[1] != "END" else None
 
 
 def _body(kind: str, start: int, lines: Iterator[_Line]) -> Iterator[_Line]:
+    """Consume and yield the lines up to the END of the card that began at line `start`."""
     for line in lines:
         if line.text == f"END {kind}":
             return
@@ -152,41 +173,46 @@ def _body(kind: str, start: int, lines: Iterator[_Line]) -> Iterator[_Line]:
 
 
 def _is_pooling(block: _Block) -> bool:
-    """A misspelt pooling card would go untested."""
+    """Return whether a block is a pooling card.
+
+    Raise if it looks like a misspelt one, which would otherwise go untested.
+    """
     if block.kind in _KINDS:
         return True
-    pools = any(line.text.startswith("POOL_SIZE") for line in block.body)
-    if meant := nearest(block.kind[:40], _KINDS, cutoff=0 if pools else 0.75):
+    has_pool_size = any(line.text.startswith("POOL_SIZE") for line in block.body)
+    if meant := nearest(block.kind[:40], _KINDS, cutoff=0 if has_pool_size else 0.75):
         raise _Misread(block.line, f"{reprlib.repr(block.kind)} is no card; did you mean {meant}?")
     return False
 
 
 def _card(block: _Block) -> Card:
+    """Parse the body of a pooling card. An error names the line of the key at fault."""
     values: dict[str, list[int]] = {}
-    lines: dict[str, int] = {}
+    key_lines: dict[str, int] = {}
     key = ""
     for number, text in block.body:
         name, equals, numbers = text.rpartition("=")
         if equals:
-            key = _new_key(name.strip(), lines, number)
-            lines[key] = number
+            key = _new_key(name.strip(), key_lines, number)
+            key_lines[key] = number
         elif not (key and text[0].isdigit()):
             expected = f"KEY = VALUE or END {block.kind}"
             raise _Misread(number, f"expected {expected}, but found {reprlib.repr(text)}")
-        # A line of numbers goes on from the last: ATHENA wraps the INPUT_SHAPE of a 3-D card.
+        # A line of bare numbers continues the last key: ATHENA wraps a 3-D card's INPUT_SHAPE.
         values.setdefault(key.lower(), []).extend(_numbers(key, numbers, number))
-    if "INPUT_SHAPE" not in lines:
+    if "INPUT_SHAPE" not in key_lines:
         raise _Misread(block.line, f"{block.kind} has no INPUT_SHAPE")
     try:
         return Card(block.kind, line=block.line, **values)
     except InvalidParameter as error:
         name, _, rule = str(error).partition("=")
-        raise _Misread(lines[name.upper()], f"{name.upper()} = {rule}") from None
+        raise _Misread(key_lines[name.upper()], f"{name.upper()} = {rule}") from None
 
 
-def _new_key(key: str, lines: dict[str, int], line: int) -> str:
-    if key in lines:
-        raise _Misread(line, f"{key} was given at line {lines[key]} already")
+def _new_key(key: str, key_lines: dict[str, int], line: int) -> str:
+    """Return the key, after checking that it is known and that the card does not repeat it."""
+    if key in key_lines:
+        raise _Misread(line, f"{key} was given at line {key_lines[key]} already")
     try:
         return one_of("key", key, _KEYS)
     except InvalidParameter as error:

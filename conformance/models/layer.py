@@ -1,4 +1,7 @@
-"""A network, reduced to the calls that its pooling and shape layers make."""
+"""A network, reduced to the op calls that its pooling and shape layers make.
+
+The readers of both file formats return these types, and a run makes cases from the calls.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,28 +12,34 @@ from ...reference.arrays import Shape
 from ..ops.case import Case
 from ..ops.table import OPS
 
-# For a batch that the file leaves open: the smallest in which mixing up items shows.
+# The batch size to use where the file states none: the smallest in which mixing up items shows.
 OPEN_BATCH = 2
 
 
 class Unusable(Exception):
-    """Why a layer gives no case."""
+    """Raised for a layer that gives no case. The message is the reason, which users see."""
 
 
 class Call(NamedTuple):
-    """Channels first, and in the canonical profile."""
+    """An op, its parameters and its inputs' shapes, without a dtype or values.
+
+    It has the channels first, and follows poolcert's own conventions (the canonical profile).
+    """
 
     op: str
     p: Any
     shapes: tuple[Shape, ...]
 
     def as_case(self) -> Case:
-        """In the first dtype that it takes."""
+        """Return a valid case for this call, in the first dtype that the op takes."""
         dtypes = OPS[self.op].arithmetic(self.p).dtypes or ("float32",)
         return Case(self.op, self.p, self.shapes, dtypes[0]).validated()
 
     def checked(self) -> "Call":
-        """Resolved, and within the size limits. No array is made."""
+        """Return the call with its parameters resolved for its shapes, without making arrays.
+
+        Raises InvalidParameter or Unusable if it is invalid, too large or empty.
+        """
         p = OPS[self.op].family.resolved(self.p, self.shapes)
         case = self._replace(p=p).as_case()
         if case.layout and 0 in self.shapes[0]:
@@ -40,7 +49,7 @@ class Call(NamedTuple):
 
 @dataclass(frozen=True)
 class Layer:
-    """`calls` has each op that does this layer's work, or a step of it."""
+    """One layer of a network. `calls` has each op that does its work, or a step of that."""
 
     name: str
     kind: str  # as the file calls it
@@ -49,7 +58,10 @@ class Layer:
 
     @classmethod
     def of(cls, name: str, kind: str, calls: Iterable[Call]) -> "Layer":
-        """`calls` may be a generator, which raises if the layer is of no use."""
+        """Return a layer with the distinct, checked calls, or with the reason why it has none.
+
+        `calls` may be a generator, which raises if the layer is of no use.
+        """
         try:
             return cls(name, kind, tuple(dict.fromkeys(call.checked() for call in calls)))
         except (Unusable, InvalidParameter) as reason:
@@ -60,4 +72,4 @@ class Layer:
 class Model:
     name: str
     layers: tuple[Layer, ...]
-    open_sizes: tuple[str, ...] = ()  # those that some layer lacks, as --size names them
+    open_sizes: tuple[str, ...] = ()  # for --size to fill; listed only if some layer needs one

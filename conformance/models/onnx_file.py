@@ -1,4 +1,7 @@
-"""The pooling and shape layers of an ONNX file. No other file is opened, so no outside weights."""
+"""Reads the pooling and shape layers of an ONNX file.
+
+No other file is opened, so weights that are stored outside it are not read.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -18,6 +21,7 @@ from .onnx_tensors import ONNX_ERRORS, Tensors, text_of
 
 
 def read_model(path: Path, sizes: Mapping[str, int]) -> Model:
+    """Return the model's layers. `sizes` fills sizes that its inputs leave open."""
     model = _load(path)
     try:
         fill_sizes(model.graph, sizes)
@@ -29,6 +33,7 @@ def read_model(path: Path, sizes: Mapping[str, int]) -> Model:
 
 
 def _load(path: Path) -> onnx.ModelProto:
+    """Parse the file, and inline its local functions so that their nodes are in the graph."""
     try:
         model = onnx.load_model_from_string(path.read_bytes())
     except (DecodeError, UnicodeDecodeError):
@@ -43,12 +48,16 @@ def _load(path: Path) -> onnx.ModelProto:
 
 
 def _layers(graph: onnx.GraphProto, tensors: Tensors) -> Iterator[Layer]:
+    """Yield a layer for each node of interest, inferring shapes along the way.
+
+    A node inside a subgraph, as of an If or a Loop, is listed as unusable.
+    """
     for proto in graph.node:
         tensors.visit(proto)
         node = Node(proto, tensors)
         if is_of_interest(node):
             layer = Layer.of(_name(proto), text_of(proto.op_type), calls_of(node))
-            _correct_output(layer, proto, tensors)
+            _correct_pool_output(layer, proto, tensors)
             yield layer
         reason = f"it is inside the {text_of(proto.op_type)} node {_name(proto)!r}"
         for inner in _inner_nodes(proto):
@@ -56,14 +65,18 @@ def _layers(graph: onnx.GraphProto, tensors: Tensors) -> Iterator[Layer]:
                 yield Layer(_name(inner), text_of(inner.op_type), unusable=reason)
 
 
-def _correct_output(layer: Layer, proto: onnx.NodeProto, tensors: Tensors) -> None:
-    """Before opset 22, inference in ceil mode can give a window too many, under SAME too."""
+def _correct_pool_output(layer: Layer, proto: onnx.NodeProto, tensors: Tensors) -> None:
+    """Replace the inferred output shape of a pooling node by the reference's.
+
+    Before opset 22, ONNX's inference in ceil mode can give one window too many, under SAME too.
+    """
     if layer.calls and isinstance(p := layer.calls[0].p, Pool):
         for output in proto.output:
             tensors.set_shape(output, p.output_shape(layer.calls[0].shapes[0]))
 
 
 def _inner_nodes(proto: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+    """Yield the nodes of this node's subgraphs, at any depth."""
     for attribute in proto.attribute:
         for inner in attribute.g.node:
             yield inner
@@ -71,10 +84,12 @@ def _inner_nodes(proto: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
 
 
 def _name(proto: onnx.NodeProto) -> str:
+    """Return the node's name, or else the name of an output, or else its type."""
     return text_of(next(filter(None, (proto.name, *proto.output)), proto.op_type))
 
 
 def _uniquely_named(layers: Iterator[Layer]) -> Iterator[Layer]:
+    """Yield the layers, with a number after each name that has come before."""
     seen: Counter[str] = Counter()
     for layer in layers:
         seen[layer.name] += 1

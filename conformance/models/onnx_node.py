@@ -1,4 +1,4 @@
-"""One node of an ONNX graph: its settings, and the shape of its input."""
+"""One node of an ONNX graph, with access to its settings and the shape of its input."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,18 +10,20 @@ from ...reference.errors import integers
 from .layer import Unusable
 from .onnx_tensors import Tensors
 
-_LAYOUTS = {3: "BCW", 4: "BCHW", 5: "BCDHW"}
-_REQUIRED: Any = object()
+_LAYOUTS = {3: "BCW", 4: "BCHW", 5: "BCDHW"}  # by rank; ONNX pools with the channels first
+_REQUIRED: Any = object()  # the default of a setting that has none
 
 
 @dataclass(frozen=True)
 class Node:
+    """A node, and what is known of its graph's tensors. Asking for more raises Unusable."""
+
     proto: onnx.NodeProto
     tensors: Tensors
 
     @property
     def shape(self) -> Shape:
-        """That of the first input."""
+        """Return the shape of the first input."""
         return self.tensors.shape(next(iter(self.proto.input), ""))
 
     @property
@@ -31,7 +33,10 @@ class Node:
         return _LAYOUTS[len(self.shape)]
 
     def setting(self, name: str, default: Any = _REQUIRED, position: int | None = None) -> Any:
-        """An attribute, or the constant input at `position` that later opsets have in its place."""
+        """Return the attribute `name`, or the constant input at `position`.
+
+        Later opsets have moved many attributes into inputs.
+        """
         for attribute in self.proto.attribute:
             if attribute.name == name:
                 return onnx.helper.get_attribute_value(attribute)
@@ -42,4 +47,5 @@ class Node:
         return default
 
     def sizes(self, name: str, default: Any = _REQUIRED, position: int | None = None) -> Shape:
+        """Return a setting that must be a list of integers."""
         return integers(name, self.setting(name, default, position))

@@ -1,4 +1,8 @@
-"""What an ONNX node asks of a kernel, in any opset, with ONNX's defaults."""
+"""Translates an ONNX node into calls of poolcert's ops, in any opset and with ONNX's defaults.
+
+`_TRANSLATIONS`, at the end, has a generator for each type of node. It yields every op that could do
+the node's work or a step of it, since a backend may have only some of them.
+"""
 
 import itertools
 import math
@@ -33,10 +37,12 @@ from .onnx_node import Node
 from .onnx_quantized import plain_kind, quantized_calls
 from .onnx_tensors import domain_of, text_of
 
+# ONNX's values of auto_pad, and poolcert's for the same rule.
 _AUTO_PADS = {"NOTSET": None, "VALID": None, "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
 
 
 def is_of_interest(node: Node) -> bool:
+    """Return whether a node is a pooling or shape layer, even one that poolcert cannot test."""
     kind = text_of(node.proto.op_type)
     if kind in _REDUCTIONS:
         return _reduces_planes(node)
@@ -44,21 +50,26 @@ def is_of_interest(node: Node) -> bool:
 
 
 def calls_of(node: Node) -> Iterator[Call]:
+    """Yield the calls that do a node's work. Raises Unusable, with the reason, if none can."""
     kind = plain_kind(node) or text_of(node.proto.op_type)
-    if (domain := domain_of(node.proto)) and not plain_kind(node):
+    domain = domain_of(node.proto)
+    if domain and not plain_kind(node):
         raise Unusable(f"it is from the domain {domain!r}")
     if kind not in _TRANSLATIONS:
         raise Unusable(f"poolcert has no op like {kind}")
     try:
         calls = list(_TRANSLATIONS[kind](node))
-        yield from () if domain else calls
+        if not domain:  # a QLinear node gives only quantised calls
+            yield from calls
         yield from quantized_calls(node, calls)
     except (ValueError, TypeError) as error:
         raise Unusable(f"it is not a valid {kind}: {error}") from None
 
 
-def _window(node: Node, **more: Any) -> Pool:
-    layout, rank = node.layout, len(node.shape) - 2
+def _pool_params(node: Node, **extra: Any) -> Pool:
+    """Return the window that a pooling node's attributes describe, with `extra` parameters."""
+    layout = node.layout
+    rank = len(node.shape) - 2
     rule = one_of("auto_pad", text_of(node.setting("auto_pad", "")) or "NOTSET", _AUTO_PADS)
     pads = node.sizes("pads", ()) if rule == "NOTSET" else ()
     return Pool(
@@ -70,27 +81,30 @@ def _window(node: Node, **more: Any) -> Pool:
         ceil_mode=bool(node.setting("ceil_mode", 0)) and not _AUTO_PADS[rule],
         auto_pad=_AUTO_PADS[rule],
         layout=layout,
-        **more,
+        **extra,
     )
 
 
 def _average_pool(node: Node) -> Iterator[Call]:
-    p = _window(node, count_include_pad=bool(node.setting("count_include_pad", 0)))
+    p = _pool_params(node, count_include_pad=bool(node.setting("count_include_pad", 0)))
     yield Call("avg_pool", p, (node.shape,))
 
 
 def _max_pool(node: Node) -> Iterator[Call]:
-    yield Call("max_pool", _window(node), (node.shape,))
+    yield Call("max_pool", _pool_params(node), (node.shape,))
     if any(node.proto.output[1:]):
-        yield Call("max_pool_indices", _window(node), (node.shape,))
+        yield Call("max_pool_indices", _pool_params(node), (node.shape,))
 
 
 def _lp_pool(node: Node) -> Iterator[Call]:
-    yield Call("lp_pool", _window(node, norm=node.setting("p", 2)), (node.shape,))
+    yield Call("lp_pool", _pool_params(node, norm=node.setting("p", 2)), (node.shape,))
 
 
 def _global_pool(op: str, node: Node) -> Iterator[Call]:
-    """In both ways, since many kernels have only the sliding op."""
+    """Yield a global pool as an adaptive one, and as one window over the whole plane.
+
+    Many kernels have only the sliding op.
+    """
     layout = node.layout
     if op != "lp_pool":
         yield Call(f"adaptive_{op}", Adaptive(1, layout), (node.shape,))
@@ -99,19 +113,22 @@ def _global_pool(op: str, node: Node) -> Iterator[Call]:
 
 
 def _reduces_planes(node: Node) -> bool:
-    """This is how PyTorch exports global pooling."""
+    """Return whether a reduction is over all spatial axes, as PyTorch exports global pooling."""
     try:
-        axes, rank = node.sizes("axes", (), 1), len(node.shape)
+        axes = node.sizes("axes", (), position=1)
+        rank = len(node.shape)
     except (Unusable, ValueError):
         return False
     return rank > 3 and {axis % rank for axis in axes} == set(range(2, rank))
 
 
 def _max_unpool(node: Node) -> Iterator[Call]:
-    p = _window(node)
+    p = _pool_params(node)
     axes = zip(node.shape[2:], p.kernel, p.stride, p.pads, strict=True)
-    natural = [(cells - 1) * stride + kernel - sum(pads) for cells, kernel, stride, pads in axes]
-    size = node.sizes("output_shape", (), 2)[2:] or natural
+    default_size = [
+        (cells - 1) * stride + kernel - sum(pads) for cells, kernel, stride, pads in axes
+    ]
+    size = node.sizes("output_shape", (), position=2)[2:] or default_size
     yield Call("max_unpool", Unpool(size, p.layout), (node.shape, node.shape))
 
 
@@ -121,48 +138,51 @@ def _concat(node: Node) -> Iterator[Call]:
 
 
 def _slice(node: Node) -> Iterator[Call]:
-    """One axis after another."""
-    shape, starts, ends = (
-        node.shape,
-        node.sizes("starts", position=1),
-        node.sizes("ends", position=2),
-    )
-    axes = node.sizes("axes", range(len(starts)), 3)
-    steps = node.sizes("steps", [1] * len(starts), 4)
+    """Yield a slice for each axis in turn, since poolcert's op slices one axis."""
+    shape = node.shape
+    starts = node.sizes("starts", position=1)
+    ends = node.sizes("ends", position=2)
+    axes = node.sizes("axes", range(len(starts)), position=3)
+    steps = node.sizes("steps", [1] * len(starts), position=4)
     if not starts:
         raise Unusable("it slices no axis")
     for start, end, step, axis in zip(starts, ends, steps, axes, strict=True):
         length = Slice(axis=axis).length_in(shape)
+        stop = end if -length <= end <= length else _open_end(end, step)
         # ONNX moves a start from before the axis onto its first cell, even going backwards.
-        p = Slice(
-            max(start, -length), end if -length <= end <= length else _far(end, step), step, axis
-        )
-        yield from _slices(p, shape)
+        p = Slice(max(start, -length), stop, step, axis)
+        yield from _slice_calls(p, shape)
         shape = p.output_shape(shape)
 
 
-def _far(end: int, step: int) -> int | None:
-    """Exporters write the largest integer for an open end."""
+def _open_end(end: int, step: int) -> int | None:
+    """Return None for an end beyond the axis in the step's direction, or else that end.
+
+    Exporters write the largest integer for an open end.
+    """
     return None if (end > 0) == (step > 0) else end
 
 
 def _split(node: Node) -> Iterator[Call]:
-    axis, parts = node.setting("axis", 0), integer("outputs", len(node.proto.output), minimum=1)
+    axis = node.setting("axis", 0)
+    parts = integer("outputs", len(node.proto.output), minimum=1)
     length = Slice(axis=axis).length_in(node.shape)
-    sizes = node.sizes("split", (), 1) or [-(-length // parts)] * parts
+    sizes = node.sizes("split", (), position=1) or [-(-length // parts)] * parts
     for start, stop in itertools.pairwise([0, *itertools.accumulate(sizes)]):
-        yield from _slices(Slice(start, min(stop, length), 1, axis), node.shape)
+        yield from _slice_calls(Slice(start, min(stop, length), 1, axis), node.shape)
 
 
-def _slices(p: Slice, shape: Shape) -> Iterator[Call]:
-    """The slice, and the trims that do the same."""
+def _slice_calls(p: Slice, shape: Shape) -> Iterator[Call]:
+    """Yield the slice and, if it keeps one end of the axis, the two trims that do the same."""
     yield Call("strided_slice", p, (shape,))
-    kept, length = p.positions(shape), p.length_in(shape)
-    ends = {("slice_left", "rtrim"): kept.start == 0, ("slice_right", "ltrim"): kept.stop == length}
-    for (keep, drop), reached in ends.items():
-        if reached and p.step == 1:
-            yield Call(keep, Trim(len(kept), p.axis), (shape,))
-            yield Call(drop, Trim(length - len(kept), p.axis), (shape,))
+    kept = p.positions(shape)
+    length = p.length_in(shape)
+    if p.step == 1 and kept.start == 0:
+        yield Call("slice_left", Trim(len(kept), p.axis), (shape,))
+        yield Call("rtrim", Trim(length - len(kept), p.axis), (shape,))
+    if p.step == 1 and kept.stop == length:
+        yield Call("slice_right", Trim(len(kept), p.axis), (shape,))
+        yield Call("ltrim", Trim(length - len(kept), p.axis), (shape,))
 
 
 def _gather(node: Node) -> Iterator[Call]:
@@ -173,7 +193,8 @@ def _gather(node: Node) -> Iterator[Call]:
 
 
 def _compress(node: Node) -> Iterator[Call]:
-    axis, mask = node.setting("axis", None), node.setting("condition", position=1)
+    axis = node.setting("axis", None)  # without an axis, ONNX flattens the input
+    mask = node.setting("condition", position=1)
     shape = (math.prod(node.shape),) if axis is None else node.shape
     length = Slice(axis=axis or 0).length_in(shape)
     if len(mask) < length:
@@ -182,26 +203,28 @@ def _compress(node: Node) -> Iterator[Call]:
 
 
 def _reshape(node: Node) -> Iterator[Call]:
-    shape, sizes = node.shape, list(node.sizes("shape", position=1))
-    if not node.setting("allowzero", 0):
+    shape = node.shape
+    sizes = list(node.sizes("shape", position=1))
+    if not node.setting("allowzero", 0):  # a size of 0 then means the input's size
         sizes[: len(shape)] = [new or old for new, old in zip(sizes, shape, strict=False)]
     yield Call("reshape", Reshape(sizes), (shape,))
 
 
 def _regroup(node: Node) -> Iterator[Call]:
-    """For the nodes that only merge, add or drop axes."""
-    shape, result = node.shape, node.tensors.shape(next(iter(node.proto.output), ""))
-    yield Call("reshape", Reshape(result), (shape,))
+    """Yield a reshape to the inferred output shape, for a node that merges, adds or drops axes."""
+    shape = node.shape
+    output_shape = node.tensors.shape(next(iter(node.proto.output), ""))
+    yield Call("reshape", Reshape(output_shape), (shape,))
 
 
 def _expand(node: Node) -> Iterator[Call]:
-    # It broadcasts both ways: a 1 in the target keeps the input's size.
+    # Expand broadcasts both ways: a 1 in the target keeps the input's size.
     shape = np.broadcast_shapes(node.shape, node.sizes("shape", position=1))
     yield Call("broadcast_to", Broadcast(shape), (node.shape,))
 
 
 def _elementwise(op: str, node: Node) -> Iterator[Call]:
-    """Max and Min take any number of inputs, one after another."""
+    """Yield a broadcast op, or a chain of them for Max and Min, which take any number of inputs."""
     shapes = tuple(map(node.tensors.shape, node.proto.input))
     count = 3 if op == "broadcast_where" else 2
     if len(shapes) < count:
@@ -212,10 +235,14 @@ def _elementwise(op: str, node: Node) -> Iterator[Call]:
 
 
 def _pad(node: Node) -> Iterator[Call]:
-    pads, rank = node.sizes("pads", position=1), len(node.shape)
-    axes = [Slice(axis=axis).axis_in(node.shape) for axis in node.sizes("axes", range(rank), 3)]
+    pads = node.sizes("pads", position=1)
+    rank = len(node.shape)
+    given_axes = node.sizes("axes", range(rank), position=3)
+    axes = [Slice(axis=axis).axis_in(node.shape) for axis in given_axes]
+    # ONNX lists the pads before every axis, and then the pads after every axis.
     pairs = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
-    mode, value = text_of(node.setting("mode", "constant")), node.setting("value", 0, 2)
+    mode = text_of(node.setting("mode", "constant"))
+    value = node.setting("value", 0, position=2)
     p = Pad([pairs.get(axis, (0, 0)) for axis in range(rank)], mode, np.asarray(value).item())
     yield Call("pad_axes", p, (node.shape,))
 
@@ -235,12 +262,16 @@ def _gather_elements(node: Node) -> Iterator[Call]:
 
 
 _REDUCTIONS = {"ReduceMean": "avg_pool", "ReduceMax": "max_pool"}
-_GLOBALS = {"GlobalAveragePool": "avg_pool", "GlobalMaxPool": "max_pool", "GlobalLpPool": "lp_pool"}
+_GLOBAL_POOLS = {
+    "GlobalAveragePool": "avg_pool",
+    "GlobalMaxPool": "max_pool",
+    "GlobalLpPool": "lp_pool",
+}
 _TRANSLATIONS: dict[str, Callable[[Node], Iterator[Call]]] = {
     "AveragePool": _average_pool,
     "MaxPool": _max_pool,
     "LpPool": _lp_pool,
-    **{kind: partial(_global_pool, op) for kind, op in (_GLOBALS | _REDUCTIONS).items()},
+    **{kind: partial(_global_pool, op) for kind, op in (_GLOBAL_POOLS | _REDUCTIONS).items()},
     "MaxUnpool": _max_unpool,
     "Concat": _concat,
     "Slice": _slice,
@@ -256,5 +287,6 @@ _TRANSLATIONS: dict[str, Callable[[Node], Iterator[Call]]] = {
     "Tile": _tile,
     "GatherElements": _gather_elements,
 }
+# These shape layers have no op in poolcert. They are listed as untested rather than passed over.
 _WITHOUT_AN_OP = {"GatherND", "Scatter", "ScatterElements", "ScatterND"}
 _WITHOUT_AN_OP |= {"DepthToSpace", "SpaceToDepth", "RoiAlign"}

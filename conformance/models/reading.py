@@ -1,4 +1,4 @@
-"""A model file, whichever of the two formats it is in."""
+"""Reads a model file in either format: ONNX or ATHENA."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -12,7 +12,10 @@ _ONNX_START = b"\x08"
 
 
 def read_model(path: str | Path, sizes: Mapping[str, int] | None = None) -> Model:
-    """From an ONNX file or an ATHENA network file. Raises ValueError, which names the file."""
+    """Read an ONNX file or an ATHENA network file. Raises ValueError, which names the file.
+
+    `sizes` fills the sizes that an ONNX model's inputs leave open, as `--size` does.
+    """
     path = Path(path)
     try:
         if not _is_onnx(path):

@@ -1,1 +1,1 @@
-"""`poolcert bench`: timing backends beside the runtimes."""
+"""`poolcert bench`, which times backends beside runtimes such as torch. Start at `command.py`."""

@@ -1,4 +1,8 @@
-"""What is timed. Each entrant does all that it can in advance, and leaves one call."""
+"""The entrants of the benchmark: the things that are timed. `peers.py` has the runtimes.
+
+Each does all that it can in advance, and leaves one call to be timed. A `Work` is one layer in one
+layout and direction.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -19,34 +23,43 @@ Call = Callable[[], Any]
 
 
 class Entrant:
+    """One column of the benchmark. Its `profile` is the conventions that its answers follow."""
+
     name: str
     role: Role
     profile: str | Profile = "canonical"
 
     def enters(self, work: Work) -> bool:
+        """Return whether this entrant takes part in timing this work."""
         return True
 
     def prepare(self, work: Work, case: Case, arrays: Sequence[Array]) -> Call:
+        """Return the call to time. Raises Unsupported to decline the case."""
         raise NotImplementedError
 
     def answer(self, work: Work, returned: Any) -> list[Array]:
-        """What the call returned, as the judge takes it."""
+        """Convert what the call returned into arrays, to compare with the reference."""
         several = isinstance(returned, tuple | list)
         return list(map(np.asarray, returned if several else [returned]))
 
     def environment(self) -> dict[str, str]:
+        """Return the versions and devices to list beside the timings."""
         return {}
 
 
 class BackendEntrant(Entrant):
+    """A user's backend or a built-in one, timed through its ops' methods."""
+
     role = "backend"
 
     def __init__(self, name: str, backend: Backend) -> None:
-        self.name, self.backend = name, backend
+        self.name = name
+        self.backend = backend
         self.profile = backend.profiles[0]
 
     def enters(self, work: Work) -> bool:
-        backend, case = self.backend, work.case(self.profile)
+        backend = self.backend
+        case = work.case(self.profile)
         declared = case.dtype in backend.dtypes and case.layout in (None, *backend.layouts)
         return declared and hasattr(backend, case.op)
 
@@ -65,7 +78,10 @@ class BackendEntrant(Entrant):
 
 
 class Copy(Entrant):
-    """Reads and writes, in all, as many bytes as the layer's inputs and output hold."""
+    """A plain copy, which shows the speed of memory.
+
+    It reads and writes, in all, as many bytes as the layer's inputs and output hold.
+    """
 
     name = "copy"
     role = "copy"

@@ -1,4 +1,4 @@
-"""The work that is timed: layers of well-known networks."""
+"""The work that `poolcert bench` times: layers of well-known networks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ LAYOUTS = ("BCHW", "BHWC")
 
 @dataclass(frozen=True)
 class Pooling:
+    """A pooling layer, which can be timed in either layout."""
+
     reducer: str  # "max" or "avg"
     shape: Shape  # with the channels first
     window: tuple[int, int, int] | None = None  # kernel, stride and pad; None is the whole plane
@@ -22,20 +24,22 @@ class Pooling:
     @property
     def name(self) -> str:
         window = "k{} s{} p{}".format(*self.window).removesuffix(" p0") if self.window else "global"
-        return f"{self.reducer} {window}, {_spelled(self.shape)}"
+        return f"{self.reducer} {window}, {_shape_text(self.shape)}"
 
     @property
     def op(self) -> str:
-        kind = "quantized_" if self.dtype == "int8" else "" if self.window else "adaptive_"
-        return f"{kind}{self.reducer}_pool"
+        if self.dtype == "int8":
+            return f"quantized_{self.reducer}_pool"
+        return f"{self.reducer}_pool" if self.window else f"adaptive_{self.reducer}_pool"
 
     def case(self, op: str, layout: str, profile: str | Profile) -> Case:
-        written = CHANNELS_FIRST[len(self.shape) - 3]
-        layout = written if layout == "BCHW" else layout
-        shape = tuple(self.shape[written.index(letter)] for letter in layout)
-        sliding = QuantizedPool if self.dtype == "int8" else Pool
+        """Return this layer as a case of `op`, which is its own op or that op's gradient."""
+        channels_first = CHANNELS_FIRST[len(self.shape) - 3]
+        layout = channels_first if layout == "BCHW" else layout
+        shape = tuple(self.shape[channels_first.index(letter)] for letter in layout)
+        params_class = QuantizedPool if self.dtype == "int8" else Pool
         p = (
-            sliding(*self.window, layout=layout, profile=profile)
+            params_class(*self.window, layout=layout, profile=profile)
             if self.window
             else Adaptive(1, layout, profile)
         )
@@ -44,13 +48,15 @@ class Pooling:
 
 @dataclass(frozen=True)
 class Broadcasting:
+    """An elementwise layer whose operands differ in shape. `purpose` is its use in a network."""
+
     purpose: str
     op: str
     shapes: tuple[Shape, Shape]
 
     @property
     def name(self) -> str:
-        return f"{self.purpose}, {' by '.join(map(_spelled, self.shapes))}"
+        return f"{self.purpose}, {' by '.join(map(_shape_text, self.shapes))}"
 
     def case(self, op: str, layout: str, profile: str | Profile) -> Case:
         return Case(op, Elementwise(profile), self.shapes, "float32", "uniform")
@@ -61,7 +67,10 @@ Layer = Pooling | Broadcasting
 
 @dataclass(frozen=True)
 class Group:
-    """Layers whose ratios go into one mean."""
+    """Layers that are reported together, with one mean of their time ratios.
+
+    Each direction and layout is a section of its own, and fills in the `title`.
+    """
 
     title: str
     layers: Sequence[Layer]
@@ -81,7 +90,7 @@ GROUPS = (
             Pooling("avg", (8, 2048, 7, 7)),
         ),
     ),
-    # No path is written for these, so that they tell what a stranger's layer would get.
+    # The built-in backends have no special path for these, so they show what any layer would get.
     Group(
         "further layers, {direction}, {layout}",
         (
@@ -124,6 +133,8 @@ GROUPS = (
 
 @dataclass(frozen=True)
 class Work:
+    """One row of the benchmark: a layer in one layout, forward or backward."""
+
     section: str
     layer: Layer
     layout: str  # BCHW stands for channels first in any rank
@@ -135,12 +146,16 @@ class Work:
 
     @property
     def with_forward(self) -> bool:
-        """torch finds the maxima going forward, and a backend finds them again going back."""
+        """Return whether the forward pass is timed together with this backward pass.
+
+        That makes max pooling comparable: torch finds the maxima going forward, and a backend finds
+        them again going back.
+        """
         return self.backward and self.layer.op == "max_pool"
 
     @property
     def name(self) -> str:
-        return self.layer.name + ", with forward" * self.with_forward
+        return f"{self.layer.name}, with forward" if self.with_forward else self.layer.name
 
     def case(self, profile: str | Profile = "canonical") -> Case:
         return self.layer.case(self.op, self.layout, profile)
@@ -155,5 +170,5 @@ def all_work(groups: Sequence[Group]) -> Iterator[Work]:
                     yield Work(section, layer, layout, direction == "backward")
 
 
-def _spelled(shape: Shape) -> str:
+def _shape_text(shape: Shape) -> str:
     return "×".join(map(str, shape))

@@ -1,4 +1,7 @@
-"""The runtimes to beat, on one thread. Making one raises ImportError if it is not installed."""
+"""The peers: runtimes that `poolcert bench` times beside a backend, each on one thread.
+
+Making one raises ImportError if it is not installed. `entrants.py` explains the methods.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +17,7 @@ from .layers import Broadcasting, Layer, Work
 
 
 class Torch(Entrant):
-    """Its backward pass is given all that autograd stored."""
+    """PyTorch's functional ops. A backward pass may use all that autograd stored going forward."""
 
     name = "torch"
     role = "peer"
@@ -30,9 +33,10 @@ class Torch(Entrant):
         tensors = list(map(self._torch.from_numpy, arrays))
         if work.layout == "BHWC":
             # Seen as BCHW, this is what torch calls channels_last.
-            tensors = [one.movedim(-1, 1) for one in tensors]
-        inputs = [one.requires_grad_(work.backward) for one in tensors[: len(case.shapes)]]
-        forward, grad = self._forward(work.layer, inputs), self._torch.autograd.grad
+            tensors = [tensor.movedim(-1, 1) for tensor in tensors]
+        inputs = [tensor.requires_grad_(work.backward) for tensor in tensors[: len(case.shapes)]]
+        forward = self._forward(work.layer, inputs)
+        grad = self._torch.autograd.grad
         if work.with_forward:
             return lambda: grad(forward(), inputs, tensors[-1])
         if work.backward:
@@ -41,12 +45,15 @@ class Torch(Entrant):
 
     def answer(self, work: Work, returned: Any) -> list[Array]:
         tensors = returned if work.backward else [returned]
-        return [(one.movedim(1, -1) if work.layout == "BHWC" else one).numpy() for one in tensors]
+        if work.layout == "BHWC":
+            tensors = [tensor.movedim(1, -1) for tensor in tensors]
+        return [tensor.numpy() for tensor in tensors]
 
     def environment(self) -> dict[str, str]:
         return {"torch": str(self._torch.__version__)}
 
     def _forward(self, layer: Layer, inputs: Sequence[Any]) -> Call:
+        """Return the call of torch's function for this layer. A global pool has output size 1."""
         if isinstance(layer, Broadcasting):
             return partial(getattr(self._torch, layer.op.removeprefix("broadcast_")), *inputs)
         function = getattr(self._torch.nn.functional, f"{layer.op}{len(layer.shape) - 2}d")
@@ -54,13 +61,14 @@ class Torch(Entrant):
 
 
 class OnnxRuntime(Entrant):
-    """It has no gradients, and pools with the channels last only in 8 bits."""
+    """ONNX Runtime, which has no gradients, and pools with the channels last only in 8 bits."""
 
     name = "onnxruntime"
     role = "peer"
 
     def __init__(self) -> None:
-        self._runtime, self._onnx = import_module("onnxruntime"), import_module("onnx")
+        self._runtime = import_module("onnxruntime")
+        self._onnx = import_module("onnx")
         self._runtime.disable_telemetry_events()
         from ....backends.runtimes.onnxruntime_backend import OnnxRuntime as Adapter
 
@@ -88,7 +96,7 @@ class OnnxRuntime(Entrant):
         return {"onnxruntime": self._runtime.__version__}
 
     def _move_channels_last(self, model: Any) -> None:
-        """As its own optimiser does inside a quantised network."""
+        """Make the node pool with the channels last, as the runtime's optimiser does in int8."""
         (node,) = model.graph.node
         if node.op_type == "MaxPool":
             node.op_type, node.domain = "NhwcMaxPool", MICROSOFT
@@ -98,7 +106,10 @@ class OnnxRuntime(Entrant):
 
 
 class LiteRT(Entrant):
-    """With XNNPACK where that has the op. It reads and writes buffers of its own."""
+    """LiteRT on the int8 layers, with XNNPACK where that has the op.
+
+    It reads and writes buffers of its own.
+    """
 
     name = "litert"
     role = "peer"

@@ -1,4 +1,8 @@
-"""Judges each entrant's result, and has pytest-benchmark time those that are right."""
+"""Checks each entrant's answer, and has pytest-benchmark time those that are right.
+
+An entrant is a backend, a runtime or a plain copy. An entry pairs one with a `Work`: a layer in one
+layout and direction. Each entry becomes an item of a pytest session inside this process.
+"""
 
 import math
 import os
@@ -20,8 +24,8 @@ from ...ops.case import Case
 from .entrants import Call, Entrant
 from .layers import Work
 
-# The user's own configuration, conftest files and plugins are for their tests.
-_PYTEST = (
+# These arguments shut out the user's pytest configuration, conftest files and plugins.
+_PYTEST_ARGUMENTS = (
     *("-c", os.devnull, "-o", "addopts=", "--noconftest", "--assert=plain", "--capture=no"),
     *("-p", "no:terminal", "-p", "no:cacheprovider", "-p", "pytest_benchmark.plugin"),
     *("--benchmark-min-rounds=5", "--benchmark-disable-gc"),
@@ -29,11 +33,13 @@ _PYTEST = (
 
 
 Entries = Sequence[tuple[Work, Entrant]]
-Progress = Callable[[str, int, int], None]
+Progress = Callable[[str, int, int], None]  # takes an entry's name, the number done and the total
 
 
 @dataclass(frozen=True)
 class Clock:
+    """How long to time each entry for, and whether by processor time or the wall clock."""
+
     seconds: float  # to spend on each timing
     cpu_time: bool = False
 
@@ -42,18 +48,22 @@ class Clock:
             raise invalid("seconds", self.seconds, "must be positive")
 
     def arguments(self) -> list[str]:
+        """Return the arguments that ask pytest-benchmark for this clock."""
         timer = "process_time" if self.cpu_time else "perf_counter"
         return [f"--benchmark-max-time={self.seconds}", f"--benchmark-timer=time.{timer}"]
 
 
 def time_all(entries: Entries, clock: Clock, progress: Progress) -> list[Timing]:
-    """Entries of the same work should be neighbours: they then share its right answer."""
+    """Return a timing for each entry.
+
+    Entries of the same work should be neighbours, so that its expected answer is computed once.
+    """
     plugin = _Plugin(entries, progress)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         patch.delenv("PYTEST_ADDOPTS", raising=False)
         patch.delenv("PYTEST_XDIST_WORKER", raising=False)  # would switch timing off
-        status = pytest.main([*_PYTEST, *clock.arguments()], [plugin])
+        status = pytest.main([*_PYTEST_ARGUMENTS, *clock.arguments()], [plugin])
     if status == pytest.ExitCode.INTERRUPTED:
         raise KeyboardInterrupt
     if len(plugin.timings) != len(entries):
@@ -66,9 +76,10 @@ class _Plugin:
 
     def __init__(self, entries: Entries, progress: Progress) -> None:
         self.timings: list[Timing] = []
-        self.problem = ""
-        self._entries, self._progress = entries, progress
-        self._latest: tuple[Case, list[Array], tuple[Expected, ...]] | None = None
+        self.problem = ""  # the first error that pytest reports
+        self._entries = entries
+        self._progress = progress
+        self._cached: tuple[Case, list[Array], tuple[Expected, ...]] | None = None
 
     def pytest_collection(self, session: pytest.Session) -> bool:
         session.items = [self._item(session, *entry) for entry in self._entries]
@@ -82,6 +93,8 @@ class _Plugin:
         return []  # its own table would repeat ours
 
     def _item(self, session: pytest.Session, work: Work, entrant: Entrant) -> pytest.Item:
+        """Return the pytest item that times one entry, and records a refusal or an error."""
+
         def measure(benchmark: Any) -> None:
             self._progress(name, len(self.timings), len(self._entries))
             timing = Timing(work.section, work.name, entrant.name)
@@ -97,31 +110,39 @@ class _Plugin:
         return pytest.Function.from_parent(session, name=name, callobj=measure)
 
     def _measure(self, work: Work, entrant: Entrant, benchmark: Any, timing: Timing) -> None:
+        """Fill in `timing`, or its failure if the first or the last answer is wrong."""
         case = work.case(entrant.profile)
-        arrays, expected = self._with_answer(case)
-        # Copies, so that a kernel that writes to its input spoils no other's turn.
+        arrays, expected = self._inputs_and_expected(case)
+        # Each entrant gets copies, so that one that writes to its input cannot affect the next.
         call = entrant.prepare(work, case, [array.copy() for array in arrays])
         first = call()
-        if entrant.role != "copy" and (wrong := compare(expected, entrant.answer(work, first))):
-            timing.failure = wrong.message
+        if entrant.role != "copy" and (failure := compare(expected, entrant.answer(work, first))):
+            timing.failure = failure.message
             return
         del first
         last = _time(call, benchmark, timing)
-        if entrant.role != "copy" and (wrong := compare(expected, entrant.answer(work, last))):
-            timing.failure = f"after repeated calls, {wrong.message}"
+        if entrant.role != "copy" and (failure := compare(expected, entrant.answer(work, last))):
+            timing.failure = f"after repeated calls, {failure.message}"
             timing.best = timing.median = None
 
-    def _with_answer(self, case: Case) -> tuple[list[Array], tuple[Expected, ...]]:
-        if self._latest is None or self._latest[0] != case:
-            self._latest, arrays = None, case.arrays()
-            self._latest = (case, arrays, case.expected(arrays))
-        return self._latest[1:]
+    def _inputs_and_expected(self, case: Case) -> tuple[list[Array], tuple[Expected, ...]]:
+        """Return a case's arrays and right answer, which are cached for the latest case."""
+        if self._cached is None or self._cached[0] != case:
+            self._cached = None  # frees the last case's arrays before the reference runs
+            arrays = case.arrays()
+            self._cached = (case, arrays, case.expected(arrays))
+        _, arrays, expected = self._cached
+        return arrays, expected
 
 
 def _time(call: Call, benchmark: Any, timing: Timing) -> Any:
-    wall, processor = time.perf_counter(), time.process_time()
+    """Time a call, fill in `timing`, and return what the call returned."""
+    wall_start = time.perf_counter()
+    cpu_start = time.process_time()
     returned = benchmark(call)
-    timing.cores = (time.process_time() - processor) / (time.perf_counter() - wall)
+    timing.cores = (time.process_time() - cpu_start) / (time.perf_counter() - wall_start)
     stats = benchmark.stats.stats
-    timing.best, timing.median, timing.rounds = stats.min, stats.median, stats.rounds
+    timing.best = stats.min
+    timing.median = stats.median
+    timing.rounds = stats.rounds
     return returned

@@ -1,1 +1,1 @@
-"""`poolcert export`: cases with their right answers, for rigs that do not run Python."""
+"""`poolcert export`, which writes cases and their right answers for test rigs without Python."""

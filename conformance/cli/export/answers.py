@@ -1,7 +1,8 @@
-"""What the judge accepts, as one answer and one bound for each element.
+"""Reduces what poolcert accepts for a case to one answer and one error bound for each element.
 
-A rig that compares so must never reject a right kernel. Where several answers are right, the
-element is therefore free, or the whole case is left out.
+That is all that an exported case can tell a test rig, and the rig must never reject a right kernel.
+A profile, the set of conventions that a backend follows, may let several answers be right. Such an
+element is "free", with an infinite bound, or else the whole case is left out.
 """
 
 import itertools
@@ -20,47 +21,57 @@ from ...ops.table import OPS
 
 
 class Answer(NamedTuple):
+    """One output: its right values, and how far from them each element may be."""
+
     value: Array  # in the output's dtype
     bound: Array | None  # float64, and None if every element is exact
 
 
 class Solved(NamedTuple):
+    """A case that is ready to export, with its input arrays and an answer for each output."""
+
     case: Case
     arrays: list[Array]
     answers: list[Answer]
 
 
 def solve(case: Case) -> Solved | None:
-    """None for a case that is left out."""
+    """Return a case with its answers, or None if flushing subnormals could give other answers."""
     arrays = case.arrays()
     expected = case.expected(arrays)
-    if any(one.also for one in expected) and _may_be_flushed(case, arrays):
+    if any(output.also for output in expected) and _may_be_flushed(case, arrays):
         return None
-    answers = [_answer(one, open_elements(case, arrays, one)) for one in expected]
+    answers = [_answer(output, open_elements(case, arrays, output)) for output in expected]
     return Solved(case, arrays, answers)
 
 
 def open_elements(case: Case, arrays: Sequence[Array], expected: Expected) -> Array:
-    """Marks the elements that another rule of the profile's gets right in another way."""
-    marks, op = np.zeros(expected.value.shape, bool), OPS[case.op]
-    profile, answers = case.p.profile, [other.answer() for other in expected.others]
+    """Return a mask of the output's elements for which the profile accepts a second answer.
+
+    For a maximum, every rule for ties, NaN and the starting value is tried.
+    """
+    mask = np.zeros(expected.value.shape, bool)
+    op = OPS[case.op]
+    profile = case.p.profile
+    alternatives = [other.answer() for other in expected.others]
     if op.arithmetic(case.p).compares and case.layout:
         if op.backward:
             # Overlapping windows may each follow their own rule, so no list of answers is whole.
-            return marks if profile.max_start == "identity" else may_not_win(arrays[0])
+            return mask if profile.max_start == "identity" else may_not_win(arrays[0])
         starts = {"identity", *profile.accepted("max_start")}
         for ties, nan, start in itertools.product(
             ("first", "last"), ("propagate", "ignore"), starts
         ):
             p = replace(case.p, profile=replace(profile, ties=ties, nan=nan, max_start=start))
-            answers.append(op.expected(arrays, p)[0].answer())
+            alternatives.append(op.expected(arrays, p)[0].answer())
     with np.errstate(all="ignore"):
-        for other in answers:
-            marks |= ~same(other, expected.answer()) & ~expected.wrong(other)
-    return marks
+        for other in alternatives:
+            mask |= ~same(other, expected.answer()) & ~expected.wrong(other)
+    return mask
 
 
 def _may_be_flushed(case: Case, arrays: Sequence[Array]) -> bool:
+    """Return whether an input holds a subnormal value that the profile lets a kernel read as 0."""
     for array in arrays:
         if is_float(array.dtype):
             values = array.astype(np.float64)
@@ -70,9 +81,12 @@ def _may_be_flushed(case: Case, arrays: Sequence[Array]) -> bool:
 
 
 def _answer(expected: Expected, free: Array) -> Answer:
-    value, bound = expected.answer(), np.zeros(free.shape)
+    """Return the rounded answer and its bound, which is infinite where the mask `free` is true."""
+    value = expected.answer()
+    bound = np.zeros(free.shape)
     if expected.bound is not None:
-        # The judge measures from the exact result, and a rig from the rounded one.
+        # poolcert measures errors from the exact result, but a rig has only the rounded one. So
+        # the bound grows by that rounding, and is itself rounded up.
         with np.errstate(all="ignore"):
             rounding = np.abs(value.astype(np.float64) - expected.value)
             bound = expected.bound + np.where(np.isfinite(expected.value), rounding, 0)

@@ -1,4 +1,8 @@
-"""Writes an export into a folder, in place of the last one there."""
+"""Runs `poolcert export`: writes cases and a manifest into a folder, replacing the last export.
+
+The cases are .npy files with ONNX node tests, or C headers. The scope is the set of cases that may
+be exported.
+"""
 
 import json
 import math
@@ -22,13 +26,17 @@ from .npy_files import Files, npy_case
 from .selection import scope_of, solved_cases
 from .staging import Staged
 
-FORMAT = 1
+FORMAT = 1  # the version of the manifest's format
 MANIFEST = "manifest.json"
-_MOST_MISFITS = 20  # in a row, before the folder counts as full
-_LAST_BYTES = 100  # the manifest's end, and the frame of the folder's list of files
+# A case that does not fit in --max-bytes is skipped, since a smaller one may follow. After this
+# many in a row, the folder counts as full.
+_MOST_MISFITS = 20
+_RESERVED_BYTES = 100  # for the manifest's end, and the frame of the folder's list of files
 
+# Takes a case and a name for it. Returns its entry in the manifest, and the bytes to add to files.
 Writer = Callable[[Solved, str], tuple[dict[str, Any], Files]]
 
+# The manifest of a .npy export tells a rig's author how to read and compare the arrays.
 _NOTES = {
     "storage": (
         "Every .npy file is little-endian and row-major. A bfloat16 array is stored as uint16: "
@@ -49,29 +57,33 @@ _NOTES = {
 def export(
     settings: Settings, folder: Path, form: str, max_bytes: int | None, program: str | None = None
 ) -> str:
-    """Returns a line that says what was written."""
+    """Write an export, and return a line that says what was written.
+
+    With `program`, only the cases that this backend declares are exported.
+    """
     check_names(folder, [MANIFEST])
     if (owned := owned_files(folder)) and MANIFEST not in owned:
         raise ReportError(f"{folder} holds a report of poolcert's: choose another --out")
     scope = scope_of(settings, program, max_bytes)
-    first, last = c_headers.frame(list(scope.declared.ops)) if form == "c" else ({}, {})
+    is_c = form == "c"
+    opening, closing = c_headers.frame(list(scope.declared.ops)) if is_c else ({}, {})
     with tempfile.TemporaryFile() as scratch:
         files = Staged(scratch)
-        files.add(first | {MANIFEST: _manifest_head(settings, scope, {} if first else _NOTES)})
-        room = math.inf if max_bytes is None else max_bytes - _LAST_BYTES - files.room_for(last)
+        files.add(opening | {MANIFEST: _manifest_head(settings, scope, {} if is_c else _NOTES)})
+        room = math.inf
+        if max_bytes is not None:
+            room = max_bytes - _RESERVED_BYTES - files.room_for(closing)
         cases = solved_cases(scope, settings, in_turns=max_bytes is not None)
-        counts = _stage(cases, c_headers.c_case if first else _npy_writer(), files, room)
+        counts = _stage(cases, c_headers.c_case if is_c else _npy_writer(), files, room)
         if not counts["cases"]:
+            if max_bytes is not None:
+                raise ValueError(f"no case fits: the other files take {files.size:,} bytes")
             within = f" within {scope.declared.flags}" if scope.declared.flags else ""
-            raise ValueError(
-                f"no case fits: the other files take {files.size:,} bytes"
-                if max_bytes is not None
-                else f"no case is left to export{within}"
-            )
-        files.add(last | {MANIFEST: b"\n]}\n"})
+            raise ValueError(f"no case is left to export{within}")
+        files.add(closing | {MANIFEST: b"\n]}\n"})
         replace_files(folder, files, lambda name: not is_report_file(name))
     written = plural(counts["cases"], "case")
-    if first:
+    if is_c:
         return f"{written}, {files.size / 1e3:,.0f} kB. Compile with -DPC_RUNNER -I{folder}"
     hint = "" if find_spec("onnx") else " (they need: pip install 'poolcert[onnx]')"
     return (
@@ -80,23 +92,32 @@ def export(
 
 
 def _stage(cases: Iterable[Solved], write: Writer, files: Staged, room: float) -> Counter[str]:
+    """Add the cases to `files`, as far as the total stays within `room` bytes.
+
+    Return how many were added: for each op, in all ("cases") and with a node test ("onnx").
+    """
     counts: Counter[str] = Counter()
     misfits = 0
     for solved in cases:
         op = solved.case.op
-        entry, own = write(solved, f"{op}_{counts[op]:04}")
-        # A line for each case, so that grep finds a whole one.
-        own[MANIFEST] = (b",\n" if counts else b"\n") + json.dumps(entry).encode()
-        misfits = misfits + 1 if files.size + files.room_for(own) > room else 0
-        if not misfits:
-            files.add(own)
-            counts.update([op, "cases", *["onnx"] * bool(entry.get("onnx"))])
-        elif misfits == _MOST_MISFITS:
-            break
+        entry, case_files = write(solved, f"{op}_{counts[op]:04}")
+        # The manifest has a line for each case, so that grep finds a whole one.
+        case_files[MANIFEST] = (b",\n" if counts else b"\n") + json.dumps(entry).encode()
+        if files.size + files.room_for(case_files) > room:
+            misfits += 1
+            if misfits == _MOST_MISFITS:
+                break
+            continue
+        misfits = 0
+        files.add(case_files)
+        counts.update([op, "cases"])
+        if entry.get("onnx"):
+            counts["onnx"] += 1
     return counts
 
 
 def _npy_writer() -> Writer:
+    """Return a writer of .npy files, which adds ONNX node tests if onnx is installed."""
     has_onnx = find_spec("onnx") is not None
     if has_onnx:
         from .onnx_tests import onnx_test
@@ -111,8 +132,10 @@ def _npy_writer() -> Writer:
 
 
 def _manifest_head(settings: Settings, scope: Scope, notes: dict[str, str]) -> bytes:
+    """Return the manifest's JSON up to the opening bracket of its list of cases."""
     profiles = {
-        one.name: {key: getattr(one, key) for key in CHOICES} for one in scope.declared.profiles
+        profile.name: {key: getattr(profile, key) for key in CHOICES}
+        for profile in scope.declared.profiles
     }
     head = {
         "format": FORMAT,

@@ -1,7 +1,6 @@
-"""A case as .npy files, and the entry of the manifest that describes them."""
+"""Writes an exported case as .npy files, with the manifest's entry that describes them."""
 
 import io
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,24 +9,30 @@ from ....reference.arrays import Array
 from ...ops.case_id import as_json
 from .answers import Solved
 
-Files = dict[str, bytes]
+Files = dict[str, bytes]  # contents by path, relative to the export's folder
 
 
 def npy_case(solved: Solved, folder: str) -> tuple[dict[str, Any], Files]:
-    case, files = solved.case, {}
+    """Return a case's entry in the manifest, and the files of its inputs, outputs and bounds."""
+    case = solved.case
+    files = {}
 
-    def stored(name: str, array: Array) -> str:
-        files[path := f"{folder}/{name}.npy"] = _npy(array)
+    def store(name: str, array: Array) -> str:
+        path = f"{folder}/{name}.npy"
+        files[path] = _npy(array)
         return path
 
+    def store_and_describe(name: str, array: Array) -> dict[str, Any]:
+        return {"file": store(name, array), "dtype": array.dtype.name, "shape": array.shape}
+
     inputs = [
-        {"name": operand.name, **_described(array, f"input_{number}", stored)}
+        {"name": operand.name, **store_and_describe(f"input_{number}", array)}
         for number, (operand, array) in enumerate(zip(case.operands, solved.arrays, strict=True))
     ]
     outputs = [
         {
-            **_described(value, f"output_{number}", stored),
-            "bound": None if bound is None else stored(f"bound_{number}", bound),
+            **store_and_describe(f"output_{number}", value),
+            "bound": None if bound is None else store(f"bound_{number}", bound),
         }
         for number, (value, bound) in enumerate(solved.answers)
     ]
@@ -36,11 +41,8 @@ def npy_case(solved: Solved, folder: str) -> tuple[dict[str, Any], Files]:
     return {**entry, "traits": traits, "inputs": inputs, "outputs": outputs}, files
 
 
-def _described(array: Array, name: str, stored: Callable[[str, Array], str]) -> dict[str, Any]:
-    return {"file": stored(name, array), "dtype": array.dtype.name, "shape": array.shape}
-
-
 def _npy(array: Array) -> bytes:
+    """Return an array's .npy file, little-endian and row-major on any machine."""
     # The format has no bfloat16.
     plain = array.view(np.uint16) if array.dtype.name == "bfloat16" else array
     stream = io.BytesIO()

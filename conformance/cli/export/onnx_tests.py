@@ -1,4 +1,8 @@
-"""A case as a folder of ONNX's node tests, which have one answer and one fixed tolerance."""
+"""Writes an exported case in the layout of ONNX's node tests, which runtimes can already run.
+
+A node test has one answer and one fixed tolerance, so only cases that need no more get one. A trait
+is a named fact about a case, such as "overhang"; `poolcert list` explains each.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,9 +19,11 @@ from ....reference.arrays import Array
 from .answers import Answer, Solved, open_elements
 from .npy_files import Files
 
-# Those of onnx.backend.test.
-_RTOL, _ATOL = 1e-3, 1e-7
-_MAXIMA = (
+# These are the tolerances with which onnx.backend.test compares.
+_RTOL = 1e-3
+_ATOL = 1e-7
+# ONNX does not say what these ops make of NaN.
+_COMPARING_OPS = (
     "max_pool",
     "max_pool_indices",
     "adaptive_max_pool",
@@ -27,7 +33,10 @@ _MAXIMA = (
 
 
 def onnx_test(solved: Solved, folder: str) -> Files:
-    """Empty if ONNX cannot state the case, or if its test could fail a right runtime."""
+    """Return the files of a case's node test.
+
+    There are none if ONNX cannot state the case, or if the test could fail a right runtime.
+    """
     case, arrays, answers = solved
     if not case.p.profile.admits_canonical() or not all(map(_fits_tolerance, answers)):
         return {}
@@ -47,6 +56,7 @@ def onnx_test(solved: Solved, folder: str) -> Files:
 
 
 def _fits_tolerance(answer: Answer) -> bool:
+    """Return whether every error that poolcert accepts is within the node tests' tolerance."""
     if answer.bound is None:
         return True
     size = np.abs(answer.value.astype(np.float64))
@@ -54,14 +64,15 @@ def _fits_tolerance(answer: Answer) -> bool:
 
 
 def _is_left_open(solved: Solved) -> bool:
-    """Whether ONNX's specification allows another answer."""
+    """Return whether ONNX's specification allows another answer."""
     case, arrays, _ = solved
-    loose = replace(case, p=replace(case.p, profile=ONNX))
-    has_others = open_elements(loose, arrays, loose.expected(arrays)[0]).any()
+    onnx_case = replace(case, p=replace(case.p, profile=ONNX))
+    has_others = open_elements(onnx_case, arrays, onnx_case.expected(arrays)[0]).any()
     return bool(has_others) or _is_unspecified(case.op, set(case.traits_given(arrays)))
 
 
 def _is_unspecified(op: str, traits: set[str]) -> bool:
+    """Return whether ONNX's text is silent or at odds with itself on a case with these traits."""
     return (
         "empty_window" in traits
         # SAME's formula gives a negative pad, and nothing says where the windows then lie.
@@ -70,13 +81,19 @@ def _is_unspecified(op: str, traits: set[str]) -> bool:
         or (op == "avg_pool" and "overhang" in traits and "exclude_pad" not in traits)
         # LpPool's formula keeps a window that starts past the input. Shape inference drops it.
         or (op == "lp_pool" and "late_window" in traits)
-        # Even a window of only NaN, on which our rules for NaN agree.
-        or (op in _MAXIMA and "nan" in traits)
+        # Any NaN leaves the answer open, even a window of only NaN, on which our rules agree.
+        or (op in _COMPARING_OPS and "nan" in traits)
     )
 
 
 def _outputs(solved: Solved, model: ModelProto) -> Iterator[tuple[str, Array]]:
-    case, (x, *_), (answer,) = solved
+    """Return the name and the right value of each of the model's outputs.
+
+    ONNX gives the maxima before their indices, and its indices count batch and channel too.
+    """
+    case = solved.case
+    x = solved.arrays[0]
+    (answer,) = solved.answers
     values = [answer.value]
     if case.op == "max_pool_indices":
         values = [max_pool(x, case.p), answer.value + plane_starts(x.shape)]

@@ -1,4 +1,8 @@
-"""The cases to export: those that a program would be given, or a backend with every op."""
+"""Chooses the cases to export: those that a run would give to a backend.
+
+That backend is the user's program, or else one that has every op. A scope is the set of cases that
+it accepts, and a case's "work" is about how many elements it touches.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -13,11 +17,14 @@ from ...planning.scope import Scope
 from ...planning.settings import Settings
 from .answers import Solved, solve
 
-_BYTES_PER_TAP, _LEAST_WORK = 1_000, 60  # so that no case takes much of --max-bytes
+# A case may have one unit of work for each so many bytes of --max-bytes, so that no case takes
+# much of the space. The least limit still leaves small cases.
+_BYTES_PER_WORK = 1_000
+_LEAST_WORK = 60
 
 
 def scope_of(settings: Settings, program: str | None, max_bytes: int | None) -> Scope:
-    """Raises ValueError if the filters leave no op."""
+    """Return the scope of the export. Raises ValueError if the filters leave no op."""
     filters = settings.filters
     if program:
         scope = Scope.of(find(program), filters)
@@ -29,13 +36,17 @@ def scope_of(settings: Settings, program: str | None, max_bytes: int | None) -> 
         raise ValueError(
             f"{whose} takes no {' or '.join(filters.dtype or filters.op) or 'such case'}"
         )
-    work = max_bytes and max(max_bytes // _BYTES_PER_TAP, _LEAST_WORK)
-    return Scope(replace(scope.declared, ops=ops, max_work=work), scope.supports)
+    max_work = max_bytes and max(max_bytes // _BYTES_PER_WORK, _LEAST_WORK)
+    return Scope(replace(scope.declared, ops=ops, max_work=max_work), scope.supports)
 
 
 def solved_cases(scope: Scope, settings: Settings, in_turns: bool) -> Iterator[Solved]:
-    """Each op's covering set comes first. With `in_turns`, any first part has all ops alike."""
-    level, streams = LEVELS[settings.level], []
+    """Return each op's cases with their answers, starting with those that cover its features.
+
+    With `in_turns` the ops take turns, so that an export that is cut short has all of them alike.
+    """
+    level = LEVELS[settings.level]
+    streams = []
     for op, budget in level.budgets(scope.declared.ops, settings.max_cases).items():
         stream = CaseStream(scope, op, level.with_pool(4 * budget), settings.seed)
         streams.append(itertools.islice(_solved(stream, budget), budget))
@@ -44,9 +55,10 @@ def solved_cases(scope: Scope, settings: Settings, in_turns: bool) -> Iterator[S
 
 
 def _solved(stream: CaseStream, budget: int) -> Iterator[Solved]:
+    """Yield the stream's distinct cases that can be exported, with their answers."""
     seen = set()
     for case in stream.cases(budget):
-        # A rig has no way to refuse a degenerate case.
+        # A backend may refuse a degenerate case, such as an empty one, but a test rig cannot.
         if case.id not in seen and not case.is_degenerate and (solved := solve(case)):
             yield solved
         seen.add(case.id)
