@@ -1,1 +1,4 @@
-"""Adapters for shipping runtimes. Each module imports its own runtime, and this one none."""
+"""Built-in backends for runtimes such as PyTorch and ONNX Runtime.
+
+Each module imports its own runtime. This one imports none, since any may be missing.
+"""

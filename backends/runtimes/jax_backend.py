@@ -1,11 +1,14 @@
-"""JAX under `jit`, with `vjp` for the gradients. `--set device=gpu` picks a platform."""
+"""The `jax` backend: JAX under `jit`, with `vjp` for the gradients.
+
+`--set device=gpu` picks a platform. Most of its methods are made from the table in `jax_ops.py`.
+"""
 
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-# One thread. XLA reads this as its first device starts.
+# This keeps XLA to one thread. XLA reads it as its first device starts.
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false")
 
 import jax
@@ -23,19 +26,24 @@ from .onnx_backend import concat_limit
 
 Function = Callable[..., jax.Array]
 
-# With a thousand, compiling the gradient of concat can outlast a case's timeout.
+# The most inputs of concat. With a thousand, compiling its gradient can outlast a timeout.
 _MOST_INPUTS = 300
 
 
 def _forward(function: Function) -> Callable[..., Array]:
+    """Return the backend's method for an op, given its JAX function."""
     return as_method(lambda self, arrays, p: self._run(partial(function, p=p), *arrays))
 
 
 def _backward(function: Function) -> Callable[..., Any]:
+    """Return the backend's method for an op's gradient, given the op's JAX function."""
+
     def method(self: "Jax", arrays: list[Array], p: Any) -> Any:
-        every = self._gradient(lambda xs: function(*xs, p=p), tuple(arrays[:-1]), arrays[-1])
-        gradients = tuple(one for one in every if one.dtype != jax.dtypes.float0)
-        return gradients if gradients[1:] else gradients[0]
+        *inputs, dy = arrays
+        cotangents = self._gradient(lambda xs: function(*xs, p=p), tuple(inputs), dy)
+        # JAX gives the dtype float0 to the gradient of an index or a condition, which has none.
+        gradients = tuple(array for array in cotangents if array.dtype != jax.dtypes.float0)
+        return gradients if len(gradients) > 1 else gradients[0]
 
     return as_method(method)
 
@@ -73,9 +81,11 @@ class Jax(Backend):
         return self._gradient(partial(jnp.concatenate, axis=p.axis), tuple(xs), dy)
 
     def _gradient(self, function: Function, x: Any, dy: Array) -> Any:
+        """Return the gradient with respect to `x`, which is an array or a tuple of arrays."""
         return self._run(lambda x, dy: jax.vjp(function, x)[1](dy)[0], x, dy)
 
     def _run(self, function: Function, *arguments: Any) -> Any:
+        """Compile and run a function on the device, and return its results as numpy arrays."""
         # Without x64, JAX narrows float64 and int64 to 32 bits.
         with jax.enable_x64(True), jax.default_device(self._device):
             return jax.tree.map(np.array, jax.jit(function)(*arguments))

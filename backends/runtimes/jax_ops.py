@@ -1,4 +1,7 @@
-"""Each op as a call to JAX, and what it refuses. All its pooling is `lax.reduce_window`."""
+"""Each op as a call to JAX, for `jax_backend.py`, and the cases that JAX cannot state.
+
+All its pooling is `lax.reduce_window`. In each function, `p` is the op's parameters.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -30,7 +33,7 @@ _SAME = {"same_upper": "SAME", "same_lower": "SAME_LOWER"}
 
 
 def why_not(op: str, p: Any, shapes: Sequence[Shape]) -> str | None:
-    """The reason why JAX has no call for this case, if it has none."""
+    """Return why JAX has no call for this case, or None if it has one."""
     if isinstance(p, Pool) and p.ceil_mode:
         return "reduce_window has no ceil mode"
     if op == "max_pool_backward" and max(p.dilation) > 1:
@@ -43,15 +46,20 @@ def why_not(op: str, p: Any, shapes: Sequence[Shape]) -> str | None:
 
 
 def _reduce(x: jax.Array, reducer: str, *window: Any, **options: Any) -> jax.Array:
+    """Return the sum or the maximum of each window. The rest is passed to `reduce_window`."""
     if reducer == "sum":
-        start, combine = 0.0, lax.add
+        start = 0.0
+        combine = lax.add
     else:
-        start, combine = -math.inf if is_float(x.dtype) else np.iinfo(x.dtype).min, lax.max
+        start = -math.inf if is_float(x.dtype) else np.iinfo(x.dtype).min
+        combine = lax.max
     y: jax.Array = lax.reduce_window(x, np.array(start, x.dtype), combine, *window, **options)
     return y
 
 
 def _slide(x: jax.Array, reducer: str, p: Pool) -> jax.Array:
+    """Reduce each spatial window. JAX wants a window size, stride and pad for every axis."""
+
     def on_all_axes(spatial: Sequence[Any], other: Any = 1) -> Sequence[Any]:
         return with_sizes([other] * x.ndim, spatial_axes(p.layout), spatial)
 
@@ -61,7 +69,7 @@ def _slide(x: jax.Array, reducer: str, p: Pool) -> jax.Array:
 
 
 def avg_pool(x: jax.Array, p: Pool) -> jax.Array:
-    """JAX has the window sum, and leaves the division to its callers."""
+    """Divide the window sums by their counts, which JAX leaves to its callers."""
     if p.count_include_pad:
         return _slide(x, "sum", p) / math.prod(p.kernel)
     counts = _slide(jnp.ones(x.shape, jnp.promote_types(x.dtype, jnp.float32)), "sum", p)
@@ -122,14 +130,16 @@ def pad_axes(x: jax.Array, p: Pad) -> jax.Array:
 
 
 def _elementwise(name: str) -> Callable[..., jax.Array]:
+    """Return an op that calls the `jax.numpy` function of this name, and ignores `p`."""
     return lambda *operands, p: getattr(jnp, name)(*operands)
 
 
 def _along(axis: int, key: Any) -> tuple[Any, ...]:
+    """Return the subscript that applies `key` to one axis."""
     return (slice(None),) * axis + (key,)
 
 
-# The ops whose gradient takes their arrays and dy.
+# The ops whose gradient takes the op's arrays and dy, so that the backend can derive both methods.
 OPS: dict[str, Callable[..., jax.Array]] = {
     "avg_pool": avg_pool,
     "max_pool": max_pool,

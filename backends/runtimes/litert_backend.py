@@ -1,4 +1,8 @@
-"""LiteRT, on models of one operator. `--set kernels=reference` or `xnnpack` picks other kernels."""
+"""The `litert` backend, which builds and runs a LiteRT model of one operator for each case.
+
+`--set kernels=reference` or `xnnpack` picks other kernels. The ledger is told which code ran, so
+that an answer from other kernels than the chosen ones does not count as a pass.
+"""
 
 from collections.abc import Callable, Sequence
 from importlib import metadata
@@ -42,7 +46,10 @@ class LiteRT(Backend):
         return {"ai-edge-litert": metadata.version("ai-edge-litert"), "kernels": self._kernels}
 
     def prepared(self, op: str, arrays: Sequence[Array], p: Any) -> Callable[[], Array]:
-        """A call that only runs the operator. It returns a view of the interpreter's memory."""
+        """Build the model and feed it its inputs, and return a call that only runs the operator.
+
+        That call returns a view of the interpreter's memory. The benchmark times it alone.
+        """
         operator = OPERATORS[op](*arrays, p=p)
         interpreter = Interpreter(
             model_content=_model(operator),
@@ -66,16 +73,21 @@ class LiteRT(Backend):
 
 
 def _is_delegated(interpreter: Any) -> bool:
+    """Return whether a delegate, here XNNPACK, has taken over the model's operator."""
     return any(node["op_name"] == "DELEGATE" for node in interpreter._get_ops_details())
 
 
 def _model(operator: Operator) -> bytes:
-    """The output is declared in the shape that the inputs broadcast to, and is resized."""
-    fed, arrays = len(operator.inputs), [*operator.inputs, *operator.constants]
+    """Return the flatbuffer of a model that has this one operator.
+
+    The output is declared in the shape that the inputs broadcast to, and LiteRT resizes it.
+    """
+    input_count = len(operator.inputs)
+    arrays = [*operator.inputs, *operator.constants]
     output = np.broadcast_arrays(*operator.inputs)[-1]
-    tensors = [_tensor(one, operator.units) for one in (*arrays, output)]
+    tensors = [_tensor(array, operator.units) for array in (*arrays, output)]
     buffers = [schema.BufferT()]
-    for tensor, constant in zip(tensors[fed:], operator.constants, strict=False):
+    for tensor, constant in zip(tensors[input_count:], operator.constants, strict=False):
         tensor.buffer = len(buffers)
         buffers.append(schema.BufferT(data=np.frombuffer(constant.tobytes(), np.uint8)))
     node = schema.OperatorT(inputs=list(range(len(arrays))), outputs=[len(arrays)])
@@ -88,7 +100,7 @@ def _model(operator: Operator) -> bytes:
         operatorCodes=[
             schema.OperatorCodeT(builtinCode=code, deprecatedBuiltinCode=min(code, _LAST_BYTE_CODE))
         ],
-        subgraphs=[schema.SubGraphT(tensors, list(range(fed)), node.outputs, [node])],
+        subgraphs=[schema.SubGraphT(tensors, list(range(input_count)), node.outputs, [node])],
         buffers=buffers,
     )
     builder = flatbuffers.Builder()
@@ -97,6 +109,7 @@ def _model(operator: Operator) -> bytes:
 
 
 def _tensor(array: Array, units: tuple[float, int] | None) -> Any:
+    """Declare a tensor like this array. `units` is its scale and zero point, if it is quantised."""
     tensor = schema.TensorT(list(array.shape), getattr(schema.TensorType, array.dtype.name.upper()))
     if units:
         tensor.quantization = schema.QuantizationParametersT(scale=units[:1], zeroPoint=units[1:])
@@ -104,6 +117,7 @@ def _tensor(array: Array, units: tuple[float, int] | None) -> Any:
 
 
 def _method(op: str) -> Any:
+    """Return the backend's method for an op, which copies the answer out of the interpreter."""
     return as_method(lambda self, arrays, p: self.prepared(op, arrays, p)().copy())
 
 

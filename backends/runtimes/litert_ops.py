@@ -1,4 +1,8 @@
-"""Which of LiteRT's builtin operators each op is, and which cases those cannot state."""
+"""Which of LiteRT's builtin operators each op is, and which cases those cannot state.
+
+`litert_backend.py` builds a model from each `Operator`. In each function, `p` is the op's
+parameters.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -9,23 +13,29 @@ import numpy as np
 from ...reference import Elementwise, Pad, Permute, Pool, QuantizedPool, Tile
 from ...reference.arrays import Array, integer_range
 
-_RELU6 = 6.0
-_ARITHMETIC = ("float32", "int32", "int64")
+_RELU6_LIMIT = 6.0
+_ARITHMETIC_DTYPES = ("float32", "int32", "int64")
+# These are the values of the schema's enums Padding and ActivationFunctionType.
+_SAME, _VALID = 0, 1
+_NO_ACTIVATION, _RELU, _RELU6 = 0, 1, 3
 
 
 class Operator(NamedTuple):
+    """One builtin operator with its arrays, in the names of LiteRT's schema."""
+
     name: str
     inputs: Sequence[Array]
-    constants: Sequence[Array] = ()  # the inputs that follow
-    options: str = ""  # the name of their table in the schema
-    settings: Mapping[str, int] = {}
+    constants: Sequence[Array] = ()  # further inputs, which are stored in the model
+    options: str = ""  # the name of the schema's table for this operator's options
+    settings: Mapping[str, int] = {}  # the fields of that table
     units: tuple[float, int] | None = None  # the scale and zero point of input and output
 
 
 def why_not(op: str, p: Any, dtype: str) -> str | None:
+    """Return why LiteRT has no operator for this case, or None if it has one."""
     if isinstance(p, Pool):
         return _why_no_pool(op, p, dtype)
-    if isinstance(p, Elementwise) and op != "broadcast_where" and dtype not in _ARITHMETIC:
+    if isinstance(p, Elementwise) and op != "broadcast_where" and dtype not in _ARITHMETIC_DTYPES:
         return "arithmetic on narrow integers is quantised"
     if isinstance(p, Pad) and (p.mode in ("edge", "wrap") or min(map(min, p.pads), default=0) < 0):
         return "padding is constant or mirrored, and never negative"
@@ -52,17 +62,25 @@ def _why_no_pool(op: str, p: Pool, dtype: str) -> str | None:
 def _pool(name: str, x: Array, p: Pool) -> Operator:
     settings = dict(zip(("filterHeight", "filterWidth"), p.kernel, strict=True))
     settings |= dict(zip(("strideH", "strideW"), p.stride, strict=True))
-    settings["padding"] = 0 if p.auto_pad == "same_upper" else 1  # SAME or VALID
+    settings["padding"] = _SAME if p.auto_pad == "same_upper" else _VALID
     return Operator(name, [x], (), "Pool2DOptions", settings)
 
 
 def _quantized_pool(name: str, x: Array, p: QuantizedPool) -> Operator:
-    """The scale is chosen so that a ReLU6 ends where the clamp does."""
+    """Return a quantised pool, whose clamp becomes a fused ReLU or ReLU6.
+
+    The scale is chosen so that a ReLU6 ends where the clamp does.
+    """
     low, high = p.clamp or (0, 1)
-    activation = 0 if not p.clamp else 1 if high == integer_range(x.dtype.name)[1] else 3
+    if not p.clamp:
+        activation = _NO_ACTIVATION
+    elif high == integer_range(x.dtype.name)[1]:
+        activation = _RELU
+    else:
+        activation = _RELU6
     operator = _pool(name, x, p)
     settings = {**operator.settings, "fusedActivationFunction": activation}
-    return operator._replace(settings=settings, units=(_RELU6 / (high - low), p.zero_point))
+    return operator._replace(settings=settings, units=(_RELU6_LIMIT / (high - low), p.zero_point))
 
 
 def _elementwise(name: str, options: str, *arrays: Array, p: Elementwise) -> Operator:

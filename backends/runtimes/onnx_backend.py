@@ -1,4 +1,7 @@
-"""The base class for any runtime that runs ONNX models."""
+"""The base class of a backend for any runtime that runs ONNX models.
+
+`onnx_nodes.py` says which node each op is, and `onnx_models.py` builds the model.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
@@ -22,11 +25,15 @@ ONNX = Profile("onnx", nan="any", ties="any", empty_window="unspecified")
 
 
 def concat_limit(max_inputs: int | None) -> dict[str, str]:
-    """The certificate's line for a limit that is the adapter's, not the runtime's."""
+    """Return the report's line on how many inputs concat is tested with, if that is limited.
+
+    The limit is the backend's, not the runtime's.
+    """
     return {"concat": f"at most {max_inputs:,} inputs"} if max_inputs else {}
 
 
 def node_method(op: str) -> Callable[..., Array]:
+    """Return the method of an `OnnxBackend` that runs this op as a model of one node."""
     return as_method(lambda self, arrays, p: self._answer(op, p, *arrays))
 
 
@@ -38,15 +45,15 @@ class OnnxBackend(Backend):
 
     layouts: ClassVar[Sequence[str]] = CHANNELS_FIRST
     profiles: ClassVar[Sequence[str | Profile]] = (ONNX,)
-    # Of concat. The time to load a graph may grow with their square, and pass a case's timeout.
+    # The most inputs of concat. Loading a graph may take time in their square, and so time out.
     max_inputs: ClassVar[int | None] = 300
 
     def run(self, model: "ModelProto", feeds: Mapping[str, Array]) -> Sequence[Any]:
-        """The model's outputs, in order."""
+        """Run the model, and return its outputs in order."""
         raise NotImplementedError(f"{self.name} must define run(self, model, feeds)")
 
     def __new__(cls, **options: Any) -> "OnnxBackend":
-        # Here, since a subclass's __init__ need not call ours.
+        # The check for onnx is in __new__, since a subclass's __init__ need not call ours.
         try:
             from . import onnx_models  # noqa: F401
         except ModuleNotFoundError as error:
@@ -65,14 +72,16 @@ class OnnxBackend(Backend):
         return versions | concat_limit(self.max_inputs)
 
     def _answer(self, op: str, p: Any, *arrays: Array) -> Array:
+        """Build and run the model for one call, and return its last output, the op's answer."""
         from .onnx_models import build_model
 
         return np.asarray(self.run(*build_model(op, arrays, p))[-1])
 
     def max_pool_indices(self, x: Array, p: Pool) -> Array:
+        """Return indices within each plane, where ONNX's count batch and channel too."""
         indices = self._answer("max_pool_indices", p, x)
         if indices.shape[:2] != x.shape[:2] or indices.ndim != x.ndim:
-            return indices  # for the judge to report
+            return indices  # the shape is wrong, which the comparison will report
         return np.asarray(indices - plane_starts(x.shape).astype(indices.dtype))
 
     def concat(self, xs: Sequence[Array], p: Concat) -> Array:

@@ -1,4 +1,4 @@
-"""A case as an ONNX model of one node."""
+"""Builds an ONNX model of one node for a case, for the ONNX backends and for exports."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,20 +9,21 @@ from onnx import AttributeProto, ModelProto, TensorProto, ValueInfoProto
 from ...reference.arrays import Array
 from .onnx_nodes import node_for
 
-# The first in which ceil mode drops a window that starts past the input, and its IR version.
+# The first opset in which ceil mode drops a window that starts past the input, and its IR version.
 OPSET = 22
 _IR_VERSION = 10
 
 
 def build_model(op: str, arrays: Sequence[Array], p: Any) -> tuple[ModelProto, dict[str, Array]]:
-    """The model and its feeds. Raises Unsupported for a case that ONNX cannot state.
+    """Return the model and its feeds. Raises Unsupported for a case that ONNX cannot state.
 
     `arrays` is flat: the method's arrays, or the inputs of `concat`. The model's last
     output is the op's answer. For `max_pool_indices` the first holds the maxima, and the
     indices are ours plus `onnx_nodes.plane_starts(x.shape)`.
     """
     node = node_for(op, arrays, p)
-    # Filled in place: onnx.helper copies every part into its parent, which is slower than a run.
+    # The model is filled in place. onnx.helper copies every part into its parent, which takes
+    # longer than running the model.
     model = ModelProto(ir_version=_IR_VERSION, producer_name="poolcert")
     model.opset_import.add(version=OPSET)
     if node.domain:
@@ -42,6 +43,7 @@ def build_model(op: str, arrays: Sequence[Array], p: Any) -> tuple[ModelProto, d
         graph.initializer.append(onnx.numpy_helper.from_array(node.inputs[name], name))
     # Only the rank is declared, so that the runtime has to work out the sizes.
     unknown = [None] * _output_rank(op, arrays, p)
+    # The first output has the type of the values (in Where, "a"), and a second one holds indices.
     types = (_element_type(node.inputs.get("a", arrays[0])), TensorProto.INT64)
     for name, element_type in zip(node.outputs, types, strict=False):
         _declare(graph.output.add(name=name), element_type, unknown)
@@ -49,6 +51,7 @@ def build_model(op: str, arrays: Sequence[Array], p: Any) -> tuple[ModelProto, d
 
 
 def _attribute_fields(value: int | str | Sequence[int]) -> dict[str, Any]:
+    """Return the fields of an AttributeProto that holds this value."""
     if isinstance(value, int):
         return {"type": AttributeProto.INT, "i": int(value)}
     if isinstance(value, str):
@@ -57,6 +60,7 @@ def _attribute_fields(value: int | str | Sequence[int]) -> dict[str, Any]:
 
 
 def _declare(value: ValueInfoProto, element_type: int, shape: Sequence[int | None]) -> None:
+    """Give a graph's input or output its type and shape. A size of None is left open."""
     tensor = value.type.tensor_type
     tensor.elem_type = element_type
     tensor.shape.SetInParent()  # a scalar has a shape too
@@ -70,5 +74,6 @@ def _element_type(array: Array) -> int:
 
 
 def _output_rank(op: str, arrays: Sequence[Array], p: Any) -> int:
-    changes_rank = op in ("index", "reshape", "broadcast_to")
-    return len(p.output_shape(arrays[0].shape)) if changes_rank else max(one.ndim for one in arrays)
+    if op in ("index", "reshape", "broadcast_to"):
+        return len(p.output_shape(arrays[0].shape))
+    return max(array.ndim for array in arrays)

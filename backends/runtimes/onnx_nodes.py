@@ -1,4 +1,8 @@
-"""Which ONNX node each op is, and which cases ONNX cannot state. Nothing here imports onnx."""
+"""Which ONNX node each op is, and which cases ONNX cannot state.
+
+`NODES`, at the end, has a function for each op, which takes its arrays and its parameters `p`.
+Nothing here imports onnx, so these tables can be read where it is not installed.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -40,12 +44,12 @@ ELEMENTWISE = {
     "broadcast_minimum": "Min",
     "broadcast_where": "Where",
 }
-MICROSOFT = "com.microsoft"
+MICROSOFT = "com.microsoft"  # the domain of onnxruntime's own operators
 _INT64 = np.iinfo(np.int64)
 
 
 class Node(NamedTuple):
-    """The inputs are in the node's order. The last output is the op's answer."""
+    """A node with its input arrays, in the node's order. The last output is the op's answer."""
 
     op_type: str
     inputs: dict[str, Array]
@@ -56,13 +60,14 @@ class Node(NamedTuple):
 
 
 def node_for(op: str, arrays: Sequence[Array], p: Any) -> Node:
+    """Return the node for one call of an op. Raises Unsupported if ONNX has none."""
     if reason := why_not(op, p, [array.shape for array in arrays], arrays[0].dtype.name):
         raise Unsupported(reason)
     return NODES[op](*arrays, p=p)
 
 
 def why_not(op: str, p: Any, shapes: Sequence[Shape], dtype: str) -> str | None:
-    """The reason why ONNX has no node for this case, if it has none."""
+    """Return why ONNX has no node for this case, or None if it has one."""
     if op not in NODES:
         return f"ONNX has no operator for {op}"
     if isinstance(p, Pool | Adaptive | Unpool):
@@ -95,12 +100,15 @@ def _why_no_pooling(op: str, p: Pool | Adaptive | Unpool, dtype: str) -> str | N
 
 
 def plane_starts(shape: Sequence[int]) -> Array:
-    """What ONNX's indices into an array of this shape add to ours: they count batch and channel."""
+    """Return the flat index at which each plane of an array of this shape starts.
+
+    ONNX's indices count from the start of the array, and poolcert's from the start of the plane.
+    """
     planes = np.arange(shape[0] * shape[1], dtype=np.int64) * math.prod(shape[2:])
     return planes.reshape(shape[0], shape[1], *(1 for _ in shape[2:]))
 
 
-def _window(p: Pool) -> dict[str, Any]:
+def _window_attributes(p: Pool) -> dict[str, Any]:
     attributes: dict[str, Any] = {"kernel_shape": p.kernel, "strides": p.stride}
     if p.auto_pad:
         attributes["auto_pad"] = p.auto_pad.upper()
@@ -115,31 +123,34 @@ def _window(p: Pool) -> dict[str, Any]:
 
 
 def _avg_pool(x: Array, p: Pool) -> Node:
-    return Node("AveragePool", {"x": x}, _window(p) | {"count_include_pad": p.count_include_pad})
+    return Node(
+        "AveragePool", {"x": x}, _window_attributes(p) | {"count_include_pad": p.count_include_pad}
+    )
 
 
 def _max_pool(x: Array, p: Pool) -> Node:
-    return Node("MaxPool", {"x": x}, _window(p))
+    return Node("MaxPool", {"x": x}, _window_attributes(p))
 
 
 def _max_pool_indices(x: Array, p: Pool) -> Node:
-    return Node("MaxPool", {"x": x}, _window(p), outputs=("y", "indices"))
+    return Node("MaxPool", {"x": x}, _window_attributes(p), outputs=("y", "indices"))
 
 
 def _lp_pool(x: Array, p: Pool) -> Node:
-    return Node("LpPool", {"x": x}, _window(p) | {"p": p.norm})
+    return Node("LpPool", {"x": x}, _window_attributes(p) | {"p": p.norm})
 
 
 def _max_unpool(x: Array, indices: Array, p: Unpool) -> Node:
+    """Return a MaxUnpool node, with the indices counted as ONNX does."""
     if (indices < 0).any():
         raise Unsupported("MaxUnpool takes no index of -1")
     # Runtimes disagree on what indices count in when `output_shape` is given. So the size is
     # stated through a window of stride 1 that pools it to the size of x.
     growth = [new - old for new, old in zip(p.size, x.shape[2:], strict=True)]
     window = {
-        "kernel_shape": tuple(abs(more) + 1 for more in growth),
+        "kernel_shape": tuple(abs(extra) + 1 for extra in growth),
         "strides": (1,) * len(growth),
-        "pads": tuple(max(-more, 0) for more in growth) * 2,
+        "pads": tuple(max(-extra, 0) for extra in growth) * 2,
     }
     flat = indices + plane_starts(p.output_shape(x.shape))
     return Node("MaxUnpool", {"x": x, "indices": flat}, window)
@@ -154,10 +165,11 @@ def _concat(*xs: Array, p: Concat) -> Node:
 
 
 def _strided_slice(x: Array, p: Slice) -> Node:
+    """Return a Slice node. ONNX has no open end, so an extreme integer stands for one."""
     first, past_last = (0, _INT64.max) if p.step > 0 else (-1, _INT64.min)
     start = first if p.start is None else p.start
     stop = past_last if p.stop is None else p.stop
-    ends = _integers(starts=[start], ends=[stop], axes=[p.axis], steps=[p.step])
+    ends = _int64_inputs(starts=[start], ends=[stop], axes=[p.axis], steps=[p.step])
     return Node("Slice", {"x": x, **ends}, {}, tuple(ends))
 
 
@@ -166,10 +178,11 @@ def _trim(op: str, x: Array, p: Trim) -> Node:
 
 
 def _gather(x: Array, p: Gather) -> Node:
-    return Node("Gather", {"x": x, **_integers(indices=p.indices)}, {"axis": p.axis})
+    return Node("Gather", {"x": x, **_int64_inputs(indices=p.indices)}, {"axis": p.axis})
 
 
 def _unpack_indices(x: Array, p: Scatter) -> Node:
+    """Return a ScatterElements node that adds `x` into zeros, with an index for each element."""
     along_axis = np.array(p.indices, np.int64).reshape(p.resized((1,) * x.ndim, len(p.indices)))
     inputs = {
         "zeros": np.zeros(p.output_shape(x.shape), x.dtype),
@@ -184,22 +197,22 @@ def _pack_mask(x: Array, p: Mask) -> Node:
 
 
 def _reshape(x: Array, p: Reshape) -> Node:
-    return Node("Reshape", {"x": x, **_integers(shape=p.shape)}, {"allowzero": 1}, ["shape"])
+    return Node("Reshape", {"x": x, **_int64_inputs(shape=p.shape)}, {"allowzero": 1}, ["shape"])
 
 
 def _broadcast_to(x: Array, p: Broadcast) -> Node:
-    return Node("Expand", {"x": x, **_integers(shape=p.shape)}, {}, ["shape"])
+    return Node("Expand", {"x": x, **_int64_inputs(shape=p.shape)}, {}, ["shape"])
 
 
 def _elementwise(op_type: str, *arrays: Array, p: Elementwise) -> Node:
-    return Node(
-        op_type, dict(zip(("condition", "a", "b")[-len(arrays) :], arrays, strict=True)), {}
-    )
+    names = ("condition", "a", "b") if len(arrays) == 3 else ("a", "b")
+    return Node(op_type, dict(zip(names, arrays, strict=True)), {})
 
 
 def _pad(x: Array, p: Pad) -> Node:
-    settings = _integers(pads=[pair[side] for side in (0, 1) for pair in p.pads])
-    settings |= {"value": p.filling(x).reshape(())} if p.mode == "constant" else {}
+    settings = _int64_inputs(pads=[pair[side] for side in (0, 1) for pair in p.pads])
+    if p.mode == "constant":
+        settings["value"] = p.filling(x).reshape(())
     return Node("Pad", {"x": x, **settings}, {"mode": p.mode}, tuple(settings))
 
 
@@ -208,7 +221,7 @@ def _transpose(x: Array, p: Permute) -> Node:
 
 
 def _tile(x: Array, p: Tile) -> Node:
-    return Node("Tile", {"x": x, **_integers(repeats=p.repeats)}, {}, ["repeats"])
+    return Node("Tile", {"x": x, **_int64_inputs(repeats=p.repeats)}, {}, ["repeats"])
 
 
 def _gather_elements(x: Array, indices: Array, p: GatherElements) -> Node:
@@ -216,6 +229,7 @@ def _gather_elements(x: Array, indices: Array, p: GatherElements) -> Node:
 
 
 def _quantized_avg_pool(x: Array, p: QuantizedPool) -> Node:
+    """Return onnxruntime's QLinear pool, in its global form if one window covers the plane."""
     units = {
         "x_scale": np.array(p.rescale, np.float32),
         "x_zero_point": np.array(p.zero_point, x.dtype),
@@ -228,7 +242,7 @@ def _quantized_avg_pool(x: Array, p: QuantizedPool) -> Node:
     return Node(op_type, {"x": x, **units}, window, tuple(units), domain=MICROSOFT)
 
 
-def _integers(**values: Any) -> dict[str, Array]:
+def _int64_inputs(**values: Any) -> dict[str, Array]:
     return {name: np.array(value, np.int64) for name, value in values.items()}
 
 

@@ -1,4 +1,4 @@
-"""onnx.reference, the evaluator in Python that ships with ONNX."""
+"""The `onnx-reference` backend: the evaluator in Python that ships with ONNX."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from .onnx_backend import ONNX, OnnxBackend
 class OnnxReference(OnnxBackend):
     name = "onnx-reference"
     dtypes = DTYPES
-    # It computes with numpy in the input's own type.
+    # The evaluator computes with numpy in the input's own type.
     profiles = (replace(ONNX, name="onnx-reference", half_sums="native"),)
     max_inputs = None
     sources = ()  # the kernels are in the onnx package

@@ -1,4 +1,7 @@
-"""ONNX Runtime. `--set provider=CUDAExecutionProvider` picks an execution provider."""
+"""The `onnxruntime` backend.
+
+`--set provider=CUDAExecutionProvider` picks an execution provider.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -18,8 +21,9 @@ from ..errors import Unavailable, Unsupported
 from .onnx_backend import ONNX, OnnxBackend, node_method
 
 _CPU = "CPUExecutionProvider"
-_FATAL_ONLY = 4  # an error is raised too, and becomes a finding
-# From its table of CPU kernels. It runs float16 pooling through casts to float32.
+_FATAL_ONLY = 4  # a log level; errors need no log, since they are raised and become findings
+# The ops and dtypes that its table of CPU kernels lacks. Pooling in float16 is not among them,
+# because the runtime does that through casts to float32.
 _NO_KERNEL = {
     *((op, "float64") for op in ("avg_pool", "lp_pool", "max_unpool")),
     *((op, "float64") for op in ("adaptive_avg_pool", "adaptive_max_pool")),
@@ -53,8 +57,8 @@ class OnnxRuntime(OnnxBackend):
         return super().supports(op, p, shapes, dtype)
 
     def environment(self) -> dict[str, str]:
-        own = {"onnxruntime": onnxruntime.__version__, "provider": self._provider}
-        return own | super().environment()
+        runtime = {"onnxruntime": onnxruntime.__version__, "provider": self._provider}
+        return runtime | super().environment()
 
     quantized_avg_pool = node_method("quantized_avg_pool")
 

@@ -1,4 +1,4 @@
-"""OpenVINO, through its ONNX frontend. `--set device=GPU` picks a device."""
+"""The `openvino` backend, through OpenVINO's ONNX frontend. `--set device=GPU` picks a device."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ from .onnx_backend import ONNX, OnnxBackend
 
 
 class OpenVino(OnnxBackend):
-    # It computes float64 and int64 in 32 bits, and its Python API has no bfloat16 arrays.
+    # OpenVINO computes float64 and int64 in 32 bits, and its Python API has no bfloat16 arrays.
     dtypes = ("float32", "float16", "int32", "int8", "uint8", "bool")
     profiles = (replace(ONNX, name="openvino"),)
     max_cases = 5000  # every shape is compiled
@@ -27,13 +27,14 @@ class OpenVino(OnnxBackend):
     sources = ()  # the kernels are in a binary
 
     def __init__(self, device: str = "CPU") -> None:
-        self._core, self._device = openvino.Core(), device
+        self._core = openvino.Core()
+        self._device = device
         try:
             self._device_name = self._core.get_property(device, "FULL_DEVICE_NAME")
         except RuntimeError as error:
             available = ", ".join(self._core.available_devices)
             raise Unavailable(f"openvino has no device {device}, only {available}") from error
-        # By default it may compute float32 in 16 bits, where the hardware has them.
+        # By default OpenVINO may compute float32 in 16 bits, where the hardware has them.
         self._config: dict[str, Any] = {"EXECUTION_MODE_HINT": "ACCURACY"}
         if device == "CPU":
             self._config |= {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
@@ -47,7 +48,7 @@ class OpenVino(OnnxBackend):
         if isinstance(p, Pad) and p.mode == "wrap":
             return False  # "Unsupported padding mode"
         if isinstance(p, GatherElements) and len(set(map(p.resized, shapes))) > 1:
-            return False  # it checks that the other axes are equal
+            return False  # OpenVINO checks that the other axes are equal
         return super().supports(op, p, shapes, dtype)
 
     def environment(self) -> dict[str, str]:
@@ -57,13 +58,17 @@ class OpenVino(OnnxBackend):
     def run(self, model: ModelProto, feeds: Mapping[str, Array]) -> Sequence[Any]:
         network = self._core.read_model(model.SerializeToString())
         compiled = self._core.compile_model(network, self._device, self._config)
-        # By position: an input that a node passes through takes the output's name.
+        # Inputs go by position, since one that a node passes through takes the output's name.
         outputs: Sequence[Any] = compiled(list(feeds.values())).to_tuple()
         return outputs
 
 
 def _is_allowed(axis: Axis, excludes_pad: bool) -> bool:
-    """The two rules that OpenVINO checks, and names, as it reads a pooling node."""
+    """Return whether an axis meets the two rules that OpenVINO checks in a pooling node.
+
+    The window must fit in the padded input. In an average that excludes padding, each pad must also
+    be shorter than the window.
+    """
     reach = span(axis.kernel, axis.dilation)
     fits = reach <= axis.size + axis.before + axis.after
     return fits and not (excludes_pad and max(axis.before, axis.after) >= reach)

@@ -1,6 +1,7 @@
-"""PyTorch's functional ops, with autograd for the gradients.
+"""The `torch` backend: PyTorch's functional ops, with autograd for the gradients.
 
-`--set device=cuda` picks a device, and `--set engine=qnnpack` the quantised kernels.
+`--set device=cuda` picks a device, and `--set engine=qnnpack` the quantised kernels. Most of its
+methods are made from the tables in `torch_ops.py`.
 """
 
 import warnings
@@ -26,13 +27,17 @@ Function = Callable[..., Tensor]
 
 
 def _forward(function: Function) -> Callable[..., Array]:
+    """Return the backend's method for an op, given its torch function."""
     return as_method(lambda self, arrays, p: self._apply(function, p, *arrays))
 
 
 def _backward(function: Function) -> Callable[..., Any]:
+    """Return the backend's method for an op's gradient, given the op's torch function."""
+
     def method(self: "Torch", arrays: list[Array], p: Any) -> Any:
-        gradients = self._gradients(partial(function, p=p), arrays[:-1], arrays[-1], p)
-        return gradients if gradients[1:] else gradients[0]
+        *inputs, dy = arrays
+        gradients = self._gradients(partial(function, p=p), inputs, dy, p)
+        return gradients if len(gradients) > 1 else gradients[0]
 
     return as_method(method)
 
@@ -56,13 +61,15 @@ class Torch(Backend):
         except (AssertionError, RuntimeError, ImportError) as error:
             reason = str(error).splitlines()[0]
             raise Unavailable(f"torch has no device {device}: {reason}") from error
-        self._threads, self._engine = torch.get_num_threads(), quantized.engine
-        quantized.engine = engine or self._engine
+        # Both settings belong to the process, so `close` restores them.
+        self._threads_before = torch.get_num_threads()
+        self._engine_before = quantized.engine
+        quantized.engine = engine or self._engine_before
         torch.set_num_threads(1)
 
     def close(self) -> None:
-        torch.set_num_threads(self._threads)
-        torch.backends.quantized.engine = self._engine
+        torch.set_num_threads(self._threads_before)
+        torch.backends.quantized.engine = self._engine_before
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
@@ -90,14 +97,18 @@ class Torch(Backend):
     def _gradients(
         self, function: Function, xs: Sequence[Array], dy: Array, p: Any
     ) -> tuple[Array, ...]:
+        """Return the gradient with respect to each floating-point input."""
         tensors = [self._tensor(x, p) for x in xs]
-        inputs = [one.requires_grad_() for one in tensors if one.is_floating_point()]
+        inputs = [tensor.requires_grad_() for tensor in tensors if tensor.is_floating_point()]
         with _refusing_missing_kernels():
             gradients = torch.autograd.grad(function(*tensors), inputs, self._tensor(dy, p))
         return tuple(_array(gradient, p) for gradient in gradients)
 
     def _tensor(self, array: Array, p: Any) -> Tensor:
-        """The same memory, so channels-last data is a channels_last tensor, as in a model."""
+        """Return an array as a tensor on the device, with the channels second.
+
+        The strides are kept, so channels-last data is a channels_last tensor, as in a model.
+        """
         if min(array.strides, default=0) < 0:
             raise Unsupported("a tensor has no negative strides")
         with warnings.catch_warnings(action="ignore"):  # about read-only arrays
@@ -116,7 +127,11 @@ for _op, _function in OPS.items():
 
 @contextmanager
 def _refusing_missing_kernels() -> Iterator[None]:
-    """Which types an op has kernels for depends on the device."""
+    """Turn torch's error for a missing kernel into a refusal.
+
+    `supports` cannot know of these, since the dtypes that an op has kernels for depend on the
+    device.
+    """
     try:
         yield
     except NotImplementedError as error:
@@ -124,6 +139,7 @@ def _refusing_missing_kernels() -> Iterator[None]:
 
 
 def _array(tensor: Tensor, p: Any) -> Array:
+    """Return a tensor as a numpy array in the case's layout. This undoes `Torch._tensor`."""
     tensor = (tensor.movedim(1, -1) if _is_channels_last(p) else tensor).cpu()
     if tensor.dtype == torch.bfloat16:
         values: Array = tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)

@@ -1,4 +1,7 @@
-"""Each op as a call to PyTorch, on tensors with the channels second, and what it refuses."""
+"""Each op as a call to PyTorch, for `torch_backend.py`, and the cases that PyTorch cannot state.
+
+Tensors have the channels second. In each function, `p` is the op's parameters.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -34,14 +37,14 @@ _SCALE = 0.02  # of a quantised tensor; it cancels out
 
 
 def why_not(op: str, p: Any, shapes: Sequence[Shape], dtype: str) -> str | None:
-    """The reason why PyTorch has no call for this case, if it has none."""
+    """Return why PyTorch has no call for this case, or None if it has one."""
     if isinstance(p, QuantizedPool) and not p.keeps_units:
         return "a quantised pool keeps its input's scale and zero point, and has no clamp"
     if isinstance(p, SumPool) and len(p.kernel) == 1:
         return "avg_pool1d has no divisor_override"
     if isinstance(p, Pool):
-        like = "avg_pool" if op == "sum_pool" else op.removeprefix("quantized_")
-        return _why_no_window(like, p, shapes[0])
+        plain_op = "avg_pool" if op == "sum_pool" else op.removeprefix("quantized_")
+        return _why_no_window(plain_op, p, shapes[0])
     if isinstance(p, Pad) and p.mode != "constant":
         return _why_no_pad(p, shapes[0])
     if isinstance(p, Adaptive | Unpool) and dtype not in FLOATS:
@@ -74,6 +77,7 @@ def _why_no_window(op: str, p: Pool, shape: Shape) -> str | None:
 
 
 def _why_no_pad(p: Pad, shape: Shape) -> str | None:
+    """Return why PyTorch cannot pad in this mode, which is not "constant", if it cannot."""
     if p.mode not in _PAD_MODES:
         return "there is no symmetric padding"
     if not 2 <= len(shape) <= 5 or any(map(any, p.pads[: max(len(shape) - 3, 1)])):
@@ -82,6 +86,7 @@ def _why_no_pad(p: Pad, shape: Shape) -> str | None:
 
 
 def _for_rank(name: str, x: Tensor) -> Callable[..., Tensor]:
+    """Return torch's function for this many spatial axes, such as avg_pool2d for "avg_pool"."""
     function: Callable[..., Tensor] = getattr(functional, f"{name}{x.ndim - 2}d")
     return function
 
@@ -101,11 +106,13 @@ def max_pool(x: Tensor, p: Pool, return_indices: bool = False) -> Tensor:
 
 
 def sum_pool(x: Tensor, p: SumPool) -> Tensor:
+    """Sum each window and divide by `p.divisor`, through avg_pool's divisor_override."""
     pool = _for_rank("avg_pool", x)
     return pool(x, p.kernel, p.stride, _padding(p), p.ceil_mode, p.count_include_pad, p.divisor)
 
 
 def quantized(pool: Callable[..., Tensor], x: Tensor, p: QuantizedPool) -> Tensor:
+    """Pool the integers in `x` as a quantised tensor, and return the result's integers."""
     with warnings.catch_warnings(action="ignore"):  # that these tensors are deprecated
         return pool(torch._make_per_tensor_quantized_tensor(x, _SCALE, p.zero_point), p).int_repr()
 
@@ -126,7 +133,8 @@ def max_unpool(x: Tensor, indices: Tensor, p: Unpool) -> Tensor:
         raise Unsupported("max_unpool takes no index of -1")
     # The window only serves to check output_size, so any that pools it to x's size will do.
     growth = [new - old for new, old in zip(p.size, x.shape[2:], strict=True)]
-    kernel, padding = [abs(more) + 1 for more in growth], [max(-more, 0) for more in growth]
+    kernel = [abs(extra) + 1 for extra in growth]
+    padding = [max(-extra, 0) for extra in growth]
     return _for_rank("max_unpool", x)(x, indices, kernel, [1] * len(kernel), padding, p.size)
 
 
@@ -153,11 +161,11 @@ def index(x: Tensor, p: Gather) -> Tensor:
 
 
 def pack_indices(x: Tensor, p: Gather) -> Tensor:
-    return x.index_select(p.axis, _from_the_front(x, p))
+    return x.index_select(p.axis, _non_negative_indices(x, p))
 
 
 def unpack_indices(x: Tensor, p: Scatter) -> Tensor:
-    return x.new_zeros(p.output_shape(x.shape)).index_add(p.axis, _from_the_front(x, p), x)
+    return x.new_zeros(p.output_shape(x.shape)).index_add(p.axis, _non_negative_indices(x, p), x)
 
 
 def pack_mask(x: Tensor, p: Mask) -> Tensor:
@@ -179,6 +187,10 @@ def broadcast_to(x: Tensor, p: Broadcast) -> Tensor:
 
 
 def pad_axes(x: Tensor, p: Pad) -> Tensor:
+    """Pad as torch does, which lists the last axis first.
+
+    In a mode other than "constant", it takes pads for the spatial axes only.
+    """
     padded = p.pads if p.mode == "constant" else p.pads[max(x.ndim - 3, 1) :]
     pads = [pad for pair in padded[::-1] for pad in pair]
     return functional.pad(x, pads, _PAD_MODES[p.mode], p.value if p.mode == "constant" else None)
@@ -191,6 +203,7 @@ def gather_elements(x: Tensor, indices: Tensor, p: GatherElements) -> Tensor:
 
 
 def _elementwise(name: str) -> Callable[..., Tensor]:
+    """Return an op that calls the torch function of this name, and ignores `p`."""
     return lambda *operands, p: getattr(torch, name)(*operands)
 
 
@@ -198,11 +211,12 @@ def _subscript(x: Tensor, axis: int, key: slice | Tensor) -> Tensor:
     return x[(slice(None),) * axis + (key,)]
 
 
-def _from_the_front(x: Tensor, p: Gather | Scatter) -> Tensor:
-    """index_select and index_add take no negative index."""
+def _non_negative_indices(x: Tensor, p: Gather | Scatter) -> Tensor:
+    """Return the indices counted from the front, as index_select and index_add need them."""
     return x.new_tensor(p.positions(x.shape).tolist(), dtype=torch.int64)
 
 
+# The ops whose gradient the backend derives with autograd.
 OPS: dict[str, Callable[..., Tensor]] = {
     "avg_pool": avg_pool,
     "max_pool": max_pool,

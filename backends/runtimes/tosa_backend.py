@@ -1,4 +1,4 @@
-"""TOSA's reference model, on graphs of one operator."""
+"""The `tosa` backend, which runs each case on TOSA's reference model, as a one-operator graph."""
 
 from collections.abc import Callable, Sequence
 from importlib import metadata
@@ -29,34 +29,36 @@ class Tosa(Backend):
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
-        if not all(
-            map(all, (*shapes, p.output_shape(shapes if isinstance(p, Elementwise) else shapes[0])))
-        ):
-            return False  # every size is at least 1
+        output_shape = p.output_shape(shapes if isinstance(p, Elementwise) else shapes[0])
+        if any(0 in shape for shape in (*shapes, output_shape)):
+            return False  # in TOSA every size is at least 1
         if isinstance(p, Pool):
             return _has_pool(op, p, shapes[0], dtype)
         if isinstance(p, Elementwise):
             has_type = op == "broadcast_where" or dtype in ("float32", "int32")
-            return has_type and len(set(map(len, shapes))) == 1
-        is_plain = not isinstance(p, Pad) or (
-            p.mode == "constant" and np.all(np.array(p.pads) >= 0)
-        )
-        return bool(is_plain and shapes[0])
+            have_same_rank = len(set(map(len, shapes))) == 1
+            return has_type and have_same_rank
+        if isinstance(p, Pad) and (p.mode != "constant" or np.any(np.array(p.pads) < 0)):
+            return False
+        return len(shapes[0]) > 0
 
     def environment(self) -> dict[str, str]:
         return {"tosa-tools": metadata.version("tosa-tools")}
 
     def avg_pool(self, x: Array, p: Pool) -> Array:
-        zero_points, accumulator = (0, 0), tosa.DType.FP32
+        zero_points = (0, 0)
+        accumulator = tosa.DType.FP32
         if isinstance(p, QuantizedPool):
-            zero_points, accumulator = (p.zero_point, p.out_zero_point), tosa.DType.INT32
-        constants = [np.array([one], x.dtype) for one in zero_points]
+            zero_points = (p.zero_point, p.out_zero_point)
+            accumulator = tosa.DType.INT32
+        constants = [np.array([zero_point], x.dtype) for zero_point in zero_points]
         return _run("AvgPool2d", [x], p.output_shape(x.shape), constants, *_window(p), accumulator)
 
     def max_pool(self, x: Array, p: Pool) -> Array:
         return _run("MaxPool2d", [x], p.output_shape(x.shape), [], *_window(p), _PROPAGATE)
 
-    quantized_avg_pool, quantized_max_pool = avg_pool, max_pool
+    quantized_avg_pool = avg_pool
+    quantized_max_pool = max_pool
 
     def pad_axes(self, x: Array, p: Pad) -> Array:
         return _run("Pad", [x], p.output_shape(x.shape), [np.ravel(p.pads).tolist(), p.filling(x)])
@@ -69,10 +71,13 @@ class Tosa(Backend):
 
 
 def _elementwise(name: str) -> Callable[..., Array]:
+    """Return the backend's method for the elementwise operator of this name."""
+
     def method(self: Tosa, arrays: list[Array], p: Elementwise) -> Array:
-        no_shift = [np.zeros(1, np.int8)] * (name == "Mul")
-        attributes = [_PROPAGATE] * (name in ("Maximum", "Minimum"))
-        return _run(name, arrays, p.require_arrays(*arrays), no_shift, *attributes)
+        # Mul takes a shift, which is 0 here. Maximum and Minimum take a rule for NaN.
+        constants = [np.zeros(1, np.int8)] if name == "Mul" else []
+        attributes = [_PROPAGATE] if name in ("Maximum", "Minimum") else []
+        return _run(name, arrays, p.require_arrays(*arrays), constants, *attributes)
 
     return as_method(method)
 
@@ -82,8 +87,9 @@ for _op, _name in _ELEMENTWISE.items():
 
 
 def _has_pool(op: str, p: Pool, shape: Shape, dtype: str) -> bool:
-    """The specification's ERROR_IF conditions, and its table of types."""
-    is_padded, averages = any(map(any, p.pads)), "avg" in op
+    """Return whether a pool passes the specification's ERROR_IF conditions and table of types."""
+    is_padded = any(map(any, p.pads))
+    averages = "avg" in op
     if p.ceil_mode or max(p.dilation) > 1 or (averages and is_padded and p.count_include_pad):
         return False
     for size, kernel, stride, pads in zip(shape[1:3], p.kernel, p.stride, p.pads, strict=True):
@@ -98,24 +104,29 @@ def _has_pool(op: str, p: Pool, shape: Shape, dtype: str) -> bool:
 
 
 def _window(p: Pool) -> tuple[Sequence[int], ...]:
+    """Return the kernel, stride and flat pads, with which a pool's attributes start."""
     return p.kernel, p.stride, np.ravel(p.pads).tolist()
 
 
 def _run(
     name: str, inputs: Sequence[Array], shape: Shape, constants: Sequence[Constant], *settings: Any
 ) -> Array:
-    """The graph must state the output's shape, which the model checks."""
+    """Run one operator on the reference model, and return its output.
 
-    def element(array: Array) -> Any:
+    `shape` is the output's, which the graph must state and the model checks. `constants` are the
+    operator's further inputs, and `settings` are its attributes.
+    """
+
+    def element_type(array: Array) -> Any:
         return getattr(tosa.DType, _TYPES[array.dtype.name])
 
-    graph, attributes = tosa.TosaSerializer(), tosa.TosaSerializerAttribute()
-    tensors = [graph.addPlaceholder(array.shape, element(array)) for array in inputs]
-    tensors += [
-        graph.addConst([len(one)], tosa.DType.SHAPE if isinstance(one, list) else element(one), one)
-        for one in constants
-    ]
-    output = graph.addOutput(shape, element(inputs[-1]))
+    graph = tosa.TosaSerializer()
+    attributes = tosa.TosaSerializerAttribute()
+    tensors = [graph.addPlaceholder(array.shape, element_type(array)) for array in inputs]
+    for constant in constants:
+        kind = tosa.DType.SHAPE if isinstance(constant, list) else element_type(constant)
+        tensors.append(graph.addConst([len(constant)], kind, constant))
+    output = graph.addOutput(shape, element_type(inputs[-1]))
     getattr(attributes, f"{name}Attribute")(*settings)
     operator = getattr(tosa.Op, name.replace("Pool", "_Pool").upper())
     graph.addOperator(operator, [tensor.name for tensor in tensors], [output.name], attributes)
