@@ -1,4 +1,9 @@
-"""What the families that work along one axis share: the array around that axis."""
+"""What the generators share whose op works along one axis: the array around that axis.
+
+`Along` implements `Family`, and `family.py` explains its methods. A case is built from knobs, its
+named settings, and a trait is a named fact about it. The functions for plain shapes also serve the
+other generators whose arrays have no layout.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
@@ -7,7 +12,7 @@ from typing import ClassVar, TypeVar
 
 from ...reference.arrays import Shape
 from ...reference.shape_params import AlongAxis
-from .family import Dice, Family, Knobs, Shapes, Variation
+from .family import Dice, Family, Knobs, Shapes, Variation, fitted
 from .planes import TRAITS, draw_tiled, factors_above, is_above_rung
 
 A = TypeVar("A", bound=AlongAxis)
@@ -23,6 +28,7 @@ SHAPE_TRAITS = {
 
 
 def shape_traits(shapes: Shapes, output: Shape) -> dict[str, object]:
+    """Return for each of `SHAPE_TRAITS` whether a call with these shapes has it."""
     distinct = set(shapes)
     return {
         "several_axes": len(shapes[0]) > 1,
@@ -35,6 +41,7 @@ def shape_traits(shapes: Shapes, output: Shape) -> dict[str, object]:
 
 
 def draw_shape(dice: Dice, rank: int) -> Shape:
+    """Draw a small shape, now and then with one long axis or an empty one."""
     shape = [dice.pick((1, 2, 2, 3, 3, 4, 5) if rank < 4 else (1, 2, 2, 3)) for _ in range(rank)]
     if rank and dice.chance(0.15):
         shape[dice.between(0, rank - 1)] = dice.between(6, 70)
@@ -44,18 +51,22 @@ def draw_shape(dice: Dice, rank: int) -> Shape:
 
 
 def draw_large_shape(dice: Dice) -> Shape:
-    """Three sizes that are moderately large together."""
+    """Draw three sizes that are moderately large together."""
     return tuple(dice.shuffled((dice.between(2, 12), dice.between(9, 40), draw_tiled(dice, 300))))
 
 
 def draw_length(dice: Dice) -> int:
+    """Draw the length of the axis that an op works on."""
     return (
         dice.between(9, 80) if dice.chance(0.15) else dice.pick((1, 2, 3, 3, 4, 4, 5, 6, 7, 8, 0))
     )
 
 
 class Along(Family[A]):
-    """The input is (*outer, length, *inner). A subclass decides what happens along the axis."""
+    """Generates inputs of shape (*outer, length, *inner).
+
+    A subclass decides what happens along the axis.
+    """
 
     floors: ClassVar[Mapping[str, int]] = {"outer": 1, "inner": 1}
     options: Mapping[str, tuple[object, ...]] = {"from_end": (False, True)}
@@ -68,27 +79,38 @@ class Along(Family[A]):
 
     @abstractmethod
     def draw_along(self, dice: Dice, length: int) -> Knobs:
-        """Its own knobs, for an axis of about this length, with short ids even if that is long."""
+        """Draw the subclass's knobs for an axis of about this length.
+
+        The case's id must stay short even if the axis is long.
+        """
 
     @abstractmethod
     def build_along(self, knobs: Knobs, axis: int) -> tuple[A, list[int]]:
-        """The parameters, and each input's length along the axis."""
+        """Return the parameters, and each input's length along the axis."""
 
     @abstractmethod
-    def knobs_along(self, p: A, lengths: list[int]) -> Knobs: ...
+    def knobs_along(self, p: A, lengths: list[int]) -> Knobs:
+        """Return the knobs from which `build_along` makes these parameters and lengths."""
 
     @abstractmethod
-    def traits_along(self, p: A, shapes: Shapes) -> Mapping[str, object]: ...
+    def traits_along(self, p: A, shapes: Shapes) -> Mapping[str, object]:
+        """Return, for each trait that the subclass adds, whether the case has it."""
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
-        others = draw_shape(dice, dice.pick((0, 1, 1, 1, 2, 2, 3, 4)))
-        axis = dice.between(0, len(others))
-        frame = {"outer": others[:axis], "inner": others[axis:], "from_end": dice.chance(0.4)}
+        other_sizes = draw_shape(dice, dice.pick((0, 1, 1, 1, 2, 2, 3, 4)))
+        axis = dice.between(0, len(other_sizes))
+        frame = {
+            "outer": other_sizes[:axis],
+            "inner": other_sizes[axis:],
+            "from_end": dice.chance(0.4),
+        }
         return {**frame, **self.draw_along(dice, draw_length(dice))}
 
     def build(self, knobs: Knobs) -> tuple[A, Shapes]:
-        outer, inner = knobs["outer"], knobs["inner"]
-        p, lengths = self.build_along(knobs, -1 - len(inner) if knobs["from_end"] else len(outer))
+        outer = knobs["outer"]
+        inner = knobs["inner"]
+        axis = -1 - len(inner) if knobs["from_end"] else len(outer)
+        p, lengths = self.build_along(knobs, axis)
         return p, tuple((*outer, length, *inner) for length in lengths)
 
     def knobs(self, p: A, shapes: Shapes) -> Knobs:
@@ -107,26 +129,29 @@ class Along(Family[A]):
         }
 
     def rungs(self, size: int) -> Iterator[Variation]:
-        yield partial(self._large, size, 2, 1)
-        yield partial(self._large, 1, size, 1)
-        yield partial(self._large, 1, 2, size)
+        yield partial(self._with_sizes, size, 2, 1)
+        yield partial(self._with_sizes, 1, size, 1)
+        yield partial(self._with_sizes, 1, 2, size)
         if is_above_rung(size):
-            # Well past the power, so that more than one position overflows a narrow type.
-            yield partial(self._large, 1, size + size // 2, 1)
-            yield partial(self._large, *factors_above(size), 1)
-            yield partial(self._large, 1, *factors_above(size))
+            # This length is well past the power, so that many positions overflow a narrow type.
+            yield partial(self._with_sizes, 1, size + size // 2, 1)
+            yield partial(self._with_sizes, *factors_above(size), 1)
+            yield partial(self._with_sizes, 1, *factors_above(size))
 
     def two_sizes(self, first: int, second: int) -> list[Knobs]:
         return [{"outer": (first, second), "inner": ()}]
 
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
         outer, length, inner = draw_large_shape(dice)
-        return self._large(outer, length, inner, knobs)
+        return self._with_sizes(outer, length, inner, knobs)
 
-    def _large(self, outer: int, length: int, inner: int, knobs: Knobs) -> Iterator[Knobs]:
+    def _with_sizes(self, outer: int, length: int, inner: int, knobs: Knobs) -> Iterator[Knobs]:
+        """Yield the case with this many elements before the axis, along it and after it."""
+
         def side(name: str, size: int) -> Shape:
-            rank = max(len(knobs[name]), size > 1)
-            return (*[1] * (rank - 1), size)[:rank]
+            if not knobs[name] and size <= 1:
+                return ()
+            return fitted((size,), max(len(knobs[name]), 1), 1)
 
         frame = {"outer": side("outer", outer), "inner": side("inner", inner)}
         if len(frame["outer"] + frame["inner"]) < 5:

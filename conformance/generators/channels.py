@@ -1,4 +1,8 @@
-"""Cases for channel pooling."""
+"""Cases for channel pooling, whose window slides along the channels.
+
+The class implements `Family`, and `family.py` explains its methods. A case is built from knobs, its
+named settings, and a trait is a named fact about it.
+"""
 
 import itertools
 import math
@@ -14,6 +18,7 @@ from .seed_bits import SeedBits
 from .sliding import Sliding, axis_traits
 from .window_measures import sliding_reads, window_measures
 
+# These traits of a sliding window apply along the channels too.
 _AXIS_TRAITS = (
     *("padded", "wide_pads", "stride_above_1", "overlapping", "gaps", "leftover"),
     *("overhang", "empty_window", "short_input", "large_window"),
@@ -38,8 +43,10 @@ class Channels(Family[ChannelPool]):
     def draw(self, dice: Dice, layout: str) -> Knobs:
         window = dice.between(6, 20) if dice.chance(0.1) else dice.pick((1, 2, 2, 3, 3, 3, 4, 5, 5))
         pad = dice.pick((0, window // 2, window // 2, dice.between(0, window + 1)))
-        fits = max(window - 2 * pad, 1)
-        channels = planes.draw_channels(dice) + dice.pick((0, fits, fits, fits + 2))
+        one_window = max(window - 2 * pad, 1)
+        channels = planes.draw_channels(dice) + dice.pick(
+            (0, one_window, one_window, one_window + 2)
+        )
         size = planes.draw_size(dice, len(layout) - 2)
         return {
             "batch": planes.draw_planes(dice, math.prod(size) * channels)["batch"],
@@ -56,8 +63,8 @@ class Channels(Family[ChannelPool]):
         return ChannelPool(*(knobs[name] for name in names)), (planes.shape_of(knobs),)
 
     def knobs(self, p: ChannelPool, shapes: Shapes) -> Knobs:
-        own = {"window": p.size, "stride": p.stride, "pad": p.pad, "reducer": p.reducer}
-        return {**planes.knobs_of(shapes[0], p.layout), **own}
+        window = {"window": p.size, "stride": p.stride, "pad": p.pad, "reducer": p.reducer}
+        return {**planes.knobs_of(shapes[0], p.layout), **window}
 
     def traits_of(self, p: ChannelPool, shapes: Shapes) -> Mapping[str, object]:
         axis = p.geometry(shapes[0])
@@ -86,6 +93,7 @@ class Channels(Family[ChannelPool]):
         return [Operand("x", shapes[0], dtype), *y]
 
     def settle(self, arrays: list[Array], p: ChannelPool) -> list[Array]:
+        """Give a gradient the `y` that the forward op computes from its `x`."""
         x, *rest = arrays
         return [x, channel_pool(x, p), rest[-1]] if rest else arrays
 
@@ -107,6 +115,7 @@ class Channels(Family[ChannelPool]):
             yield network, dict(zip(names, values, strict=True))
 
     def degenerate(self) -> Iterable[Variation]:
+        """Return only the batch of 0, and not the input without channels."""
         return planes.DEGENERATE[:1]
 
     def enumerated(self, deep: bool) -> Iterator[Variation]:
@@ -116,6 +125,7 @@ class Channels(Family[ChannelPool]):
 
 
 def _reductions(knobs: Knobs) -> Iterator[Knobs]:
+    """Yield cheap versions of the case, for when one dimension is to be made large."""
     small = {**knobs, "batch": 1, "size": (1,) * planes.rank_of(knobs)}
     yield {**small, "channels": knobs["window"]}
     yield {**small, "channels": 2, "window": 2, "pad": 0}
@@ -123,6 +133,7 @@ def _reductions(knobs: Knobs) -> Iterator[Knobs]:
 
 
 def _large_window(size: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield cases whose window spans `size` channels, first without pads and then with them."""
     window = {
         **knobs,
         "batch": 1,

@@ -1,4 +1,8 @@
-"""Cases for gather_elements, whose indices are an array and not a parameter."""
+"""Cases for gather_elements, whose indices are an array and not a parameter.
+
+The class implements `Along`, and `along_axis.py` and `family.py` explain its methods. A case is
+built from knobs, its named settings, and a trait is a named fact about it.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
@@ -13,7 +17,8 @@ from .family import Dice, Knobs, Operand, Shapes
 
 class Picking(Along[GatherElements]):
     params = GatherElements
-    # `count` is the length of the indices along the axis. On the others, they lack `fewer`.
+    # `count` is the length of the indices along the axis. On each other axis, they are shorter than
+    # x by `fewer`.
     floors: ClassVar = {**Along.floors, "fewer": 0, "count": 1, "length": 1}
     traits: ClassVar = {
         **Along.traits,
@@ -31,13 +36,15 @@ class Picking(Along[GatherElements]):
         return GatherElements(axis, knobs["profile"]), [knobs["length"], knobs["count"]]
 
     def build(self, knobs: Knobs) -> tuple[GatherElements, Shapes]:
-        p, (x, whole) = super().build(knobs)
-        smaller = tuple(max(size - knobs["fewer"], min(size, 1)) for size in whole)
+        p, (x, full_indices) = super().build(knobs)
+        smaller = tuple(max(size - knobs["fewer"], min(size, 1)) for size in full_indices)
         return p, (x, p.resized(smaller, knobs["count"]))
 
     def knobs(self, p: GatherElements, shapes: Shapes) -> Knobs:
-        lacking = (size - own for size, own in zip(*map(p.resized, shapes), strict=True))
-        return {**super().knobs(p, shapes), "fewer": max(lacking, default=0)}
+        shortfalls = (
+            x_size - index_size for x_size, index_size in zip(*map(p.resized, shapes), strict=True)
+        )
+        return {**super().knobs(p, shapes), "fewer": max(shortfalls, default=0)}
 
     def knobs_along(self, p: GatherElements, lengths: list[int]) -> Knobs:
         return {"length": lengths[0], "count": lengths[1]}
@@ -63,15 +70,19 @@ class Picking(Along[GatherElements]):
     def operands(
         self, p: GatherElements, shapes: Shapes, dtype: str, backward: bool
     ) -> list[Operand]:
-        return [Operand("x", shapes[0], dtype), Operand("indices", shapes[1], "int64", True)]
+        return [
+            Operand("x", shapes[0], dtype),
+            Operand("indices", shapes[1], "int64", derived=True),
+        ]
 
     def forward_shapes(self, shapes: Sequence[Shape], backward: bool) -> Shapes:
         return tuple(shapes[:2])
 
     def settle(self, arrays: list[Array], p: GatherElements) -> list[Array]:
-        """Indices in range. Only one case in four has negative ones, which torch refuses."""
+        """Wrap the indices into range. Few cases get negative ones, which torch refuses."""
         x, indices, *dy = arrays
         length = max(p.length_in(x.shape), 1)
+        # The first index is random, so this allows negative indices in one case in four.
         lowest = -length if indices.size and indices.flat[0] // 256 % 4 == 0 else 0
         wrapped = indices % (length - lowest) + lowest
         return [x, np.where((-length <= indices) & (indices < length), indices, wrapped), *dy]

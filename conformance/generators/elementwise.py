@@ -1,4 +1,9 @@
-"""Cases for the ops whose operands broadcast against each other."""
+"""Cases for the ops whose operands broadcast against each other.
+
+The classes implement `Family`, and `family.py` explains its methods. A case is built from knobs,
+its named settings, and a trait is a named fact about it. An operand is stretched along an axis
+where its size is 1 or missing. The knob `target` is the output's shape.
+"""
 
 import itertools
 import math
@@ -15,7 +20,9 @@ from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_shape, shape_traits
 from .family import Dice, Family, Knobs, Measures, Operand, Shapes, Variation, setting
 from .planes import factors_above, is_above_rung
 
+# A rank that is repeated is drawn more often.
 _RANKS = (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6)
+# Each operand has a trait for each of these ways to be stretched.
 _WAYS = {
     "leading": "stretched along the first axis",
     "middle": "stretched along an axis between the first and the last",
@@ -24,7 +31,7 @@ _WAYS = {
     "lower_rank": "of lower rank than the output",
     "scalar": "without axes",
 }
-# The output's shape, and the axes that the smaller operand has, as the knobs give them.
+# Each layer is given as its network, the output's shape and the knob of the smaller operand.
 _LAYERS = (
     ("ResNet-50", (1, 64, 56, 56), (1, 0, 0)),  # a bias
     ("ResNet-50", (1, 7, 7, 2048), (1,)),
@@ -39,21 +46,28 @@ _LAYERS = (
 
 
 def least_divisor(dtype: np.dtype[Any], backward: bool) -> float:
-    """Its reciprocal, squared for a gradient, takes half of the dtype's octaves above 1."""
+    """Return the smallest magnitude, besides 0, that a divisor in a case may have.
+
+    Its reciprocal, squared for a gradient, uses half of the dtype's exponents above 1. That leaves
+    the other half for the dividend, so no quotient overflows.
+    """
     return math.ldexp(1, -((float_info(dtype).maxexp - 2) // (4 if backward else 2)))
 
 
-def _stretching(*names: str) -> dict[str, str]:
+def _stretch_traits(*names: str) -> dict[str, str]:
+    """Return the traits, with their meanings, that say how these operands are stretched."""
     return {f"{name}_{way}": f"{name} {text}" for name in names for way, text in _WAYS.items()}
 
 
 class Combining(Family[Elementwise]):
+    """Generates ops that combine two operands, `a` and `b`, element by element."""
+
     params = Elementwise
     # For each of its axes, an operand's knob has 1 for the target's size, and 0 for a size of 1.
     floors: ClassVar[Mapping[str, int]] = {"target": 1, "a": 1, "b": 1}
     traits: ClassVar[Mapping[str, str]] = {
         **SHAPE_TRAITS,
-        **_stretching("a", "b"),
+        **_stretch_traits("a", "b"),
         "same_shapes": "operands of one shape",
         "both_stretched": "no operand with as many elements as the output",
         "a_non_finite": "a NaN or an infinity in a",
@@ -65,17 +79,21 @@ class Combining(Family[Elementwise]):
     _names: tuple[str, ...] = ("a", "b")
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
-        return self._stretched_to(draw_shape(dice, dice.pick(_RANKS)), dice)
+        return self._draw_stretching(draw_shape(dice, dice.pick(_RANKS)), dice)
 
-    def _stretched_to(self, target: Shape, dice: Dice) -> Knobs:
-        def axes() -> Shape:
+    def _draw_stretching(self, target: Shape, dice: Dice) -> Knobs:
+        """Draw which axes of the target each operand has. Mostly one operand has them all."""
+
+        def draw_kept_axes() -> Shape:
             rank = dice.between(0, len(target)) if dice.chance(0.4) else len(target)
             return tuple(int(not dice.chance(0.4)) for _ in range(rank))
 
-        whole, kept = (1,) * len(target), [axes() for _ in self._names]
+        whole = (1,) * len(target)
+        kept = [draw_kept_axes() for _ in self._names]
         if not dice.chance(0.4):
             kept[dice.between(0, len(kept) - 1)] = whole
-        kept = [whole] * len(kept) if dice.chance(0.08) else kept
+        if dice.chance(0.08):
+            kept = [whole] * len(kept)
         return {"target": target, **dict(zip(self._names, kept, strict=True))}
 
     def build(self, knobs: Knobs) -> tuple[Elementwise, Shapes]:
@@ -108,8 +126,8 @@ class Combining(Family[Elementwise]):
                 f"{name}_lower_rank": len(shape) < len(target),
                 f"{name}_scalar": not shape,
             }
-        both = not any(all(_kept(shape, target)) for shape in shapes)
-        return traits | {"same_shapes": len(set(shapes)) == 1, "both_stretched": both}
+        all_stretched = not any(all(_kept(shape, target)) for shape in shapes)
+        return traits | {"same_shapes": len(set(shapes)) == 1, "both_stretched": all_stretched}
 
     def array_traits(self, arrays: list[Array], p: Elementwise) -> Mapping[str, object]:
         a, b = arrays[self.subject : self.subject + 2]
@@ -155,68 +173,80 @@ class Combining(Family[Elementwise]):
 
     def rungs(self, size: int) -> Iterator[Variation]:
         for target in ((size,), (size, 2), (3, size), (2, size, 3)):
-            yield partial(self._somehow, target)
-        # A long sum of ones in the gradient, where one lost term shows.
+            yield partial(self._with_random_stretching, target)
+        # These make the gradient a long sum of ones, in which one lost term shows.
         for name in self._names[-2:]:
             yield setting(**self._with_one_smaller(name, (size,), (0,)), pattern="ones")
         if is_above_rung(size):
-            yield partial(self._somehow, factors_above(size))
+            yield partial(self._with_random_stretching, factors_above(size))
 
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
-        yield {**knobs, **self._stretched_to(draw_large_shape(dice), dice)}
+        yield {**knobs, **self._draw_stretching(draw_large_shape(dice), dice)}
 
     def two_sizes(self, first: int, second: int) -> list[Knobs]:
         return [self._with_one_smaller("b", (first, second), (0, 1))]
 
     def enumerated(self, deep: bool) -> Iterator[Variation]:
-        """Every way to stretch one operand, beside a whole one and beside a stretched one."""
+        """Yield every way to stretch one operand, beside whole ones and beside random ones."""
         for target in ((5,), (3, 4), (2, 3, 4), (3, 3, 3), (2, 3, 4, 5)):
             ranks = range(len(target) + 1)
             ways = [way for rank in ranks for way in itertools.product((0, 1), repeat=rank)]
             for name, way in itertools.product(self._names, ways):
                 yield setting(**self._with_one_smaller(name, target, way))
-                yield partial(self._somehow, target, fixed={name: way})
+                yield partial(self._with_random_stretching, target, fixed={name: way})
 
     def layers(self) -> Iterator[tuple[str, Knobs]]:
         for (network, target, way), name in itertools.product(_LAYERS, self._names):
             yield network, self._with_one_smaller(name, target, way)
 
-    def _somehow(self, target: Shape, knobs: Knobs, fixed: Knobs | None = None) -> Iterator[Knobs]:
+    def _with_random_stretching(
+        self, target: Shape, knobs: Knobs, fixed: Knobs | None = None
+    ) -> Iterator[Knobs]:
+        """Yield random operands that broadcast to `target`, apart from the `fixed` knobs."""
         for attempt in range(8):
-            drawn = {**knobs, **self._stretched_to(target, Dice(knobs["seed"], attempt))}
+            drawn = {**knobs, **self._draw_stretching(target, Dice(knobs["seed"], attempt))}
             drawn |= fixed or {}
             if self.output_shape(*self.build(drawn)) == target:
                 yield drawn
 
     def _with_one_smaller(self, name: str, target: Shape, way: Shape) -> Knobs:
+        """Return knobs in which one operand is stretched in this way, and the others are whole."""
         return {"target": target, **dict.fromkeys(self._names, (1,) * len(target)), name: way}
 
 
 class Subtracting(Combining):
     def adjusted(self, arrays: list[Array], p: Any, seed: int, backward: bool) -> list[Array]:
-        """Both are below 128, so an unsigned difference cannot wrap once a is above."""
+        """Add 128 to an unsigned `a`. Both start below 128, so the difference cannot wrap."""
         a, *others = arrays
         return [np.asarray(a + 128), *others] if a.dtype == np.uint8 else arrays
 
 
 class Dividing(Combining):
     def adjusted(self, arrays: list[Array], p: Any, seed: int, backward: bool) -> list[Array]:
-        """No quotient overflows. Only the forward op divides by zero."""
+        """Move small divisors away from 0, so that no quotient overflows.
+
+        An exact 0 stays in the forward op, but not in the gradient.
+        """
         a, b, *dy = arrays
-        values, least = b.astype(np.float64), least_divisor(b.dtype, backward)
+        values = b.astype(np.float64)
+        least = least_divisor(b.dtype, backward)
         is_small = (np.abs(values) < least) & (backward | (values != 0))
         values = np.where(is_small, values + np.copysign(least, values), values)
         return [a, values.astype(np.float32 if b.itemsize == 2 else b.dtype).astype(b.dtype), *dy]
 
 
 class Choosing(Combining):
+    """Generates `where`, which has a boolean condition before `a` and `b`."""
+
     floors: ClassVar = {**Combining.floors, "condition": 1}
-    traits: ClassVar = {**Combining.traits, **_stretching("condition")}
+    traits: ClassVar = {**Combining.traits, **_stretch_traits("condition")}
     subject = 1
     _names = ("condition", "a", "b")
 
 
 def _kept(shape: Shape, target: Shape) -> Shape:
-    """For each axis of the target, 1 if an operand has its size there."""
+    """Return for each axis of the target 1 if the operand has the same size there, or else 0."""
     padded = (1,) * (len(target) - len(shape)) + shape
-    return tuple(int(own == size) for own, size in zip(padded, target, strict=True))
+    return tuple(
+        int(operand_size == size) for operand_size, size in zip(padded, target, strict=True)
+    )

@@ -1,7 +1,11 @@
-"""What a case generator provides.
+"""What a case generator provides. There is one, a `Family`, for each group of similar ops.
 
-A generator describes a case as knobs: named settings that can be turned independently. Sampling,
-the size ladder, the search and shrinking all work by turning knobs, and so know no op.
+A generator describes a case as knobs: named settings that can be changed independently. Sampling,
+the size ladder, the search and shrinking all work by changing knobs, and so know no op.
+
+A trait is a named fact about a case, such as `padded`, and a measure is a named number, such as
+`channels`. The ladder makes one dimension at a time just below, at or above a power of two; each
+such case is a rung. A pattern is the kind of values in a case's arrays. `p` is an op's parameters.
 """
 
 import math
@@ -20,47 +24,60 @@ P = TypeVar("P", bound=Params)
 # Besides a family's own knobs, there are dtype, profile, pattern, seed, view and maybe layout.
 Knobs = dict[str, Any]
 Shapes = tuple[Shape, ...]
-# A tuple has an entry for each spatial axis.
+# A measure that is a tuple has an entry for each spatial axis.
 Measures = dict[str, int | Shape]
-# From the knobs of a case in scope: versions with some property, the most wanted first.
+# A variation takes the knobs of a case that the backend supports, and gives changed copies, the
+# most wanted first. The planner runs the first copy that the backend supports too.
 Variation = Callable[[Knobs], Iterable[Knobs]]
 
 
 class Operand(NamedTuple):
+    """One array that the backend's method is given."""
+
     name: str
     shape: Shape
     dtype: str
-    derived: bool = False  # `settle` makes it, from random values and not the case's pattern
-    apart: bool = False  # it has values of its own, where other operands continue one pattern
+    derived: bool = False  # `Family.settle` makes it from random values, not from the pattern
+    apart: bool = False  # its values start afresh, where other operands continue one pattern
 
 
 class PooledAxis(NamedTuple):
+    """The windows along one axis, for the drawing of a wrong element."""
+
     windows: int
-    # For a window: a regular axis, and the window of that axis which has the same taps.
+    # This maps a window to an axis of evenly sliding windows, and to the window of that axis which
+    # has the same taps.
     geometry: Callable[[int], tuple[Axis, int]]
 
     @classmethod
     def regular(cls, axis: Axis) -> "PooledAxis":
+        """Describe an axis whose windows slide evenly."""
         return cls(axis.outputs, lambda window: (axis, window))
 
 
 class Dice:
-    """Seeded choices. Generators put the simplest option first, which Hypothesis shrinks to."""
+    """Seeded random choices. Generators put the simplest option first, as Hypothesis expects.
+
+    Every draw shifts all later ones, so adding or reordering a draw changes the cases of a seed.
+    """
 
     def __init__(self, *seed: object) -> None:
         # random() is the one method whose sequence Python promises to keep.
         self._random = random.Random("/".join(map(str, seed))).random
 
     def between(self, low: int, high: int) -> int:
+        """Draw an integer from `low` to `high`, both included."""
         return low + int(self._random() * (high - low + 1))
 
     def pick(self, options: Sequence[T]) -> T:
         return options[self.between(0, len(options) - 1)]
 
     def chance(self, probability: float) -> bool:
+        """Return True with this probability. The lowest draw gives False, the simpler outcome."""
         return self.between(0, 999) >= 1000 * (1 - probability)
 
     def seed(self) -> int:
+        """Draw a seed for a case's values."""
         return self.between(0, 9999)
 
     def shuffled(self, items: Iterable[T]) -> list[T]:
@@ -68,95 +85,103 @@ class Dice:
 
 
 class Family(ABC, Generic[P]):
+    """Generates and describes the cases of ops that take the same kind of parameters."""
+
     params: type[P]
-    # Each trait of the parameters and shapes, with its meaning.
+    # The name of each trait that the family's cases can have, with its meaning.
     traits: ClassVar[Mapping[str, str]]
-    # For a knob that is an integer or a tuple of them: the simplest integer.
+    # For each knob that is an integer or a tuple of them, its floor: the simplest integer.
     floors: ClassVar[Mapping[str, int]]
-    # For any other knob: its values, the simplest first.
+    # For each other knob, its values, the simplest first.
     options: Mapping[str, Sequence[Any]] = {}
+    # Whether the input has a batch, channels and spatial axes, in an order such as BCHW.
     has_layout: ClassVar[bool] = False
     # A level gives this family so many times the cases that it gives a plain move.
     weight: ClassVar[int] = 1
-    favoured_patterns: tuple[str, ...] = ()  # drawn more often than for other families
-    # Knobs under which each output comes from two neighbours, in a family that combines values.
+    # These patterns are drawn more often than for other families.
+    favoured_patterns: tuple[str, ...] = ()
+    # In a family that combines values, these knobs make each output come from two of them.
     two_cells: ClassVar[Knobs] = {}
-    subject = 0  # the first of the method's arrays that has the case's dtype
+    # The index of the first of the method's arrays that has the case's dtype.
+    subject = 0
 
     @abstractmethod
     def draw(self, dice: Dice, layout: str) -> Knobs:
-        """The knobs of a small random case. They may be invalid now and then."""
+        """Draw the knobs of a small random case. They may be invalid now and then."""
 
     @abstractmethod
     def build(self, knobs: Knobs) -> tuple[P, Shapes]:
-        """Parameters and the shapes of the forward arrays. May raise InvalidParameter."""
+        """Return the parameters and the forward arrays' shapes, or raise InvalidParameter."""
 
     @abstractmethod
     def knobs(self, p: P, shapes: Shapes) -> Knobs:
-        """The inverse of `build`."""
+        """Return the knobs from which `build` makes these parameters and shapes."""
 
     @abstractmethod
     def traits_of(self, p: P, shapes: Shapes) -> Mapping[str, object]:
-        """For each of `traits`, whether the case has it."""
+        """Return for each trait whether the case has it. One that is left out counts as false."""
 
     @abstractmethod
     def rungs(self, size: int) -> Iterable[Variation]:
-        """For each dimension, a variation that has `size` there and is otherwise cheap."""
+        """Return, for each dimension, a variation that has `size` there and is cheap otherwise."""
 
     def enumerated(self, deep: bool) -> Iterable[Variation]:
-        """Variations that are not left to chance."""
+        """Return the variations that are run in full, not left to chance. `deep` asks for more."""
         return ()
 
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterable[Knobs]:
-        """With three or four sizes moderately large together."""
+        """Return copies of the knobs with three or four sizes moderately large together."""
         return ()
 
     def layers(self) -> Iterable[tuple[str, Knobs]]:
-        """The knobs that make a layer of a well-known network, each with the network's name."""
+        """Return layers of well-known networks, each as the network's name and some knobs."""
         return ()
 
     def two_sizes(self, first: int, second: int) -> Iterable[Knobs]:
-        """Ways to give two neighbouring axes of the input these sizes."""
+        """Return changes to the knobs that give two neighbouring axes of the input these sizes."""
         planes = ({"batch": first, "channels": second}, {"size": (first, second)})
         return planes if self.has_layout else ()
 
     def degenerate(self) -> Iterable[Variation]:
-        """Variations for which `is_degenerate` holds."""
+        """Return variations for which `is_degenerate` holds."""
         return ()
 
     def is_degenerate(self, shapes: Shapes, output: Shape) -> bool:
-        """Whether many correct kernels would refuse the call: it has no planes, or no axes."""
+        """Return whether many correct kernels would refuse the call: no planes, or no axes."""
         return not all((*shapes, output)) or (self.has_layout and 0 in shapes[0])
 
     def resolved(self, p: P, shapes: Shapes) -> P:
-        """Parameters from a user or an id, as a backend is to see them."""
+        """Complete parameters that come from a user or an id, as a backend is to see them."""
         return p.resolve(shapes[0])
 
     def output_shape(self, p: P, shapes: Shapes) -> Shape:
         return p.output_shape(shapes[0])
 
     def terms(self, p: P, shapes: Shapes) -> int:
-        """The most terms that one sum has, forward or backward."""
+        """Return the most terms that one sum has, forward or backward."""
         return 1
 
     def measures(self, p: P, shapes: Shapes) -> Measures:
-        """Return the numbers of its own that a condition may name. `ops/measures.py` lists them."""
+        """Return the measures that only this family has. `ops/measures.py` lists them all."""
         return {}
 
     def work(self, p: P, shapes: Shapes, output: Shape) -> int:
-        """About how many elements a plain implementation touches."""
+        """Return about how many elements a plain implementation touches."""
         return max(sum(map(math.prod, shapes)), math.prod(output))
 
     def operands(self, p: P, shapes: Shapes, dtype: str, backward: bool) -> list[Operand]:
-        """The method's arrays, up to `dy`."""
+        """Describe the arrays that the method takes, except for a gradient's `dy`."""
         return [Operand("x", shapes[0], dtype)]
 
     def forward_shapes(self, shapes: Sequence[Shape], backward: bool) -> Shapes:
-        """Those among the shapes of all the method's arrays that a case is described by."""
+        """Pick the shapes that describe a case from those of all the method's arrays."""
         return (shapes[0],)
 
     def adjusted(self, arrays: list[Array], p: P, seed: int, backward: bool) -> list[Array]:
-        """What a pattern's values still need. Ids rebuild them, so this is a stored format."""
+        """Return the arrays that a pattern has filled, changed to suit the op.
+
+        A case id rebuilds its arrays through this method, so the result is a stored format.
+        """
         return arrays
 
     def settle(self, arrays: list[Array], p: P) -> list[Array]:
@@ -164,32 +189,34 @@ class Family(ABC, Generic[P]):
         return arrays
 
     def array_traits(self, arrays: list[Array], p: P) -> Mapping[str, object]:
-        """Those of `traits` that only the values show."""
+        """Return, for each trait that only the values show, whether the case has it."""
         return {}
 
     def arguments(self, arrays: Sequence[T], backward: bool) -> list[Any]:
-        """The method's arguments, up to `p`."""
+        """Group the arrays into the arguments that the method takes before `p`."""
         return list(arrays)
 
     def pooled_axes(self, p: P, shapes: Shapes) -> dict[int, PooledAxis]:
-        """What to draw behind a wrong element, by the axis's place in the array."""
+        """Return the windows to draw behind a wrong element, by the axis's index in the array."""
         return {}
 
     def meeting(self, shapes: Shapes, index: Shape) -> list[Shape]:
-        """For a drawing: the element of each input that meets the others at this index."""
+        """Return the index in each input that this output element comes from, for a drawing."""
         return []
 
 
 def fitted(values: Sequence[T], length: int, filler: T) -> tuple[T, ...]:
-    """The last `length` values, with `filler` in front of too few."""
+    """Return the last `length` values, with `filler` in front if there are too few."""
     return ((filler,) * length + tuple(values))[len(values) :]
 
 
 def replaced(values: Sequence[T], index: int, value: T) -> tuple[T, ...]:
+    """Return the values with the one at `index` replaced."""
     changed = list(values)
     changed[index] = value
     return tuple(changed)
 
 
 def setting(**changes: Any) -> Variation:
+    """Return a variation that sets these knobs and keeps the others."""
     return lambda knobs: [{**knobs, **changes}]

@@ -1,4 +1,7 @@
-"""The pooling layers of well-known networks, at their true shapes with a batch of 1."""
+"""The pooling layers of well-known networks, at their true shapes with a batch of 1.
+
+The generators run these, since kernels often have special paths for the shapes that users have.
+"""
 
 from typing import NamedTuple
 
@@ -7,7 +10,10 @@ from .family import Knobs
 
 
 class Window(NamedTuple):
-    """Without a kernel, the window is the whole plane. The stride defaults to the kernel."""
+    """A sliding pool of a network.
+
+    Without a kernel, the window is the whole plane. The stride defaults to the kernel.
+    """
 
     network: str
     channels: int
@@ -16,13 +22,16 @@ class Window(NamedTuple):
     stride: int | Shape = ()
     pad: int | Shape = 0
     ceil_mode: bool = False
-    more_after: int = 0
+    more_after: int = 0  # how much larger the pad after each axis is than the pad before it
 
     def knobs(self) -> Knobs:
+        """Return the settings from which the generator of sliding pools builds this layer."""
+
         def per_axis(value: int | Shape) -> Shape:
             return value if isinstance(value, tuple) else (value,) * len(self.size)
 
-        kernel, pads = per_axis(self.kernel or self.size), per_axis(self.pad)
+        kernel = per_axis(self.kernel or self.size)
+        pads = per_axis(self.pad)
         return {
             "channels": self.channels,
             "size": self.size,
@@ -92,7 +101,7 @@ WINDOWS = (
     Window("X3D", 432, (13, 5, 5)),
 )
 
-# The network, its channels, and the size before and after.
+# Each adaptive pool is given as its network, its channels, its input size and its output size.
 ADAPTIVE = (
     ("AlexNet", 256, (6, 6), (6, 6)),
     ("VGG-16", 512, (7, 7), (7, 7)),
@@ -105,7 +114,7 @@ ADAPTIVE = (
     ("CA-MobileNetV2", 192, (28, 28), (28, 1)),
 )
 
-# The network, its channels and size, and the window, stride and pad along the channels.
+# Each pool across channels is given as its network, channels, size, window, stride and pad.
 ACROSS_CHANNELS = (
     ("AlexNet", 96, (55, 55), 5, 1, 2),
     ("AlexNet", 256, (27, 27), 5, 1, 2),

@@ -1,4 +1,9 @@
-"""What the families with a batch, channels and spatial axes share."""
+"""What the generators share whose input has a batch, channels and spatial axes.
+
+A plane is the cells of one channel of one batch item. The knobs (named settings) `batch`,
+`channels`, `size` and `layout` give the input's shape. A trait is a named fact about a case. A rung
+is a case with one dimension near a power of two. `family.py` says more.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -19,13 +24,17 @@ TRAITS = {
     "empty_batch": "a batch of 0",
     "no_channels": "0 channels",
 }
-FLOORS = {"batch": 1, "channels": 1, "size": 1}
-DEGENERATE = (setting(batch=0), setting(channels=0))
-# Odd, so that alternating values lie as on a chessboard, and a vector of 16 leaves a tail.
+FLOORS = {"batch": 1, "channels": 1, "size": 1}  # the simplest value of each knob
+DEGENERATE = (setting(batch=0), setting(channels=0))  # inputs with no planes
+# The sizes are odd, so that alternating values lie as on a chessboard, and so that a vector of 16
+# leaves a tail.
 CHESSBOARD = {"batch": 1, "channels": 19, "size": (3, 19)}
+# These numbers of channels fill whole vectors or tiles, or just fail to.
+_TILE_EDGES = (8, 16, 24, 31, 32, 33, 40, 48, 63, 64, 65, 72, 96, 100, 128)
 
 
 def rank_of(knobs: Knobs) -> int:
+    """Return the number of spatial axes."""
     return len(knobs["layout"]) - 2
 
 
@@ -35,10 +44,8 @@ def draw_channels(dice: Dice) -> int:
     return dice.pick((1, 1, 2, 2, 3, 3, 4, 5))
 
 
-_TILE_EDGES = (8, 16, 24, 31, 32, 33, 40, 48, 63, 64, 65, 72, 96, 100, 128)
-
-
 def draw_size(dice: Dice, rank: int) -> Shape:
+    """Draw the spatial sizes of a small plane, now and then with one long axis."""
     size = [dice.between(1, 8 - 2 * (rank - 1)) for _ in range(rank)]
     if dice.chance(0.15):
         size[dice.between(0, rank - 1)] = dice.between(9, 200 if dice.chance(0.2) else 48)
@@ -46,18 +53,18 @@ def draw_size(dice: Dice, rank: int) -> Shape:
 
 
 def exact_pattern(knobs: Knobs) -> str:
-    """One whose sums are exact, so that one wrong cell shows in a window of any size."""
+    """Pick a value pattern whose sums are exact, so that a wrong cell shows in any window."""
     patterns = ("ones", "integers", "one_hot", "sparse", "sparse", "ramp")
     return SeedBits.DETAIL.pick(knobs["seed"], patterns)
 
 
 def ascending(variation: Variation) -> Variation:
-    """On a ramp, so that the last cell of a window is its maximum."""
-    return lambda knobs: ({**one, "pattern": "ramp"} for one in variation(knobs))
+    """Return the variation with rising values, so that a window's last cell is its maximum."""
+    return lambda knobs: ({**varied, "pattern": "ramp"} for varied in variation(knobs))
 
 
 def draw_planes(dice: Dice, work_per_plane: int) -> Knobs:
-    """A batch and channels, fewer of them where each plane is much work."""
+    """Draw a batch and channels, fewer of them where each plane is much work."""
     batch = dice.between(4, 9) if dice.chance(0.04) else dice.pick((1, 1, 2, 2, 3))
     channels = draw_channels(dice)
     allowed = 30_000 if dice.chance(0.05) else 3_000
@@ -69,14 +76,15 @@ def draw_planes(dice: Dice, work_per_plane: int) -> Knobs:
 
 
 def draw_tiled(dice: Dice, most: int) -> int:
-    """A moderately large size: whole tiles, or just off that."""
+    """Draw a size of up to about `most` that is a number of whole tiles, or just off that."""
     tile = dice.pick([tile for tile in (4, 8, 16, 32, 32, 64, 128) if 2 * tile <= most])
     return tile * dice.between(2, min(most // tile, 24)) + dice.pick((0, 0, 0, 0, 1, -1, tile // 2))
 
 
 def draw_large(knobs: Knobs, dice: Dice) -> Knobs:
-    """A batch, channels and a plane, of which at most one is small."""
-    rank, small = rank_of(knobs), dice.pick(("batch", "batch", "channels", "size", "size"))
+    """Draw a batch, channels and spatial sizes, of which at most one is small."""
+    rank = rank_of(knobs)
+    small = dice.pick(("batch", "batch", "channels", "size", "size"))
     longest = ((40, 9, 4) if small == "size" else (600, 48, 14))[rank - 1]
     size = tuple(dice.between(longest // 3, longest) for _ in range(rank))
     return {
@@ -87,12 +95,14 @@ def draw_large(knobs: Knobs, dice: Dice) -> Knobs:
 
 
 def shape_of(knobs: Knobs) -> Shape:
+    """Return the input's shape, with its axes in the order of the layout."""
     layout = knobs["layout"]
     sizes = (knobs["batch"], knobs["channels"], *fitted(knobs["size"], rank_of(knobs), 1))
     return with_sizes((0,) * len(layout), (0, layout.index("C"), *spatial_axes(layout)), sizes)
 
 
 def knobs_of(shape: Shape, layout: str) -> Knobs:
+    """Return the knobs from which `shape_of` makes this shape."""
     return {
         "layout": layout,
         "batch": shape[0],
@@ -102,7 +112,9 @@ def knobs_of(shape: Shape, layout: str) -> Knobs:
 
 
 def traits_of(shape: Shape, layout: str) -> Mapping[str, object]:
-    channels, size = shape[layout.index("C")], spatial_size(shape, layout)
+    """Return for each of `TRAITS` whether an input of this shape has it."""
+    channels = shape[layout.index("C")]
+    size = spatial_size(shape, layout)
     return {
         "batched": shape[0] > 1,
         "large_batch": shape[0] > 4,
@@ -117,7 +129,10 @@ def traits_of(shape: Shape, layout: str) -> Mapping[str, object]:
 
 
 def rungs(size: int, reductions: Variation) -> Iterator[Variation]:
-    """One large dimension, or two whose product is large, on each of a case's `reductions`."""
+    """Yield variations with one dimension of `size`, or with two whose product is above it.
+
+    `reductions` gives cheaper versions of a case, and the large dimension is put into each.
+    """
 
     def vary(change: Knobs, axes: dict[int, int], knobs: Knobs) -> Iterator[Knobs]:
         if any(-axis > rank_of(knobs) for axis in axes):
@@ -140,9 +155,10 @@ def rungs(size: int, reductions: Variation) -> Iterator[Variation]:
 
 
 def is_above_rung(size: int) -> bool:
+    """Return whether `size` is one more than a power of two."""
     return (size - 1).bit_count() == 1
 
 
 def factors_above(size: int) -> tuple[int, int]:
-    """Two near-equal factors whose product is a little above `size`."""
+    """Return two near-equal factors whose product is a little above `size`."""
     return math.isqrt(size) + 1, math.isqrt(size) + 2

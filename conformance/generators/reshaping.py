@@ -1,4 +1,8 @@
-"""Cases for reshape and broadcast_to."""
+"""Cases for reshape and broadcast_to.
+
+The classes implement `Family`, and `family.py` explains its methods. A case is built from knobs,
+its named settings, and a trait is a named fact about it.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -12,12 +16,14 @@ from .family import Dice, Family, Knobs, Shapes, Variation, replaced, setting
 from .planes import factors_above, is_above_rung
 from .seed_bits import SeedBits
 
+# A rank that is repeated is drawn more often.
 _RANKS = (1, 2, 2, 3, 3, 4, 5)
 
 
 class Reshaping(Family[Reshape]):
     params = Reshape
-    # The size of `target` at `free` is whatever makes the elements fit, and with `infer` is -1.
+    # The entry of `target` at index `free` is set to whatever makes the elements fit, so that other
+    # sizes can change freely. With `infer`, that entry is -1.
     floors: ClassVar = {"shape": 1, "target": 1, "free": 0}
     options: Mapping[str, tuple[object, ...]] = {"order": ("C", "F"), "infer": (False, True)}
     traits: ClassVar = {
@@ -28,7 +34,9 @@ class Reshaping(Family[Reshape]):
     }
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
-        shape, target = draw_shape(dice, dice.pick(_RANKS)), [1] * dice.pick(_RANKS)
+        shape = draw_shape(dice, dice.pick(_RANKS))
+        target = [1] * dice.pick(_RANKS)
+        # Each size is split into two factors, and each factor goes to some axis of the target.
         for size in shape:
             divisor = dice.pick([d for d in range(1, size + 1) if size % d == 0] or [3])
             for factor in (divisor, size // divisor):
@@ -42,14 +50,18 @@ class Reshaping(Family[Reshape]):
         }
 
     def build(self, knobs: Knobs) -> tuple[Reshape, Shapes]:
-        shape, target = knobs["shape"], knobs["target"]
+        shape = knobs["shape"]
+        target = knobs["target"]
         free = knobs["free"] % max(len(target), 1)
-        if target and (others := math.prod(replaced(target, free, 1))):
-            target = replaced(target, free, -1 if knobs["infer"] else math.prod(shape) // others)
+        if target and (other_elements := math.prod(replaced(target, free, 1))):
+            target = replaced(
+                target, free, -1 if knobs["infer"] else math.prod(shape) // other_elements
+            )
         return Reshape(target, knobs["order"], knobs["profile"]), (shape,)
 
     def knobs(self, p: Reshape, shapes: Shapes) -> Knobs:
-        target, infer = p.output_shape(shapes[0]), -1 in p.shape
+        target = p.output_shape(shapes[0])
+        infer = -1 in p.shape
         free = p.shape.index(-1) if infer else 0
         return {
             "shape": shapes[0],
@@ -87,7 +99,8 @@ class Reshaping(Family[Reshape]):
 
 class Broadcasting(Family[Broadcast]):
     params = Broadcast
-    # For each axis of the input, counted from the end: 1 if it has the target's size, 0 if size 1.
+    # `kept` has an entry for each axis of the input: 1 if that axis has the target's size, and 0 if
+    # it has size 1. The two shapes are aligned at their ends.
     floors: ClassVar = {"target": 1, "kept": 1}
     traits: ClassVar = {
         **SHAPE_TRAITS,
@@ -123,10 +136,10 @@ class Broadcasting(Family[Broadcast]):
 
     def rungs(self, size: int) -> Iterator[Variation]:
         for target in ((size, 2), (2, size)):
-            yield partial(_either_way, target)
+            yield partial(_with_one_axis_stretched, target)
         yield setting(target=(size,), kept=(0,), pattern="ones")
         if is_above_rung(size):
-            yield partial(_either_way, factors_above(size))
+            yield partial(_with_one_axis_stretched, factors_above(size))
 
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
         kept = tuple(dice.between(0, 1) for _ in range(dice.between(1, 3)))
@@ -137,9 +150,11 @@ class Broadcasting(Family[Broadcast]):
 
 
 def _kept(p: Broadcast, shape: Shape) -> list[bool]:
+    """Return for each axis of the input whether the output has the same size there."""
     return [old == new for old, new in zip(shape[::-1], p.shape[::-1], strict=False)][::-1]
 
 
-def _either_way(target: Shape, knobs: Knobs) -> Iterator[Knobs]:
+def _with_one_axis_stretched(target: Shape, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield a broadcast to this two-axis target. The seed picks which axis the input lacks."""
     kept = SeedBits.SHAPE.pick(knobs["seed"], ((0, 1), (1, 0), (1,)))
     yield {**knobs, "target": target, "kept": kept}

@@ -1,4 +1,9 @@
-"""Cases for the ops that are given their output's size: adaptive pooling and unpooling."""
+"""Cases for the ops that are given their output's size: adaptive pooling and unpooling.
+
+The classes implement `Family`, and `family.py` explains its methods. A case is built from knobs,
+its named settings, and a trait is a named fact about it. The knob `size` has the input's cells
+along each spatial axis, and `outputs` has the output's.
+"""
 
 import itertools
 import math
@@ -32,6 +37,8 @@ R = TypeVar("R", Adaptive, Unpool)
 
 
 class _Resizing(Family[R]):
+    """What the generators of adaptive pooling and of unpooling share."""
+
     has_layout = True
     floors: ClassVar = {"outputs": 1, **planes.FLOORS}
 
@@ -49,7 +56,10 @@ class _Resizing(Family[R]):
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
         large = {**knobs, **planes.draw_large(knobs, dice)}
         style = dice.between(0, 3)
-        outputs = ((1, n // 2 or 1, dice.between(1, n), 2 * n)[style] for n in large["size"])
+        outputs = (
+            (1, cells // 2 or 1, dice.between(1, cells), 2 * cells)[style]
+            for cells in large["size"]
+        )
         yield {**large, "outputs": tuple(outputs)}
         yield large
 
@@ -58,6 +68,8 @@ class _Resizing(Family[R]):
 
 
 class Adapting(_Resizing[Adaptive]):
+    """Generates adaptive pools, whose windows follow from the sizes of input and output."""
+
     params = Adaptive
     weight = 2
     two_cells: ClassVar = {"outputs": (3, 18)}
@@ -71,10 +83,12 @@ class Adapting(_Resizing[Adaptive]):
     }
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
-        size = tuple(n + dice.between(0, 3) for n in planes.draw_size(dice, len(layout) - 2))
+        size = tuple(
+            cells + dice.between(0, 3) for cells in planes.draw_size(dice, len(layout) - 2)
+        )
 
         def draw_outputs(cells: int) -> int:
-            divisors = [m for m in range(1, cells + 1) if cells % m == 0]
+            divisors = [count for count in range(1, cells + 1) if cells % count == 0]
             return dice.pick(
                 (dice.pick(divisors), *[dice.between(1, cells)] * 3, cells + dice.between(1, 6))
             )
@@ -88,15 +102,18 @@ class Adapting(_Resizing[Adaptive]):
         return {
             **planes.traits_of(shapes[0], p.layout),
             "global": max(p.size) == 1 and max(pairs)[0] > 1,
-            "large_window": math.prod(-(-n // m) for n, m in pairs) > 64,
-            "uneven_windows": any(n % m for n, m in pairs),
-            "upsampling": any(m > n for n, m in pairs),
+            "large_window": math.prod(-(-cells // windows) for cells, windows in pairs) > 64,
+            "uneven_windows": any(cells % windows for cells, windows in pairs),
+            "upsampling": any(windows > cells for cells, windows in pairs),
             "unequal_outputs": len(set(p.size)) > 1,
         }
 
     def terms(self, p: Adaptive, shapes: Shapes) -> int:
         pairs = zip(spatial_size(shapes[0], p.layout), p.size, strict=True)
-        return math.prod(max(n // m, m // n) + 2 * bool(n % m) for n, m in pairs)
+        return math.prod(
+            max(cells // windows, windows // cells) + 2 * bool(cells % windows)
+            for cells, windows in pairs
+        )
 
     def measures(self, p: Adaptive, shapes: Shapes) -> Measures:
         sizes = spatial_size(shapes[0], p.layout)
@@ -107,12 +124,16 @@ class Adapting(_Resizing[Adaptive]):
 
     def work(self, p: Adaptive, shapes: Shapes, output: Shape) -> int:
         size = spatial_size(shapes[0], p.layout)
-        taps = math.prod(n + m - math.gcd(n, m) for n, m in zip(size, p.size, strict=True))
+        taps = math.prod(
+            cells + windows - math.gcd(cells, windows)
+            for cells, windows in zip(size, p.size, strict=True)
+        )
         return math.prod(shapes[0]) // math.prod(size) * taps
 
     def pooled_axes(self, p: Adaptive, shapes: Shapes) -> dict[int, PooledAxis]:
         def geometry(cells: int, outputs: int, window: int) -> tuple[Axis, int]:
-            start, stop = window * cells // outputs, -(-(window + 1) * cells // outputs)
+            start = window * cells // outputs
+            stop = -(-(window + 1) * cells // outputs)
             return Axis(cells, stop - start, 1, 1, 0, 0, cells), start
 
         return {
@@ -123,13 +144,19 @@ class Adapting(_Resizing[Adaptive]):
     def rungs(self, size: int) -> Iterator[Variation]:
         yield from super().rungs(size)
         root = math.isqrt(size)
-        yield partial(_global, (root, root) if root * root == size else (size,))
+        yield partial(_global_pool, (root, root) if root * root == size else (size,))
         if planes.is_above_rung(size):
-            yield planes.ascending(partial(_global, (size,)))
+            yield planes.ascending(partial(_global_pool, (size,)))
 
     def layers(self) -> Iterator[tuple[str, Knobs]]:
-        whole = (one for one in networks.WINDOWS if one.knobs()["kernel"] == one.size)
-        rows = [(one.network, one.channels, one.size, (1,) * len(one.size)) for one in whole]
+        """Yield the networks' global pools, and then their adaptive ones."""
+        global_pools = (
+            layer for layer in networks.WINDOWS if layer.knobs()["kernel"] == layer.size
+        )
+        rows = [
+            (layer.network, layer.channels, layer.size, (1,) * len(layer.size))
+            for layer in global_pools
+        ]
         for network, channels, size, outputs in (*rows, *networks.ADAPTIVE):
             yield network, {"channels": channels, "size": size, "outputs": outputs}
 
@@ -141,6 +168,8 @@ class Adapting(_Resizing[Adaptive]):
 
 
 class Unpooling(_Resizing[Unpool]):
+    """Generates max_unpool, which writes each value to the cell that its index names."""
+
     params = Unpool
     traits: ClassVar = {
         **planes.TRAITS,
@@ -151,7 +180,7 @@ class Unpooling(_Resizing[Unpool]):
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
         size = planes.draw_size(dice, len(layout) - 2)
-        outputs = tuple(n * dice.pick((1, 2, 2, 3)) + dice.pick((0, 0, 1, 2)) for n in size)
+        outputs = tuple(cells * dice.pick((1, 2, 2, 3)) + dice.pick((0, 0, 1, 2)) for cells in size)
         return {**planes.draw_planes(dice, math.prod(outputs)), "size": size, "outputs": outputs}
 
     def build(self, knobs: Knobs) -> tuple[Unpool, Shapes]:
@@ -159,11 +188,11 @@ class Unpooling(_Resizing[Unpool]):
         return p, shapes * 2
 
     def layers(self) -> Iterator[tuple[str, Knobs]]:
-        """Those that undo a halving, as SegNet's and ENet's do."""
-        for one in networks.WINDOWS:
-            if one.kernel == 2 and not (one.stride or one.pad):
-                size = tuple((cells + one.ceil_mode) // 2 for cells in one.size)
-                yield one.network, {"channels": one.channels, "size": size, "outputs": one.size}
+        """Yield the layers that undo a halving, as SegNet's and ENet's do."""
+        for pool in networks.WINDOWS:
+            if pool.kernel == 2 and not (pool.stride or pool.pad):
+                size = tuple((cells + pool.ceil_mode) // 2 for cells in pool.size)
+                yield pool.network, {"channels": pool.channels, "size": size, "outputs": pool.size}
 
     def traits_of(self, p: Unpool, shapes: Shapes) -> Mapping[str, object]:
         return {**planes.traits_of(shapes[0], p.layout), "unequal_outputs": len(set(p.size)) > 1}
@@ -184,7 +213,10 @@ class Unpooling(_Resizing[Unpool]):
         return tuple(shapes[:2])
 
     def settle(self, arrays: list[Array], p: Unpool) -> list[Array]:
-        """Indices in range, and equal values for equal indices."""
+        """Wrap the indices into range, and give equal indices equal values.
+
+        The answer then does not depend on which of two writes to a cell comes last.
+        """
         x, indices, *rest = arrays
         cells = math.prod(p.size)
         # Only one case in four skips, since most runtimes refuse an index of -1.
@@ -197,26 +229,27 @@ class Unpooling(_Resizing[Unpool]):
 
 
 def _reductions(knobs: Knobs) -> Iterator[Knobs]:
+    """Yield cheap versions of the case, for when one dimension is to be made large."""
     ones = (1,) * planes.rank_of(knobs)
-    few = tuple(min(outputs, 2) for outputs in knobs["outputs"])
+    few_outputs = tuple(min(outputs, 2) for outputs in knobs["outputs"])
     for planes_kept in ({"batch": 1, "channels": 1}, {"batch": 1}):
-        yield {**knobs, **planes_kept, "size": replaced(ones, -1, 2), "outputs": few}
+        yield {**knobs, **planes_kept, "size": replaced(ones, -1, 2), "outputs": few_outputs}
         yield {**knobs, **planes_kept, "size": ones, "outputs": ones}
         yield {**knobs, **planes_kept}
 
 
 def _many_outputs(outputs: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield cases with this many outputs along one axis, from more cells or from fewer."""
     cells = SeedBits.SHAPE.pick(knobs["seed"], (outputs + 3, outputs // 2, 7))
     axis = -1 - SeedBits.DETAIL.pick(knobs["seed"], range(planes.rank_of(knobs)))
     for small in _reductions(knobs):
-        size, counts = (
-            replaced(small["size"], axis, cells),
-            replaced(small["outputs"], axis, outputs),
-        )
+        size = replaced(small["size"], axis, cells)
+        counts = replaced(small["outputs"], axis, outputs)
         yield {**small, "size": size, "outputs": counts}
 
 
-def _global(size: Shape, knobs: Knobs) -> Iterator[Knobs]:
+def _global_pool(size: Shape, knobs: Knobs) -> Iterator[Knobs]:
+    """Return cases in which one window covers a plane of this size."""
     whole = {
         **knobs,
         "size": size,
@@ -229,18 +262,24 @@ def _global(size: Shape, knobs: Knobs) -> Iterator[Knobs]:
 
 @cache
 def _misrounded(dtype: type[np.floating[Any]]) -> list[tuple[int, int]]:
-    """The first sizes at which an edge is off by one, if it is a product with a float scale."""
+    """Return the smallest (cells, outputs) that expose window edges computed in this float type.
+
+    A kernel that multiplies by the scale cells / outputs may land just beside an edge that should
+    be an integer, and then round it to the wrong cell.
+    """
 
     def is_off(cells: int, outputs: int) -> bool:
         windows = np.arange(1, outputs)
         edges = windows.astype(dtype) * (dtype(cells) / dtype(outputs))
         return bool(((windows * cells % outputs == 0) & (edges != np.rint(edges))).any())
 
-    pairs = ((n, m) for total in itertools.count(2) for n in range(1, total) for m in [total - n])
+    pairs = ((cells, total - cells) for total in itertools.count(2) for cells in range(1, total))
     return list(itertools.islice((pair for pair in pairs if is_off(*pair)), 24))
 
 
 def _on_some_axis(cells: int, outputs: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield the case with these cells and outputs along an axis that its seed picks."""
     axis = -1 - SeedBits.SHAPE.pick(knobs["seed"], range(planes.rank_of(knobs)))
-    size, counts = replaced(knobs["size"], axis, cells), replaced(knobs["outputs"], axis, outputs)
+    size = replaced(knobs["size"], axis, cells)
+    counts = replaced(knobs["outputs"], axis, outputs)
     yield {**knobs, "size": size, "outputs": counts, "batch": 1}

@@ -1,4 +1,7 @@
-"""What a case's seed picks, besides random values. Ids hold seeds, so this is a stored format."""
+"""The choices that a case's seed makes, besides its random values.
+
+Case ids hold seeds and users store those ids, so the meaning of each bit must never change.
+"""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -8,25 +11,26 @@ T = TypeVar("T")
 
 
 class SeedBits(IntEnum):
-    """Each choice is read from this bit upwards. The lowest two place the arrays in memory."""
+    """The bit of the seed from which each choice is read, upwards."""
 
-    GUARDED_END = 0
-    POISON = 1
-    VARIANT = 2  # of a value pattern, and of a view
-    GRADIENT_PATTERN = 3
-    SPARSE_ENDS = 4
+    GUARDED_END = 0  # which end of each array touches a guard page
+    POISON = 1  # which value marks memory that the kernel has not written
+    VARIANT = 2  # which variant of a value pattern, and which axis of a view
+    GRADIENT_PATTERN = 3  # which value pattern fills dy
+    SPARSE_ENDS = 4  # whether a sparse pattern keeps its first and last values
     USAGE = 5  # how a function or a module is called
-    SHAPE = 6  # where a generator has several ways to reach a size
-    DETAIL = 8  # a second choice beside that
+    SHAPE = 6  # which way to reach a size, where a generator has several
+    DETAIL = 8  # a generator's second choice, beside SHAPE
     FILLING = 10  # which operand has plain values, or whether a sum is aimed at a half
 
     def pick(self, seed: int, options: Sequence[T]) -> T:
+        """Return the option that the seed chooses."""
         return options[(seed >> self) % len(options)]
 
     def cleared(self, seed: int) -> int:
-        """The seed of the first option, with the bits below as they are."""
+        """Return the seed that picks the first option, with the lower bits unchanged."""
         return seed % (1 << self)
 
     def advanced(self, seed: int, steps: int) -> int:
-        """The seed of a later option, with the bits below as they are."""
+        """Return the seed that picks an option `steps` later, with the lower bits unchanged."""
         return seed + (steps << self)

@@ -1,4 +1,9 @@
-"""Cases for the ops that select positions by index or by mask."""
+"""Cases for the ops that select positions by index or by mask.
+
+The classes implement `Along`, and `along_axis.py` and `family.py` explain its methods. A case is
+built from knobs, its named settings, and a trait is a named fact about it. An index may be
+negative; its position is the place on the axis that it stands for.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -24,7 +29,7 @@ _INDEX_TRAITS = {
 
 
 def _draw_indices(dice: Dice, count: int, length: int) -> Shape:
-    """`count` indices into an axis of this length."""
+    """Draw `count` indices into an axis of this length, or none if the axis is empty."""
     if not length:
         return ()
     if count > _LONGEST_RANDOM:
@@ -34,7 +39,7 @@ def _draw_indices(dice: Dice, count: int, length: int) -> Shape:
     elif count <= length <= _LONGEST_RANDOM and dice.chance(0.35):
         indices = dice.shuffled(range(length))[:count]
     elif count > 8 and dice.chance(0.3):
-        # Duplicates that are all the same distance apart, and so never neighbours.
+        # These duplicates are all the same distance apart, and so are not neighbours.
         period = min(dice.pick((2, count // 2, count - 1)), length)
         indices = [place % period for place in range(count)]
     else:
@@ -45,18 +50,22 @@ def _draw_indices(dice: Dice, count: int, length: int) -> Shape:
         # Few cases have a long axis, so none may leave its far end to chance.
         indices = [*indices[1:], length - 1][:count]
     if count > _LONGEST_RANDOM:
-        return tuple(np.subtract(indices, length * dice.chance(0.3)).tolist())
-    indices = sorted(indices) if dice.chance(0.2) else indices
-    share = dice.pick((0, 0, 0.5))
-    return tuple(index - length if dice.chance(share) else index for index in indices)
+        # Either all indices count from the end or none does, so that the runs stay whole.
+        offset = length if dice.chance(0.3) else 0
+        return tuple(index - offset for index in indices)
+    if dice.chance(0.2):
+        indices.sort()
+    negative_share = dice.pick((0, 0, 0.5))
+    return tuple(index - length if dice.chance(negative_share) else index for index in indices)
 
 
 def _draw_count(dice: Dice, length: int) -> int:
-    """How many indices go with an axis of this length: about as many, or any small number."""
+    """Draw how many indices go with an axis: as many as a long one has, or a small number."""
     return length if length > _LONGEST_RANDOM and dice.chance(0.6) else draw_length(dice)
 
 
 def _clamped(indices: Sequence[int], length: int) -> Array:
+    """Return the indices moved into range, so that they stay valid when the axis shrinks."""
     return np.asarray(np.minimum(np.maximum(np.array(indices, np.int64), -length), length - 1))
 
 
@@ -71,6 +80,7 @@ def _index_traits(indices: object, positions: Array) -> Mapping[str, object]:
 
 
 def _most_duplicates(positions: Array) -> int:
+    """Return how often the most frequent position occurs, and at least 1."""
     return int(np.bincount(positions.ravel()).max(initial=1))
 
 
@@ -79,6 +89,8 @@ def _position_measures(positions: Array) -> Measures:
 
 
 class Gathering(Along[Gather]):
+    """Generates gathers. With `any_rank`, the indices may have no axis or several."""
+
     params = Gather
     # `rows` are the sizes of the indices' axes after the first.
     floors: ClassVar = {**Along.floors, "length": 1, "indices": 0, "rows": 1}
@@ -94,8 +106,8 @@ class Gathering(Along[Gather]):
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
         knobs = super().draw(dice, layout)
-        room = 4 - len(knobs["outer"] + knobs["inner"])
-        return {**knobs, "rows": knobs["rows"][:room]}
+        axes_left = 4 - len(knobs["outer"] + knobs["inner"])
+        return {**knobs, "rows": knobs["rows"][:axes_left]}
 
     def draw_along(self, dice: Dice, length: int) -> Knobs:
         nested = self._any_rank and length <= _LONGEST_RANDOM and dice.chance(0.5)
@@ -106,15 +118,16 @@ class Gathering(Along[Gather]):
         return {"length": length, "indices": indices, "rows": rows, "scalar": scalar}
 
     def build_along(self, knobs: Knobs, axis: int) -> tuple[Gather, list[int]]:
-        indices, row = _clamped(knobs["indices"], knobs["length"]), math.prod(knobs["rows"])
+        indices = _clamped(knobs["indices"], knobs["length"])
+        row_size = math.prod(knobs["rows"])
         if knobs["scalar"] and len(indices):
             indices = indices[0]
-        elif self._any_rank and min(knobs["rows"], default=0) > 0 and len(indices) >= row:
-            indices = indices[: len(indices) // row * row].reshape(-1, *knobs["rows"])
+        elif self._any_rank and min(knobs["rows"], default=0) > 0 and len(indices) >= row_size:
+            indices = indices[: len(indices) // row_size * row_size].reshape(-1, *knobs["rows"])
         return Gather(indices, axis, knobs["profile"]), [knobs["length"]]
 
     def degenerate(self) -> list[Variation]:
-        return [setting(outer=(), inner=(), scalar=True)] * self._any_rank
+        return [setting(outer=(), inner=(), scalar=True)] if self._any_rank else []
 
     def output_shape(self, p: Gather, shapes: Shapes) -> Shape:
         if not self._any_rank:
@@ -139,6 +152,8 @@ class Gathering(Along[Gather]):
 
 
 class Scattering(Along[Scatter]):
+    """Generates scatters, whose input has a position for each index, into an axis of `size`."""
+
     params = Scatter
     floors: ClassVar = {**Along.floors, "indices": 0, "size": 1}
     traits: ClassVar = _INDEX_TRAITS
@@ -164,8 +179,10 @@ class Scattering(Along[Scatter]):
 
 
 class Reindexing(Along[Reindex]):
+    """Generates reverse_index, which scatters or, with the knob `gather`, gathers."""
+
     params = Reindex
-    # The indices point into an axis of `length`, and `spare` counts a gather's zeros.
+    # The indices point into an axis of `length`. `spare` counts the zeros after a gather's values.
     floors: ClassVar = {**Along.floors, "indices": 0, "length": 1, "spare": 0}
     options: Mapping[str, tuple[object, ...]] = {**Along.options, "gather": (False, True)}
     traits: ClassVar = {
@@ -180,19 +197,21 @@ class Reindexing(Along[Reindex]):
         return {"length": length, "indices": indices, "spare": spare, "gather": dice.chance(0.5)}
 
     def build_along(self, knobs: Knobs, axis: int) -> tuple[Reindex, list[int]]:
-        length, gather = knobs["length"], knobs["gather"]
+        length = knobs["length"]
+        gather = knobs["gather"]
         indices = _clamped(knobs["indices"], length).tolist()
         size = len(indices) + knobs["spare"] if gather else length
         p = Reindex(indices, size, gather, axis, knobs["profile"])
         return p, [length if gather else len(indices)]
 
     def knobs_along(self, p: Reindex, lengths: list[int]) -> Knobs:
-        length, spare = (lengths[0], p.size - len(p.indices)) if p.gather else (p.size, 0)
+        length = lengths[0] if p.gather else p.size
+        spare = p.size - len(p.indices) if p.gather else 0
         return {"length": length, "indices": p.indices, "spare": spare, "gather": p.gather}
 
     def traits_along(self, p: Reindex, shapes: Shapes) -> Mapping[str, object]:
-        own = {"gather": p.gather, "zero_tail": p.gather and p.size > len(p.indices)}
-        return {**_index_traits(p.indices, p.positions(shapes[0])), **own}
+        gather_traits = {"gather": p.gather, "zero_tail": p.gather and p.size > len(p.indices)}
+        return {**_index_traits(p.indices, p.positions(shapes[0])), **gather_traits}
 
     def terms(self, p: Reindex, shapes: Shapes) -> int:
         return _most_duplicates(p.positions(shapes[0]))
@@ -202,6 +221,8 @@ class Reindexing(Along[Reindex]):
 
 
 class Masking(Along[Mask]):
+    """Generates ops that pack the positions that a mask keeps, or else unpack them again."""
+
     params = Mask
     floors: ClassVar = {**Along.floors, "mask": 1}
     options: Mapping[str, tuple[object, ...]] = {**Along.options, "masked": (True, False)}
@@ -217,11 +238,12 @@ class Masking(Along[Mask]):
 
     def draw_along(self, dice: Dice, length: int) -> Knobs:
         if length > _LONGEST_RANDOM:
-            gap, start = dice.pick((0, 1, 3, *[length // 2] * 2)), dice.pick((0, 1, length // 3))
+            gap = dice.pick((0, 1, 3, *[length // 2] * 2))
+            start = dice.pick((0, 1, length // 3))
             mask = (1,) * start + (0,) * gap + (1,) * (length - start - gap)
         else:
-            share = dice.pick((0.5, 0.5, 0.5, 0.8, 0.2, 1, 0))
-            mask = tuple(int(dice.chance(share)) for _ in range(length))
+            true_share = dice.pick((0.5, 0.5, 0.5, 0.8, 0.2, 1, 0))
+            mask = tuple(int(dice.chance(true_share)) for _ in range(length))
         return {"mask": mask, "masked": not dice.chance(0.1)}
 
     def build_along(self, knobs: Knobs, axis: int) -> tuple[Mask, list[int]]:

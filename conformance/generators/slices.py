@@ -1,4 +1,9 @@
-"""Cases for the ops that cut an axis or join along it."""
+"""Cases for the ops that cut an axis or join along it.
+
+The classes implement `Along`, and `along_axis.py` and `family.py` explain its methods. A case is
+built from knobs, its named settings, and a trait is a named fact about it. A rung is a case with
+one dimension just below, at or above a power of two.
+"""
 
 import itertools
 import math
@@ -17,11 +22,14 @@ T = TypeVar("T")
 
 # Exporters write "to the end" as the largest integer of their index type.
 _FAR_ENDS = (2**31 - 1, 2**63 - 1, -(2**31), -(2**63))
-# Each input costs microseconds of Python. Above this, only the rung over each power is climbed.
+# Each input costs microseconds of Python, so beyond this many, only the rung above each power of
+# two is run.
 _MOST_INPUTS_ON_EVERY_RUNG = 1025
 
 
 class Trimming(Along[Trim]):
+    """Generates ops that keep `count` positions at one end of an axis, or `drop` them."""
+
     params = Trim
     floors: ClassVar = {**Along.floors, "length": 1, "count": 0}
     traits: ClassVar = {
@@ -51,6 +59,8 @@ class Trimming(Along[Trim]):
 
 
 class Slicing(Along[Slice]):
+    """Generates slices with a start, a stop and a step. An open end is None."""
+
     params = Slice
     weight = 2
     floors: ClassVar = {**Along.floors, "length": 1, "start": 0, "stop": 0, "step": 1}
@@ -70,11 +80,13 @@ class Slicing(Along[Slice]):
 
     def draw_along(self, dice: Dice, length: int) -> Knobs:
         step = dice.pick((1, 1, 2, 2, 3, -1, -1, -2, -3, length + 1, dice.between(-9, 9) or 1))
-        # Mostly in the order that selects something.
+        # The ends are mostly in the order that selects something.
         ends = sorted((dice.between(0, length), dice.between(0, length)), reverse=step < 0)
-        ends = ends[::-1] if dice.chance(0.1) else ends
+        if dice.chance(0.1):
+            ends.reverse()
 
         def spelled(end: int) -> int:
+            """Return the position as it is, counted from the end, or moved out of range."""
             beyond = dice.pick((length + 1, -length - 1, length + 3, -length - 3, *_FAR_ENDS))
             return dice.pick((end, end, end, end - length, end - length, beyond))
 
@@ -95,7 +107,8 @@ class Slicing(Along[Slice]):
         return _slice_knobs(lengths[0], p.start, p.stop, p.step)
 
     def traits_along(self, p: Slice, shapes: Shapes) -> Mapping[str, object]:
-        length, ends = p.length_in(shapes[0]), [end for end in (p.start, p.stop) if end is not None]
+        length = p.length_in(shapes[0])
+        ends = [end for end in (p.start, p.stop) if end is not None]
         return {
             "negative_step": p.step < 0,
             "long_step": abs(p.step) > 1,
@@ -117,6 +130,8 @@ def _slice_knobs(length: int, start: int | None, stop: int | None, step: int) ->
 
 
 class Joining(Along[Concat]):
+    """Generates concatenations. The knob `lengths` has each input's length along the axis."""
+
     params = Concat
     floors: ClassVar = {**Along.floors, "lengths": 1}
     traits: ClassVar = {
@@ -130,7 +145,8 @@ class Joining(Along[Concat]):
         many = length < 9 and dice.chance(0.12)
         count = dice.between(9, 70) if many else dice.pick((1, 2, 2, 2, 3, 3, 4, 5, 7))
         lengths = [dice.pick((1, 2, 2, 3, 3, 4, 5, 0)) for _ in range(count - 1)]
-        lengths = [length] * (count - 1) if length < 9 and dice.chance(0.2) else lengths
+        if length < 9 and dice.chance(0.2):
+            lengths = [length] * (count - 1)
         lengths.insert(dice.between(0, count - 1), length)
         return {"lengths": tuple(lengths)}
 
@@ -174,5 +190,6 @@ class Joining(Along[Concat]):
 
 
 def _many_inputs(count: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield a concatenation of `count` tiny inputs."""
     ones = {name: (1,) * len(knobs[name]) for name in ("outer", "inner")}
     yield {**knobs, **ones, "lengths": (2, *[1] * (count - 2), 3)}

@@ -1,4 +1,8 @@
-"""Cases for the ops that slide a window: sizes, kernels, strides, pads, dilation and rounding."""
+"""Cases for the ops that slide a window: sizes, kernels, strides, pads, dilation and rounding.
+
+The classes implement `Family`, and `family.py` explains its methods. A case is built from knobs,
+its named settings, and a trait is a named fact about it.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +20,8 @@ from .window_measures import sliding_reads, window_measures
 
 
 class Sliding(Family[Pool]):
+    """Generates pools over the spatial axes. Subclasses add what one kind of pool needs."""
+
     params: type[Pool] = Pool
     has_layout = True
     weight = 4
@@ -49,6 +55,7 @@ class Sliding(Family[Pool]):
     }
 
     def __init__(self, norms: tuple[float, ...] = (2,), grid: bool = False) -> None:
+        """`norms` are the norms to draw from. `grid` adds a large fixed grid at the deep level."""
         self._grid = grid
         self.options = {
             "auto_pad": (None, "same_upper", "same_lower"),
@@ -60,8 +67,8 @@ class Sliding(Family[Pool]):
     def draw(self, dice: Dice, layout: str) -> Knobs:
         rank = len(layout) - 2
         knobs = dice.pick(WINDOW_STYLES)(dice, rank)
-        steps = zip(knobs["size"], knobs["kernel"], knobs["stride"], strict=True)
-        work = math.prod(max(size, (size // stride + 1) * k) for size, k, stride in steps)
+        axes = zip(knobs["size"], knobs["kernel"], knobs["stride"], strict=True)
+        work = math.prod(max(size, (size // stride + 1) * kernel) for size, kernel, stride in axes)
         return {
             **knobs,
             **planes.draw_planes(dice, work),
@@ -71,7 +78,9 @@ class Sliding(Family[Pool]):
         }
 
     def build(self, knobs: Knobs) -> tuple[Pool, Shapes]:
-        rank, shape, auto_pad = planes.rank_of(knobs), planes.shape_of(knobs), knobs["auto_pad"]
+        rank = planes.rank_of(knobs)
+        shape = planes.shape_of(knobs)
+        auto_pad = knobs["auto_pad"]
         kernel, stride, dilation, before, after = (
             fitted(knobs[name], rank, neutral) for name, neutral in PER_AXIS.items()
         )
@@ -91,12 +100,15 @@ class Sliding(Family[Pool]):
         return p.resolve(shape), (shape,)
 
     def _more_arguments(self, knobs: Knobs) -> Knobs:
+        """Return the keyword arguments that a subclass's parameters take besides a `Pool`'s."""
         return {}
 
     def knobs(self, p: Pool, shapes: Shapes) -> Knobs:
         before, after = zip(*p.pads, strict=True)
-        own = {name: getattr(p, name) for name in ("kernel", "stride", "dilation", *self.options)}
-        return {**planes.knobs_of(shapes[0], p.layout), **own, "before": before, "after": after}
+        window = {
+            name: getattr(p, name) for name in ("kernel", "stride", "dilation", *self.options)
+        }
+        return {**planes.knobs_of(shapes[0], p.layout), **window, "before": before, "after": after}
 
     def traits_of(self, p: Pool, shapes: Shapes) -> Mapping[str, object]:
         axes = p.axes(shapes[0])
@@ -147,7 +159,7 @@ class Sliding(Family[Pool]):
 
 
 class SlidingMax(Sliding):
-    """A maximum has a starting value and an index, and either may be too narrow."""
+    """Generates max pools, whose starting value or index type may be too narrow."""
 
     traits: ClassVar = {
         **Sliding.traits,
@@ -164,12 +176,13 @@ class SlidingMax(Sliding):
         x = arrays[0]
         lowest = (float_info(x.dtype) if is_float(x.dtype) else np.iinfo(x.dtype)).min
         with np.errstate(invalid="ignore"):
-            higher = np.logical_not(x <= lowest).view(np.int8)
-        return {"lowest_window": not higher.all() and (max_pool(higher, p) == 0).any()}
+            is_higher = np.logical_not(x <= lowest).view(np.int8)
+        # Pooling the flags gives 0 for just those windows that have no higher cell.
+        return {"lowest_window": not is_higher.all() and (max_pool(is_higher, p) == 0).any()}
 
 
 class SlidingNorm(Sliding):
-    """Powers leave the range of a 16-bit float long before the values do."""
+    """Generates Lp pools, whose powers leave a 16-bit float's range long before the values do."""
 
     traits: ClassVar = {
         **Sliding.traits,
@@ -177,12 +190,14 @@ class SlidingNorm(Sliding):
     }
 
     def array_traits(self, arrays: list[Array], p: Pool) -> Mapping[str, object]:
-        sizes = np.abs(arrays[0].astype(np.float64))
-        least = sizes.min(where=sizes > 0, initial=np.inf)
+        magnitudes = np.abs(arrays[0].astype(np.float64))
+        least = magnitudes.min(where=magnitudes > 0, initial=np.inf)
         return {"tiny_powers": least < (math.prod(p.kernel) * 2.0**-10) ** (1 / p.norm)}
 
 
 class SlidingSum(Sliding):
+    """Generates sum pools, which divide each sum by a fixed divisor."""
+
     params = SumPool
     floors: ClassVar = {"divisor": 1, **Sliding.floors}
     traits: ClassVar = {**Sliding.traits, "divided": "a divisor above 1"}
@@ -202,11 +217,12 @@ class SlidingSum(Sliding):
 
 
 def axis_traits(axes: tuple[Axis, ...], ceil_mode: bool) -> dict[str, bool]:
-    found: dict[str, bool] = {}
+    """Return the traits that the windows have on at least one of these axes."""
+    traits: dict[str, bool] = {}
     for axis in axes:
         reach = span(axis.kernel, axis.dilation)
-        room = axis.size + axis.before + axis.after - reach
-        end = (axis.outputs - 1) * axis.stride - axis.before + reach
+        slack = axis.size + axis.before + axis.after - reach
+        last_window_end = (axis.outputs - 1) * axis.stride - axis.before + reach
         pad = max(axis.before, axis.after)
         for trait, holds in (
             ("padded", pad > 0),
@@ -217,17 +233,18 @@ def axis_traits(axes: tuple[Axis, ...], ceil_mode: bool) -> dict[str, bool]:
             ("stride_above_1", axis.stride > 1),
             ("overlapping", axis.outputs > 1 and axis.stride < reach),
             ("gaps", axis.outputs > 1 and axis.stride > reach),
-            ("leftover", end < axis.stop),
-            ("overhang", end > axis.padded_stop),
-            ("late_window", ceil_mode and room + -room % axis.stride - axis.before >= axis.stop),
+            ("leftover", last_window_end < axis.stop),
+            ("overhang", last_window_end > axis.padded_stop),
+            ("late_window", ceil_mode and slack + -slack % axis.stride - axis.before >= axis.stop),
             ("empty_window", axis.has_empty_window()),
-            ("short_input", room < 0),
+            ("short_input", slack < 0),
         ):
             if holds:
-                found[trait] = True
-    return found
+                traits[trait] = True
+    return traits
 
 
 def _is_whole_axis(axis: Axis) -> bool:
+    """Return whether a single window covers exactly this axis."""
     plain = axis.dilation == axis.outputs == 1 and axis.before == axis.after == 0
     return plain and axis.kernel == axis.size

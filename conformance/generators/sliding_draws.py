@@ -1,6 +1,11 @@
-"""Random sliding windows."""
+"""Draws random sliding windows, as the knobs (named settings) that `sliding.py` builds on.
+
+`before` and `after` are the pads at the two ends of each axis. An empty tuple stands for the entry
+in `PER_AXIS` on every axis.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from ...reference.geometry import span
 from .family import Dice, Knobs, replaced
@@ -15,7 +20,34 @@ COMMON_LAYERS = (
 NO_PADS = {"before": (), "after": (), "auto_pad": None}
 
 
+class _PadStyle(NamedTuple):
+    amount: str  # how large the pads are, or the name of an auto_pad rule
+    sides: str  # "even" for equal pads, "uneven" for independent ones, "after" for none before
+
+
+_UNPADDED = _PadStyle("none", "even")
+# A style that is repeated is drawn more often.
+_PAD_STYLES = (
+    *[_UNPADDED] * 8,
+    *[
+        _PadStyle("half", "even"),
+        _PadStyle("narrow", "even"),
+        _PadStyle("narrow", "uneven"),
+        _PadStyle("wide", "uneven"),
+    ]
+    * 2,
+    _PadStyle("narrow", "even"),
+    _PadStyle("wide", "even"),
+    _PadStyle("wide", "after"),
+    _PadStyle("crop", "even"),
+    *[_PadStyle("crop", "uneven")] * 2,
+    _PadStyle("same_upper", "even"),
+    _PadStyle("same_lower", "even"),
+)
+
+
 def _draw_window(dice: Dice, rank: int) -> Knobs:
+    """Draw any kernel, stride, dilation and pads, and an input size that they mostly fit."""
     square = dice.chance(0.25)
 
     def per_axis(draw: Callable[[int], int]) -> tuple[int, ...]:
@@ -37,51 +69,56 @@ def _draw_window(dice: Dice, rank: int) -> Knobs:
         "narrow": lambda axis: dice.between(0, kernel[axis] // 2),
         "wide": lambda axis: dice.between(0, min(reach[axis] + 1, 6)),
         "crop": lambda axis: dice.pick((0, -1, -1, -2, -3, 1, 2)),
-    }.get(style[0], lambda axis: 0)
+    }.get(style.amount, lambda axis: 0)
     after = per_axis(draw_pad)
-    before = {"even": after, "after": (0,) * rank}.get(style[1]) or per_axis(draw_pad)
+    if style.sides == "even":
+        before = after
+    elif style.sides == "after":
+        before = (0,) * rank
+    else:
+        before = per_axis(draw_pad)
 
     long_axis = dice.between(0, rank - 1) if dice.chance(0.12) else None
 
     def draw_size(axis: int) -> int:
-        least = 1 - min(before[axis], 0) - min(after[axis], 0)
-        fits = max(reach[axis] - before[axis] - after[axis], least)
+        one_cell_left = 1 - min(before[axis], 0) - min(after[axis], 0)
+        one_window = max(reach[axis] - before[axis] - after[axis], one_cell_left)
         if axis == long_axis:
-            return fits + dice.between(8, 300 if dice.chance(0.15) else 64)
+            return one_window + dice.between(8, 300 if dice.chance(0.15) else 64)
         if dice.chance(0.07):
-            return dice.between(least, fits)
-        return fits + dice.between(0, stride[axis] * (4 - rank // 2) + 3 - rank)
+            return dice.between(one_cell_left, one_window)
+        return one_window + dice.between(0, stride[axis] * (4 - rank // 2) + 3 - rank)
 
     size = per_axis(draw_size) if dice.chance(0.3) else tuple(map(draw_size, range(rank)))
     if dice.chance(0.04):
-        kernel, dilation, before, after, style = size, (), (), (), _PAD_STYLES[0]
+        # One window covers the whole plane.
+        kernel = size
+        dilation = before = after = ()
+        style = _UNPADDED
     knobs = {"size": size, "kernel": kernel, "stride": stride, "dilation": dilation}
-    auto_pad = style[0] if style[0].startswith("same") else None
+    auto_pad = style.amount if style.amount.startswith("same") else None
     return {**knobs, "before": before, "after": after, "auto_pad": auto_pad}
 
 
-_PAD_STYLES = (
-    *[("none", "even")] * 8,
-    *[("half", "even"), ("narrow", "even"), ("narrow", "uneven"), ("wide", "uneven")] * 2,
-    *[("narrow", "even"), ("wide", "even"), ("wide", "after"), ("crop", "even")],
-    *[("crop", "uneven")] * 2,
-    *[("same_upper", "even"), ("same_lower", "even")],
-)
-
-
 def _draw_common_layer(dice: Dice, rank: int) -> Knobs:
+    """Draw one of `COMMON_LAYERS`, on an input that is often long or thin."""
     layer = dice.pick(COMMON_LAYERS)
-    size = [layer[0] + dice.between(0, 9 - 2 * rank) for _ in range(rank)]
+    kernel, _, pad = layer
+    size = [kernel + dice.between(0, 9 - 2 * rank) for _ in range(rank)]
     if dice.chance(0.5):
         size[dice.pick((-1, -1, 0))] += dice.between(4, 130 if rank < 3 else 30)
     if dice.chance(0.25):
-        # So thin that both borders fall in one window.
-        size[dice.between(0, rank - 1)] = max(layer[0] - 2 * layer[2], 1)
+        # This axis is so thin that both borders fall in one window.
+        size[dice.between(0, rank - 1)] = max(kernel - 2 * pad, 1)
     return {**layer_knobs(layer, rank), "size": tuple(size)}
 
 
 def _draw_shortcut(dice: Dice, rank: int) -> Knobs:
-    """A layer that is a copy or a global pool, or that looks like one but for its pads."""
+    """Draw a layer that is a copy or a global pool, or that looks like one but for its pads.
+
+    Kernels take shortcuts for such layers, and may overlook pads that leave the output's size
+    alone.
+    """
     side = dice.pick((2, 3, 4, 7, 7, 7, 8, 14) if rank < 3 else (2, 3, 4))
     kernel = dice.pick((1, side, side))
     layer = layer_knobs((kernel, dice.pick((1, kernel)), 0), rank)
@@ -91,17 +128,19 @@ def _draw_shortcut(dice: Dice, rank: int) -> Knobs:
     return {**layer, "size": (side,) * rank}
 
 
+# One of these functions draws each random window. A repeated one is picked more often.
 WINDOW_STYLES = (*[_draw_window] * 20, *[_draw_common_layer] * 4, _draw_shortcut)
 
 
 def layer_knobs(layer: tuple[int, int, int], rank: int) -> Knobs:
+    """Return the knobs of a window with this (kernel, stride, pad) on every axis."""
     kernel, stride, pad = ((value,) * rank for value in layer)
     knobs = {"kernel": kernel, "stride": stride, "before": pad, "after": pad}
     return {**knobs, "dilation": (), "auto_pad": None}
 
 
 def draw_window_for(size: tuple[int, ...], dice: Dice) -> Knobs:
-    """The whole plane, a large square or a common layer."""
+    """Draw a window for a plane of this size: all of it, a large square or a common layer."""
     side = dice.between(min(min(size), 4), min(min(size), 16))
     square = (side, dice.pick((side, side, 1, 2, side // 2 + 1)), dice.pick((0, 0, side // 2)))
     knobs = layer_knobs(dice.pick((square, square, dice.pick(COMMON_LAYERS))), len(size))

@@ -1,4 +1,9 @@
-"""The sliding windows that are not left to chance: the ladder, and small sizes in full."""
+"""The sliding windows that are not left to chance: the ladder, and small sizes in full.
+
+The ladder makes one dimension at a time just below, at or above a power of two; each such case is a
+rung. Each case here is a variation: a function that takes the knobs (named settings) of a random
+case, and yields changed copies. The planner runs the first copy that the backend supports.
+"""
 
 import itertools
 import math
@@ -13,7 +18,7 @@ from .family import Dice, Knobs, Variation, fitted, replaced
 from .seed_bits import SeedBits
 from .sliding_draws import COMMON_LAYERS, NO_PADS, PER_AXIS, layer_knobs
 
-# What a special path may not expect, and its condition may forget to rule out.
+# Each of these changes to a common layer is one that its special path may forget to rule out.
 _NEAR_MISSES: tuple[Knobs, ...] = (
     *({"size": size} for thin in (1, 2, 3) for size in ((thin, 19), (19, thin))),
     *({"dilation": dilation} for dilation in ((2, 1), (1, 2))),
@@ -22,6 +27,7 @@ _NEAR_MISSES: tuple[Knobs, ...] = (
 
 
 def rungs(size: int) -> Iterator[Variation]:
+    """Yield variations in which a dimension, a window, a stride or a dilation has this size."""
     yield from planes.rungs(size, _reductions)
     yield partial(_large_window, (size,))
     if planes.is_above_rung(size):
@@ -40,6 +46,7 @@ def rungs(size: int) -> Iterator[Variation]:
 
 
 def enumerated(deep: bool, grid: bool) -> Iterator[Variation]:
+    """Yield every small geometry, and the common layers at many sizes and numbers of channels."""
     for ceil_mode in (False, True):
         geometries = Dice("geometries").shuffled(_small_geometries(ceil_mode, deep))
         for index in range(len(geometries)):
@@ -59,19 +66,24 @@ def enumerated(deep: bool, grid: bool) -> Iterator[Variation]:
 
 
 def _reductions(knobs: Knobs) -> Iterator[Knobs]:
-    """The case with as few planes and windows as its scope may allow, and with ever fewer taps."""
+    """Yield cheap versions of the case, for when one dimension is to be made large.
+
+    They have few planes and windows. Later ones change less, in case the backend refuses the first.
+    """
     rank = planes.rank_of(knobs)
     reach = map(span, knobs["kernel"], fitted(knobs["dilation"], rank, 1))
     one_window = {**knobs, "size": tuple(reach)}
-    lean = {"kernel": (2,), "stride": (2,), "dilation": (), "size": fitted((2,), rank, 1)}
-    for few in ({"batch": 1, "channels": 1}, {"batch": 1}):
-        yield {**one_window, **few}
-        yield {**knobs, **few, **lean, **NO_PADS}
-        yield {**knobs, **few}
+    two_taps = {"kernel": (2,), "stride": (2,), "dilation": (), "size": fitted((2,), rank, 1)}
+    for few_planes in ({"batch": 1, "channels": 1}, {"batch": 1}):
+        yield {**one_window, **few_planes}
+        yield {**knobs, **few_planes, **two_taps, **NO_PADS}
+        yield {**knobs, **few_planes}
 
 
 def _large_window(kernel: tuple[int, ...], knobs: Knobs) -> Iterator[Knobs]:
-    rank, seed = planes.rank_of(knobs), knobs["seed"]
+    """Yield cases with this kernel, on an input that holds only a window or two."""
+    rank = planes.rank_of(knobs)
+    seed = knobs["seed"]
     if len(kernel) <= rank:
         kernel = fitted(kernel, rank, 1)
         size = replaced(kernel, -1, kernel[-1] + SeedBits.SHAPE.pick(seed, (0, 0, 1)))
@@ -83,13 +95,14 @@ def _large_window(kernel: tuple[int, ...], knobs: Knobs) -> Iterator[Knobs]:
 
 
 def _many_outputs(knobs: Knobs) -> Iterator[Knobs]:
-    """Over 2^18 of them, for a grid of threads that is capped and has no loop."""
+    """Yield a case with over 2^18 outputs, for a grid of threads that is capped and has no loop."""
     size = (30_000,) if planes.rank_of(knobs) == 1 else (174, 175)
-    lean = {"kernel": (2,), "stride": (), "dilation": (), **NO_PADS}
-    yield {**knobs, **lean, "size": size, "batch": 3, "channels": 3, "pattern": "uniform"}
+    two_taps = {"kernel": (2,), "stride": (), "dilation": (), **NO_PADS}
+    yield {**knobs, **two_taps, "size": size, "batch": 3, "channels": 3, "pattern": "uniform"}
 
 
 def _long_reach(knob: str, length: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield cases whose stride or dilation, as `knob` says, is `length` on the last axis."""
     for small in _reductions(knobs):
         size = replaced(small["size"], -1, length * (small["kernel"][-1] + 1) + 8)
         lengths = replaced(fitted(small[knob], planes.rank_of(knobs), 1), -1, length)
@@ -97,7 +110,7 @@ def _long_reach(knob: str, length: int, knobs: Knobs) -> Iterator[Knobs]:
 
 
 def _wide_overlap(length: int, knobs: Knobs) -> Iterator[Knobs]:
-    """Each cell is under many windows, so its gradient is a long sum."""
+    """Yield cases in which each cell is under many windows, so its gradient is a long sum."""
     pad = (length // 2,)
     window: Knobs = {"kernel": (length,), "stride": (), "dilation": (), "before": pad, "after": pad}
     window |= {"batch": 1, "channels": 1}
@@ -113,31 +126,33 @@ Geometry = tuple[int, int, int, int, int, int]  # size, then the entries of PER_
 
 
 def _small_geometries(ceil_mode: bool, deep: bool) -> Iterator[Geometry]:
-    """Every valid geometry of one small axis."""
-    more = 2 if deep else 0
-    pads = range(-1 - more // 2, 3 + more // 2)
-    sizes, kernels, strides = range(1, 6 + more), range(1, 5 + more // 2), range(1, 4 + more // 2)
+    """Yield every valid geometry of one small axis."""
+    pads = range(-2, 4) if deep else range(-1, 3)
+    sizes = range(1, 8 if deep else 6)
+    kernels = range(1, 6 if deep else 5)
+    strides = range(1, 5 if deep else 4)
     for geometry in itertools.product(sizes, kernels, strides, (1, 2), pads, pads):
         size, kernel, stride, dilation, before, after = geometry
         try:
-            slide(
-                *(size, kernel, stride, dilation, (before, after), PROFILES["canonical"]),
-                ceil_mode=ceil_mode,
-            )
+            profile = PROFILES["canonical"]
+            slide(size, kernel, stride, dilation, (before, after), profile, ceil_mode=ceil_mode)
         except InvalidParameter:
             continue
+        # A dilation changes nothing for a kernel of 1.
         if kernel > 1 or dilation == 1:
             yield geometry
 
 
 def _with_geometries(trio: list[Geometry], ceil_mode: bool, knobs: Knobs) -> Iterator[Knobs]:
-    few = {"batch": min(knobs["batch"], 2), "channels": min(knobs["channels"], 4)}
+    """Yield the case with a geometry for each axis, then the last on all axes, then on one."""
+    few_planes = {"batch": min(knobs["batch"], 2), "channels": min(knobs["channels"], 4)}
     for axes in (trio, trio[-1:] * 3, trio[-1:]):
         geometry = dict(zip(("size", *PER_AXIS), zip(*axes, strict=True), strict=True))
-        yield {**knobs, **few, **geometry, "ceil_mode": ceil_mode, "auto_pad": None}
+        yield {**knobs, **few_planes, **geometry, "ceil_mode": ceil_mode, "auto_pad": None}
 
 
 def _with_layer(layer: tuple[int, int, int], size: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield this (kernel, stride, pad) on a square input of this size."""
     square = {**knobs, **layer_knobs(layer, planes.rank_of(knobs)), "batch": 1}
     for channels in (1, knobs["channels"]):
         yield {**square, "size": (layer[0], size, size), "channels": channels}
@@ -153,15 +168,19 @@ def _with_channels(channels: int, knobs: Knobs) -> Iterator[Knobs]:
 
 
 def _whole_plane_of(channels: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield a global pool of about 49 cells, as at the end of a classifier."""
     plane = ((49,), (7, 7), (2, 5, 5))[planes.rank_of(knobs) - 1]
     window = {"size": plane, "kernel": plane, "dilation": (), **NO_PADS}
     yield {**knobs, **window, "batch": 1, "channels": channels, "pattern": "integers"}
 
 
 def _genix_grid() -> Iterator[Variation]:
-    axis = list(itertools.product(range(1, 6), range(1, 4), (0, 2, -2)))
-    for layout, batch, h, w in itertools.product(("BWHC", "BHWC", "BCHW"), (1, 2, 3), axis, axis):
-        kernel, stride, pads = zip(h, w, strict=True)
+    """Yield every mix of these layouts, batches, kernels, strides and pads on an 11×13 input."""
+    axis_settings = list(itertools.product(range(1, 6), range(1, 4), (0, 2, -2)))
+    for layout, batch, along_height, along_width in itertools.product(
+        ("BWHC", "BHWC", "BCHW"), (1, 2, 3), axis_settings, axis_settings
+    ):
+        kernel, stride, pads = zip(along_height, along_width, strict=True)
         yield partial(_on_grid, layout, batch, kernel, stride, pads)
 
 
@@ -173,6 +192,7 @@ def _on_grid(
     pads: tuple[int, ...],
     knobs: Knobs,
 ) -> Iterator[Knobs]:
+    """Yield one point of the grid under the genix profile, and then under the case's own."""
     point = {**knobs, "layout": layout, "batch": batch, "channels": 2, "size": (11, 13)}
     point |= {"kernel": kernel, "stride": stride, "dilation": (), "before": pads, "after": pads}
     point |= {"auto_pad": None, "ceil_mode": True, "count_include_pad": True}

@@ -1,4 +1,8 @@
-"""Cases for the moves that have a setting for every axis: padding, permuting and tiling."""
+"""Cases for the ops that have a setting for every axis: padding, permuting and tiling.
+
+The classes implement `Family`, and `family.py` explains its methods. A case is built from knobs,
+its named settings, and a trait is a named fact about it.
+"""
 
 import itertools
 import math
@@ -14,13 +18,16 @@ from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_shape, shape_traits
 from .family import Dice, Family, Knobs, P, Shapes, Variation, fitted, setting
 from .planes import factors_above, is_above_rung
 
+# A rank that is repeated is drawn more often.
 _RANKS = (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6)
 
 
 class _EveryAxis(Family[P]):
+    """Generates the input's shape. A subclass draws the op's settings for each axis."""
+
     @abstractmethod
     def _draw_for(self, shape: Shape, dice: Dice) -> Knobs:
-        """Its own knobs, for an input of this shape."""
+        """Draw the subclass's knobs, for an input of this shape."""
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
         shape = draw_shape(dice, dice.pick(_RANKS))
@@ -28,7 +35,9 @@ class _EveryAxis(Family[P]):
 
     def rungs(self, size: int) -> Iterator[Variation]:
         shapes: list[Shape] = [(size,), (size, 2), (3, size), (2, size, 3)]
-        for shape in shapes + [factors_above(size)] * is_above_rung(size):
+        if is_above_rung(size):
+            shapes.append(factors_above(size))
+        for shape in shapes:
             yield partial(self._with_shape, shape)
 
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
@@ -41,6 +50,7 @@ class _EveryAxis(Family[P]):
         yield setting(shape=())
 
     def _with_shape(self, shape: Shape, knobs: Knobs) -> Iterator[Knobs]:
+        """Yield the case with this shape, and with settings that are drawn anew to fit it."""
         yield {**knobs, "shape": shape, **self._draw_for(shape, Dice(knobs["seed"]))}
 
 
@@ -64,51 +74,55 @@ class Padding(_EveryAxis[Pad]):
     }
 
     def _draw_for(self, shape: Shape, dice: Dice) -> Knobs:
-        mode, crops = dice.pick(("constant", "constant", *PAD_MODES)), dice.chance(0.3)
+        mode = dice.pick(("constant", "constant", *PAD_MODES))
+        crops = dice.chance(0.3)
         is_padded = [not dice.chance(0.12 * len(shape)) for _ in shape]
 
-        def pad(size: int) -> int:
+        def draw_pad(size: int) -> int:
             if mode == "constant":
-                return dice.between(-(size // 2) * crops, 3)
-            longest = max(size - (mode == "reflect"), 0)
+                return dice.between(-(size // 2) if crops else 0, 3)
+            longest = max(size - 1 if mode == "reflect" else size, 0)
             return longest if dice.chance(0.2) else dice.between(0, min(longest, 3))
 
-        def side() -> Shape:
-            return tuple(pad(size) * padded for size, padded in zip(shape, is_padded, strict=True))
+        def draw_side() -> Shape:
+            pads = [draw_pad(size) for size in shape]
+            return tuple(pad if padded else 0 for pad, padded in zip(pads, is_padded, strict=True))
 
-        before, value = side(), dice.pick(self.options["value"]) if mode == "constant" else 0
-        after = before if dice.chance(0.3) else side()
+        before = draw_side()
+        value = dice.pick(self.options["value"]) if mode == "constant" else 0
+        after = before if dice.chance(0.3) else draw_side()
         return {"before": before, "after": after, "mode": mode, "value": value}
 
     def build(self, knobs: Knobs) -> tuple[Pad, Shapes]:
-        shape, value = knobs["shape"], knobs["value"]
+        shape = knobs["shape"]
         before, after = (fitted(knobs[side], len(shape), 0) for side in ("before", "after"))
-        pads, value = zip(before, after, strict=True), value if holds(knobs["dtype"], value) else 1
-        return Pad(tuple(pads), knobs["mode"], value, knobs["profile"]), (shape,)
+        pads = tuple(zip(before, after, strict=True))
+        value = knobs["value"] if holds(knobs["dtype"], knobs["value"]) else 1
+        return Pad(pads, knobs["mode"], value, knobs["profile"]), (shape,)
 
     def knobs(self, p: Pad, shapes: Shapes) -> Knobs:
         before, after = (tuple(pair[side] for pair in p.pads) for side in (0, 1))
-        own = {"before": before, "after": after, "mode": p.mode, "value": p.value}
-        return {"shape": shapes[0], **own}
+        padding = {"before": before, "after": after, "mode": p.mode, "value": p.value}
+        return {"shape": shapes[0], **padding}
 
     def traits_of(self, p: Pad, shapes: Shapes) -> Mapping[str, object]:
-        most = [max(pair) for pair in p.pads]
-        longest = (size - (p.mode == "reflect") for size in shapes[0])
-        is_longest = any(pad == limit > 0 for pad, limit in zip(most, longest, strict=True))
+        larger_pads = [max(pair) for pair in p.pads]
+        limits = (size - (p.mode == "reflect") for size in shapes[0])
+        is_longest = any(pad == limit > 0 for pad, limit in zip(larger_pads, limits, strict=True))
         return {
             **shape_traits(shapes, p.output_shape(shapes[0])),
             f"{p.mode}_pad": True,
             "fill_value": p.mode == "constant" and p.value,
-            "padded": max(most, default=0) > 0,
+            "padded": max(larger_pads, default=0) > 0,
             "uneven_pads": any(before != after for before, after in p.pads),
             "cropped": any(min(pair) < 0 for pair in p.pads),
             "longest_pad": p.mode != "constant" and is_longest,
             "outer_pad": any(map(any, p.pads[:-2])),
-            "corners": sum(pad > 0 for pad in most) > 1,
+            "corners": sum(pad > 0 for pad in larger_pads) > 1,
         }
 
     def is_degenerate(self, shapes: Shapes, output: Shape) -> bool:
-        """Few systems define a mirror or an edge for an empty input."""
+        """Count an empty input too, since few systems define a mirror or an edge for one."""
         return not shapes[0] or 0 in shapes[0]
 
     def degenerate(self) -> Iterator[Variation]:
@@ -116,7 +130,7 @@ class Padding(_EveryAxis[Pad]):
         yield from (partial(self._with_shape, shape) for shape in ((0, 3), (2, 0)))
 
     def terms(self, p: Pad, shapes: Shapes) -> int:
-        """A corner is copied most often."""
+        """Return how often a corner is copied, which is how many terms its gradient sums."""
         if p.mode == "constant":
             return 1
         return math.prod(1 + sum(pair if p.mode == "edge" else map(bool, pair)) for pair in p.pads)
@@ -141,8 +155,11 @@ class Permuting(_EveryAxis[Permute]):
     }
 
     def _draw_for(self, shape: Shape, dice: Dice) -> Knobs:
-        order = tuple(dice.shuffled(axes := range(len(shape))))
-        return {"order": order[::-1] if order == tuple(axes) and dice.chance(0.8) else order}
+        unchanged = tuple(range(len(shape)))
+        order = tuple(dice.shuffled(unchanged))
+        if order == unchanged and dice.chance(0.8):
+            order = order[::-1]
+        return {"order": order}
 
     def build(self, knobs: Knobs) -> tuple[Permute, Shapes]:
         keys = fitted(knobs["order"], len(knobs["shape"]), -1)
@@ -182,8 +199,13 @@ class Tiling(_EveryAxis[Tile]):
     }
 
     def _draw_for(self, shape: Shape, dice: Dice) -> Knobs:
+        # An input with more axes gets fewer repeats, so that the output stays small.
         usual = (1, 2, 2, 3, 4, 5)[: 8 - len(shape)] + (1,) * (len(shape) // 2)
-        return {"repeats": tuple(dice.pick(usual) * (not dice.chance(0.02)) for _ in shape)}
+        repeats = []
+        for _ in shape:
+            repeat = dice.pick(usual)
+            repeats.append(0 if dice.chance(0.02) else repeat)
+        return {"repeats": tuple(repeats)}
 
     def build(self, knobs: Knobs) -> tuple[Tile, Shapes]:
         repeats = fitted(knobs["repeats"], len(knobs["shape"]), 1)
@@ -193,7 +215,8 @@ class Tiling(_EveryAxis[Tile]):
         return {"shape": shapes[0], "repeats": p.repeats}
 
     def traits_of(self, p: Tile, shapes: Shapes) -> Mapping[str, object]:
-        output, tiled = p.output_shape(shapes[0]), [repeat > 1 for repeat in p.repeats]
+        output = p.output_shape(shapes[0])
+        tiled = [repeat > 1 for repeat in p.repeats]
         return {
             **shape_traits(shapes, output),
             "no_repeat": 0 in p.repeats,

@@ -1,4 +1,8 @@
-"""The measures of a pool that come from where its windows lie on the input."""
+"""The measures of a pool that come from where its windows lie on the input.
+
+A measure is a named number of a case, which a condition may mention, as in `fullest_window >= 9`. A
+tap is one position of a window, and a cell is an element of the input, not of its padding.
+"""
 
 import math
 from collections.abc import Sequence
@@ -18,15 +22,16 @@ _CACHED_AXES = 8192  # Most cases are small, so the same few axes come again and
 class AxisReads(NamedTuple):
     """How the windows read one axis."""
 
-    most_cells: int  # in one window
-    overhang_taps: int
-    leftover_cells: int  # after the last cell that is read
-    most_readers: int  # of one cell
+    most_cells: int  # the most cells in one window
+    overhang_taps: int  # the taps of the last window that lie past the padding
+    leftover_cells: int  # the cells after the last one that is read
+    most_readers: int  # the most windows that read one cell
     cells_read: int
     size: int
 
 
 def window_measures(axes: Sequence[AxisReads]) -> Measures:
+    """Combine how each axis is read into the measures of the whole pool."""
     cells = math.prod(axis.size for axis in axes)
     return {
         "window_size": tuple(axis.most_cells for axis in axes),

@@ -1,10 +1,16 @@
 """The cases of one op: an endless sequence of parts, each a function of the seed alone.
 
-The covering set comes first, so that any budget starts with the trait pairs. Then the planned
-variations and random cases take turns.
+The opening cases come first. Together they have the pairs of traits (named facts about a case, such
+as `padded`), so that any budget starts with those. Then parts of planned variations (see
+`variations.py`) and parts of random cases take turns.
+
+Knobs are the named settings from which a case is built. Anchors are cases that are known to be in
+the backend's scope, from which the sampler makes more. A twin is a near copy that runs right after
+its original, to expose a cache whose key leaves something out.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,12 +29,15 @@ from .sampler import Sampler, find_anchors
 from .scope import Scope, build, if_valid
 from .variations import SOURCES, Planned, planned
 
-_RANDOM_PART = 100
+_CASES_PER_RANDOM_PART = 100
+# A float16 accumulator has no useful error bound for a sum of this many terms or more.
 _LONGEST_HALF_SUM = 8_000
 
 
 class Part(NamedTuple):
-    kind: str
+    """Names a batch of cases, which any process can build without building those before it."""
+
+    kind: str  # "random", or a key of SOURCES
     number: int
 
 
@@ -36,71 +45,92 @@ class Part(NamedTuple):
 class Survey:
     """What is known of an op's scope before any case runs."""
 
-    anchors: list[Case]
+    anchors: list[Case]  # empty if no case in scope was found
     opening: list[Case]
-    left_out: LeftOut
-    finite_parts: dict[str, int]
+    left_out: LeftOut  # what the backend's `supports` rules out
+    finite_parts: dict[str, int]  # the number of parts that each planned source has
 
     def cases(
         self, make: Callable[[Iterator[Part]], Iterable[list[Case]]], budget: int | None
     ) -> Iterator[Case]:
-        """More than the budget, to make up for those that are refused or skipped."""
+        """Return the opening cases, and then those that `make` builds for each part.
+
+        There are more than the budget, to make up for cases that are refused or skipped.
+        """
         cases = itertools.chain(self.opening, itertools.chain.from_iterable(make(self.parts())))
         return itertools.islice(cases, None if budget is None else 4 * budget + 1_000)
 
     def parts(self) -> Iterator[Part]:
-        for number in itertools.count() if self.anchors else ():
+        """Yield the parts without end: in each turn, a random one and one of each source."""
+        if not self.anchors:
+            return
+        for number in itertools.count():
             turn = [
                 Part(kind, number) for kind, count in self.finite_parts.items() if number < count
             ]
-            # Before the large cases, so that a short budget has some of these too.
+            # Random cases go before the large ones, so that a short budget has some too.
             turn.insert(2, Part("random", number))
             yield from turn
 
 
 class CaseStream:
+    """Builds the cases of one op, for a scope, a level and a seed."""
+
     def __init__(self, scope: Scope, op: str, level: Level, seed: int) -> None:
-        self.scope, self.op, self.level, self.seed = scope, op, level, seed
+        self.scope = scope
+        self.op = op
+        self.level = level
+        self.seed = seed
 
     def survey(self) -> Survey:
+        """Explore the op's scope, choose the opening cases and count the planned parts."""
         dice = Dice(self.seed, self.op, "survey")
         anchors = find_anchors(self.scope, self.op, dice)
         if not anchors:
             return Survey([], [], LeftOut([]), {})
         sampler = Sampler(self.scope, self.op, anchors, dice)
-        pool = [*anchors, *(sampler.next() for _ in range(sampler.fewer_if_large(self.level.pool)))]
+        pool_size = sampler.fewer_if_large(self.level.pool)
+        pool = [*anchors, *(sampler.next() for _ in range(pool_size))]
         breeding = sampler.fewer_if_large(self.level.breeding)
         opening = covering(sampler, pool, self.level.order, breeding)
-        counts = {
-            kind: -(-len(planned(self.op, self.level, kind)) // size)
-            for kind, (_, size) in SOURCES.items()
+        part_counts = {
+            kind: math.ceil(len(planned(self.op, self.level, kind)) / source.part_size)
+            for kind, source in SOURCES.items()
             if kind != "invalid" or self.scope.declared.validates
         }
         return Survey(
-            anchors, opening, left_out(self.scope, self.op, [*opening, *pool], dice), counts
+            anchors, opening, left_out(self.scope, self.op, [*opening, *pool], dice), part_counts
         )
 
     def part(self, part: Part, anchors: Sequence[Case]) -> list[Case]:
+        """Build the cases of one part. A plan that gives no case in scope is passed over."""
         sampler = Sampler(self.scope, self.op, anchors, Dice(self.seed, self.op, *part))
         if part.kind == "random":
-            return self._random(sampler, _RANDOM_PART)
-        size, cases = SOURCES[part.kind][1], []
-        for one in planned(self.op, self.level, part.kind)[part.number * size :][:size]:
-            if case := self._varied(sampler, one, part.kind == "degenerate"):
-                cases.append(case)
-                twin = one.twin and self.scope.admit(self.op, case.knobs() | one.twin)
-                cases += [twin] if twin else []
-                if case.is_degenerate or case.invalid:
-                    # To show what it has left behind. With its seed, as any twin has.
-                    cases.append(replace(sampler.next(), seed=case.seed, pattern="uniform"))
+            return self._random(sampler, _CASES_PER_RANDOM_PART)
+        size = SOURCES[part.kind].part_size
+        start = part.number * size
+        cases = []
+        for plan in planned(self.op, self.level, part.kind)[start : start + size]:
+            case = self._case_for(sampler, plan, degenerate=part.kind == "degenerate")
+            if case is None:
+                continue
+            cases.append(case)
+            if plan.twin and (twin := self.scope.admit(self.op, case.knobs() | plan.twin)):
+                cases.append(twin)
+            if case.is_degenerate or case.invalid:
+                # An ordinary case follows, to show any state that the odd call has spoiled.
+                # It shares that call's seed, as a twin does.
+                cases.append(replace(sampler.next(), seed=case.seed, pattern="uniform"))
         return cases
 
     def cases(self, budget: int | None = None) -> Iterator[Case]:
+        """Return the op's cases in order, all built in this process."""
         survey = self.survey()
         cases = survey.cases(partial(map, partial(self.part, anchors=survey.anchors)), budget)
         return filter(self.scope.declared.is_selected, cases)
 
-    def _varied(self, sampler: Sampler, plan: Planned, degenerate: bool) -> Case | None:
+    def _case_for(self, sampler: Sampler, plan: Planned, degenerate: bool) -> Case | None:
+        """Apply the plan's variation to random cases, and return the first usable result."""
         bases: list[Case] = []
         for limit in plan.most_work or (sampler.limit,):
             for attempt in range(plan.tries):
@@ -108,22 +138,21 @@ class CaseStream:
                     bases.append(sampler.next())
                 for knobs in plan.variation(bases[attempt].knobs()):
                     case = build(self.op, knobs, degenerate)
-                    if case is not None and case.work <= limit and self._is_worth_a_rung(case):
+                    if case is None or case.work > limit or _is_unbounded_half_sum(case):
+                        continue
+                    if self.scope.allows(case):
                         return case
         return None
 
-    def _is_worth_a_rung(self, case: Case) -> bool:
-        """Not a sum so long that float16, where it may be the accumulator, gives it no bound."""
-        op, native = OPS[case.op], case.p.profile.half_sums == "native"
-        adds = op.arithmetic(case.p).adds or (op.backward and op.arithmetic(case.p).linear)
-        terms = case.family.terms(case.p, case.shapes) if native and adds else 0
-        return (case.dtype != "float16" or terms < _LONGEST_HALF_SUM) and self.scope.allows(case)
-
     def _random(self, sampler: Sampler, count: int) -> list[Case]:
-        """Some cases are followed by a twin, or repeated, to show what a backend remembers."""
+        """Return at least `count` random cases.
+
+        Some are followed by a twin, or repeated, to show what a backend remembers between calls.
+        """
+        dice = sampler.dice
         cases = [sampler.next()]
         while len(cases) < count:
-            case, dice = sampler.next(), sampler.dice
+            case = sampler.next()
             twins = self._twins(case, dice.pick(cases), dice) if dice.chance(0.25) else ()
             in_scope = (twin for twin in twins if twin and self.scope.allows(twin))
             cheap = (twin for twin in in_scope if twin.work <= sampler.limit)
@@ -133,16 +162,22 @@ class CaseStream:
         return cases
 
     def _twins(self, case: Case, donor: Case, dice: Dice) -> Iterator[Case | None]:
-        """Cases that differ from `case` in one parameter, one knob or the op."""
-        knobs, theirs = case.knobs(), donor.knobs()
+        """Yield cases that differ from `case` in the op, in one parameter or in a knob or two.
+
+        New values come from `donor`. None stands for an attempt that gave no valid case.
+        """
+        knobs = case.knobs()
+        donor_knobs = donor.knobs()
         if dice.chance(0.1):
             siblings = [
                 op for op in self.scope.declared.ops if OPS[op].family.params is type(case.p)
             ]
             sibling = dice.pick(siblings)
             family = OPS[sibling].family
-            fits = family.floors.keys() <= knobs.keys()
-            if fits and all(knobs[name] in some for name, some in family.options.items()):
+            has_its_knobs = family.floors.keys() <= knobs.keys()
+            if has_its_knobs and all(
+                knobs[name] in values for name, values in family.options.items()
+            ):
                 yield build(sibling, knobs)
         if dice.chance(0.3):
             for rearranged in dice.shuffled(_rearrangements(knobs, case.family.floors)):
@@ -154,13 +189,17 @@ class CaseStream:
             for name, value in dice.shuffled(fields_of(donor.p).items()):
                 if value != getattr(case.p, name) and donor.op == case.op:
                     yield _with_parameter(case, name, value)
-        for name in dice.shuffled(knobs if donor.op == case.op else ()):
-            if knobs[name] != theirs[name]:
-                yield build(self.op, {**knobs, name: theirs[name]})
+        if donor.op == case.op:
+            for name in dice.shuffled(knobs):
+                if knobs[name] != donor_knobs[name]:
+                    yield build(self.op, {**knobs, name: donor_knobs[name]})
 
 
 def with_other_values(cases: Iterable[Case], repeats: int) -> Iterator[Case]:
-    """For a kernel that is compiled for each shape and setting, and is quick after that."""
+    """Yield each case `repeats` times: first as it is, and then with other values.
+
+    This suits a kernel that is compiled for each shape and setting, and is quick after that.
+    """
     for case in cases:
         yield case
         if repeats > 1:
@@ -169,22 +208,36 @@ def with_other_values(cases: Iterable[Case], repeats: int) -> Iterator[Case]:
                 yield replace(case, pattern=dice.pick(list(PATTERNS)), seed=dice.seed())
 
 
+def _is_unbounded_half_sum(case: Case) -> bool:
+    """Return whether the case may sum so many terms in float16 that it cannot be judged."""
+    if case.dtype != "float16" or case.p.profile.half_sums != "native":
+        return False
+    op = OPS[case.op]
+    arithmetic = op.arithmetic(case.p)
+    adds = arithmetic.adds or (op.backward and arithmetic.linear)
+    return adds and case.family.terms(case.p, case.shapes) >= _LONGEST_HALF_SUM
+
+
 def _rearrangements(knobs: Knobs, floors: Mapping[str, int]) -> Iterator[Knobs]:
-    """The same numbers in other places, which a key made of sums or products cannot tell apart."""
+    """Yield the knobs with one tuple reversed, or with two tuples swapped.
+
+    A cache key that is made of sums or products cannot tell these from the original.
+    """
     tuples = {name: knobs[name] for name in floors if isinstance(knobs[name], tuple)}
     for name, value in tuples.items():
         if value != value[::-1]:
             yield {**knobs, name: value[::-1]}
-    for one, other in itertools.pairwise(tuples):
-        if floors[one] == floors[other] and tuples[one] != tuples[other]:
-            yield {**knobs, one: tuples[other], other: tuples[one]}
+    for first, second in itertools.pairwise(tuples):
+        if floors[first] == floors[second] and tuples[first] != tuples[second]:
+            yield {**knobs, first: tuples[second], second: tuples[first]}
 
 
 def _with_parameter(case: Case, name: str, value: object) -> Case | None:
+    """Return the case with one parameter replaced, or None if that is invalid."""
     try:
         p = case.family.resolved(replace(case.p, **{name: value}), case.shapes)
         twin = if_valid(replace(case, p=p))
     except InvalidParameter:
         return None
-    # Through the knobs, which keep what belongs together consistent.
+    # Rebuilding the case from its knobs keeps dependent parameters consistent.
     return twin and build(case.op, twin.knobs())

@@ -1,8 +1,11 @@
-"""What `supports` rules out for an op, as conditions that were checked against it.
+"""Works out what a backend's `supports` rules out for an op, so that the report can say so.
+
+The answer is a list of conditions, such as `dilated` or `channels > 512`. A condition is made of
+terms, each about a trait (a named fact of a case) or a measure (a named number).
 
 A guess is the plainest condition that many refused cases meet, and no accepted case. Cases that
-meet the guess are then built as near to accepted cases as they can be. If `supports` takes one,
-the next guess has to account for that case too.
+meet the guess are then built as near to accepted cases as they can be. If `supports` takes one, the
+next guess has to account for that case too.
 """
 
 import math
@@ -21,34 +24,38 @@ from ..ops.conditions import Table, is_about_values
 from ..ops.measures import is_derived, is_of_windows, measures_of
 from .sampler import Sampler, find_anchors
 from .scope import Scope
-from .supports_trials import ACCEPTED, DRAWS, Trials, is_bound, is_plain, is_setting
+from .supports_trials import ACCEPTED, DRAWS, Trials, is_bound, is_feature, is_setting
 
-_MOST_GUESSES = 16
-_MOST_CONDITIONS = 8
-_LEAST_SHARE = 0.15  # of the refusals that are left, which a guess must explain
-_LEAST_FOR_A_PAIR = 6  # refusals
-_EXACT = 2**53  # a table holds floats, and the end of a slice may be any 64-bit integer
-_TILES = (2, 4, 8, 16)
+_MOST_GUESSES = 16  # Each guess costs many calls of `supports`.
+_MOST_CONDITIONS = 8  # The report lists at most this many for an op.
+_LEAST_SHARE = 0.15  # A guess must explain this share of the refusals that are left.
+_LEAST_FOR_A_PAIR = 6  # A guess of two terms needs this score, which is about so many refusals.
+_EXACT = 2**53  # A table holds floats, and the end of a slice may be any 64-bit integer.
+_TILES = (2, 4, 8, 16)  # A backend may want a size to be a multiple of one of these.
+# A backend may want these pairs of measures to be equal, or to differ.
 _RELATED = (("kernel", "stride"), ("kernel", "size"), ("output_size", "size"))
 
 
 class LeftOut(NamedTuple):
+    """The conditions under which `supports` refuses a case."""
+
     conditions: list[Condition]
     has_more: bool = False  # some refused cases meet none of the conditions
 
     @property
     def traits(self) -> set[str]:
-        """Those that are ruled out whatever else a case has."""
+        """Return the traits that are ruled out whatever else a case has."""
         terms = (condition.terms[0] for condition in self.conditions if len(condition.terms) == 1)
         return {trait for term in terms if isinstance(term, Has) for trait in term.traits}
 
 
 def left_out(scope: Scope, op: str, given: Sequence[Case], dice: Dice) -> LeftOut:
-    """`given` is a fair sample of the cases in scope."""
+    """Return what `supports` rules out for the op. `given` is a fair sample of cases in scope."""
     declared = scope.declared
     if not declared.is_choosy:
         return LeftOut([])
     if declared.flags:
+        # What --only and --skip leave out must not be blamed on the backend.
         scope = Scope(replace(declared, only=(), skip=()), scope.supports)
         anchors = find_anchors(scope, op, dice) or given
         sampler = Sampler(scope, op, anchors, dice)
@@ -68,17 +75,19 @@ def left_out(scope: Scope, op: str, given: Sequence[Case], dice: Dice) -> LeftOu
         guesses.update()
         # A case that was built against this guess may refute an earlier one.
         conditions = list(filter(guesses.stands, [*conditions, guess]))
+    # A condition is dropped if the others explain its refusals, unless it starts with an optional
+    # feature such as `padded`.
     for condition in conditions[::-1]:
         others = [other for other in conditions if other != condition]
         is_needed = guesses.unexplained(others).sum() > guesses.unexplained(conditions).sum()
-        if not (is_needed or is_plain(condition.terms[0])):
+        if not (is_needed or is_feature(condition.terms[0])):
             conditions = others
     has_more = bool(guesses.unexplained(conditions).any())
     return LeftOut(list(map(guesses.tightened, conditions)), has_more)
 
 
 class _Guesses:
-    """The trials as matrices, with a row for each case."""
+    """Proposes conditions that tell the refused trials from the accepted ones, and checks them."""
 
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
@@ -89,15 +98,17 @@ class _Guesses:
         self._weights = np.array(list(map(_plainness, self._terms)))
         bounds = (Compares(name, ">", 0) for name in self._measures)
         self._bound_weights = np.array(list(map(_plainness, bounds)))
-        self._accepted = _Rows(self._terms, self._measures)
-        self._refused = _Rows(self._terms, self._measures)
+        self._accepted = _CaseMatrix(self._terms, self._measures)
+        self._refused = _CaseMatrix(self._terms, self._measures)
         self.update()
 
     def update(self) -> None:
+        """Take in the cases that were tried since the last update."""
         self._accepted.catch_up(self._trials.accepted)
         self._refused.catch_up(self._trials.refused)
 
     def stands(self, condition: Condition) -> bool:
+        """Return whether no trial has refuted the condition."""
         last = condition.terms[-1]
         if (
             isinstance(last, Compares)
@@ -108,7 +119,7 @@ class _Guesses:
         return not self._accepted.meeting(condition).any()
 
     def tightened(self, condition: Condition) -> Condition:
-        """Return it with its bound at the first value that was refused, if bisecting left a gap."""
+        """Move the condition's bound up to the first refused value, if bisecting left a gap."""
         last = condition.terms[-1]
         if not (isinstance(last, Compares) and is_bound(last)):
             return condition
@@ -125,32 +136,35 @@ class _Guesses:
         return marks
 
     def best(self, conditions: Sequence[Condition]) -> Condition | None:
-        left = self.unexplained(conditions)
-        if not left.any():
+        """Return the best guess for the refusals that `conditions` do not explain, or None."""
+        unexplained = self.unexplained(conditions)
+        if not unexplained.any():
             return None
-        for guess in (Condition((term,)) for term in self._terms if is_plain(term)):
-            if self.stands(guess) and (self._refused.meeting(guess) & left).any():
+        for guess in (Condition((term,)) for term in self._terms if is_feature(term)):
+            if self.stands(guess) and (self._refused.meeting(guess) & unexplained).any():
                 return guess
-        guesses = list(self._within(Condition(), left))
+        guesses = list(self._extensions(Condition(), unexplained))
         # A pair fits by chance sooner than a single term, so it has to explain more.
-        if max((score for score, _ in guesses), default=0) < _LEAST_SHARE * left.sum():
+        if max((score for score, _ in guesses), default=0) < _LEAST_SHARE * unexplained.sum():
             for term in filter(is_setting, self._terms):
-                pairs = self._within(Condition((term,)), left)
+                pairs = self._extensions(Condition((term,)), unexplained)
                 guesses += [
                     (score / 3, pair) for score, pair in pairs if score >= _LEAST_FOR_A_PAIR
                 ]
         score, best = max(guesses, key=lambda guess: guess[0], default=(0, None))
         # Where no rule of this form fits, some guess still fits a few cases by chance.
-        return best if score >= _LEAST_SHARE * left.sum() else None
+        return best if score >= _LEAST_SHARE * unexplained.sum() else None
 
-    def _within(self, context: Condition, left: Array) -> Iterator[tuple[float, Condition]]:
+    def _extensions(
+        self, context: Condition, unexplained: Array
+    ) -> Iterator[tuple[float, Condition]]:
         """Yield the best ways to add a term to the context, scored by the refusals explained."""
         accepted = self._accepted.meeting(context)
-        refused = self._refused.meeting(context) & left
+        refused = self._refused.meeting(context) & unexplained
         if not (accepted.any() and refused.any()):
             return
         counts = self._refused.marks[refused].sum(0) * ~self._accepted.marks[accepted].any(0)
-        if any(map(is_plain, context.terms)):
+        if any(map(is_feature, context.terms)):
             # A trait of the geometry would narrow it to where the rare exceptions were not seen.
             counts *= [
                 isinstance(term, Compares) or _is_about_a_setting(term) for term in self._terms
@@ -158,11 +172,16 @@ class _Guesses:
         scores = counts * self._weights
         if counts.any():
             yield scores.max(), Condition((*context.terms, self._terms[scores.argmax()]))
-        taken = self._accepted.values[accepted]
-        values = self._refused.values[refused]
-        limits: dict[Relation, Array] = {">": np.fmax.reduce(taken), "<": np.fmin.reduce(taken)}
+        accepted_values = self._accepted.values[accepted]
+        refused_values = self._refused.values[refused]
+        limits: dict[Relation, Array] = {
+            ">": np.fmax.reduce(accepted_values),
+            "<": np.fmin.reduce(accepted_values),
+        }
         for relation, bounds in limits.items():
-            counts = (values > bounds if relation == ">" else values < bounds).sum(0)
+            counts = (refused_values > bounds if relation == ">" else refused_values < bounds).sum(
+                0
+            )
             scores = counts * self._bound_weights * (np.abs(bounds) < _EXACT)
             scores *= [name not in self._trials.without_bound for name in self._measures]
             if scores.any():
@@ -171,8 +190,8 @@ class _Guesses:
                 yield scores[index], Condition((*context.terms, bound))
 
 
-class _Rows:
-    """For a list of cases that grows: which terms each meets, and the values of its measures."""
+class _CaseMatrix:
+    """For a growing list of cases, a row each: the terms that it meets, and its measures."""
 
     def __init__(self, terms: Sequence[Term], measures: Sequence[str]) -> None:
         self._terms = {term: index for index, term in enumerate(terms)}
@@ -181,6 +200,7 @@ class _Rows:
         self.values: Array = np.empty((0, len(measures)))
 
     def catch_up(self, cases: Sequence[Case]) -> None:
+        """Add a row for each case at the end of the list that has none yet."""
         if table := Table(cases[len(self.marks) :], with_values=False):
             marks = np.column_stack(list(map(table.marks, self._terms)))
             self.marks = np.vstack([self.marks, marks])
@@ -188,6 +208,7 @@ class _Rows:
             self.values = np.vstack([self.values, values])
 
     def meeting(self, condition: Condition) -> Array:
+        """Return for each case whether it meets the condition."""
         marks = np.ones(len(self.marks), bool)
         for term in condition.terms:
             if term in self._terms:
@@ -203,7 +224,11 @@ def _terms_for(trials: Trials, measures: dict[str, int | tuple[int, ...]]) -> It
     """Yield the terms to guess from, besides bounds."""
     first = trials.accepted[0]
     declared = trials.scope.declared
-    traits = [*first.family.traits, *declared.dtypes, *(own.name for own in declared.profiles)]
+    traits = [
+        *first.family.traits,
+        *declared.dtypes,
+        *(profile.name for profile in declared.profiles),
+    ]
     if first.layout:
         traits += [*(f"{len(layout) - 2}d" for layout in declared.layouts), *declared.layouts]
     for trait in traits:
@@ -233,6 +258,7 @@ def _terms_for(trials: Trials, measures: dict[str, int | tuple[int, ...]]) -> It
 
 
 def _is_about_a_setting(term: Term) -> bool:
+    """Return whether the term says that a case has, or lacks, a choice of the caller's."""
     return is_setting(Has((term.trait,)) if isinstance(term, Lacks) else term)
 
 

@@ -8,40 +8,43 @@ from ..ops.table import OPS
 
 @dataclass(frozen=True)
 class Level:
+    """The amounts that `quick`, `standard` or `deep` stands for. An op's budget is its cases."""
+
     name: str
     per_weight: int  # an op's cases, for each unit of its family's weight
     most_per_op: int
-    cases: int  # ops that would have more than this together get fewer, down to `least_share`
-    least_share: float
-    pool: int  # the cases that the covering set is chosen from
-    order: int  # of the trait combinations that are covered
-    breeding: int  # tries for each missing combination
-    ladder: tuple[int, ...]
+    cases: int  # the total for all ops, to which their budgets are cut
+    least_share: float  # the share of the budgets that such a cut must leave
+    pool: int  # how many random cases the opening cases, which cover the traits, are chosen from
+    order: int  # 2 to cover pairs of traits, or 3 for triples
+    breeding: int  # the tries to build each combination of traits that the pool lacks
+    ladder: tuple[int, ...]  # the sizes that each dimension is given in turn
     layer_work: int  # a network's layer with more taps than this runs with fewer channels
-    rounds: int  # of the cases with several large sizes, mixed values or no planes
-    enumerates: bool = True
-    deep: bool = False
+    rounds: int  # scales the number of planned cases that are large, degenerate, invalid or mixed
+    enumerates: bool = True  # whether small geometries and all layers are run in full
+    deep: bool = False  # whether those enumerations are longer
 
     def with_pool(self, most: int | None) -> "Level":
-        """A short run needs only a small one."""
+        """Return the level with a pool of at most `most` cases, which is enough for a short run."""
         return replace(self, pool=min(self.pool, most or self.pool))
 
     def budgets(self, ops: Sequence[str], max_cases: int | None) -> dict[str, int]:
-        """The number of cases to judge for each op."""
-        alone = {op: min(self.per_weight * OPS[op].family.weight, self.most_per_op) for op in ops}
-        wanted = sum(alone.values())
+        """Return the number of cases to judge for each op, shared out by the ops' weights."""
+        uncut = {op: min(self.per_weight * OPS[op].family.weight, self.most_per_op) for op in ops}
+        wanted = sum(uncut.values())
         total = min(max(self.cases, int(wanted * self.least_share)), wanted, max_cases or wanted)
         budgets: dict[str, int] = {}
         # The heavy ops go first, so that what their cap leaves over goes to the others.
         waiting = sorted(ops, key=lambda op: -OPS[op].family.weight)
         for index, op in enumerate(waiting):
-            weights = [OPS[other].family.weight for other in waiting[index:]]
+            weights = [OPS[waiting_op].family.weight for waiting_op in waiting[index:]]
             share = min(total * weights[0] // sum(weights), total - len(weights) + 1)
-            budgets[op] = min(max(share, 1), alone[op], total)
+            budgets[op] = min(max(share, 1), uncut[op], total)
             total -= budgets[op]
         return {op: budgets[op] for op in ops}
 
 
+# Tiles and narrow integer types end at powers of two, so the sizes lie at and next to those.
 _SHORT_LADDER = (17, 64, 65, 257, 1025, 4096, 4097, 65537)
 _FULL_LADDER = tuple(2**power + step for power in range(3, 17) for step in (-1, 0, 1))
 

@@ -12,16 +12,20 @@ _AXES = {"B": "batch", "C": "channels", "D": "depth", "H": "height", "W": "width
 
 
 def meanings(declared: Declaration) -> dict[str, str]:
-    """They depend only on what was declared, so all the shards of a run have the same."""
+    """Return an explanation of each trait, measure, layout, profile and convention, by name.
+
+    These depend only on what was declared, so all the shards of a run have the same.
+    """
     words = {name: text for op in declared.ops for name, text in OPS[op].family.traits.items()}
     words |= DERIVED | VALUE_TRAITS | VIEWS | RANKS
-    words |= invalid_calls.TRAITS if declared.validates else {}
+    if declared.validates:
+        words |= invalid_calls.TRAITS
     for layout in (*declared.layouts, *declared.absent.get("layouts", ())):
         order = "channels last" if layout.endswith("C") else "channels first"
         words[layout] = f"{order}: the axes are {', '.join(_AXES[axis] for axis in layout)}"
     for profile in (*PROFILES.values(), *declared.profiles):
-        words[f"{profile.name} profile"] = _of_profile(profile)
-    words |= {profile.name: _of_profile(profile) for profile in declared.profiles}
+        words[f"{profile.name} profile"] = _describe_profile(profile)
+    words |= {profile.name: _describe_profile(profile) for profile in declared.profiles}
     return words | {
         f'{convention}="{name}"': choice.meaning
         for convention, choices in CONVENTIONS.items()
@@ -29,7 +33,7 @@ def meanings(declared: Declaration) -> dict[str, str]:
     }
 
 
-def _of_profile(profile: Profile) -> str:
+def _describe_profile(profile: Profile) -> str:
     choices = (CONVENTIONS[key][name] for key, name in profile.differences().items())
     rules = "; ".join(choice.meaning for choice in choices)
     opening = "a set of answers to the questions on which correct systems differ"

@@ -1,4 +1,8 @@
-"""Which cases a backend is to be given: those that it declares and supports."""
+"""Which cases a backend is to be given: those that it declares and that its `supports` accepts.
+
+This module also turns knobs, the named settings that describe a case, into valid cases. A
+degenerate case is one that a correct kernel may refuse, such as one with a batch of 0.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,22 +21,26 @@ from .declaration import Declaration, Filters, declaration_of, filtered
 
 
 class Scope:
+    """The cases that one backend is tested on, after the user's filters."""
+
     def __init__(
         self, declared: Declaration, supports: Callable[[Case], bool] = lambda case: True
     ) -> None:
-        self.declared, self.supports = declared, supports
+        self.declared = declared
+        self.supports = supports
         # numpy knows the name bfloat16, which `supports` may look up, only after this.
         for name in declared.dtypes:
             as_dtype(name)
 
     @classmethod
     def of(cls, backend: type[Backend], filters: Filters | None = None) -> "Scope":
+        """Return the scope of a backend's class. An `Imitation` wraps plain callables."""
         filters = filters or Filters()
-        chosen = filters.chosen_dtypes if issubclass(backend, Imitation) else set()
+        chosen_dtypes = filters.chosen_dtypes if issubclass(backend, Imitation) else set()
 
         def supports(case: Case) -> bool:
             # Every callable is given float32, so a chosen dtype gets the same calls as that.
-            dtype = "float32" if case.dtype in chosen else case.dtype
+            dtype = "float32" if case.dtype in chosen_dtypes else case.dtype
             try:
                 return bool(backend.supports(case.op, case.p, case.shapes, dtype))
             except Exception as error:
@@ -43,20 +51,20 @@ class Scope:
 
         declared = declaration_of(backend)
         if issubclass(backend, Imitation):
-            declared = _with_dtypes(_with_profiles(declared, filters.profile), chosen)
+            declared = _with_dtypes(_with_profiles(declared, filters.profile), chosen_dtypes)
         return cls(filtered(declared, filters), supports)
 
     def allows(self, case: Case) -> bool:
         return self.declared.covers(case) and self.supports(case)
 
     def admit(self, op: str, knobs: Knobs) -> Case | None:
-        """The case that these knobs give, if it is valid and in scope."""
+        """Return the case that these knobs give, if it is valid and in scope."""
         case = build(op, knobs)
         return case if case is not None and self.allows(case) else None
 
 
 def build(op: str, knobs: Knobs, degenerate: bool = False) -> Case | None:
-    """The case that these knobs give, if it is valid. A degenerate one must be asked for."""
+    """Return the case that these knobs give, if it is valid. A degenerate one must be asked for."""
     try:
         return if_valid(Case.from_knobs(op, knobs), degenerate)
     except InvalidParameter:
@@ -64,6 +72,7 @@ def build(op: str, knobs: Knobs, degenerate: bool = False) -> Case | None:
 
 
 def if_valid(case: Case, degenerate: bool = False) -> Case | None:
+    """Return the case if it can be built, or None. A degenerate one must be asked for."""
     try:
         shapes = {*case.shapes, case.output_shape}
     except InvalidParameter:
@@ -72,24 +81,29 @@ def if_valid(case: Case, degenerate: bool = False) -> Case | None:
         # numpy limits the sizes of an empty array too.
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > MAX_ELEMENTS:
             return None
+    # The case is meant to break a rule, but that rule does not apply to this call.
     if case.invalid and not case.breach:
         return None
     return case if degenerate or not case.is_degenerate else None
 
 
 def _with_dtypes(declared: Declaration, chosen: set[str]) -> Declaration:
-    """A function cannot declare a dtype, so it gets those that the user chose, trials or not."""
+    """Add the dtypes that the user chose, since a plain callable cannot declare any."""
     dtypes = tuple(dtype for dtype in ALL_DTYPES if dtype in chosen or dtype in declared.dtypes)
     absent = [dtype for dtype in ALL_DTYPES if dtype not in dtypes]
     return replace(declared, dtypes=dtypes, absent=declared.absent | {"dtypes": absent})
 
 
 def _with_profiles(declared: Declaration, names: Sequence[str]) -> Declaration:
-    """A function cannot declare a profile, so --profile adds its choices to those of the API."""
-    own = declared.profiles[0]
-    others = [
-        replace(own, name=name, **PROFILES[name].differences())
+    """Add the profiles that --profile names, since a plain callable cannot declare any.
+
+    Each is the profile of the API that the callable imitates, with the named profile's choices on
+    top.
+    """
+    api_profile = declared.profiles[0]
+    added = [
+        replace(api_profile, name=name, **PROFILES[name].differences())
         for name in names
-        if name in PROFILES and name != own.name
+        if name in PROFILES and name != api_profile.name
     ]
-    return replace(declared, profiles=(own, *others))
+    return replace(declared, profiles=(api_profile, *added))

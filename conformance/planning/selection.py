@@ -1,4 +1,9 @@
-"""What --only and --skip select: a case must meet every --only, and no --skip."""
+"""What --only and --skip select: a case must meet every --only, and no --skip.
+
+Each flag holds a condition, such as `padded and channels >= 8`, whose terms are joined by `and`. A
+term is about a trait (a named fact of a case), a parameter or a measure (a named number). Knobs are
+the named settings from which a case is built.
+"""
 
 import shlex
 from collections.abc import Iterable, Iterator
@@ -16,14 +21,20 @@ from ..ops.traits import RANKS
 
 Conditions = tuple[Condition, ...]
 
-_OF_FLOATS = {"nan", "inf", "neg_inf", "fractions", "tiny_values", "subnormal"}
-_AXES = {"width": -1, "height": -2, "depth": -3, "w": -1, "h": -2, "d": -3}
-_KNOBS = {"pad_before": "before", "pad_after": "after"}
-_KNOBS |= {"output_size": "outputs", "output": "outputs"}
+_FLOAT_ONLY_TRAITS = {"nan", "inf", "neg_inf", "fractions", "tiny_values", "subnormal"}
+# The last word of a measure's name may give its axis, which is counted from the end.
+_AXIS_OF_SUFFIX = {"width": -1, "height": -2, "depth": -3, "w": -1, "h": -2, "d": -3}
+# These measures come from a knob of another name.
+_KNOB_OF_MEASURE = {
+    "pad_before": "before",
+    "pad_after": "after",
+    "output_size": "outputs",
+    "output": "outputs",
+}
 
 
 class Selection:
-    """The conditions as they apply to one op, without what does not speak of that op."""
+    """--only and --skip as they apply to one op, without what does not speak of that op."""
 
     def __init__(self, only: Conditions, skip: Conditions, op: str) -> None:
         self._op = op
@@ -33,26 +44,34 @@ class Selection:
             condition for condition in skip if all(speaks_of(term, op) for term in condition.terms)
         ]
         self._only_settings = self._without_values(self._only)
-        self._skip_settings = [own for own in self._skip if self._without_values(own) == own]
+        self._skip_settings = [
+            condition for condition in self._skip if self._without_values(condition) == condition
+        ]
+        # This is true if a case's arrays must be built to tell whether it is selected.
         self.needs_values = (self._only, self._skip) != (self._only_settings, self._skip_settings)
 
     def has(self, case: Case) -> bool:
+        """Return whether the case is selected."""
         if not self.has_settings_of(case):
             return False
         return not self.needs_values or _passes(case, self._only, self._skip)
 
     def has_settings_of(self, case: Case) -> bool:
-        """Whether nothing but its values could rule the case out. This builds no array."""
+        """Return whether only its values could rule the case out. This builds no array."""
         return _passes(case, self._only_settings, self._skip_settings)
 
     def rules_out(self, dtype: str, layout: str | None, profile: str, profiles: set[str]) -> bool:
-        """Whether these three are enough to tell that a case is not selected."""
+        """Return whether no case with this dtype, layout and profile can be selected.
+
+        `profiles` holds the names of all profiles, which a term may mention as traits.
+        """
         present = {dtype, profile, *((layout, f"{len(layout) - 2}d") if layout else ())}
         absent = {*ALL_DTYPES, *LAYOUTS, *RANKS, *profiles} - present
         if dtype not in FLOATS:
-            absent |= _OF_FLOATS
+            absent |= _FLOAT_ONLY_TRAITS
 
         def holds(term: Term) -> bool | None:
+            """Return whether such a case meets the term, or None if that depends on more."""
             match term:
                 case Has(traits) if present.intersection(traits) or absent.issuperset(traits):
                     return bool(present.intersection(traits))
@@ -63,7 +82,7 @@ class Selection:
                 case Compares("rank", relation, int(number), 0) if layout:
                     sign = "<" if len(layout) < number else ">" if len(layout) > number else "="
                     return sign != "=" if relation == "!=" else sign in relation
-                case Compares(measure) if layout and -_place(measure)[1] > len(layout) - 2:
+                case Compares(measure) if layout and -_knob_and_axis(measure)[1] > len(layout) - 2:
                     return False
             return None
 
@@ -76,7 +95,7 @@ class Selection:
         for term in self._only.terms:
             if not (isinstance(term, Compares) and isinstance(term.other, int)):
                 continue
-            name, axis = _place(term.measure)
+            name, axis = _knob_and_axis(term.measure)
             if name not in OPS[self._op].family.floors or term.relation == "!=":
                 continue
             beyond = dice.pick((0, 0, 1, dice.between(0, 40)))
@@ -90,6 +109,7 @@ class Selection:
         return knobs
 
     def _without_values(self, condition: Condition) -> Condition:
+        """Return the condition without its terms about the values in the arrays."""
         return Condition.of(term for term in condition.terms if not is_about_values(term, self._op))
 
 
@@ -97,6 +117,7 @@ selection_for = cache(Selection)
 
 
 def read_conditions(flag: str, texts: Iterable[Any]) -> Conditions:
+    """Parse the values of --only or --skip. A bad one raises a ValueError naming the flag."""
     conditions = []
     for text in texts:
         if not isinstance(text, str | Condition):
@@ -109,14 +130,14 @@ def read_conditions(flag: str, texts: Iterable[Any]) -> Conditions:
 
 
 def as_flags(only: Conditions, skip: Conditions) -> str:
-    """Return them as they would be typed."""
+    """Return --only and --skip as they would be typed in a shell."""
     flags = [("--only", condition) for condition in only]
     flags += [("--skip", condition) for condition in skip]
     return shlex.join(str(word) for flag in flags for word in flag)
 
 
 def numbers_in(conditions: Conditions) -> Iterator[int]:
-    """Yield each number, or its neighbour if only that is on the other side of the comparison."""
+    """Yield each number in a comparison, and for an inequality its neighbour across the bound."""
     for term in (term for condition in conditions for term in condition.terms):
         if isinstance(term, Compares) and isinstance(term.other, int):
             number = term.other + term.modulus
@@ -128,10 +149,10 @@ def _passes(case: Case, only: Condition, skip: Iterable[Condition]) -> bool:
     return meets(case, only) and not any(meets(case, condition) for condition in skip)
 
 
-def _place(measure: str) -> tuple[str, int]:
+def _knob_and_axis(measure: str) -> tuple[str, int]:
     """Return the knob that a measure may be read from, and its axis from the end, or 0 for all."""
     name = measure.removeprefix("max_").removeprefix("min_")
     stem, _, last = name.rpartition("_")
-    if last in _AXES:
-        return _KNOBS.get(stem, stem or "size"), _AXES[last]
-    return _KNOBS.get(name, name), 0
+    if last in _AXIS_OF_SUFFIX:
+        return _KNOB_OF_MEASURE.get(stem, stem or "size"), _AXIS_OF_SUFFIX[last]
+    return _KNOB_OF_MEASURE.get(name, name), 0

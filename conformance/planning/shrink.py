@@ -1,4 +1,9 @@
-"""From a failing case to the simplest one that fails in the same way."""
+"""Shrinks a failing case to the simplest one that fails in the same way.
+
+Shrinking changes the case's knobs, its named settings. An integer knob moves towards its floor,
+which is its simplest value, and any other knob towards its first option. A slot is one integer
+among the knobs. Last, the values in the arrays are simplified.
+"""
 
 import itertools
 import math
@@ -16,14 +21,14 @@ from .declaration import Declaration
 from .scope import Scope, build
 from .shrink_values import MOST_LITERALS, cropped, with_simpler_values
 
-# The first of these cases that is in scope and fails.
+# Such a function returns the first of the given cases that is in scope and fails, or None.
 FirstFailing = Callable[[Sequence[Case]], Case | None]
 
-_PLAIN_PATTERNS = ("ramp", "descending", "integers", "ones")
-_BATCH = 24
-_MOST_CALLS = 5_000
-_WORK_PER_CALL = 8_000  # touching this many elements takes as long as any call does
-_INPUTS_PER_CALL = 30
+_PLAIN_PATTERNS = ("ramp", "descending", "integers", "ones")  # the easiest to read first
+_BATCH = 24  # Candidates are handed over to be run this many at a time.
+_MOST_CALLS = 5_000  # No shrink costs more than about this many calls of a small case.
+_WORK_PER_CALL = 8_000  # Touching this many elements takes as long as a small call does.
+_INPUTS_PER_CALL = 30  # So does passing this many input arrays.
 
 
 def shrink(
@@ -34,23 +39,29 @@ def shrink(
     calls: float = _MOST_CALLS,
     leaps: bool = True,
 ) -> Case:
-    """At most `steps` of the cases that are tried will fail, and all cost about `calls` at most."""
+    """Return the simplest case found that still fails.
+
+    At most `steps` of the cases that are tried will fail, and together they cost about `calls` at
+    most. With `leaps`, the first tries reset nearly all knobs at once.
+    """
     return _Shrinker(case, declared, first_failing, steps, min(calls, _MOST_CALLS)).run(leaps)
 
 
 def cost(cases: Iterable[Case]) -> float:
-    """In calls of a small case. Unlike time, this is the same on any machine."""
+    """Return the cost of the cases, in calls of a small case. Unlike time, it is reproducible."""
     return sum(
         1 + case.work / _WORK_PER_CALL + len(case.shapes) // _INPUTS_PER_CALL for case in cases
     )
 
 
 def simplest_in(scope: Scope, case: Case) -> Case:
-    """The simplest case in scope that this one leads to."""
-    return shrink(case, scope.declared, lambda some: next(filter(scope.allows, some), None), 100)
+    """Return the simplest case in scope that this one can be shrunk to."""
+    return shrink(case, scope.declared, lambda cases: next(filter(scope.allows, cases), None), 100)
 
 
 class _Shrinker:
+    """One greedy search. `best` is the simplest failing case so far."""
+
     def __init__(
         self,
         case: Case,
@@ -59,61 +70,73 @@ class _Shrinker:
         steps: int,
         calls: float,
     ) -> None:
-        self.best, self.family = case, case.family
-        self._first_failing, self._steps, self._effort = first_failing, steps, calls
-        self._is_callable = bool(declared.callables)  # then the seed also says how it is called
+        self.best = case
+        self.family = case.family
+        self._first_failing = first_failing
+        self._steps_left = steps
+        self._calls_left = calls
+        # For a plain callable, some bits of the seed say how it is called.
+        self._is_callable = bool(declared.callables)
         self._tried: set[object] = set()
         self._options: dict[str, Sequence[Any]] = {
             "view": [None],
             "dtype": declared.dtypes_of(case.op),
-            "profile": sorted(declared.profiles, key=lambda one: len(one.differences())),
+            "profile": sorted(declared.profiles, key=lambda profile: len(profile.differences())),
             "pattern": _PLAIN_PATTERNS,
             **({"layout": declared.layouts} if self.family.has_layout else {}),
             **self.family.options,
         }
 
     def run(self, leaps: bool) -> Case:
-        self._try(self._cases(self._leaps() if leaps else (), seeds=1))
-        # The rest is kept for the values.
-        self._effort -= (kept := self._effort / 5)
+        """Shrink the knobs, then the values, then the way in which a plain callable is called."""
+        if leaps:
+            self._adopt_first_failing(self._simpler_cases(self._leaps(), seeds=1))
+        kept_for_values = self._calls_left / 5
+        self._calls_left -= kept_for_values
         self._descend()
-        self._effort = max(self._effort, 0) + kept
+        self._calls_left = max(self._calls_left, 0) + kept_for_values
         if sum(array.size for array in self.best.arrays()) <= MOST_LITERALS:
+            # Literal values are cropped with the shape, where a pattern would be laid out anew.
             self.best = self.best.with_arrays(self.best.arrays())
-            self._effort -= kept / 2
+            self._calls_left -= kept_for_values / 2
             self._descend()
-            self._effort = max(self._effort, 0) + kept / 2
-            while self._try(with_simpler_values(self.best)):
+            self._calls_left = max(self._calls_left, 0) + kept_for_values / 2
+            while self._adopt_first_failing(with_simpler_values(self.best)):
                 pass
         if self._is_callable:
-            self._steps, self._effort = 1, math.inf
-            self._try([replace(self.best, seed=SeedBits.USAGE.cleared(self.best.seed))])
+            self._steps_left = 1
+            self._calls_left = math.inf
+            plain_call = replace(self.best, seed=SeedBits.USAGE.cleared(self.best.seed))
+            self._adopt_first_failing([plain_call])
         return self.best
 
     def _descend(self) -> None:
+        """Simplify the knobs until no simpler case fails, trying the cheaper moves first."""
         while (
-            self._try(self._cases(self._steps_down(), seeds=1))
-            or self._try(self._cases(self._steps_down(), seeds=5))
-            or self._try(self._cases(self._joint_steps(), seeds=1))
+            self._adopt_first_failing(self._simpler_cases(self._steps_down(), seeds=1))
+            or self._adopt_first_failing(self._simpler_cases(self._steps_down(), seeds=5))
+            or self._adopt_first_failing(self._simpler_cases(self._joint_steps(), seeds=1))
         ):
             pass
 
-    def _try(self, candidates: Iterable[Case]) -> bool:
-        """Adopt the first candidate that fails."""
-        fresh = filter(self._is_new, candidates)
-        while self._steps > 0 and (some := self._next_batch(fresh)):
-            found = self._first_failing(some)
-            ran = some if found is None else some[: [*map(id, some)].index(id(found)) + 1]
+    def _adopt_first_failing(self, candidates: Iterable[Case]) -> bool:
+        """Make the first candidate that fails the best case, and return whether there was one."""
+        untried = filter(self._is_new, candidates)
+        while self._steps_left > 0 and (batch := self._next_batch(untried)):
+            failing = self._first_failing(batch)
+            ran = batch if failing is None else batch[: [*map(id, batch)].index(id(failing)) + 1]
             self._tried.update(map(_recipe, ran))
-            self._effort -= cost(ran)
-            if found is not None:
-                self.best, self._steps = found, self._steps - 1
+            self._calls_left -= cost(ran)
+            if failing is not None:
+                self.best = failing
+                self._steps_left -= 1
                 return True
         return False
 
     def _next_batch(self, candidates: Iterator[Case]) -> list[Case]:
+        """Take as many candidates as a batch holds and the remaining calls pay for."""
         batch: list[Case] = []
-        while len(batch) < _BATCH and cost(batch) < self._effort:
+        while len(batch) < _BATCH and cost(batch) < self._calls_left:
             if (case := next(candidates, None)) is None:
                 break
             batch.append(case)
@@ -122,9 +145,15 @@ class _Shrinker:
     def _is_new(self, case: Case) -> bool:
         return _recipe(case) not in self._tried
 
-    def _cases(self, changes: Iterable[Knobs], seeds: int) -> Iterator[Case]:
-        """The simpler ones among these knobs. Values move with a shape, so each has variants."""
-        best, limit, seen = self.best, _complexity(self.best), set()
+    def _simpler_cases(self, changes: Iterable[Knobs], seeds: int) -> Iterator[Case]:
+        """Yield the cases of these knobs that are simpler than the best one.
+
+        A new shape moves the values that the failure may need, so each case is tried with up to
+        `seeds` seeds, or with literal values cropped from either end.
+        """
+        best = self.best
+        limit = _complexity(best)
+        seen = set()
         for knobs in changes:
             case = build(best.op, knobs, best.is_degenerate)
             if case is None or _recipe(case) in seen or case.work > max(4 * best.work, 30_000):
@@ -134,20 +163,26 @@ class _Shrinker:
                 variants = list(cropped(best, case))
             else:
                 count = 1 if case.pattern in ("ramp", "ones") or case.work > 5_000 else seeds
-                later = (SeedBits.VARIANT.advanced(case.seed, n) for n in range(count))
-                variants = [replace(case, seed=seed) for seed in later]
+                variant_seeds = (
+                    SeedBits.VARIANT.advanced(case.seed, step) for step in range(count)
+                )
+                variants = [replace(case, seed=seed) for seed in variant_seeds]
             if variants and _complexity(variants[0]) < limit:
                 yield from variants
 
     def _simplest(self, knobs: Knobs) -> Knobs:
+        """Return the knobs with each at its floor or its first option."""
         floors = {
             name: (floor,) * len(knobs[name]) if isinstance(knobs[name], tuple) else floor
             for name, floor in self.family.floors.items()
         }
-        return {**knobs, **floors, **{name: some[0] for name, some in self._options.items()}}
+        return {**knobs, **floors, **{name: values[0] for name, values in self._options.items()}}
 
     def _leaps(self) -> Iterator[Knobs]:
-        """The simplest case, with up to two knobs as they were. Few steps matter for a crash."""
+        """Yield the simplest knobs, with up to two of them left as they are.
+
+        This saves steps, which matters for a crash, where each failing step ends a process.
+        """
         knobs = self.best.knobs()
         simplest = self._simplest(knobs)
         differing = [name for name in knobs if knobs[name] != simplest[name]]
@@ -156,6 +191,7 @@ class _Shrinker:
                 yield {**simplest, **{name: knobs[name] for name in kept}}
 
     def _steps_down(self) -> Iterator[Knobs]:
+        """Yield the best case's knobs with one simplification each."""
         knobs = self.best.knobs()
         simplest = self._simplest(knobs)
         yield from ({**knobs, name: simplest[name]} for name in simplest)
@@ -169,63 +205,75 @@ class _Shrinker:
             yield with_axes_reversed(knobs)
 
     def _joint_steps(self) -> Iterator[Knobs]:
-        """Knobs that only move together, such as a size and the kernel that must fit it."""
-        knobs, floors = self.best.knobs(), self.family.floors
+        """Yield changes to several slots at once, such as a size and the kernel that fits it."""
+        knobs = self.best.knobs()
+        floors = self.family.floors
         raised = [
             slot for slot in slots(knobs, self.family) if read(knobs, slot) != floors[slot[0]]
         ]
         for pair in itertools.combinations(raised, 2):
-            room = [read(knobs, slot) - floors[slot[0]] for slot in pair]
-            most = min(map(abs, room))
+            distances = [read(knobs, slot) - floors[slot[0]] for slot in pair]
+            most = min(map(abs, distances))
             cuts = [(cut, cut) for cut in (most, *(most >> n for n in range(1, most.bit_length())))]
-            for cut in (tuple(map(abs, room)), *cuts, (1, 2), (2, 1)):
+            for cut in (tuple(map(abs, distances)), *cuts, (1, 2), (2, 1)):
                 moved = knobs
-                for slot, left, by in zip(pair, room, cut, strict=True):
-                    by = min(by, abs(left)) * (1 if left > 0 else -1)
-                    moved = written(moved, slot, read(knobs, slot) - by)
+                for slot, distance, step in zip(pair, distances, cut, strict=True):
+                    step = min(step, abs(distance)) * (1 if distance > 0 else -1)
+                    moved = written(moved, slot, read(knobs, slot) - step)
                 yield moved
+        if len(raised) <= 2:
+            return
         dice = Dice("shrink")
-        for _ in range(150 if len(raised) > 2 else 0):
+        for _ in range(150):
             moved = knobs
             for slot in raised:
-                floor, value = floors[slot[0]], read(knobs, slot)
+                floor = floors[slot[0]]
+                value = read(knobs, slot)
                 moved = written(moved, slot, dice.pick([*_towards(floor, value)[:4], value]))
             yield moved
 
 
 def _recipe(case: Case) -> object:
+    """Return a hashable key that tells cases apart, so that none is tried twice."""
     values = case.values and repr(case.values)
     return case.p, case.shapes, case.dtype, case.pattern, case.seed, case.view, values
 
 
 def _complexity(case: Case) -> tuple[object, ...]:
-    knobs, family = case.knobs(), case.family
-    entries = [
+    """Return a key by which simpler cases sort first.
+
+    The number of elements counts most, then how many knobs are not at their simplest, and then how
+    far from it they are.
+    """
+    knobs = case.knobs()
+    family = case.family
+    distances = [
         abs(value - floor)
         for name, floor in family.floors.items()
         for value in (knobs[name] if isinstance(knobs[name], tuple) else [knobs[name] or 0])
     ]
-    chosen = [
+    option_ranks = [
         options.index(knobs[name]) if knobs[name] in options else len(options)
         for name, options in family.options.items()
     ]
     profile = case.p.profile
     return (
         sum(max(math.prod(shape), 1) for shape in case.shapes),
-        sum(map(bool, [*entries, *chosen])),
-        sum(entries) + sum(chosen),
+        sum(map(bool, [*distances, *option_ranks])),
+        sum(distances) + sum(option_ranks),
         case.view is not None,
-        LAYOUTS.index(case.layout) if case.layout else len(entries),
+        LAYOUTS.index(case.layout) if case.layout else len(distances),
         ALL_DTYPES.index(case.dtype),
         (len(profile.differences()), [*PROFILES, profile.name].index(profile.name)),
         [*_PLAIN_PATTERNS, case.pattern].index(case.pattern),
-        entries,
+        distances,
     )
 
 
 def _towards(floor: int, value: int) -> list[int]:
-    """Values from `floor` up to `value`: the first few, then ever closer to it."""
-    distance, sign = abs(value - floor), 1 if value > floor else -1
+    """Return values to try in place of `value`, starting at `floor` and ending next to `value`."""
+    distance = abs(value - floor)
+    sign = 1 if value > floor else -1
     closer = (distance - (distance >> n) for n in range(1, distance.bit_length()))
     powers = (2**n + extra - floor for n in range(3, distance.bit_length()) for extra in (0, 1))
     steps = {*range(min(distance, 6)), *closer, *powers, *range(max(distance - 4, 0), distance)}
@@ -233,7 +281,7 @@ def _towards(floor: int, value: int) -> list[int]:
 
 
 def _with_entries_dropped(knobs: Knobs, names: Iterable[str]) -> Iterator[Knobs]:
-    """A stretch cut from one tuple, or from all that have the same length."""
+    """Yield the knobs with a run of entries cut from one tuple, or from all of one length."""
     tuples = [name for name in names if isinstance(knobs[name], tuple)]
     for length in sorted({len(knobs[name]) for name in tuples} - {0}):
         alike = [name for name in tuples if len(knobs[name]) == length]

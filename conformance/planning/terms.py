@@ -1,4 +1,8 @@
-"""The terms that some cases all meet: the raw material from which a condition is chosen."""
+"""The terms that some cases all meet: the raw material from which a condition is chosen.
+
+Diagnosis describes when a bug shows by a condition, such as `padded and channels >= 8`. Each part
+of it is a term, about a trait (a named fact of a case), a parameter or a measure (a named number).
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,9 +17,9 @@ from ..ops.measures import is_derived, is_of_windows, measures_of
 from ..ops.table import OPS
 from ..ops.traits import RANKS, VIEWS
 
-_EXACT = 2**53  # a table holds floats, and the end of a slice may be any 64-bit integer
-_TILES = (2, 4, 8, 16, 32, 64)
-# Traits that stand in for each other: one bug often shows with any of them.
+_EXACT = 2**53  # A table holds floats, and the end of a slice may be any 64-bit integer.
+_TILES = (2, 4, 8, 16, 32, 64)  # A bug may depend on a size's remainder by a tile or a vector.
+# The traits of a group stand in for each other: one bug often shows with any of them.
 _GROUPS = (
     ALL_DTYPES,
     tuple(RANKS),
@@ -35,7 +39,7 @@ _GROUPS = (
     *((f"{name}_leading", f"{name}_middle", f"{name}_last") for name in ("a", "b", "condition")),
     *((f"a_{way}", f"b_{way}") for way in ("leading", "middle", "last", "lower_rank", "scalar")),
 )
-# Pairs of settings whose relation a kernel is likely to depend on.
+# A kernel is likely to depend on how the measures of each of these pairs compare.
 _RELATED = (
     ("kernel", "stride"),
     ("kernel", "size"),
@@ -57,7 +61,7 @@ _RELATED = (
 
 def shared_terms(table: Table) -> list[Term]:
     """Return terms that every case of the table meets. The cases are all of one op."""
-    terms = [*_of_traits(table), *_of_parameters(table), *_of_measures(table)]
+    terms = [*_trait_terms(table), *_parameter_terms(table), *_measure_terms(table)]
     return [term for term in dict.fromkeys(terms) if table.marks(term).all()]
 
 
@@ -73,14 +77,16 @@ def oddness(term: Term) -> float:
             return 1
         case Compares(measure, relation, other, modulus):
             # On a tie, a term about all axes is likelier than one about a single axis.
-            odds = 1 + is_derived(measure) + measure.endswith(("_w", "_h", "_d")) / 2
+            evidence = 1 + is_derived(measure) + measure.endswith(("_w", "_h", "_d")) / 2
             if modulus:
-                return odds + 3 - (modulus == 2) - (relation == "==" and other == 0)
-            return odds + (2 if isinstance(other, str) else 3 if relation in ("<=", "!=") else 0)
+                return evidence + 3 - (modulus == 2) - (relation == "==" and other == 0)
+            if isinstance(other, str):
+                return evidence + 2
+            return evidence + 3 if relation in ("<=", "!=") else evidence
 
 
 def is_met_by_plain_cases(term: Term, op: str) -> bool:
-    """Whether a shrunk case meets it anyway, by being small or plain."""
+    """Return whether a shrunk case meets the term anyway, by being small or plain."""
     match term:
         case Has(traits):
             plain = {ALL_DTYPES[0], *LAYOUTS, *RANKS}
@@ -96,25 +102,28 @@ def needed_part(condition: Condition, op: str) -> Condition:
     return Condition.of(term for term in condition.terms if not is_met_by_plain_cases(term, op))
 
 
-def _of_traits(table: Table) -> Iterator[Term]:
+def _trait_terms(table: Table) -> Iterator[Term]:
+    """Yield candidate terms for each trait of the op, and for each group of traits that occurs."""
     first = table.cases[0]
     present = frozenset[str]().union(*(case.traits for case in table.cases))
     for trait in (*OPS[first.op].traits, first.p.profile.name):
         yield Has((trait,)) if trait in present else Lacks(trait)
     for group in _GROUPS:
-        if len(traits := tuple(trait for trait in group if trait in present)) > 1:
+        traits = tuple(trait for trait in group if trait in present)
+        if len(traits) > 1:
             yield Has(traits)
 
 
-def _of_parameters(table: Table) -> Iterator[Term]:
-    """For the options that no trait tells apart, such as same_upper and same_lower."""
+def _parameter_terms(table: Table) -> Iterator[Term]:
+    """Yield terms for the options that no trait tells apart, such as same_upper and same_lower."""
     first = table.cases[0]
     for name, value in as_json(first.p).items():
         if len(first.family.options.get(name, ())) > 2 and value not in (None, math.inf, -math.inf):
             yield Parameter.of(name, "==", value)
 
 
-def _of_measures(table: Table) -> Iterator[Term]:
+def _measure_terms(table: Table) -> Iterator[Term]:
+    """Yield candidate bounds, values and remainders for each measure, and comparisons of two."""
     measures = measures_of(table.cases[0])
     for name, example in measures.items():
         column = table.column(name)
@@ -122,9 +131,10 @@ def _of_measures(table: Table) -> Iterator[Term]:
             continue
         values = np.unique(column.clip(-_EXACT, _EXACT)).astype(np.int64).tolist()
         # `min_kernel >= 3` is `kernel >= 3`, which is plainer.
-        if not (name.startswith("min_") and name[4:] in measures) and not _is_trivial(
-            name, values[0]
-        ):
+        is_redundant = name.startswith("min_") and name[4:] in measures
+        # Hardly any bug shows where no window has a cell, so that says nothing of this one.
+        is_trivial = "window" in name and values[0] == 1
+        if not (is_redundant or is_trivial):
             yield Compares(name, ">=", values[0])
         # Other terms about the windows fit by chance far more often than they are true.
         if is_of_windows(name):
@@ -140,9 +150,6 @@ def _of_measures(table: Table) -> Iterator[Term]:
                 yield Compares(name, "!=", 0, tile)
     for left, right in _RELATED:
         if left in measures and right in measures:
-            yield from (Compares(left, how, right) for how in ("==", "!=", ">", "<", ">=", "<="))
-
-
-def _is_trivial(name: str, lower_bound: int) -> bool:
-    """Hardly any bug shows where no window has a cell, so that says nothing of this one."""
-    return "window" in name and lower_bound == 1
+            yield from (
+                Compares(left, relation, right) for relation in ("==", "!=", ">", "<", ">=", "<=")
+            )

@@ -1,4 +1,10 @@
-"""The cases that are not left to chance, each as a variation of a random case in scope."""
+"""The cases that are not left to chance, each as a variation of a random case in scope.
+
+A variation takes the knobs (named settings) of a random case, and yields changed copies, the most
+wanted first. `case_stream.py` runs the first copy that is in the backend's scope. Each source in
+`SOURCES` lists its variations for a family of ops at a level. A case's work is about how many
+elements it touches.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -14,41 +20,60 @@ from ..ops.patterns import CLASS_PAIRS, LARGEST
 from ..ops.table import OPS
 from .levels import Level
 
-# A rung may be this much more work than its size, so that the ladder stays cheap.
+# A rung is a case with one size near a power of two. Its work may be this many times that size. The
+# low factor is tried first, so that rungs stay cheap.
 _RUNG_WORK_FACTORS = (3, 40)
-_SMALL_WORK, _MODERATE_WORK = 25_000, 150_000
-_QUICK_LAYERS = 6
-# Those of decimal keys, of the usual string hashes, and of Boost's hash_combine, which varies.
-_WEIGHTS = (1, 10, 100, 31, 33, 37, *range(61, 71))
-# Values with no NaN or infinity to hide a wrong cell.
+_SMALL_WORK = 25_000  # Any rung may be this much work.
+_MODERATE_WORK = 150_000  # This caps the cases that have several large sizes.
+_QUICK_LAYERS = 6  # A level that does not enumerate runs only this many layers of networks.
+# These are the multipliers of decimal keys, of the usual string hashes, and of Boost's
+# hash_combine, whose multiplier varies.
+_HASH_WEIGHTS = (1, 10, 100, 31, 33, 37, *range(61, 71))
+# These patterns have no NaN or infinity that could hide a wrong cell.
 _PLAIN_PATTERNS = ("uniform", "integers", "uniform", "negative")
 
 
 class Planned(NamedTuple):
+    """A variation, and how hard to try to get a case out of it."""
+
     variation: Variation
-    most_work: tuple[int, ...] = ()  # each is tried in turn; by default, that of a random case
-    tries: int = 12  # the random cases that it may start from
-    twin: Knobs | None = None  # a change that gives the next case
+    most_work: tuple[int, ...] = ()  # limits to try in turn; by default, that of a random case
+    tries: int = 12  # how many random cases it may start from
+    twin: Knobs | None = None  # a change to the case, which gives a second one to run after it
+
+
+class Source(NamedTuple):
+    """One kind of planned case."""
+
+    plans: Callable[[Family[Any], Level], list[Planned]]
+    part_size: int  # how many of its plans are used in one turn
 
 
 def _degenerate(family: Family[Any], level: Level) -> list[Planned]:
-    return [Planned(one) for one in family.degenerate()] * (1 + min(level.rounds, 4))
+    """Plan the calls that a correct kernel may refuse, such as one with a batch of 0."""
+    return [Planned(variation) for variation in family.degenerate()] * (1 + min(level.rounds, 4))
 
 
 def _invalid(family: Family[Any], level: Level) -> list[Planned]:
+    """Plan calls that break a rule, for a backend that promises to refuse them."""
     return [Planned(setting(invalid=name)) for name in BREACHES] * (3 + min(level.rounds, 20))
 
 
 def _lookalikes(family: Family[Any], level: Level) -> list[Planned]:
-    """Pairs of shapes with one weighted sum, which a cache with a weak hash takes for the same."""
+    """Plan pairs of shapes with the same weighted sum, which a cache with a weak hash confuses."""
+    if not level.enumerates:
+        return []
     return [
         Planned(setting(**first), twin=second)
-        for more in (_WEIGHTS if level.enumerates else ())
-        for first, second in zip(family.two_sizes(4, 4), family.two_sizes(3, 4 + more), strict=True)
+        for weight in _HASH_WEIGHTS
+        for first, second in zip(
+            family.two_sizes(4, 4), family.two_sizes(3, 4 + weight), strict=True
+        )
     ]
 
 
 def _ladder(family: Family[Any], level: Level) -> list[Planned]:
+    """Plan cases with one size near a power of two, where tiles and narrow integers end."""
     return Dice("ladder").shuffled(
         Planned(rung, tuple(max(factor * size, _SMALL_WORK) for factor in _RUNG_WORK_FACTORS))
         for size in level.ladder
@@ -57,99 +82,122 @@ def _ladder(family: Family[Any], level: Level) -> list[Planned]:
 
 
 def _enumerated(family: Family[Any], level: Level) -> list[Planned]:
+    """Plan the cases that the family lists in full, such as every small geometry."""
     variations = family.enumerated(level.deep) if level.enumerates else ()
-    return Dice("enumerated").shuffled(Planned(one, tries=1) for one in variations)
+    return Dice("enumerated").shuffled(Planned(variation, tries=1) for variation in variations)
 
 
-def _values(family: Family[Any], level: Level) -> list[Planned]:
-    """Every class of value beside every other: anywhere in an array, and then at both its ends."""
+def _meeting_values(family: Family[Any], level: Level) -> list[Planned]:
+    """Plan cases in which each class of value (NaN, huge, zero, ...) meets every other.
+
+    The pattern `mixed` puts them anywhere in an array, and `pair` puts two of them at both its
+    ends.
+    """
     if not family.two_cells:
         return []
-    pairs = range(len(CLASS_PAIRS)) if level.enumerates else ()
-    fills = [("mixed", 3 * n) for n in range(4 * level.rounds)] + [("pair", n) for n in pairs]
-    return [Planned(partial(_meeting, family, *fill)) for fill in fills]
+    fills = [("mixed", 3 * number) for number in range(4 * level.rounds)]
+    if level.enumerates:
+        fills += [("pair", number) for number in range(len(CLASS_PAIRS))]
+    return [Planned(partial(_with_meeting_values, family, *fill)) for fill in fills]
 
 
-def _largest(family: Family[Any], level: Level) -> list[Planned]:
-    """For a mean's gradient: the sum of some dy overflows, and that of their shares does not."""
+def _largest_gradients(family: Family[Any], level: Level) -> list[Planned]:
+    """Plan cases for a mean's gradient whose dy overflows if it is added before it is divided."""
 
     def variation(knobs: Knobs) -> Iterator[Knobs]:
-        for one in (*family.several_large(knobs, Dice(knobs["seed"])), knobs)[knobs["seed"] % 2 :]:
-            yield {**one, "pattern": LARGEST, "dtype": "float32"}
+        candidates = [*family.several_large(knobs, Dice(knobs["seed"])), knobs]
+        if knobs["seed"] % 2:
+            del candidates[0]
+        for candidate in candidates:
+            yield {**candidate, "pattern": LARGEST, "dtype": "float32"}
 
-    return [Planned(variation, _moderate(level))] * (12 * min(level.rounds, 8))
+    return [Planned(variation, _moderate_work(level))] * (12 * min(level.rounds, 8))
 
 
-def _large(family: Family[Any], level: Level) -> list[Planned]:
+def _several_large(family: Family[Any], level: Level) -> list[Planned]:
+    """Plan cases with several moderately large sizes, since kernels choose a path by them all."""
+
     def variation(knobs: Knobs) -> Iterator[Knobs]:
-        return iter(family.several_large(_plain(knobs), Dice(knobs["seed"])))
+        return iter(family.several_large(_with_plain_values(knobs), Dice(knobs["seed"])))
 
-    return [Planned(variation, _moderate(level), 30)] * (3 * max(family.weight * level.rounds, 2))
+    return [Planned(variation, _moderate_work(level), 30)] * (
+        3 * max(family.weight * level.rounds, 2)
+    )
 
 
-def _moderate(level: Level) -> tuple[int]:
+def _moderate_work(level: Level) -> tuple[int]:
     return (min(level.layer_work // 2, _MODERATE_WORK),)
 
 
-def _bulk(layer: Knobs) -> int:
-    """About its work."""
+def _layer_work(layer: Knobs) -> int:
+    """Estimate the work of a network's layer from its knobs, so that layers can be sorted."""
     if "size" not in layer:
         return math.prod(layer["target"])
-    size, kernel = layer["size"], layer.get("kernel") or layer["size"]
+    size = layer["size"]
+    kernel = layer.get("kernel") or size
     overlap = 1 if kernel == size else math.prod(kernel) // math.prod(layer["stride"])
     return int(layer["channels"] * math.prod(size) * max(overlap, 1))
 
 
 def _layers(family: Family[Any], level: Level) -> list[Planned]:
-    layers = sorted((knobs for _, knobs in family.layers()), key=_bulk)
+    """Plan the layers of well-known networks, each pooling layer with a slightly changed copy."""
+    layers = sorted((knobs for _, knobs in family.layers()), key=_layer_work)
     # A short budget gets a fair sample of the smaller half.
     half = (len(layers) + 1) // 2
     layers[:half] = Dice("layers").shuffled(layers[:half])
-    planned = [
-        one
-        for layer in (layers if level.enumerates else layers[:_QUICK_LAYERS])
-        for one in (
-            Planned(partial(_thinned, layer), (level.layer_work,)),
-            Planned(partial(_neighbour, layer), _moderate(level)),
-        )[: 1 + family.has_layout]
-    ]
-    return planned * (4 if level.deep else 1)
+    if not level.enumerates:
+        layers = layers[:_QUICK_LAYERS]
+    plans = []
+    for layer in layers:
+        plans.append(Planned(partial(_ever_thinner, layer), (level.layer_work,)))
+        if family.has_layout:
+            plans.append(Planned(partial(_near_layer, layer), _moderate_work(level)))
+    return plans * (4 if level.deep else 1)
 
 
-# In the order in which they take turns, each with the number of its cases in one turn.
-SOURCES: dict[str, tuple[Callable[[Family[Any], Level], list[Planned]], int]] = {
-    "degenerate": (_degenerate, 6),
-    "invalid": (_invalid, 2 * len(BREACHES)),
-    "values": (_values, 20),
-    "large": (_large, 12),
-    "layers": (_layers, 8),
-    "ladder": (_ladder, 60),
-    "lookalikes": (_lookalikes, 8),
-    "enumerated": (_enumerated, 200),
+# The sources take turns in this order.
+SOURCES = {
+    "degenerate": Source(_degenerate, 6),
+    "invalid": Source(_invalid, 2 * len(BREACHES)),
+    "values": Source(_meeting_values, 20),
+    "large": Source(_several_large, 12),
+    "layers": Source(_layers, 8),
+    "ladder": Source(_ladder, 60),
+    "lookalikes": Source(_lookalikes, 8),
+    "enumerated": Source(_enumerated, 200),
 }
 
 
 @cache
 def planned(op: str, level: Level, source: str) -> list[Planned]:
-    """In an order in which any part is a fair sample."""
+    """Return one source's plans for an op. Long lists are shuffled, so a part is a fair sample."""
     family = OPS[op].family
-    more = _largest(family, level) if (op, source) == ("avg_pool_backward", "values") else []
-    return SOURCES[source][0](family, level) + more
+    plans = SOURCES[source].plans(family, level)
+    if op == "avg_pool_backward" and source == "values":
+        plans += _largest_gradients(family, level)
+    return plans
 
 
 def as_layer(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
-    """With plain values, in each layout of the layer's rank, and last with axes of size 1 added."""
+    """Yield the knobs changed into this layer of a network, with plain values.
+
+    Each layout of the layer's rank is tried. If the case has a higher rank, its layout comes last,
+    which adds axes of size 1 to the layer.
+    """
+    placed = {**_with_plain_values(knobs), **layer}
     if "layout" not in knobs:
-        yield {**_plain(knobs), **layer}
+        yield placed
         return
-    placed, rank, own = {**_plain(knobs), **layer}, len(layer["size"]), knobs["layout"]
-    fitting = Dice(knobs["seed"]).shuffled(one for one in LAYOUTS if len(one) - 2 == rank)
-    for layout in [*fitting, own] if planes.rank_of(knobs) > rank else fitting:
+    rank = len(layer["size"])
+    layouts = Dice(knobs["seed"]).shuffled(layout for layout in LAYOUTS if len(layout) - 2 == rank)
+    if planes.rank_of(knobs) > rank:
+        layouts.append(knobs["layout"])
+    for layout in layouts:
         yield {**placed, "batch": 1, "layout": layout}
 
 
-def _thinned(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
-    """The layer as it is, and then with ever fewer channels."""
+def _ever_thinner(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield the layer as it is, and then with ever fewer channels, until one is cheap enough."""
     yield from as_layer(layer, knobs)
     if "kernel" in layer and any(layer["before"] + layer["after"]):
         # A kernel without padding gets such a layer with an input that is padded already.
@@ -157,25 +205,35 @@ def _thinned(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
         pads = dict.fromkeys(("before", "after"), (0,) * len(size))
         yield from as_layer({**layer, **pads, "size": size}, knobs)
     if layer.get("channels", 1) > 1:
-        yield from _thinned({**layer, "channels": layer["channels"] // 2}, knobs)
+        yield from _ever_thinner({**layer, "channels": layer["channels"] // 2}, knobs)
 
 
-def _neighbour(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
+def _near_layer(layer: Knobs, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield the layer with its size or its channels changed a little, and maybe a larger batch."""
     dice = Dice(knobs["seed"], "neighbour")
-    grown, batch = dice.pick((0, 0, 1, -1)), dice.pick((1, 1, 2, 3))
-    more = 0 if grown else dice.pick((1, -1, 8, 32))
-    for one in _thinned(layer, knobs):
-        size = tuple(cells + grown for cells in one["size"])
-        yield {**one, "batch": batch, "channels": one["channels"] + more, "size": size}
+    extra_cells = dice.pick((0, 0, 1, -1))
+    batch = dice.pick((1, 1, 2, 3))
+    extra_channels = 0 if extra_cells else dice.pick((1, -1, 8, 32))
+    for placed in _ever_thinner(layer, knobs):
+        size = tuple(cells + extra_cells for cells in placed["size"])
+        yield {
+            **placed,
+            "batch": batch,
+            "channels": placed["channels"] + extra_channels,
+            "size": size,
+        }
 
 
-def _plain(knobs: Knobs) -> Knobs:
+def _with_plain_values(knobs: Knobs) -> Knobs:
     return {**knobs, "pattern": SeedBits.DETAIL.pick(knobs["seed"], _PLAIN_PATTERNS)}
 
 
-def _meeting(family: Family[Any], pattern: str, variant: int, knobs: Knobs) -> Iterator[Knobs]:
+def _with_meeting_values(
+    family: Family[Any], pattern: str, variant: int, knobs: Knobs
+) -> Iterator[Knobs]:
+    """Yield a float case with this variant of a pattern, if possible with two cells per output."""
     if knobs["dtype"] in FLOATS:
-        seed = SeedBits.VARIANT.advanced(knobs["seed"] % (1 << SeedBits.VARIANT), variant)
+        seed = SeedBits.VARIANT.advanced(SeedBits.VARIANT.cleared(knobs["seed"]), variant)
         filled = {**knobs, "pattern": pattern, "seed": seed}
         board = {**filled, **planes.CHESSBOARD}
         yield from ({**board, **family.two_cells}, board, filled)
