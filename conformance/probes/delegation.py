@@ -1,7 +1,8 @@
-"""Whether measured code does the work itself.
+"""Decides whether the measured Python code does the work itself, or only wraps other code.
 
-Any import may do the work unless it is measured too, or is known to offer only building blocks.
-So a library that nobody thought of makes a certificate claim too little, never too much.
+Full coverage of a wrapper says nothing about the kernel, so the report then says "adapter only".
+Any import may do the work unless it is measured too, or is known to offer only building blocks. So
+a library that nobody thought of makes a certificate claim too little, never too much.
 """
 
 import ast
@@ -18,13 +19,14 @@ from ...backends.reading.files import dotted
 from .syntax import runs_outside_cases, truth
 
 _POOLCERT = Backend.__module__.partition(".")[0]
+# Packages that code can use and still be said to do the work itself.
 _BUILDING_BLOCKS = {
     *sys.stdlib_module_names,
     *("numpy", "numba", "llvmlite", "ml_dtypes", "typing_extensions", "attr", "attrs"),
     *("pytest", "hypothesis", "rich", "tqdm"),
 }
-# The parts of those that run code elsewhere.
-_DOORS = (
+# The exceptions within those packages: they run code in a binary, another process or a device.
+_RUNS_OTHER_CODE = (
     *(f"ctypes.{loader}" for loader in ("CDLL", "cdll", "PyDLL", "pydll", "LibraryLoader")),
     *("subprocess", "multiprocessing", "socket", "http", "urllib.request", "xmlrpc"),
     *("os.system", "os.popen", "concurrent.futures.ProcessPoolExecutor"),
@@ -32,8 +34,12 @@ _DOORS = (
 )
 
 
-def why_wrapper(texts: Mapping[Path, str], others: Iterable[str] = ()) -> str | None:
-    """`texts` holds the source of each Python file, and `others` are known not to be measured."""
+def why_wrapper(texts: Mapping[Path, str], unmeasured_kernels: Iterable[str] = ()) -> str | None:
+    """Return why the measured code is only a wrapper, or None if it does the work itself.
+
+    `texts` holds the source of each measured Python file. `unmeasured_kernels` names the shaders
+    and libraries that are already known not to be measured.
+    """
     modules = {module_file(module): module for module in list(sys.modules.values())}
     helpers = {
         _unmeasured_helper(name, texts)
@@ -41,11 +47,12 @@ def why_wrapper(texts: Mapping[Path, str], others: Iterable[str] = ()) -> str | 
         if file in modules
         for name in _imported_names(text, modules[file].__package__ or "")
     }
-    names = ", ".join(sorted(filter(None, helpers.union(others))))
+    names = ", ".join(sorted(filter(None, helpers.union(unmeasured_kernels))))
     return f"it hands work to code that is not measured: {names}" if names else None
 
 
 def module_file(module: object) -> Path | None:
+    """Return the resolved path of a module's file, or None if it is no module or has no file."""
     if not issubclass(type(module), ModuleType):
         return None
     # Plain attribute access would wake a lazy module.
@@ -59,7 +66,7 @@ def _resolved(file: str) -> Path | None:
 
 
 def _imported_names(text: str, package: str) -> set[str]:
-    """The full name of each imported thing that the code uses, such as `torch.nn.AvgPool2d`."""
+    """Return the full name of each import that the code uses, such as `torch.nn.AvgPool2d`."""
     try:
         nodes = list(_running_nodes(ast.parse(text)))
     except (SyntaxError, ValueError, RecursionError):
@@ -74,6 +81,10 @@ def _imported_names(text: str, package: str) -> set[str]:
 
 
 def _running_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """Yield `node` and the nodes under it, except code that no case can run.
+
+    A dotted name such as `a.b.c` is yielded whole, without its parts.
+    """
     yield node
     if isinstance(node, ast.If) and truth(node.test) is False:
         children: list[ast.AST] = [*node.orelse]
@@ -85,7 +96,10 @@ def _running_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _bindings(node: ast.AST, package: str) -> Iterator[tuple[str, str]]:
-    """Each local name that `node` imports, or "*" if that is unknown, and what it stands for."""
+    """Yield each local name that `node` imports, with the full name that it stands for.
+
+    The local name is "*" where it is unknown.
+    """
     match node:
         case ast.Import(names=names):
             for alias in names:
@@ -102,22 +116,28 @@ def _bindings(node: ast.AST, package: str) -> Iterator[tuple[str, str]]:
 
 
 def _unmeasured_helper(name: str, measured: Mapping[Path, str]) -> str | None:
+    """Return the name to report if the import `name` may do unmeasured work, else None."""
     module_name, module, member = _resolve(name)
     top = name.partition(".")[0]
     if module is None or module_file(module) in measured:
         return None
     if top == _POOLCERT:
-        return name if _computes(module_name, member) else None
+        return name if _computes_an_op(module_name, member) else None
     if top in ("torch", "triton") and hooks.emulated:  # they only hold and launch the kernel
         return top if "pool" in name else None
     if top in _BUILDING_BLOCKS:
-        return next((door for door in _DOORS if f"{name}.".startswith(f"{door}.")), None)
-    own_package = module_file(sys.modules.get(top)) in measured
-    return module_name if own_package else top
+        return next(
+            (prefix for prefix in _RUNS_OTHER_CODE if f"{name}.".startswith(f"{prefix}.")), None
+        )
+    is_in_measured_package = module_file(sys.modules.get(top)) in measured
+    return module_name if is_in_measured_package else top
 
 
 def _resolve(name: str) -> tuple[str, ModuleType | None, object]:
-    """The innermost loaded module on the way to `name`, and the member that comes next."""
+    """Return the name of the innermost loaded module in `name`, that module, and its member.
+
+    The member is the next part of `name`, or the module itself if there is no next part.
+    """
     module_name, member = name, ""
     while module_name and sys.modules.get(module_name) is None:
         module_name, _, member = module_name.rpartition(".")
@@ -125,8 +145,8 @@ def _resolve(name: str) -> tuple[str, ModuleType | None, object]:
     return module_name, module, vars(module).get(member) if module and member else module
 
 
-def _computes(module_name: str, member: object) -> bool:
-    """Whether a part of poolcert gives answers, as opposed to parameters and geometry."""
+def _computes_an_op(module_name: str, member: object) -> bool:
+    """Return whether a part of poolcert computes outputs, and not just parameters or shapes."""
     if isinstance(member, type) and issubclass(member, Backend):
         return member is not Backend
     if module_name.startswith(f"{_POOLCERT}.backends"):

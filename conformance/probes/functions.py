@@ -1,4 +1,8 @@
-"""A file's table of functions, and those that `sources` says must be entered."""
+"""Builds the table of functions that the coverage report shows for a file.
+
+A function that no case entered is left out of the coverage figures, unless it is required: that is,
+named in the backend's `sources`, as in "kernel.c:avg_pool".
+"""
 
 import re
 from collections.abc import Mapping
@@ -13,27 +17,39 @@ from .uncompiled import uncompiled
 
 
 def function_table(source: Source, outline: Outline, counts: Mapping[Site, int]) -> list[Function]:
-    """Raises ValueError if `sources` names a function that the file does not have."""
+    """Return the file's functions, each with its number of calls.
+
+    Raises ValueError if `sources` names a function that the file does not have.
+    """
     functions = merged_functions(
         replace(function, calls=counts.get(site, 0)) for site, function in outline.functions.items()
     )
     for name in source.required:
-        if not (named := [one for one in functions if _is_named(source, one, name)]):
-            # A LoadError would be put down to the counters, and the run would go on.
+        named = [function for function in functions if _is_named(source, function, name)]
+        if not named:
+            # A LoadError would be blamed on the counters, and the run would go on.
             raise ValueError(no_such_function(source.path, name))
         for function in named:
             function.required = True
     # Stubs and the compiler's own functions have no lines, and a comment may exclude them all.
     lines = outline.lines.keys() - outline.excluded
-    return [one for one in functions if one.required or not lines.isdisjoint(one.body)]
+    return [
+        function
+        for function in functions
+        if function.required or not lines.isdisjoint(function.body)
+    ]
 
 
 def required_but_unused(source: Source, compiled: Outline) -> Outline:
-    """A compiler drops an unused template or inline function. One that is required must count."""
+    """Return the outline of the required functions that `compiled` lacks.
+
+    A compiler drops an unused template or inline function, but a required function must count even
+    so.
+    """
     missing = [
         name
         for name in source.required
-        if not any(_is_named(source, one, name) for one in compiled.functions.values())
+        if not any(_is_named(source, function, name) for function in compiled.functions.values())
     ]
     if not missing:
         return Outline()
@@ -49,6 +65,6 @@ def required_but_unused(source: Source, compiled: Outline) -> Outline:
 
 
 def _is_named(source: Source, function: Function, name: str) -> bool:
-    """The class, namespace or module may be left out."""
+    """Return whether `name` means `function`. It may omit the class, namespace or module."""
     flags = re.IGNORECASE if LANGUAGES[source.language].ignores_case else 0
     return bool(re.fullmatch(rf"(.*(\.|::))?{re.escape(name)}", function.name, flags))

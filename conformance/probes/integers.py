@@ -1,4 +1,8 @@
-"""The integers that a shader or a library mentions, with macros and named constants resolved."""
+"""Finds the integers in the code of a shader or a library, with macros and constants resolved.
+
+The branch search tries them as sizes: to take `if (channels > TILE)`, the value of TILE is a good
+guess. `constants.py` does the same for Python.
+"""
 
 import ast
 import re
@@ -18,37 +22,44 @@ _INTEGER = re.compile(r"(?<![\w.])(0[xX][\da-fA-F]+|\d+)(?:[uUlL]*|_\w+)(?!\w|\.
 _ARITHMETIC = re.compile(r"\b\d+(?:\s*(?:<<|\*\*?|[-+/])\s*\d+\b)+(?!\.)")
 _BRACKETED = re.compile(r"(?<!\w)\(\s*(\d+)\s*\)")
 _SUBSCRIPT = re.compile(r"\[\s*\d+\s*\]")  # the 3 of `shape[3]` is no size
-_DEEPEST = 8
-_LONGEST = 2_000
+# Macros may be recursive or grow exponentially, so their expansion is limited.
+_MAX_DEPTH = 8  # names within names
+_MAX_EXPANSION = 2_000  # characters for each name
 
 
 class Integers:
+    """Finds the integers in pieces of code, given the `texts` that define its names."""
+
     def __init__(self, texts: Iterable[str], language: Language) -> None:
         self._language = language
-        self._named: dict[str, str] = {}
-        for text in map(self._code, texts):
-            self._named |= dict(_MACRO.findall(text))
+        self._definitions: dict[str, str] = {}
+        for text in map(self._without_comments, texts):
+            self._definitions |= dict(_MACRO.findall(text))
             for declaration in _DECLARATION.findall(text):
-                self._named |= dict(_ASSIGNMENT.findall(declaration))
+                self._definitions |= dict(_ASSIGNMENT.findall(declaration))
 
     def within(self, text: str) -> tuple[int, ...]:
-        resolved = self._resolved(self._code(text), _DEEPEST)
+        """Return the distinct integers that `text` mentions, directly or by name, in order."""
+        resolved = self._resolved(self._without_comments(text), _MAX_DEPTH)
         return tuple(dict.fromkeys(map(_value, _INTEGER.findall(resolved))))
 
-    def _code(self, text: str) -> str:
+    def _without_comments(self, text: str) -> str:
+        """Return `text` without comments, and in lower case if the language ignores case."""
         return self._language.comment.sub(
             " ", text.lower() if self._language.ignores_case else text
         )
 
     def _resolved(self, text: str, depth: int) -> str:
+        """Return `text` with names expanded `depth` levels deep, and arithmetic evaluated."""
+
         def meaning(name: re.Match[str]) -> str:
-            if name[0] not in self._named or not depth:
+            if name[0] not in self._definitions or not depth:
                 return name[0]
-            return f"({self._resolved(self._named[name[0]], depth - 1)[:_LONGEST]})"
+            return f"({self._resolved(self._definitions[name[0]], depth - 1)[:_MAX_EXPANSION]})"
 
         text = _NAME.sub(meaning, _SUBSCRIPT.sub("", text))
         text = _INTEGER.sub(lambda number: str(_value(number[1])), text)
-        for _ in range(_DEEPEST // 2):
+        for _ in range(_MAX_DEPTH // 2):
             text = _ARITHMETIC.sub(_evaluated, _BRACKETED.sub(r"\1", text))
         return text
 
@@ -58,6 +69,7 @@ def _value(digits: str) -> int:
 
 
 def _evaluated(arithmetic: re.Match[str]) -> str:
+    """Return the value of matched arithmetic such as `4 * 16`, or its text if that fails."""
     with suppress(SyntaxError, ValueError):
         tree = ast.parse(" ".join(arithmetic[0].replace("/", "//").split()))
         return ", ".join(map(str, Constants(tree).within(tree)))

@@ -1,4 +1,8 @@
-"""The counting worker's side: every probe behind one object."""
+"""Counts lines and branches inside a worker process, for all languages at once.
+
+Each language has a probe, which adds counters to its code. `Meter` passes each call on to all of
+them, and `totals.py` adds up the results in the parent process.
+"""
 
 from .gcov.probe import GcovProbe
 from .glsl.probe import GlslProbe
@@ -26,15 +30,20 @@ class Meter:
             probe.trace(enabled)
 
     def end_case(self, case: Named) -> None:
+        """Make `case`, which has just run, the witness of the branches that it newly took."""
         for probe in self._probes:
             probe.end_case(case)
 
     def comparisons(self) -> dict[Position, tuple[int, int]]:
-        """For each integer comparison of the last case, the operands that were closest."""
-        return {at: pair for probe in self._probes for at, pair in probe.comparisons().items()}
+        """Return the closest operands of each integer comparison in the last case."""
+        return {
+            position: pair
+            for probe in self._probes
+            for position, pair in probe.comparisons().items()
+        }
 
     def drain(self) -> Tally:
-        """The counts and witnesses since the last drain."""
+        """Return the counts and witnesses since the last drain, and start again from 0."""
         tally = Tally()
         for probe in self._probes:
             probe.drain_into(tally)

@@ -1,4 +1,4 @@
-"""The hashes of a backend's files, so that a verdict is never shown beside other code."""
+"""Hashes a backend's files during a run, so that a verdict is never shown beside other code."""
 
 import hashlib
 import os
@@ -9,13 +9,16 @@ from pathlib import Path
 
 from ...backends.languages import languages_of
 
+# Limits the time that is spent on hashing the files of a very large folder.
 _MOST_NEIGHBOURS = 500
 
 
 class SourceWatch:
+    """Remembers each file's first hash, and tells which files were edited after that."""
+
     def __init__(self) -> None:
         self._root = Path.cwd()
-        self._first: dict[Path, str] = {}
+        self._first_hashes: dict[Path, str] = {}
         self._used: set[Path] = set()
 
     def expect(self, file: Path) -> None:
@@ -25,22 +28,35 @@ class SourceWatch:
             self._remember([file, *map(Path.resolve, beside[:_MOST_NEIGHBOURS])])
 
     def use(self, root: Path, files: Collection[Path]) -> None:
-        for file in {file.parent: file for file in files if file not in self._first}.values():
+        """Record that the verdict rests on `files`.
+
+        `root` is the folder of the backend's adapter.
+        """
+        new_by_folder = {file.parent: file for file in files if file not in self._first_hashes}
+        for file in new_by_folder.values():
             self.expect(file)
         self._remember(files)
-        self._root, self._used = root, self._used.union(files)
+        self._root = root
+        self._used = self._used.union(files)
 
     def hashes(self) -> dict[str, str]:
-        """As they were first seen, by path from the adapter's folder."""
+        """Return the first hash of each used file, by its path from the adapter's folder."""
         return {
-            self._name(file): self._first[file] for file in sorted(self._used) if self._first[file]
+            self._relative_name(file): self._first_hashes[file]
+            for file in sorted(self._used)
+            if self._first_hashes[file]
         }
 
     def changed(self) -> list[str]:
-        return [self._name(file) for file in sorted(self._used) if _hash(file) != self._first[file]]
+        """Return the used files whose content is no longer what it was when first hashed."""
+        return [
+            self._relative_name(file)
+            for file in sorted(self._used)
+            if _hash(file) != self._first_hashes[file]
+        ]
 
     def commit(self) -> str:
-        """Empty unless git has some of the files."""
+        """Return the git commit of the used files, or "" if git tracks none of them."""
         files = [str(file) for file in sorted(self._used) if file.is_relative_to(self._root)]
         with suppress(OSError, subprocess.SubprocessError):
             if files and self._git("ls-files", "--", *files):
@@ -49,15 +65,19 @@ class SourceWatch:
         return ""
 
     def _remember(self, files: Iterable[Path]) -> None:
-        self._first |= {file: _hash(file) for file in files if file not in self._first}
+        self._first_hashes |= {
+            file: _hash(file) for file in files if file not in self._first_hashes
+        }
 
-    def _name(self, file: Path) -> str:
+    def _relative_name(self, file: Path) -> str:
         return Path(os.path.relpath(file, self._root)).as_posix()
 
-    def _git(self, *words: str) -> str:
-        command = ["git", "--no-optional-locks", "--literal-pathspecs", *words]
-        done = subprocess.run(command, cwd=self._root, capture_output=True, check=True, timeout=30)
-        return done.stdout.decode(errors="replace").strip()
+    def _git(self, *arguments: str) -> str:
+        command = ["git", "--no-optional-locks", "--literal-pathspecs", *arguments]
+        process = subprocess.run(
+            command, cwd=self._root, capture_output=True, check=True, timeout=30
+        )
+        return process.stdout.decode(errors="replace").strip()
 
 
 def _is_code(name: str) -> bool:
@@ -65,6 +85,7 @@ def _is_code(name: str) -> bool:
 
 
 def _hash(file: Path) -> str:
+    """Return a file's SHA-256, or "" if it cannot be read."""
     with suppress(OSError):
         return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
     return ""

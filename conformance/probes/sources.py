@@ -1,4 +1,9 @@
-"""Which files make up a backend."""
+"""Finds and reads the files that make up a backend, so that their coverage can be measured.
+
+The adapter is the file that defines the backend's class. By default the files are the adapter, the
+modules that it imports from its own folder or package, and the files of the kernels (`Shader`s and
+`Library`s) that those make. The class's `sources` attribute replaces that list.
+"""
 
 import hashlib
 import os
@@ -20,12 +25,14 @@ from .delegation import module_file, why_wrapper
 from .gcov.notes import Notes
 
 _BACKENDS = Path(sys.modules[Backend.__module__].__file__ or "").resolve().parent
-_POOLCERT = [
+_POOLCERT_FOLDERS = [
     _BACKENDS.with_name(name) for name in ("backends", "conformance", "reference", "reports")
 ]
 
+# An entry of `sources` that names a function, such as "kernel.c:avg_pool".
 _WITH_FUNCTION = re.compile(r"(.+?\.[\w+]+):([^/\\]*)")
 
+# Two reasons that the report gives for not measuring.
 UNUSED = "no Shader or Library of the backend is made from it"
 NO_SOURCES = "the backend lists no source files, as when its kernels are in a binary"
 
@@ -39,12 +46,14 @@ class Source:
     language: str = PYTHON.name
     text: str = ""
     sha256: str = ""
-    unmeasured: str | None = None
+    unmeasured: str | None = None  # why it is not measured, if it is not
     required: tuple[str, ...] = ()  # the functions that `sources` names
 
 
 @dataclass(frozen=True)
 class Sources:
+    """The files of one backend."""
+
     root: Path  # the adapter's folder
     files: tuple[Source, ...]
     adapter_only: str | None = None  # why these files are only a wrapper, if they are
@@ -59,7 +68,10 @@ class Sources:
         return [source for source in self.measurable if source.language == PYTHON.name]
 
     def union(self, other: "Sources") -> "Sources":
-        """Workers that ran different cases may have imported different modules."""
+        """Return the files of both. Where both have a file, a measurable copy wins.
+
+        Workers that ran different cases may have imported different modules.
+        """
         both = sorted((*other.files, *self.files), key=lambda source: not source.unmeasured)
         files = {source.path: source for source in both}
         reasons = filter(None, (self.adapter_only, other.adapter_only))
@@ -68,9 +80,9 @@ class Sources:
 
 
 def find_sources(cls: type[Backend]) -> Sources:
-    """The files to measure. Call it after some cases have run, so that lazy imports are seen."""
+    """Return the files to measure. Call it after some cases have run, to see lazy imports."""
     if issubclass(cls, ProgramBackend):
-        return _of_program(cls)
+        return _program_sources(cls)
     adapter = _file_of(cls)
     if adapter is None:
         reason = (
@@ -78,34 +90,50 @@ def find_sources(cls: type[Backend]) -> Sources:
             "to measure it, move it to the top level of a module"
         )
         return Sources(Path.cwd(), (Source(cls.__name__, unmeasured=reason),))
-    own = {adapter, *_built_in_bases(cls, adapter), *_loaded(adapter)}
-    listed = _listed(cls, adapter)
-    kernels = _kernels(own | listed.keys())
+    modules = {adapter, *_built_in_bases(cls, adapter), *_own_modules(adapter)}
+    listed = _listed_files(cls, adapter)
+    kernels = _kernels_of(modules | listed.keys())
     languages = {file: kernel.language for kernel, files in kernels.items() for file in files}
-    files = own | languages.keys() if cls.sources is None else set(listed)
-    read = {file: read_source(file, adapter.parent, languages.get(file)) for file in files}
-    found = [replace(source, required=listed.get(file, ())) for file, source in read.items()]
-    found.sort(key=lambda one: one.path)
-    texts = {one.file: one.text for one in found if one.file and one.language == PYTHON.name}
-    wrapper = why_wrapper(texts, _unmeasured_kernels(kernels, files))
-    return Sources(adapter.parent, tuple(found), wrapper, cls.sources is not None)
+    files = modules | languages.keys() if cls.sources is None else set(listed)
+    sources = []
+    for file in files:
+        source = read_source(file, adapter.parent, languages.get(file))
+        sources.append(replace(source, required=listed.get(file, ())))
+    sources.sort(key=lambda source: source.path)
+    python_texts = {
+        source.file: source.text
+        for source in sources
+        if source.file and source.language == PYTHON.name
+    }
+    adapter_only = why_wrapper(python_texts, _unmeasured_kernels(kernels, files))
+    return Sources(adapter.parent, tuple(sources), adapter_only, listed=cls.sources is not None)
 
 
 def all_files(cls: type[Backend]) -> tuple[Path, set[Path]]:
-    """The adapter's folder, and every file that the verdict rests on, measured or not."""
+    """Return the adapter's folder, and every file that the verdict rests on, measured or not."""
     if issubclass(cls, ProgramBackend):
-        sources = (one.file for one in _of_program(cls).files if one.file)
+        sources = (source.file for source in _program_sources(cls).files if source.file)
         return Path.cwd(), {*sources, *(Path(file).resolve() for file in cls.files()[-1:])}
     adapter = module_file(sys.modules.get(cls.__module__))
     if adapter is None:
         return Path.cwd(), set()
-    own = {adapter, *_built_in_bases(cls, adapter), *_loaded(adapter), *_listed(cls, adapter)}
-    kernels = _kernels(own)
+    backend_files = {
+        adapter,
+        *_built_in_bases(cls, adapter),
+        *_own_modules(adapter),
+        *_listed_files(cls, adapter),
+    }
+    kernels = _kernels_of(backend_files)
     inputs = (Path(file).resolve() for kernel in kernels for file in kernel.inputs)
-    return adapter.parent, own.union(inputs, *kernels.values())
+    return adapter.parent, backend_files.union(inputs, *kernels.values())
 
 
-def _of_program(cls: type[ProgramBackend]) -> Sources:
+def _program_sources(cls: type[ProgramBackend]) -> Sources:
+    """Return the sources of a backend that is a separate program.
+
+    They are read from the notes that gcc left beside the program's counting copy, a second build
+    with counters.
+    """
     here = Path.cwd()
     try:
         if not (counted := cls.counted()):
@@ -116,23 +144,25 @@ def _of_program(cls: type[ProgramBackend]) -> Sources:
     except LibraryError as error:
         name = Path([*cls.command[:1], *cls.files()][-1]).name
         return Sources(here, (Source(name, language="text", unmeasured=str(error)),), listed=True)
-    built = os.path.getmtime(counted + COUNTED)
-    read = [read_source(file, here, "c") for file in files]
-    is_stale = any(file.is_file() and file.stat().st_mtime > built for file in files)
+    built_at = os.path.getmtime(counted + COUNTED)
+    sources = [read_source(file, here, "c") for file in files]
+    is_stale = any(file.is_file() and file.stat().st_mtime > built_at for file in files)
     reason = "it has changed since the program was built; run make"
     return Sources(
         here,
-        tuple(replace(one, unmeasured=reason) if is_stale else one for one in read),
+        tuple(replace(source, unmeasured=reason) if is_stale else source for source in sources),
         listed=True,
     )
 
 
-def _kernels(own: set[Path]) -> dict[hooks.Kernel, list[Path]]:
-    """The Shaders and Libraries that the backend's files made or name, each with its files."""
+def _kernels_of(backend_files: set[Path]) -> dict[hooks.Kernel, list[Path]]:
+    """Return the Shaders and Libraries that `backend_files` made or are in, with their files."""
     kernels = {}
     for kernel in sorted(hooks.kernels):
         files = [Path(file).resolve() for file in with_includes(kernel.files, kernel.include_dirs)]
-        if files[0].exists() and not own.isdisjoint([Path(kernel.maker).resolve(), *files]):
+        if files[0].exists() and not backend_files.isdisjoint(
+            [Path(kernel.maker).resolve(), *files]
+        ):
             kernels[kernel] = files
     return kernels
 
@@ -140,25 +170,31 @@ def _kernels(own: set[Path]) -> dict[hooks.Kernel, list[Path]]:
 def _unmeasured_kernels(
     kernels: dict[hooks.Kernel, list[Path]], measured: set[Path]
 ) -> Iterator[str]:
+    """Yield the name of each kernel that is not measured, and of what the others link to."""
     for kernel, files in kernels.items():
-        yield from [files[0].name] if measured.isdisjoint(files) else kernel.linked
+        if measured.isdisjoint(files):
+            yield files[0].name
+        else:
+            yield from kernel.linked
 
 
 def _file_of(cls: type) -> Path | None:
+    """Return the file that defines `cls`, or None if a worker could not import it from there."""
     if cls.__module__ in ("__main__", "__mp_main__") or "<locals>" in cls.__qualname__:
         return None
     return module_file(sys.modules.get(cls.__module__))
 
 
-def _listed(cls: type[Backend], adapter: Path) -> dict[Path, tuple[str, ...]]:
-    """The files of `sources`, each with the functions that are named in it."""
+def _listed_files(cls: type[Backend], adapter: Path) -> dict[Path, tuple[str, ...]]:
+    """Return the files in `cls.sources`, each with the functions that are named in it."""
     # An inherited list is relative to the file that wrote it.
     owner = next(base for base in cls.__mro__ if "sources" in vars(base))
     folder = (_file_of(owner) or adapter).parent
     names = [cls.sources] if isinstance(cls.sources, str) else cls.sources or ()
     listed: dict[Path, tuple[str, ...]] = {}
     for entry in map(str, names):
-        path, *functions = parts.groups() if (parts := _WITH_FUNCTION.fullmatch(entry)) else [entry]
+        parts = _WITH_FUNCTION.fullmatch(entry)
+        path, *functions = parts.groups() if parts else [entry]
         file = (folder / path).resolve()
         listed[file] = (*listed.get(file, ()), *functions)
         for name in functions:
@@ -168,7 +204,11 @@ def _listed(cls: type[Backend], adapter: Path) -> dict[Path, tuple[str, ...]]:
 
 
 def _may_define(text: str, name: str) -> bool:
-    """Only counting gives a file's functions, and a misspelling should not cost a whole run."""
+    """Return False if `text` surely defines no function `name`.
+
+    The true list of functions is known only after counting, and a misspelling should not cost a
+    whole run.
+    """
     word = re.split(r"\.|::", name)[-1]
     # A macro may put the name together, here or in a header.
     pasted = re.search(r'\w[ \t]*##[ \t]*\w|#\s*include\s*"', text)
@@ -180,12 +220,15 @@ def no_such_function(path: str, name: str) -> str:
 
 
 def _built_in_bases(cls: type[Backend], adapter: Path) -> set[Path]:
-    """The code that the built-in backends share is part of each."""
-    bases = cls.__mro__[: cls.__mro__.index(Backend)] if adapter.is_relative_to(_BACKENDS) else ()
+    """Return the files of a built-in backend's base classes, which are measured as part of it."""
+    if not adapter.is_relative_to(_BACKENDS):
+        return set()
+    bases = cls.__mro__[: cls.__mro__.index(Backend)]
     return {file for file in map(_file_of, bases) if file and file.is_relative_to(_BACKENDS)}
 
 
-def _loaded(adapter: Path) -> Iterator[Path]:
+def _own_modules(adapter: Path) -> Iterator[Path]:
+    """Yield the files of the imported modules that belong to the adapter's package or folder."""
     home = _home(adapter)
     built_in = adapter.is_relative_to(_BACKENDS)
     for name, module in list(sys.modules.items()):
@@ -199,7 +242,7 @@ def _loaded(adapter: Path) -> Iterator[Path]:
 
 
 def _home(adapter: Path) -> Path:
-    """The adapter's package or folder, or just its file if the folder is everybody's."""
+    """Return the adapter's package or folder, or only its file if unrelated code is there too."""
     home = adapter.parent
     if home == _BACKENDS or _holds_installed_code(home):
         return adapter
@@ -211,8 +254,9 @@ def _home(adapter: Path) -> Path:
 
 
 def _is_foreign(file: Path, home: Path) -> bool:
+    """Return whether a file under `home` is part of poolcert or of an installed package."""
     between = [folder for folder in file.parents if home in folder.parents]
-    return any(map(file.is_relative_to, _POOLCERT)) or any(
+    return any(map(file.is_relative_to, _POOLCERT_FOLDERS)) or any(
         _holds_installed_code(folder) or (folder / "pyvenv.cfg").is_file() for folder in between
     )
 
@@ -223,7 +267,10 @@ def _holds_installed_code(folder: Path) -> bool:
 
 
 def read_source(file: Path, root: Path, used_as: str | None) -> Source:
-    """`used_as` is the language of the Shader or Library that the file is a part of."""
+    """Read a file. If it cannot be read or measured, the result says why.
+
+    `used_as` is the language of the Shader or Library that the file is a part of, if there is one.
+    """
     path = Path(os.path.relpath(file, root)).as_posix()
     language = _language(file, used_as)
     try:
@@ -241,13 +288,17 @@ def read_source(file: Path, root: Path, used_as: str | None) -> Source:
 
 
 def _language(file: Path, used_as: str | None) -> str:
-    """A header is in the language that includes it, unless the two are written differently."""
+    """Return the name of a file's language, from its suffix and the kernel that uses it.
+
+    A header is in the kernel's language, unless the two have different kinds of comments.
+    """
     if file.suffix == ".py":  # a CUDA source may be a string in it
         return PYTHON.name
-    user, headers = LANGUAGES.get(used_as or ""), languages_of(file.name, headers=True)
-    if user and any(one.comment == user.comment for one in headers):
-        return user.name
-    own = (
-        one for one in (*languages_of(file.name), *headers) if not user or one.probe == user.probe
-    )
-    return next((one.name for one in own), used_as or "text")
+    kernel_language = LANGUAGES.get(used_as or "")
+    as_header = languages_of(file.name, headers=True)
+    if kernel_language and any(header.comment == kernel_language.comment for header in as_header):
+        return kernel_language.name
+    for language in (*languages_of(file.name), *as_header):
+        if not kernel_language or language.probe == kernel_language.probe:
+            return language.name
+    return used_as or "text"

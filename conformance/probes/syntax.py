@@ -1,4 +1,7 @@
-"""Questions about a piece of Python's syntax tree."""
+"""Answers the questions about Python syntax trees that measuring coverage raises.
+
+Most of them decide what gets no counters, since code that no case can run must not show as a gap.
+"""
 
 import ast
 import re
@@ -9,13 +12,17 @@ from ...backends.reading.files import Function, dotted
 _FOREIGN = re.compile(
     r"(triton|ti|taichi|wp|warp|cupyx)\..*|(.*\.)?(cuda\.jit|jit\.script|jit\.rawkernel)"
 )
-# These run while numba compiles, so their counts would depend on what is cached.
+# Functions with these decorators run while numba compiles, so their counts would depend on what
+# is cached.
 _CODE_GENERATORS = re.compile(r"(.*\.)?(intrinsic|lower_(builtin|cast|getattr)|type_callable)")
 _OVERLOADS = re.compile(r"(.*\.)?overload(_method|_attribute|_classmethod)?")
 
 
 def truth(test: ast.expr) -> bool | None:
-    """The outcome of a test that has only one in an imported module."""
+    """Return the outcome of a test that is constant in an imported module, or None if it varies.
+
+    Examples are `True`, `TYPE_CHECKING` and `__name__ == "__main__"`.
+    """
     match test:
         case ast.Constant(value=value):
             return bool(value)
@@ -36,7 +43,10 @@ def truth(test: ast.expr) -> bool | None:
 
 
 def is_inert(statement: ast.stmt) -> bool:
-    """Docstrings, `...` and declarations: nothing runs, and some must stay first."""
+    """Return whether a statement runs nothing, as with docstrings, `...` and declarations.
+
+    No counter may go before these, since some of them must stay first.
+    """
     match statement:
         case ast.Expr(value=ast.Constant()) | ast.ImportFrom(module="__future__"):
             return True
@@ -49,6 +59,7 @@ def is_endless(iterable: ast.expr) -> bool:
 
 
 def is_irrefutable(pattern: ast.pattern) -> bool:
+    """Return whether a `case` pattern matches every value."""
     if isinstance(pattern, ast.MatchOr):
         return any(map(is_irrefutable, pattern.patterns))
     return isinstance(pattern, ast.MatchAs) and (
@@ -57,7 +68,7 @@ def is_irrefutable(pattern: ast.pattern) -> bool:
 
 
 def runs_outside_cases(member: ast.AST, owner: ast.AST) -> bool:
-    """Whether a member of a class is one of the methods of a backend that no case runs."""
+    """Return whether `member`, in class `owner`, is a backend's method that no case runs."""
     if not (isinstance(member, Function) and isinstance(owner, ast.ClassDef)):
         return False
     # A class without a base is no backend, and a case may well close one of its objects.
@@ -66,8 +77,10 @@ def runs_outside_cases(member: ast.AST, owner: ast.AST) -> bool:
 
 
 def _decorators(function: Function) -> list[str]:
+    """Return the dotted name of each decorator, without its arguments."""
     return [
-        dotted(one.func if isinstance(one, ast.Call) else one) for one in function.decorator_list
+        dotted(decorator.func if isinstance(decorator, ast.Call) else decorator)
+        for decorator in function.decorator_list
     ]
 
 
@@ -76,12 +89,13 @@ def is_triton(function: Function) -> bool:
 
 
 def is_uncountable(function: Function) -> bool:
+    """Return whether a decorator of `function` would make its counts meaningless."""
     names = _decorators(function)
     return any(_FOREIGN.fullmatch(name) or _CODE_GENERATORS.fullmatch(name) for name in names)
 
 
 def overloaded(function: Function) -> str | None:
-    """What `function` picks numba implementations for, if it does."""
+    """Return the name of the target if `function` is a numba `@overload`, else None."""
     for decorator in function.decorator_list:
         match decorator:
             case ast.Call(func=name, args=[target, *_]) if _OVERLOADS.fullmatch(dotted(name)):
@@ -90,15 +104,20 @@ def overloaded(function: Function) -> str | None:
 
 
 def is_stub(function: Function) -> bool:
-    return all(is_inert(one) or isinstance(one, ast.Pass | ast.Raise) for one in function.body)
+    """Return whether the body has nothing but inert statements, `pass` and `raise`."""
+    return all(
+        is_inert(statement) or isinstance(statement, ast.Pass | ast.Raise)
+        for statement in function.body
+    )
 
 
 def span(node: ast.stmt | ast.expr | ast.pattern | ast.excepthandler) -> range:
-    """The lines of a node, with its decorators."""
-    first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
+    """Return the line numbers of a node, including those of its decorators."""
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
     return range(first, (node.end_lineno or node.lineno) + 1)
 
 
 def quoted(node: ast.AST, limit: int = 72) -> str:
+    """Return a node's code in backticks for a branch's label, cut to `limit` characters."""
     text = ast.unparse(node)
     return f"`{text if len(text) <= limit else text[: limit - 1] + '…'}`"

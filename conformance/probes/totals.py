@@ -1,4 +1,8 @@
-"""The parent's side: the sum of all workers' tallies, laid over the source files."""
+"""Adds up the counts of all workers in the parent process, and lays them over the source files.
+
+A tally is what one worker counted, a site is a line or branch that is counted, and an outline lists
+the sites of a file. A witness is a case that took a branch.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +19,8 @@ from .uncompiled import uncompiled
 
 
 class Coverage:
+    """The total counts of a run, as files for the report and as gaps for the branch search."""
+
     def __init__(self, sources: Sources) -> None:
         self._sources = {source.path: source for source in sources.files}
         self._notes: dict[str, str] = {}
@@ -23,7 +29,9 @@ class Coverage:
         self._imports: dict[str, Counter[Site]] = {}
         self._witnesses: dict[Site, str] = {}
         self._outlines: dict[str, Outline] = {}
-        self._unmeasured = {one.path: one.unmeasured for one in sources.files if one.unmeasured}
+        self._unmeasured = {
+            source.path: source.unmeasured for source in sources.files if source.unmeasured
+        }
         for source in sources.python:
             try:
                 self._outlines[source.path] = instrument(source).outline
@@ -35,33 +43,45 @@ class Coverage:
         self._counts.update(tally.counts)
         for site in tally.witnesses.keys() - self._witnesses.keys():
             self._witnesses[site] = tally.witnesses[site].id
-        self._add_once(tally)
+        self._merge_repeated(tally)
 
     def add_setup(self, tally: Tally) -> None:
         """Add what loading the backend did. Every worker does that, and it counts once."""
         self._setup |= Counter(tally.counts)
-        self._add_once(tally)
+        self._merge_repeated(tally)
 
     def files(self) -> list[SourceFile]:
-        """Raises ValueError if `sources` names a function that its file does not have."""
-        counts = self._total()
-        return [self._file(self._sources[path], counts) for path in sorted(self._sources)]
+        """Return every source file with its counts, for the report.
+
+        Raises ValueError if `sources` names a function that its file does not have.
+        """
+        counts = self._total_counts()
+        return [self._source_file(self._sources[path], counts) for path in sorted(self._sources)]
 
     def gaps(self) -> list[Gap]:
-        counts = self._total()
+        """Return the branches that no case took, in the decisions that some case reached."""
+        counts = self._total_counts()
         measured = [path for path in sorted(self._outlines) if path not in self._unmeasured]
-        return [gap for path in measured for gap in self._gaps(self._outlines[path], counts)]
+        return [gap for path in measured for gap in self._gaps_in(self._outlines[path], counts)]
 
     def is_whole(self, least: int) -> bool:
-        """Whether more cases could only raise the counts. A shader's copy also checks indices."""
-        files = [] if self.gaps() else self.files()
+        """Return whether every line has run, and every branch was taken at least `least` times.
+
+        Counting can then stop, since more cases could only raise the counts. With a shader it is
+        never so, because the shader's counting copy also checks each case for out-of-bounds
+        indices.
+        """
+        if self.gaps():
+            return False
+        files = self.files()
         if not files or any(file.unmeasured or file.language == GLSL.name for file in files):
             return False
         lines = [line for file in files for line in file.lines if not line.excluded]
         taken = (branch.count >= least for line in lines for branch in line.branches)
         return all(taken) and all(line.count for line in lines)
 
-    def _add_once(self, tally: Tally) -> None:
+    def _merge_repeated(self, tally: Tally) -> None:
+        """Merge the parts of a tally that several workers may report, without adding them up."""
         for path, counts in tally.imports.items():
             self._imports[path] = self._imports.get(path, Counter()) | Counter(counts)
         for source in tally.sources:
@@ -75,6 +95,7 @@ class Coverage:
         self._notes = tally.notes | self._notes
 
     def _whole_outline(self, source: Source) -> Outline:
+        """Return a file's outline, including the code that no build or variant compiled."""
         compiled = self._outlines.get(source.path, Outline())
         if source.language == PYTHON.name:
             return compiled
@@ -85,10 +106,10 @@ class Coverage:
         markers.apply(source, whole)
         return whole
 
-    def _total(self) -> Counter[Site]:
+    def _total_counts(self) -> Counter[Site]:
         return sum(self._imports.values(), self._counts + self._setup)
 
-    def _file(self, source: Source, counts: Counter[Site]) -> SourceFile:
+    def _source_file(self, source: Source, counts: Counter[Site]) -> SourceFile:
         reason = self._unmeasured.get(source.path)
         outline = Outline() if reason else self._whole_outline(source)
         return SourceFile(
@@ -104,13 +125,14 @@ class Coverage:
         )
 
     def _lines(self, outline: Outline, counts: Counter[Site]) -> list[Line]:
+        """Return the report's record of each line, with the branches that are on it."""
         lines = {number: Line(number, counts[site]) for number, site in outline.lines.items()}
         # The variants of a switch may share some of their branches.
         owners = {site: decision for decision in outline.decisions for site in decision.branches}
         for site, decision in owners.items():
             _, number, _, label = site
             # A decision in the middle of a statement may have a line to itself.
-            reached = sum(counts[other] for other in decision.branches)
+            reached = sum(counts[branch] for branch in decision.branches)
             line = lines.setdefault(number, Line(number, reached))
             if site in outline.waived:
                 line.waived += 1
@@ -121,7 +143,8 @@ class Coverage:
             line.excluded = line.line in outline.excluded
         return [lines[number] for number in sorted(lines)]
 
-    def _gaps(self, outline: Outline, counts: Counter[Site]) -> Iterator[Gap]:
+    def _gaps_in(self, outline: Outline, counts: Counter[Site]) -> Iterator[Gap]:
+        """Yield the untaken branches of one file that are neither excluded nor waived."""
         for decision in outline.decisions:
             if not any(counts[site] for site in decision.branches):
                 continue
@@ -129,11 +152,18 @@ class Coverage:
             for site in decision.branches:
                 path, line, _, _ = site
                 if not (counts[site] or line in outline.excluded or site in outline.waived):
-                    lines, constants = decision.lines, decision.constants
-                    yield Gap(site, path, lines, constants, witness, decision.comparisons)
+                    yield Gap(
+                        site,
+                        path,
+                        decision.lines,
+                        decision.constants,
+                        witness,
+                        decision.comparisons,
+                    )
 
 
 def _location(file: Path | None) -> str:
+    """Return a file's path, relative to the working directory if it lies inside that."""
     if file is None:
         return ""
     here = Path.cwd().resolve()

@@ -1,4 +1,8 @@
-"""The lines and branches of the `#if` arms and files that no variant compiled."""
+"""Outlines the `#if` arms and files that were never compiled, so that they show as not reached.
+
+An outline lists the lines, branches and functions that can run. It normally comes from compiled
+code, in one variant for each set of defines; here it is read from the source text.
+"""
 
 import re
 from collections.abc import Iterator
@@ -21,53 +25,67 @@ class _Arm:
     """A whole file, or the lines after one `#if`, `#elif` or `#else`."""
 
     disabled: bool = False  # `#if 0` is a comment, not a variant
-    lines: set[int] = field(default_factory=set)  # its own, without the arms inside
+    lines: set[int] = field(default_factory=set)  # without those of the arms inside it
+    # For each `#if` directly inside this arm, the arms up to its `#endif`.
     choices: list[list["_Arm"]] = field(default_factory=list)
 
     def arms(self) -> Iterator["_Arm"]:
+        """Yield this arm and all the arms inside it, except the disabled ones."""
         if not self.disabled:
             yield self
             for choice in self.choices:
                 for arm in choice:
                     yield from arm.arms()
 
-    def view(self, wanted: "_Arm") -> set[int]:
-        """The lines of one variant that has `wanted`."""
+    def variant_with(self, wanted: "_Arm") -> set[int]:
+        """Return the lines of a variant that includes `wanted`, with one arm of each `#if`."""
         lines = set(self.lines)
         for choice in self.choices:
             enabled = [arm for arm in choice if not arm.disabled]
             chosen = [arm for arm in enabled if wanted in arm.arms()] or enabled
-            lines |= chosen[0].view(wanted) if chosen else set()
+            if chosen:
+                lines |= chosen[0].variant_with(wanted)
         return lines
 
 
 def uncompiled(source: Source, compiled: Outline) -> Outline:
-    """What `source` holds beyond `compiled`. Its macros are not expanded."""
+    """Return the outline of the arms of `source` of which `compiled` has no line.
+
+    Macros are not expanded.
+    """
     language = LANGUAGES[source.language]
-    text = re.sub(f"{language.comment.pattern}|{_STRING}", _blank, source.text, flags=re.DOTALL)
+    comment_or_string = f"{language.comment.pattern}|{_STRING}"
+    text = re.sub(comment_or_string, _blank_comment, source.text, flags=re.DOTALL)
     lines = text.split("\n")
-    root, missing = _arms(lines), Outline()
-    seen = {*compiled.lines, *(site[1] for one in compiled.decisions for site in one.branches)}
+    root = _parse_arms(lines)
+    missing = Outline()
+    branch_lines = (site[1] for decision in compiled.decisions for site in decision.branches)
+    compiled_lines = {*compiled.lines, *branch_lines}
     for arm in root.arms():
-        if any(not seen.isdisjoint(inner.lines) for inner in arm.arms()):
+        if any(not compiled_lines.isdisjoint(inner.lines) for inner in arm.arms()):
             continue
-        if language.statement:
-            runs = (number for number in arm.lines if language.statement.match(lines[number - 1]))
-            missing.lines |= {number: (source.path, number, 0, "") for number in runs}
-            defined = (one for one in procedures(text) if one.line in arm.lines)
-            missing.functions |= {entry_site(source.path, one): one for one in defined}
+        if language.statement:  # Fortran has no braces to follow, so a pattern finds statements
+            for number in arm.lines:
+                if language.statement.match(lines[number - 1]):
+                    missing.lines[number] = (source.path, number, 0, "")
+            for function in procedures(text):
+                if function.line in arm.lines:
+                    missing.functions[entry_site(source.path, function)] = function
         elif any(re.search(r"[;(]", lines[number - 1]) for number in arm.lines):
             with suppress(RecursionError):
-                missing.merge(_outline(source, lines, root.view(arm), arm.lines))
+                missing.merge(_outline(source, lines, root.variant_with(arm), arm.lines))
     return missing
 
 
-def _blank(match: re.Match[str]) -> str:
+def _blank_comment(match: re.Match[str]) -> str:
+    """Replace a comment by spaces. A string is matched only so that it stays as it is."""
     return match[0] if match[0][0] == '"' else re.sub(r"[^\n]", " ", match[0])
 
 
-def _arms(lines: list[str]) -> _Arm:
-    stack, continued = [_Arm()], False
+def _parse_arms(lines: list[str]) -> _Arm:
+    """Return the arm for the whole file, with the tree of its `#if` arms inside."""
+    stack = [_Arm()]
+    continued = False  # the line before is part of a directive, and ends in a backslash
     for number, line in enumerate(lines, 1):
         directive = None if continued else _DIRECTIVE.match(line)
         word, rest = directive.groups() if directive else ("", "")
@@ -76,7 +94,8 @@ def _arms(lines: list[str]) -> _Arm:
         elif word.startswith(("el", "endif")) and len(stack) > 1:
             stack.pop()
         if word.startswith(("if", "el")) and stack[-1].choices:
-            stack[-1].choices[-1].append(arm := _Arm(disabled=rest.strip() == "0"))
+            arm = _Arm(disabled=rest.strip() == "0")
+            stack[-1].choices[-1].append(arm)
             stack.append(arm)
         if not (directive or continued):
             stack[-1].lines.add(number)
@@ -84,7 +103,8 @@ def _arms(lines: list[str]) -> _Arm:
     return stack[0]
 
 
-def _outline(source: Source, lines: list[str], view: set[int], wanted: set[int]) -> Outline:
-    text = "\n".join(line if number in view else "" for number, line in enumerate(lines, 1))
+def _outline(source: Source, lines: list[str], variant: set[int], wanted: set[int]) -> Outline:
+    """Parse the lines of `variant` alone, and return the outline of the `wanted` lines."""
+    text = "\n".join(line if number in variant else "" for number, line in enumerate(lines, 1))
     outline = walk(PlainPlaces(text, source.path), LANGUAGES[source.language]).outlines[source.path]
     return outline.only(wanted)

@@ -1,1 +1,1 @@
-"""Counts for `Library`: gcc adds the counters, and gcov says what they mean."""
+"""Measures the coverage of a `Library` or a program, with gcc's counters and gcov."""

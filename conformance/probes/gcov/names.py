@@ -1,4 +1,4 @@
-"""The name that its author gave a function, from the one that gcov prints."""
+"""Turns a function's name as gcov prints it into the name that its author wrote, for the report."""
 
 import re
 
@@ -8,16 +8,21 @@ _IN_MODULE = re.compile(r"__(\w+?)_MOD_(\w+)")
 
 
 def plain_name(printed: str, language: str) -> str:
-    """Without types, so that the instances of a template share one name."""
+    """Return a name without types or decoration, so that a template's instances share it.
+
+    For example, `void pool::run<float>(float*)` becomes `pool::run`.
+    """
     if language == "fortran":
         if member := _IN_MODULE.fullmatch(printed):
             return "::".join(member.groups())
         return printed.partition(".")[0].removesuffix("_")
     printed = printed.replace("(anonymous namespace)::", "")
-    # An operator's own brackets do not pair up.
+    # An operator's own brackets need not pair up, so "@" stands in for it meanwhile.
     operator = _OPERATOR.search(printed)
-    name, changes = _OPERATOR.sub("@", printed), 1
+    name = _OPERATOR.sub("@", printed)
+    changes = 1
     while changes:
         name, changes = _BRACKETED.subn("", name)
-    name = re.sub(r"\{lambda#\d+\}::@", "lambda", (name.rstrip(" &").split() or [printed])[-1])
+    words = name.rstrip(" &").split() or [printed]  # any before the last are the return type
+    name = re.sub(r"\{lambda#\d+\}::@", "lambda", words[-1])
     return name.replace("@", operator[0] if operator else "@")

@@ -1,4 +1,8 @@
-"""The notes that gcc leaves beside a program's counting copy, and the gcov that reads them."""
+"""Runs gcov for a backend that is a separate program, on the notes that gcc left beside it.
+
+The program's counting copy is a second build, made with counters. Its notes (.gcno files) describe
+its lines and branches, and its data (.gcda files) hold the counts.
+"""
 
 import glob
 import json
@@ -15,7 +19,7 @@ from ....backends.native_runtime.errors import LibraryError
 
 
 class Notes:
-    """Raises LibraryError if there are none."""
+    """The .gcno files of one counting copy. Raises LibraryError if there are none."""
 
     def __init__(self, program: str) -> None:
         self._files = sorted(
@@ -26,7 +30,10 @@ class Notes:
         self._gcov = _gcov_for(self._files[0])
 
     def report(self, data: Mapping[str, bytes]) -> list[dict[str, Any]]:
-        """gcov's record of each file. `data` has the .gcda files by name, and may be empty."""
+        """Return gcov's record of each source file.
+
+        `data` has the .gcda files by name, and may be empty.
+        """
         with TemporaryDirectory() as folder:
             for notes in self._files:
                 Path(folder, notes.name).symlink_to(notes)
@@ -34,9 +41,9 @@ class Notes:
                     Path(folder, name).write_bytes(data[name])
             command = [*self._gcov, "--json-format", "--stdout", "--branch-probabilities"]
             printed = toolchain.run(
-                [*command, *(one.name for one in self._files)], "gcov failed", folder
+                [*command, *(notes.name for notes in self._files)], "gcov failed", folder
             )
-        # From the notes' own folder, which holds after the project is moved.
+        # Paths are resolved from the notes' folder, which stays right if the project is moved.
         files = [file for unit in printed.splitlines() for file in json.loads(unit)["files"]]
         return [
             {**file, "file": str((self._files[0].parent / file["file"]).resolve())}
@@ -44,15 +51,24 @@ class Notes:
         ]
 
     def sources(self) -> list[Path]:
+        """Return the program's source files, without poolcert's header or the system's."""
         files = dict.fromkeys(Path(file["file"]) for file in self.report({}))
-        return [one for one in files if one.name != "poolcert.h" and not one.is_relative_to("/usr")]
+        return [
+            file for file in files if file.name != "poolcert.h" and not file.is_relative_to("/usr")
+        ]
 
 
 def _gcov_for(notes: Path) -> list[str]:
-    """Any processor's will do, but only of gcc's own version. "B22*", read backwards, is 12.2."""
+    """Return the command for a gcov that can read `notes`.
+
+    It must have gcc's version, but may be built for any processor.
+    """
     if chosen := shlex.split(os.environ.get("GCOV", "")):
         return chosen
+    # The file gives gcc's version backwards. Turned round, "B22*" is 12.2.
     _, _, units, tens = notes.read_bytes()[4:8].ljust(4)
     name = f"gcov-{10 * (tens - ord('A')) + units - ord('0')}"
-    crossed = (str(one) for folder in os.get_exec_path() for one in Path(folder).glob(f"*-{name}"))
-    return [shutil.which(name) or next(crossed, "gcov")]
+    cross_tools = (
+        str(path) for folder in os.get_exec_path() for path in Path(folder).glob(f"*-{name}")
+    )
+    return [shutil.which(name) or next(cross_tools, "gcov")]

@@ -1,4 +1,8 @@
-"""The counters of a program, which sends all of them through its pipe after each case."""
+"""Reads the counters of a backend that is a separate program, through its pipe.
+
+The program sends its .gcda files, which hold its totals since it started. gcov is given the same
+files with only the counts that are new since the last report.
+"""
 
 import struct
 from collections.abc import Iterator
@@ -16,62 +20,73 @@ from ....backends.pipe.request import COUNTS
 from .notes import Notes
 
 _ARCS = 0x01A10000  # the tag of a function's counters in a .gcda file
-_FILE_HEAD = 16
+_FILE_HEAD = 16  # bytes before the first record of a .gcda file
 
+# A part of a .gcda file: the counters of one function, or bytes that are copied as they are.
 Piece = bytes | NDArray[np.int64]
 
 
 class PipedCounters:
-    """What `Binary` is to a library. Raises LibraryError if the program sends no counts."""
+    """A program's counters, with the methods that `Binary` has for a library's.
+
+    Raises LibraryError if the program sends no counts.
+    """
 
     def __init__(self, link: Link, notes: Notes) -> None:
         self._notes = notes
         self.follow(link)
-        self._pending = self._last  # what its start has run, such as main
+        self._pending = self._last  # what ran as the program started, such as main
 
     def follow(self, link: Link) -> None:
-        """A program that has started again counts from 0."""
+        """Read from a program that has just started, or restarted and so counts from 0 again."""
         self._link = link
         self._last = self._fetch()
 
     def counters(self) -> NDArray[np.int64]:
+        """Return the counts since the last report."""
         if self._link.is_open:
-            now = self._fetch()
-            self._pending, self._last = self._pending + now - self._last, now
+            totals = self._fetch()
+            self._pending = self._pending + totals - self._last
+            self._last = totals
         return self._pending
 
     def report(self) -> list[dict[str, Any]]:
-        left, self._pending = self._pending, np.zeros_like(self._pending)
+        """Return gcov's record of each source file. The counts start again from 0."""
+        remaining = self._pending
+        self._pending = np.zeros_like(remaining)
         data = dict.fromkeys(self._files, b"")
         for name, pieces in self._files.items():
             for piece in pieces:
-                if not isinstance(piece, bytes):
-                    own, left = left[: len(piece)], left[len(piece) :]
-                    piece = struct.pack("<2I", _ARCS, own.nbytes) + own.tobytes()
-                data[name] += piece
+                if isinstance(piece, bytes):
+                    data[name] += piece
+                else:
+                    counts, remaining = remaining[: len(piece)], remaining[len(piece) :]
+                    data[name] += struct.pack("<2I", _ARCS, counts.nbytes) + counts.tobytes()
         return self._notes.report(data)
 
     def comparisons(self) -> dict[tuple[str, str, int], list[int]]:
         return {}
 
     def trace(self, enabled: bool) -> None:
-        """No operands cross the pipe, so the search has the source's constants alone."""
+        """Do nothing: no operands cross the pipe, so the branch search has only the constants."""
 
     def take_operands(self) -> list[list[int]]:
         return []
 
     def _fetch(self) -> NDArray[np.int64]:
+        """Ask the program for its .gcda files, keep their pieces, and return all their counters."""
         try:
-            parts = list(_sized(self._link.ask(struct.pack("<2I", COUNTS, 0), None)))
+            parts = list(_length_prefixed(self._link.ask(struct.pack("<2I", COUNTS, 0), None)))
             pairs = zip(parts[::2], parts[1::2], strict=True)
             self._files = {Path(name.decode()).name: list(_pieces(data)) for name, data in pairs}
-            pieces = (piece for some in self._files.values() for piece in some)
+            pieces = (piece for file_pieces in self._files.values() for piece in file_pieces)
             return np.concatenate([piece for piece in pieces if not isinstance(piece, bytes)])
         except (Unsupported, Fault, ValueError, struct.error) as error:
             raise LibraryError(f"the program sends no counts: {error}") from None
 
 
-def _sized(data: bytes) -> Iterator[bytes]:
+def _length_prefixed(data: bytes) -> Iterator[bytes]:
+    """Yield the parts of a reply, each of which follows its length in 4 bytes."""
     while data:
         end = 4 + struct.unpack_from("<I", data)[0]
         yield data[4:end]
@@ -79,18 +94,18 @@ def _sized(data: bytes) -> Iterator[bytes]:
 
 
 def _pieces(gcda: bytes) -> Iterator[Piece]:
-    """Counters that are all 0 are left out of the file, and their length is then negative."""
+    """Split a .gcda file into each function's counters and the bytes between them."""
     yield gcda[:_FILE_HEAD]
-    at = _FILE_HEAD
-    while at + 8 <= len(gcda):
-        tag, length = struct.unpack_from("<Ii", gcda, at)
-        start, at = at, at + 8 + max(length, 0)
+    offset = _FILE_HEAD
+    while offset + 8 <= len(gcda):
+        start = offset
+        tag, length = struct.unpack_from("<Ii", gcda, start)
+        offset = start + 8 + max(length, 0)
         if tag != _ARCS:
-            yield gcda[start:at]
+            yield gcda[start:offset]
+        elif length < 0:
+            # Counters that are all 0 are left out of the file, and their length is negated.
+            yield np.zeros(-length // 8, np.int64)
         else:
-            yield (
-                np.zeros(-length // 8, np.int64)
-                if length < 0
-                else np.frombuffer(gcda[start + 8 : at], "<i8")
-            )
-    yield gcda[at:]
+            yield np.frombuffer(gcda[start + 8 : offset], "<i8")
+    yield gcda[offset:]

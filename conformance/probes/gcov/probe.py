@@ -1,4 +1,8 @@
-"""The probe for C, C++ and Fortran."""
+"""The probe for C, C++ and Fortran: has a counting build run in place of the code as shipped.
+
+A library is built again from its recipe, with gcc's counters. A separate program comes with its own
+counting copy, and sends its counts through a pipe.
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,24 +22,30 @@ if TYPE_CHECKING:
 
 
 class GcovProbe:
+    """Implements `Probe` for compiled code, through hooks in `Library` and in programs."""
+
     def __init__(self, sources: Sources) -> None:
         self._files = KernelFiles(sources)
         self._seen: set[Recipe] = set()
-        self._libraries: dict[Recipe | str, CountedLibrary] = {}
+        self._libraries: dict[Recipe | str, CountedLibrary] = {}  # a program's key is its path
         self._unmeasured: dict[str, str] = {}
         self._tracing = False
         self._last_operands: dict[Position, tuple[int, int]] = {}
-        self._sources, self._paths = sources, dict[Recipe, Path]()
-        libraries.probe, program.probe = self.substitute, self._follow
+        self._sources = sources
+        self._counting_builds: dict[Recipe, Path] = {}
+        libraries.probe = self.substitute
+        program.probe = self._follow_program
 
     def substitute(self, recipe: Recipe, kernel: hooks.Kernel) -> Path | None:
+        """Return the path of a library's counting build, or None if it is not measured."""
         if recipe not in self._seen:
             self._seen.add(recipe)
             self._instrument(recipe, kernel)
-        return self._paths.get(recipe)
+        return self._counting_builds.get(recipe)
 
     def trace(self, enabled: bool) -> None:
-        self._tracing, self._last_operands = enabled, {}
+        self._tracing = enabled
+        self._last_operands = {}
         for library in self._libraries.values():
             library.binary.trace(enabled)
 
@@ -59,7 +69,8 @@ class GcovProbe:
         libraries.probe = program.probe = None
         self.trace(False)
 
-    def _follow(self, link: Link, path: str) -> None:
+    def _follow_program(self, link: Link, path: str) -> None:
+        """Read counts through `link` from the program at `path`, which has just started."""
         from .counted import CountedLibrary
         from .piped import PipedCounters
 
@@ -68,23 +79,24 @@ class GcovProbe:
             if path not in self._libraries:
                 counters = PipedCounters(link, Notes(path))
                 self._libraries[path] = CountedLibrary(counters, list(sources), sources)
-            elif isinstance(known := self._libraries[path].binary, PipedCounters):
-                known.follow(link)
+            elif isinstance(binary := self._libraries[path].binary, PipedCounters):
+                binary.follow(link)
         except LibraryError as error:
             self._unmeasured |= {source.path: str(error) for source in sources.values()}
 
     def _instrument(self, recipe: Recipe, kernel: hooks.Kernel) -> None:
+        """Build and load a library with counters, or record why its files cannot be measured."""
         from .binary import Binary  # most backends never need these
         from .counted import CountedLibrary
 
-        found = {file: self._files.source_of(file, kernel.language) for file in kernel.files}
-        sources = {file: source for file, source in found.items() if source}
+        by_file = {file: self._files.source_of(file, kernel.language) for file in kernel.files}
+        sources = {file: source for file, source in by_file.items() if source}
         if not sources:
             return
         try:
             binary = Binary(recipe)
             self._libraries[recipe] = CountedLibrary(binary, kernel.files, sources, recipe.flags)
-            self._paths[recipe] = binary.path
+            self._counting_builds[recipe] = binary.path
             binary.trace(self._tracing)
         except (LibraryError, Unavailable) as error:
             reason = f"cannot be instrumented: {error}"

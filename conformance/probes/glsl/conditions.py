@@ -1,7 +1,10 @@
-"""Counters inside expressions: each operand of a short circuit or a ternary is a decision.
+"""Places counters inside the expressions of a shader.
 
-`reached` is how often an expression is evaluated. Where that is known, a decision needs one counter
-and not two, and counters are most of what an instrumented shader costs.
+Each tested operand of a short circuit or a ternary is a decision, with a true and a false branch. A
+flow is a count, written as a sum and difference of counters.
+
+`reached` is how often an expression is evaluated, or None if that is unknown. Where it is known, a
+decision needs one counter and not two, and counters are most of what an instrumented shader costs.
 """
 
 from typing import NamedTuple
@@ -12,12 +15,12 @@ from .tokens import Items, find, has, names, split, unbracketed
 
 _ASSIGNMENTS = {"=", *(f"{op}=" for op in ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"))}
 _SEPARATORS = {",", *_ASSIGNMENTS}
-_ORDERINGS = {"==", "!=", "<", "<=", ">", ">="}
+_COMPARISONS = {"==", "!=", "<", "<=", ">", ">="}
 _LITERALS = ("true", "false")
 
 
 class Way(NamedTuple):
-    """One outcome of a condition, and the branches that settle on it."""
+    """One outcome of a condition: how often it happens, and the branches that settle on it."""
 
     flow: Flow = ()
     sites: tuple[Site, ...] = ()
@@ -26,10 +29,20 @@ class Way(NamedTuple):
         return Way(self.flow + other.flow, self.sites + other.sites)
 
 
+class _Comparison(NamedTuple):
+    """A comparison whose operands can be traced, for the branch search."""
+
+    number: int
+    left: Items
+    right: Items
+
+
 class Conditions:
+    """Walks expressions, and records their decisions in a `CounterTable`."""
+
     def __init__(self, table: CounterTable) -> None:
         self._table = table
-        self.constants = {*_LITERALS, "gl_WorkGroupSize"}  # the names in scope that are
+        self.constants = {*_LITERALS, "gl_WorkGroupSize"}  # the constant names that are in scope
 
     def is_constant(self, items: Items) -> bool:
         return self.constants.issuperset(names(items))
@@ -46,7 +59,9 @@ class Conditions:
             with self._table.inside(test):
                 for arm, way in zip(arms, self.test(test, test, reached), strict=True):
                     self.value(arm, way.flow)
-        elif operator := next((one for one in ("||", "^^", "&&") if has(items, [one])), None):
+        elif operator := next(
+            (symbol for symbol in ("||", "^^", "&&") if has(items, [symbol])), None
+        ):
             self._chain(items, operator, reached)
         else:
             for item in items:
@@ -55,26 +70,31 @@ class Conditions:
                     self.value(item.inner, reached)
 
     def test(self, items: Items, whole: Items, reached: Flow | None) -> tuple[Way, Way]:
-        """Add counters to a part of the condition `whole`. Returns its true and false ways."""
+        """Add counters to a part of the condition `whole`, and return its true and false ways."""
         bare = unbracketed(items)
         if not bare or has(bare, _SEPARATORS):
             return self._operand(items, whole, reached)
         if has(bare, ["?"]):
             test, *arms = _ternary(bare)
             ways = zip(arms, self.test(test, whole, reached), strict=True)
-            one, other = (self.test(arm, whole, way.flow) for arm, way in ways)
-            return one[0].joined(other[0]), one[1].joined(other[1])
+            (then_true, then_false), (else_true, else_false) = (
+                self.test(arm, whole, way.flow) for arm, way in ways
+            )
+            return then_true.joined(else_true), then_false.joined(else_false)
         if has(bare, ["||"]):
-            return self._any(split(bare, ["||"]), whole, reached, settles_on=True)
+            return self._short_circuit(split(bare, ["||"]), whole, reached, settles_on=True)
         if has(bare, ["&&"]) and not has(bare, ["^^"]):
-            return self._any(split(bare, ["&&"]), whole, reached, settles_on=False)
+            return self._short_circuit(split(bare, ["&&"]), whole, reached, settles_on=False)
         if _is_negation(bare) and has(unbracketed(bare[1:]), ("&&", "||", "?")):
             true, false = self.test(bare[1:], whole, reached)
             return false, true
         return self._operand(bare, whole, reached)
 
     def _chain(self, items: Items, operator: str, reached: Flow | None) -> None:
-        """The last operand of a value is not tested, so it is no decision. ^^ tests none."""
+        """Add counters to `a && b`, `a || b` or `a ^^ b` where its value is used.
+
+        The last operand is not tested, so it is no decision, and `^^` tests none of its operands.
+        """
         *heads, last = split(items, [operator])
         with self._table.inside(items):
             for head in heads:
@@ -85,9 +105,13 @@ class Conditions:
                     reached = true.flow if operator == "&&" else false.flow
             self.value(last, reached)
 
-    def _any(
+    def _short_circuit(
         self, operands: list[Items], whole: Items, reached: Flow | None, settles_on: bool
     ) -> tuple[Way, Way]:
+        """Return the true and false ways of a test that stops at the first `settles_on` operand.
+
+        That is `a || b` if `settles_on` is true, and otherwise `a && b`.
+        """
         settled = passed = Way()
         for operand in operands:
             true, false = self.test(operand, whole, reached)
@@ -96,6 +120,7 @@ class Conditions:
         return (settled, passed) if settles_on else (passed, settled)
 
     def _operand(self, items: Items, whole: Items, reached: Flow | None) -> tuple[Way, Way]:
+        """Wrap one tested operand in a call that counts it, and return its true and false ways."""
         if not items:
             return Way(), Way()
         table = self._table
@@ -103,45 +128,55 @@ class Conditions:
         ways = [Way(((counter, 1),)) for counter in counters]
         if reached is not None:
             ways.append(Way(reached + negated(ways[0].flow)))
-        compared: tuple[int, Items, Items] | None = None
+        comparison = None
         if not self._is_literal(items):
             sites = [
                 table.branch(items, f"{{}} is {word}", way.flow)
                 for word, way in zip(_LITERALS, ways, strict=True)
             ]
-            ways = [Way(way.flow, (s,) if s else ()) for way, s in zip(ways, sites, strict=True)]
-            compared = self._compared(items, table.decision(sites, items, whole))
+            ways = [
+                Way(way.flow, (site,) if site else ())
+                for way, site in zip(ways, sites, strict=True)
+            ]
+            comparison = self._traceable_comparison(items, table.decision(sites, items, whole))
         arguments = "".join(f"poolcert_{counter}, " for counter in counters)
         table.insert(items[0].start, f" poolcert_test({arguments}(")
-        if compared:
-            number, *sides = compared
-            for side, function in zip(sides, ("poolcert_left", "poolcert_right"), strict=True):
-                table.insert(side[0].start, f" {function}(poolcert_near_{number}, ", tracing=True)
+        if comparison:
+            number, left, right = comparison
+            for side, function in ((left, "poolcert_left"), (right, "poolcert_right")):
+                opening = f" {function}(poolcert_near_{number}, "
+                table.insert(side[0].start, opening, only_traced=True)
                 self.value(side, reached)
-                table.insert(side[-1].end, ")", tracing=True)
+                table.insert(side[-1].end, ")", only_traced=True)
         else:
             self.value(items, reached)
         table.insert(items[-1].end, "))")
         return ways[0], ways[1]
 
     def _is_literal(self, items: Items) -> bool:
-        """`while (true)` has one way. A define that the adapter gives may differ next time."""
+        """Return whether a test has only one outcome, as in `while (true)`, and so no branches.
+
+        A define that the adapter gives is no literal, since it may differ in the next case.
+        """
         is_word = len(items) == 1 and items[0].text in (*_LITERALS, "0", "1")
         return is_word and not self._table.places.is_given(items[0].start)
 
-    def _compared(self, items: Items, decision: Decision) -> tuple[int, Items, Items] | None:
+    def _traceable_comparison(self, items: Items, decision: Decision) -> _Comparison | None:
+        """Register and return the comparison that `items` is, if it may be one of integers."""
         while _is_negation(items):
             items = unbracketed(items[1:])
-        sides = split(items, _ORDERINGS)
+        sides = split(items, _COMPARISONS)
         if len(sides) != 2 or not all(sides) or has(items, {"^^", "?", *_SEPARATORS}):
             return None
         if not decision.branches or any(map(_is_float, sides)):
             return None
-        return self._table.comparison(decision), sides[0], sides[1]
+        return _Comparison(self._table.comparison(decision), sides[0], sides[1])
 
 
 def _ternary(items: Items) -> tuple[Items, Items, Items]:
-    question, depth = find(items, ["?"]), 0
+    """Split `test ? a : b` into its three parts, allowing for ternaries inside `a`."""
+    question = find(items, ["?"])
+    depth = 0
     for at in range(question, len(items)):
         depth += (items[at].text == "?") - (items[at].text == ":")
         if not depth:
@@ -150,8 +185,10 @@ def _ternary(items: Items) -> tuple[Items, Items, Items]:
 
 
 def _is_negation(items: Items) -> bool:
+    """Return whether `items` is `!(...)`."""
     return [item.text for item in items] == ["!", "("]
 
 
 def _is_float(side: Items) -> bool:
+    """Return whether an operand has a floating-point literal outside brackets."""
     return any(item.text != "." and "." in item.text for item in side)

@@ -1,4 +1,8 @@
-"""One variant of a shader with counters, and what it has counted."""
+"""Runs one variant of a shader with counters, and turns its counters into counts by site.
+
+A variant is the shader with one set of defines, and a site is a line or a branch. Most sites have
+no counter of their own: their count is a sum and difference of counters.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,27 +22,36 @@ from .indices import accesses
 
 
 class CountedShader:
-    """Raises ShaderError if the text with counters does not compile."""
+    """A compiled shader with counters, and what it has counted since the last drain.
+
+    Raises ShaderError if the text with counters does not compile.
+    """
 
     def __init__(self, source: Source, table: CounterTable, device: Device) -> None:
         self.outlines = table.outlines
         self.stray: str | None = None  # what the last dispatch accessed out of bounds
         table.accesses = accesses(source.text)
-        self._shipped, self._table = source, table
+        self._shipped = source
+        self._table = table
         self._binding = _free_binding(source.text, device)
         self._forms: dict[bool, tuple[Harness, Source]] = {}
-        self._form(False, device)
+        self._form(traced=False, device=device)
 
         self._sites = list(table.flows)
+        # A row for each site: its count is that row times the counters.
         self._weights = np.zeros((len(self._sites), table.counters), np.int64)
         for row, flow in enumerate(table.flows.values()):
             for counter, sign in flow:
                 self._weights[row, counter] += sign
-        outlines = table.outlines.values()
-        branches = {site for one in outlines for each in one.decisions for site in each.branches}
-        self._branches = np.flatnonzero([site in branches for site in self._sites])
+        branches = {
+            site
+            for outline in table.outlines.values()
+            for decision in outline.decisions
+            for site in decision.branches
+        }
+        self._branch_rows = np.flatnonzero([site in branches for site in self._sites])
         self._counts = np.zeros(table.counters, np.int64)
-        self._await(self._branches)
+        self._watch(self._branch_rows)
 
     def dispatch(
         self,
@@ -48,7 +61,11 @@ class CountedShader:
         uniforms: Mapping[str, Any],
         traced: bool,
     ) -> list[tuple[Position, tuple[int, int]]] | None:
-        """The nearest operands, or None if the loops were cut short and nothing was counted."""
+        """Run the shader, and add up its counts.
+
+        Return the closest operands of each comparison if `traced`, and else an empty list. Return
+        None if the driver cut a loop short, in which case nothing is counted.
+        """
         harness, source = self._form(traced, device)
         words = harness.buffer()
         program_for(source, device).dispatch({**buffers, self._binding: words}, groups, uniforms)
@@ -56,29 +73,35 @@ class CountedShader:
         if harness.was_cut_short(words):
             return None
         if stray := harness.stray(words):
-            self.stray = self._table.accesses[stray[0]].describe(self._shipped, *stray[1:])
+            number, index, length = stray
+            self.stray = self._table.accesses[number].describe(self._shipped, index, length)
         self._counts += harness.counts(words)
         operands = harness.operands(words) if traced else {}
         return [(self._table.comparisons[number], pair) for number, pair in operands.items()]
 
     def newly_taken(self) -> list[Site]:
-        taken = self._awaited_weights @ self._counts > 0
+        """Return the branches that were taken since the last drain, and not returned before."""
+        taken = self._untaken_weights @ self._counts > 0
         if not taken.any():
             return []
-        fresh = [self._sites[row] for row in self._awaited[taken]]
-        self._await(self._awaited[~taken])
+        fresh = [self._sites[row] for row in self._untaken[taken]]
+        self._watch(self._untaken[~taken])
         return fresh
 
     def drain(self) -> dict[Site, int]:
+        """Return the count of each site that was reached, and start again from 0."""
         counts = zip(self._sites, (self._weights @ self._counts).tolist(), strict=True)
         self._counts[:] = 0
-        self._await(self._branches)
+        self._watch(self._branch_rows)
         return {site: count for site, count in counts if count}
 
-    def _await(self, rows: Any) -> None:
-        self._awaited, self._awaited_weights = rows, self._weights[rows]
+    def _watch(self, rows: Any) -> None:
+        """Set the rows of the branches that `newly_taken` still looks for."""
+        self._untaken = rows
+        self._untaken_weights = self._weights[rows]
 
     def _form(self, traced: bool, device: Device) -> tuple[Harness, Source]:
+        """Return the instrumented shader, with or without tracing, and compile it on first use."""
         if traced not in self._forms:
             harness = Harness(self._table, self._binding, traced)
             source = replace(self._shipped, text=harness.text)
@@ -94,5 +117,6 @@ class CountedShader:
 
 
 def _free_binding(text: str, device: Device) -> int:
+    """Return the highest storage buffer binding that the shader leaves free for the counts."""
     used = set(map(int, re.findall(r"\bbinding\s*=\s*(\d+)", text)))
     return max(set(range(device.info["GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS"])) - used, default=0)

@@ -1,7 +1,8 @@
-"""The GLSL around an instrumented shader, and the layout of the buffer that it fills.
+"""The GLSL that is added around an instrumented shader, and the layout of the buffer that it fills.
 
-An invocation counts in private variables, and adds them to the buffer when it ends: an atomic
-at every step would cost several times the shader's own work.
+An invocation counts in private variables, and adds them to the buffer when it ends: an atomic at
+every step would cost several times the shader's own work. The buffer also reports out-of-bounds
+("stray") indices and, if traced, the closest operands of each comparison, for the branch search.
 """
 
 import re
@@ -13,21 +14,28 @@ from .counter_table import CounterTable
 
 Words = NDArray[np.uint32]
 
-# The buffer: a flag, a low and a high word for each counter, a stray index and its array's length
-# plus 1 for each access, then a record for each comparison.
-_CUT_SHORT, _FIRST_COUNT = 0, 1
-# A record: the best key so far, how often it improved, and a ring of the last improvements. Each
-# is a key and two operands. There is no atomic that could write all three together.
+# The buffer holds these 32-bit words, in order:
+# - a flag that is set if the driver cut a loop short;
+# - for each counter, a low and a high word;
+# - for each array access, an index that was out of bounds, and the array's length plus 1;
+# - for each comparison, a record.
+_CUT_SHORT = 0
+_FIRST_COUNT = 1
+# A record holds the best key so far, how often that improved, and a ring of the last improvements.
+# Each of those is a key and two operands. No atomic could write all three together, so each
+# improvement takes the next slot of the ring, and the reader picks the best.
 _RING = 8
 _RECORD = 2 + 3 * _RING
 
 _LEADING_DIRECTIVES = re.compile(r"(?:#.*\n)*")
+# The types of operands that tracing passes through without recording them.
 _SCALARS_AND_VECTORS = [
     "highp float",
     "bool",
     *(f"{kind}vec{n}" for kind in ("highp ", "highp i", "highp u", "b") for n in (2, 3, 4)),
 ]
 
+# `poolcert_test` counts the outcome of a condition, and `poolcert_at` checks an index.
 _COUNTING = """
 layout(std430, binding = {binding}) buffer poolcert_Counts {{ highp uint poolcert_words[]; }};
 bool poolcert_test(inout highp uint yes, bool outcome) {{
@@ -70,6 +78,7 @@ highp uint poolcert_right(inout highp ivec4 near, highp uint value) {
 }
 """
 _PASSING = "{kind} poolcert_{side}(inout highp ivec4 near, {kind} value) {{ return value; }}"
+# This runs the shader's own `main`, renamed, and then writes the private counts to the buffer.
 _MAIN = """
 void main() {{
     poolcert_main();
@@ -117,6 +126,8 @@ _FLUSH_COMPARISONS = """
 
 
 class Harness:
+    """Builds the full text of an instrumented shader, and reads the buffer that it fills."""
+
     def __init__(self, table: CounterTable, binding: int, traced: bool) -> None:
         self._counters = table.counters
         self._comparisons = len(table.comparisons) if traced else 0
@@ -129,16 +140,18 @@ class Harness:
         self.text = f"{text[:start]}{_one_line(preamble)} {text[start:]}{_one_line(self._main())}\n"
 
     def buffer(self) -> Words:
+        """Return a zeroed buffer for one dispatch."""
         return np.zeros(self._first_record + _RECORD * self._comparisons, np.uint32)
 
     def was_cut_short(self, words: Words) -> bool:
+        """Return whether llvmpipe ended a loop at its limit, which makes the counts wrong."""
         return bool(words[_CUT_SHORT])
 
     def counts(self, words: Words) -> NDArray[np.int64]:
         return words[_FIRST_COUNT : self._first_stray].view("<i8")
 
     def stray(self, words: Words) -> tuple[int, int, int] | None:
-        """The first access that was out of bounds, with its index and the array's length."""
+        """Return the number of the first out-of-bounds access, its index and its array's length."""
         pairs = words[self._first_stray : self._first_record].view(np.int32)
         if not pairs.any():
             return None
@@ -146,25 +159,31 @@ class Harness:
         return access, int(pairs[2 * access]), int(pairs[2 * access + 1]) - 1
 
     def operands(self, words: Words) -> dict[int, tuple[int, int]]:
-        """The nearest operands, by the number of each comparison that was reached."""
+        """Return the closest operands, by the number of each comparison that was reached."""
         records = words[self._first_record :].view(np.int32).reshape(-1, _RECORD)
         rings = records[:, 2:].reshape(-1, _RING, 3)
         best = rings[np.arange(len(rings)), rings[:, :, 0].argmax(axis=1)].tolist()
         return {number: (left, right) for number, (key, left, right) in enumerate(best) if key}
 
     def _preamble(self, binding: int, es: bool) -> str:
+        """Return the declarations that go before the shader's code. `es` is true for GLSL ES."""
         parts = [_COUNTING.format(binding=binding)]
         parts += [f"highp uint poolcert_{n} = 0u;" for n in range(self._counters)]
         if self._comparisons:
             kinds = _SCALARS_AND_VECTORS + ([] if es else ["double"])
             parts += [_TRACING]
-            parts += [_PASSING.format(kind=k, side=s) for k in kinds for s in ("left", "right")]
+            parts += [
+                _PASSING.format(kind=kind, side=side)
+                for kind in kinds
+                for side in ("left", "right")
+            ]
             parts += [
                 f"highp ivec4 poolcert_near_{n} = ivec4(0);" for n in range(self._comparisons)
             ]
         return "\n".join(parts)
 
     def _main(self) -> str:
+        """Return the new `main`, which goes after the shader's code."""
         flush = _FLUSH_COMPARISONS.format(
             comparisons=self._comparisons,
             names=", ".join(f"poolcert_near_{n}" for n in range(self._comparisons)),
@@ -187,5 +206,5 @@ class Harness:
 
 
 def _one_line(code: str) -> str:
-    """So that the compiler's line numbers still index the source's origins."""
+    """Return `code` as one line, so that adding it does not shift the compiler's line numbers."""
     return " ".join(re.sub(r"//.*", "", code).split())

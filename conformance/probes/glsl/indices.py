@@ -1,4 +1,8 @@
-"""Checks on each index into a buffer or a shared array: a GPU may not drop a stray access."""
+"""Finds each index into a buffer or a shared array of a shader, so that it can be checked.
+
+An out-of-bounds access may do no harm on the device that runs the tests, but a GPU need not drop
+it. So the instrumented copy passes each index through `poolcert_at`, which `harness.py` defines.
+"""
 
 import itertools
 import os
@@ -8,23 +12,29 @@ from typing import NamedTuple
 from ....backends.gl_runtime.source import Source
 from .tokens import Item, Items, find, has, parse, split
 
+# After any other word, a name is being declared and not used.
 _BEFORE_A_VALUE = ("return", "else", "do")
 _WRITES = {"=", "++", "--", *(f"{op}=" for op in ("+", "-", "*", "/", "%", "&", "|", "^"))}
 
 
 class Access(NamedTuple):
+    """One index, in one pair of brackets, into an array."""
+
     bracket: Item
-    array: str  # an expression for the array, which has no effects
-    quote: str
-    verb: str
+    array: str  # an expression for the array, without side effects
+    quote: str  # the whole access, as written
+    verb: str  # "reads" or "writes"
 
     def opening(self, number: int) -> tuple[int, str]:
+        """Return the offset and the text that start the check of this access, the `number`th."""
         return self.bracket.start + 1, f"poolcert_at({number}, {self.array}.length(), int(("
 
     def closing(self) -> tuple[int, str]:
+        """Return the offset and the text that end the check."""
         return self.bracket.end - 1, ")))"
 
     def describe(self, source: Source, index: int, length: int) -> str:
+        """Return the message for this access having used an `index` that is out of bounds."""
         path, line = source.origins[source.text.count("\n", 0, self.bracket.start)]
         return (
             f"{self.verb} out of bounds at {os.path.basename(path)}:{line}: `{self.quote}` has "
@@ -33,36 +43,39 @@ class Access(NamedTuple):
 
 
 def accesses(text: str) -> list[Access]:
+    """Return the accesses to buffers and shared arrays in all the functions of a shader."""
     items = parse(text)
-    arrays = set(_arrays(items))
-    heads = itertools.pairwise(items)
-    bodies = (body for head, body in heads if (head.text, body.text) == ("(", "{"))
-    return [access for body in bodies for access in _within(body.inner, arrays, text)]
+    arrays = set(_checked_arrays(items))
+    pairs = itertools.pairwise(items)
+    bodies = (body for head, body in pairs if (head.text, body.text) == ("(", "{"))
+    return [access for body in bodies for access in _accesses_in(body.inner, arrays, text)]
 
 
-def _arrays(items: Items) -> Iterator[tuple[str, ...]]:
-    """Each as its words: a name, or a block's instance, a dot and a name."""
+def _checked_arrays(items: Items) -> Iterator[tuple[str, ...]]:
+    """Yield the tokens that name each buffer or shared array: `name`, or `instance . name`."""
     for declaration in split(items, [";"]):
         if (at := find(declaration, ["shared"])) < len(declaration):
-            yield from ((name,) for name in _indexed(declaration[at:]))
+            yield from ((name,) for name in _array_names(declaration[at:]))
         elif (at := find(declaration, ["buffer"])) < len(declaration):
             block, *instance = declaration[find(declaration, ["{"], at) :] or [declaration[at]]
             owner = (instance[0].text, ".") if len(instance) == 1 else ()
             if len(instance) < 2:
-                yield from ((*owner, name) for name in _indexed(block.inner))
+                yield from ((*owner, name) for name in _array_names(block.inner))
 
 
-def _indexed(items: Items) -> Iterator[str]:
-    """The names in `float a[], b[2][2];` and in `float[] a;`."""
+def _array_names(items: Items) -> Iterator[str]:
+    """Yield the names of the arrays that are declared, as in `float a[], b[2];` or `float[] a;`."""
     for declarator in split(items, [";", ","]):
         if has(declarator, ["["]):
             yield from [item.text for item in declarator if item.text.isidentifier()][-1:]
 
 
-def _within(items: Items, arrays: set[tuple[str, ...]], text: str) -> Iterator[Access]:
+def _accesses_in(items: Items, arrays: set[tuple[str, ...]], text: str) -> Iterator[Access]:
+    """Yield the accesses to `arrays` in `items`, one for each pair of brackets."""
+    # With the padding, `words[at]` is the token before `items[at]`, and one follows the last.
     words = ["", *(item.text for item in items), ""]
     for at, item in enumerate(items):
-        yield from _within(item.inner, arrays, text)
+        yield from _accesses_in(item.inner, arrays, text)
         for name in (tuple(words[at + 1 : at + 1 + length]) for length in (1, 3)):
             declares = words[at].isidentifier() and words[at] not in _BEFORE_A_VALUE
             if name not in arrays or words[at] == "." or declares:

@@ -1,4 +1,9 @@
-"""The probe for GLSL."""
+"""The probe for GLSL: runs a copy of each shader with counters in place of the one as shipped.
+
+A variant is a shader with one set of defines, and each is instrumented when it is first dispatched.
+A witness is a case that took a branch. The same copy checks array indices, which `stray_access`
+offers to the workers that judge cases.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -21,7 +26,8 @@ from .counted import CountedShader
 from .places import ExpandedPlaces, PlainPlaces
 from .statements import walk
 
-# An adapter that passes sizes as defines makes a variant for almost every case.
+# The caches are limited, because an adapter that passes sizes as defines makes a variant for
+# almost every case.
 _VARIANTS_KEPT = 128
 
 
@@ -32,37 +38,45 @@ def stray_access(
     groups: int | Sequence[int],
     uniforms: Mapping[str, Any],
 ) -> str | None:
-    """What this dispatch would access out of bounds. It runs on copies of the arrays."""
-    if (shader := _checking(source_for(variant, device.extensions), device)) is None:
+    """Describe what this dispatch would access out of bounds, or return None if nothing.
+
+    The check runs on copies of the arrays, so that the real dispatch can follow.
+    """
+    if (shader := _index_checker(source_for(variant, device.extensions), device)) is None:
         return None
-    # One array at two bindings stays one.
-    copies = {id(one): one.copy() for one in buffers.values() if isinstance(one, np.ndarray)}
-    buffers = {binding: copies.get(id(one), one) for binding, one in buffers.items()}
-    with suppress(ShaderError):  # the shader as shipped will raise it, if it is its own
+    # An array that is bound twice is copied once, so that both bindings still share it.
+    copies = {
+        id(buffer): buffer.copy() for buffer in buffers.values() if isinstance(buffer, np.ndarray)
+    }
+    buffers = {binding: copies.get(id(buffer), buffer) for binding, buffer in buffers.items()}
+    with suppress(ShaderError):  # if the shader itself is at fault, the real dispatch raises it
         shader.dispatch(device, buffers, groups, uniforms, traced=False)
         return shader.stray
     return None
 
 
 @lru_cache(_VARIANTS_KEPT)
-def _checking(source: Source, device: Device) -> CountedShader | None:
+def _index_checker(source: Source, device: Device) -> CountedShader | None:
+    """Return a copy of a shader that checks its indices, or None if none can be compiled."""
     with suppress(ShaderError, RecursionError):
         return CountedShader(source, walk(PlainPlaces(source.text, None), GLSL), device)
     return None
 
 
 class GlslProbe:
+    """Implements `Probe` for GLSL, by taking over the dispatches of every `Shader`."""
+
     def __init__(self, sources: Sources) -> None:
         self._files = KernelFiles(sources)
         self._witnesses: dict[Site, Named] = {}
         self._notes: dict[str, str] = {}
         self._unmeasured: dict[str, str] = {}
         self._tracing = False
-        self._counted = lru_cache(_VARIANTS_KEPT)(self._instrument)
-        # Dicts keep the order, which sets do not.
-        self._in_case: dict[CountedShader, None] = {}
-        self._since_drain: dict[CountedShader, None] = {}
-        self._cut_short: list[str] = []
+        self._counted_shader = lru_cache(_VARIANTS_KEPT)(self._instrument)
+        # These two dicts serve as sets that keep their order.
+        self._run_in_case: dict[CountedShader, None] = {}
+        self._run_since_drain: dict[CountedShader, None] = {}
+        self._cut_short: list[str] = []  # paths of shaders that hit the loop limit in this case
         self._stray: str | None = None
         self._operands: dict[Position, tuple[int, int]] = {}
         self._last_operands = self._operands.copy()
@@ -76,10 +90,11 @@ class GlslProbe:
         groups: int | Sequence[int],
         uniforms: Mapping[str, Any],
     ) -> bool:
-        shader = self._counted(variant, device)
+        """Run the variant with counters. Return False if the caller must run it as shipped."""
+        shader = self._counted_shader(variant, device)
         if shader is None:
             return False
-        self._in_case[shader] = self._since_drain[shader] = None
+        self._run_in_case[shader] = self._run_since_drain[shader] = None
         operands = shader.dispatch(device, buffers, groups, uniforms, self._tracing)
         self._stray = self._stray or shader.stray
         if operands is None:
@@ -90,10 +105,12 @@ class GlslProbe:
 
     def trace(self, enabled: bool) -> None:
         self._tracing = enabled
-        self._operands, self._last_operands = {}, {}
+        self._operands = {}
+        self._last_operands = {}
 
     def end_case(self, case: Named) -> None:
-        for shader in self._in_case:
+        """Note the branches that `case` newly took, and any dispatch that could not be counted."""
+        for shader in self._run_in_case:
             for site in shader.newly_taken():
                 self._witnesses.setdefault(site, case)
         for path in self._cut_short:
@@ -102,34 +119,39 @@ class GlslProbe:
                 "its loops reached llvmpipe's limit of 65,535 iterations in one invocation, where "
                 f"they end silently; such dispatches are not counted, the first in {case.id}",
             )
-        self._in_case, self._cut_short = {}, []
-        self._last_operands, self._operands = self._operands, {}
+        self._run_in_case = {}
+        self._cut_short = []
+        self._last_operands = self._operands
+        self._operands = {}
 
     def comparisons(self) -> dict[Position, tuple[int, int]]:
         return self._last_operands
 
     def drain_into(self, tally: Tally) -> None:
-        for shader in self._since_drain:
-            tally.count(shader.drain())
-            tally.outline(shader.outlines)
+        for shader in self._run_since_drain:
+            tally.add_counts(shader.drain())
+            tally.add_outlines(shader.outlines)
         self._files.drain_into(tally)
         tally.witnesses |= self._witnesses
         tally.notes |= self._notes
         tally.stray = self._stray
         tally.unmeasured |= self._unmeasured
-        self._witnesses, self._notes, self._since_drain = {}, {}, {}
+        self._witnesses = {}
+        self._notes = {}
+        self._run_since_drain = {}
 
     def close(self) -> None:
         shaders.probe = None
 
     def _instrument(self, variant: Variant, device: Device) -> CountedShader | None:
+        """Return a variant with counters, or None if it is not measured or cannot be."""
         from ....backends.gl_runtime.preprocessor import preprocess  # pcpp is optional
 
         expansion = preprocess(variant, device.extensions)
         paths = {file: self._files.path_of(file, GLSL.name) for file in expansion.source.files}
-        given = [name.partition("(")[0] for name, _ in variant.defines]
+        defined_by_adapter = [name.partition("(")[0] for name, _ in variant.defines]
         try:
-            table = walk(ExpandedPlaces(expansion, paths, given), GLSL)
+            table = walk(ExpandedPlaces(expansion, paths, defined_by_adapter), GLSL)
             shader = CountedShader(expansion.source, table, device) if table.outlines else None
         except (ShaderError, RecursionError) as error:
             program_for(expansion.source, device)  # raises if the fault is the shader's own

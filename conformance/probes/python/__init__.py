@@ -1,1 +1,1 @@
-"""Counts for Python, and for what numba compiles from it."""
+"""Measures the coverage of Python, of what numba compiles from it, and of Triton kernels."""

@@ -1,4 +1,9 @@
-"""What instrumented code calls, and the memory that it writes. numba compiles the same calls."""
+"""The functions that instrumented Python calls, and the arrays in which they count.
+
+`numba_counters.py` gives the same functions to compiled code. While `tracing` is on, each integer
+comparison also keeps its closest pair of operands, which tells the branch search how near a case
+came to the other branch.
+"""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +17,9 @@ T = TypeVar("T")
 CAPACITY = 1 << 20
 counts = np.zeros(CAPACITY, np.int64)
 tracing = np.zeros(1, np.int64)
-# A row for each comparison. CLOSENESS is FAR − |left − right|, so 0 stands for "not reached".
+# `operands` has a row for each comparison. While PENDING is set, HELD is a left operand that waits
+# for its right one. LEFT and RIGHT are the closest pair so far, and CLOSENESS is
+# FAR − |LEFT − RIGHT|, so that 0 stands for "not reached".
 PENDING, HELD, CLOSENESS, LEFT, RIGHT = COLUMNS = range(5)
 FAR = 2**63 - 1
 operands = np.zeros((CAPACITY, len(COLUMNS)), np.int64)
@@ -22,6 +29,7 @@ _counts, _tracing, _operands = counts.data, tracing.data, operands.data
 
 
 def hit(counter: int) -> bool:
+    """Add 1 to a counter. Returns False, so that `hit(n) or True` can stand in a condition."""
     _counts[counter] += 1
     return False
 
@@ -33,11 +41,12 @@ def unhit(counter: int) -> bool:
 
 
 def exhaust(counter: int, iterable: Iterable[T]) -> Iterable[T]:
-    """`iterable`, with a hit when it runs out."""
+    """Return the items of `iterable`, and hit `counter` when they run out."""
     return itertools.chain(iter(iterable), _hit_lazily(counter))
 
 
 def left(row: int, value: T) -> T:
+    """Return the left operand of a comparison unchanged. While tracing, hold it for `right`."""
     if _tracing[0]:
         number = _integer(value)
         _operands[row, PENDING] = number is not None
@@ -46,6 +55,7 @@ def left(row: int, value: T) -> T:
 
 
 def right(row: int, value: T) -> T:
+    """Return the right operand unchanged. While tracing, keep the pair if it is the closest yet."""
     if _tracing[0] and _operands[row, PENDING] and (number := _integer(value)) is not None:
         held = _operands[row, HELD]
         closeness = FAR - abs(held - number)
@@ -57,19 +67,25 @@ def right(row: int, value: T) -> T:
 
 
 def _hit_lazily(counter: int) -> Iterator[T]:
+    """Yield nothing, and hit `counter` when the first item is asked for."""
     hit(counter)
     yield from ()
 
 
 def _integer(value: object) -> int | None:
+    """Return `value` as an int if it is an integer that fits 64 bits, else None."""
     if (type(value) is int or isinstance(value, np.integer)) and abs(int(value)) <= FAR:
         return int(value)
     return None
 
 
 def global_name(function: Callable[..., object]) -> str:
-    """Two underscores on each side escape name mangling, `import *` and enums."""
+    """Return the name by which instrumented code calls `function`.
+
+    Two underscores on each side escape name mangling, `import *` and enums.
+    """
     return f"__poolcert_{function.__name__}__"
 
 
+# These are added to the globals of each instrumented module.
 GLOBALS = {global_name(function): function for function in (hit, unhit, exhaust, left, right)}

@@ -1,7 +1,7 @@
-"""A cache for instrumented machine code, apart from the one that the shipped code uses.
+"""A disk cache for the instrumented code that numba compiles, apart from that of the shipped code.
 
-numba's own has an index that two workers can overwrite, which pairs a signature with another's
-code. Here each entry is one file, named after its key and written in one step.
+numba's own cache has an index that two workers can overwrite, which pairs one signature with
+another's code. Here each entry is one file, named after its key and written in one step.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ from ....backends.paths import remove_unused
 
 
 class Folder:
-    """The entries for one version of the sources."""
+    """The cache entries for one version of the sources, which `fingerprint` identifies."""
 
     def __init__(self, fingerprint: str) -> None:
         self.path = platformdirs.user_cache_path("poolcert") / "numba" / fingerprint
@@ -30,6 +30,7 @@ class Folder:
             remove_unused(self.path.parent)
 
     def entries(self, cache_path: str, filename_base: str, source_stamp: object) -> "Entries":
+        """Return one function's entries. numba calls this in place of IndexDataCacheFile."""
         return Entries(self, repr((numba.__version__, cache_path, filename_base, source_stamp)))
 
 
@@ -56,6 +57,7 @@ class Entries:
                 partial.replace(file)
 
     def flush(self) -> None:
+        """Delete all of this function's entries."""
         for file in self.folder.path.glob(f"{_digest(self.function)}-*.nbc"):
             file.unlink(missing_ok=True)
 

@@ -1,6 +1,7 @@
-"""The functions of `counters`, as machine code for numba.
+"""Teaches numba to compile the functions of `counters.py`, so that jitted code counts too.
 
-They reach the arrays through named symbols: an address would be stale in the next process.
+The machine code reaches the arrays through named symbols, because it is cached, and an address
+would be stale in the next process. `builder` is always llvmlite's builder of LLVM instructions.
 """
 
 from collections.abc import Callable
@@ -19,11 +20,13 @@ _ARRAYS = {"counts": counters.counts, "tracing": counters.tracing, "operands": c
 
 
 def link() -> None:
+    """Bind the symbols that compiled code uses to this process's arrays."""
     for name, array in _ARRAYS.items():
         binding.add_symbol(f"poolcert_{name}", array.ctypes.data)
 
 
 def _item(builder: Any, array: str, index: Any) -> Any:
+    """Return a pointer to one element of the named array."""
     name = f"poolcert_{array}"
     symbol = builder.module.globals.get(name)
     if symbol is None:
@@ -32,16 +35,18 @@ def _item(builder: Any, array: str, index: Any) -> Any:
 
 
 def _cell(builder: Any, row: Any, column: int) -> Any:
+    """Return a pointer to `counters.operands[row, column]`."""
     start = builder.mul(row, _INT64(len(counters.COLUMNS)))
     return _item(builder, "operands", builder.add(start, _INT64(column)))
 
 
 def _add(builder: Any, counter: Any, amount: int) -> None:
-    # Any function may be called from a `prange`.
+    # The addition is atomic because any function may be called from a `prange`.
     builder.atomic_rmw("add", _item(builder, "counts", counter), _INT64(amount), "monotonic")
 
 
 def _while_tracing(builder: Any) -> Any:
+    """Return a context whose instructions run only while comparisons are traced."""
     enabled = builder.trunc(builder.load(_item(builder, "tracing", _INT64(0))), ir.IntType(1))
     return builder.if_then(enabled, likely=False)
 
@@ -52,6 +57,7 @@ def _exhaust(builder: Any, counter: Any, _: Any) -> None:
 
 
 def _left(builder: Any, row: Any, number: Any) -> None:
+    """Emit `counters.left`, which holds a comparison's left operand. None is a non-integer."""
     if number is not None:
         with _while_tracing(builder):
             builder.store(_INT64(1), _cell(builder, row, counters.PENDING))
@@ -59,11 +65,13 @@ def _left(builder: Any, row: Any, number: Any) -> None:
 
 
 def _right(builder: Any, row: Any, number: Any) -> None:
+    """Emit `counters.right`, which keeps the closest pair of operands. None is a non-integer."""
     if number is None:
         return
     cell = partial(_cell, builder, row)
     with _while_tracing(builder):
-        held, pending = builder.load(cell(counters.HELD)), builder.load(cell(counters.PENDING))
+        held = builder.load(cell(counters.HELD))
+        pending = builder.load(cell(counters.PENDING))
         builder.store(_INT64(0), cell(counters.PENDING))
         below = builder.icmp_signed("<", held, number)
         distance = builder.select(below, builder.sub(number, held), builder.sub(held, number))
@@ -77,6 +85,8 @@ def _right(builder: Any, row: Any, number: Any) -> None:
 
 
 def _define_counter(function: Callable[..., object], amount: int) -> None:
+    """Compile `function(counter)` to add `amount` to the counter and return False."""
+
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         _add(builder, context.cast(builder, arguments[0], signature.args[0], types.int64), amount)
         return context.get_constant(types.boolean, False)
@@ -86,7 +96,10 @@ def _define_counter(function: Callable[..., object], amount: int) -> None:
 
 
 def _define_identity(function: Callable[..., object], effect: Callable[..., None]) -> None:
-    """`function(index, value)` returns `value`. `effect` sees it only if it is an integer."""
+    """Compile `function(index, value)` to run what `effect` emits and return `value`.
+
+    `effect` is given None in place of a value that is not an integer.
+    """
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         index, number = (

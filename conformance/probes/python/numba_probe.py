@@ -1,16 +1,22 @@
-"""Makes numba compile instrumented code, or fall back to the code as shipped and say so."""
+"""Makes numba compile instrumented code, or fall back to the code as shipped and say so.
+
+Instrumented code has counters, and also traces the operands of its comparisons. Either can keep
+numba from compiling a function, so the function is then tried with less instrumentation.
+"""
 
 import functools
 import itertools
 import secrets
 from collections.abc import Callable, Iterator
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba.core import bytecode, caching, compiler, errors
 
 from . import numba_cache, numba_counters
 
+# Given a file, and whether to keep its counters, returns its code without tracing. The result is
+# None for a file that is not measured.
 PlainerCode = Callable[[str, bool], CodeType | None]
 
 _compile_extra: Callable[..., Any] = compiler.compile_extra
@@ -18,9 +24,14 @@ _get_code_object: Callable[[Any], CodeType | None] = bytecode.get_code_object
 
 
 def install(fingerprint: str, plainer: PlainerCode, give_up: Callable[[str, str], None]) -> None:
-    """Raises AttributeError if this version of numba lacks an internal that is replaced here."""
+    """Patch numba's compiler and cache for the rest of this process.
+
+    `fingerprint` names the cache's folder, and `give_up(file, reason)` reports a file as not
+    measured. Raises AttributeError if this version of numba lacks an internal that is replaced
+    here.
+    """
     identity: Any = bytecode.FunctionIdentity
-    _ = caching.IndexDataCacheFile, identity._unique_ids
+    _ = caching.IndexDataCacheFile, identity._unique_ids  # fail before anything is patched
     numba_counters.link()
     cache = numba_cache.Folder(fingerprint)
     retrying = _RetryingCompiler(functools.cache(plainer), give_up, cache)
@@ -33,6 +44,13 @@ def install(fingerprint: str, plainer: PlainerCode, give_up: Callable[[str, str]
     identity._unique_ids = itertools.count(secrets.randbits(48))
 
 
+class _Attempt(NamedTuple):
+    """A compilation in progress."""
+
+    counted: bool | None  # None on the first try; on a retry, whether the counters are kept
+    swapped: set[str]  # the files whose code was replaced, which are several if numba inlines
+
+
 class _RetryingCompiler:
     """Tries a function with tracing, then with counters alone, then as shipped."""
 
@@ -42,14 +60,13 @@ class _RetryingCompiler:
         self._plainer = plainer
         self._give_up = give_up
         self._cache = cache
-        # For each compilation in progress: None on its first try, else whether it has counters;
-        # and the files whose code was swapped, which are several if it inlines.
-        self._attempts: list[tuple[bool | None, set[str]]] = []
+        self._attempts: list[_Attempt] = []  # a stack, since compiling a caller compiles callees
 
     def compile(self, typing: Any, target: Any, func: Any, *args: Any, **options: Any) -> Any:
+        """Replace numba's `compile_extra`, and retry if a measured function fails to compile."""
         build = functools.partial(_compile_extra, typing, target, func, *args, **options)
         try:
-            return self._attempt(build, None, set())
+            return self._attempt(build, counted=None, swapped=set())
         except errors.ForceLiteralArg:
             raise  # a request to the caller, not a failure
         except Exception as error:
@@ -59,6 +76,7 @@ class _RetryingCompiler:
             return self._retry(build, code.co_name, error)
 
     def code_of(self, function: Any) -> CodeType | None:
+        """Replace numba's `get_code_object`. On a retry, return the function's plainer code."""
         code = _get_code_object(function)
         counted, swapped = self._attempts[-1] if self._attempts else (None, set())
         if code is None or counted is None:
@@ -67,18 +85,21 @@ class _RetryingCompiler:
         if module is None:
             return code
         swapped.add(code.co_filename)
-        twins = [other for other in _nested(module) if _identity(other) == _identity(code)]
-        return twins[0] if len(twins) == 1 else code
+        matches = [
+            candidate for candidate in _nested(module) if _identity(candidate) == _identity(code)
+        ]
+        return matches[0] if len(matches) == 1 else code
 
     def _retry(self, build: Callable[[], Any], name: str, error: Exception) -> Any:
+        """Compile without tracing, or else without counters, in which case the file is given up."""
         try:
-            return self._attempt(build, True, set())
+            return self._attempt(build, counted=True, swapped=set())
         except errors.ForceLiteralArg:
             raise
         except Exception:
             swapped: set[str] = set()
         # If this fails too, the fault is the code's own, and the counts are still true.
-        result = self._attempt(build, False, swapped)
+        result = self._attempt(build, counted=False, swapped=swapped)
         # From the cache, this function and its callers would come back silently as zeros.
         self._cache.writable = False
         reason = f"numba cannot compile `{name}` with counters ({type(error).__name__})"
@@ -87,7 +108,7 @@ class _RetryingCompiler:
         return result
 
     def _attempt(self, build: Callable[[], Any], counted: bool | None, swapped: set[str]) -> Any:
-        self._attempts.append((counted, swapped))
+        self._attempts.append(_Attempt(counted, swapped))
         try:
             return build()
         finally:
@@ -95,6 +116,7 @@ class _RetryingCompiler:
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
+    """Yield the code of every function and class inside `code`, at any depth."""
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield constant
@@ -102,4 +124,5 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _identity(code: CodeType) -> tuple[object, ...]:
+    """Return what identifies a function across differently instrumented copies of its module."""
     return code.co_qualname, code.co_firstlineno, code.co_freevars
