@@ -1,4 +1,4 @@
-"""`certify`: the command line's engine, for Python callers."""
+"""`certify`, which runs from Python what `poolcert certify` runs from the command line."""
 
 from typing import Any
 

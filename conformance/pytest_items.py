@@ -1,4 +1,8 @@
-"""`conformance_tests`: a run as pytest items, run in the test's own process."""
+"""`conformance_tests`, which offers the suite as pytest items that run in pytest's own process.
+
+Each item is a short run of one op, layout and dtype. A known deviation is a failure that the user
+has listed in a file. Its witness is a case that shows it, and it is stale once that case passes.
+"""
 
 import itertools
 from contextlib import closing
@@ -29,15 +33,18 @@ from .runner.engine import execute
 from .runner.excuses import Excuse, check
 from .runner.plan import prepare
 
+# An op's budget of cases is divided among its items, and each gets at least this many.
 _LEAST_CASES = 25
-_ONE_ITEM: Any = {"jobs": 0, "fail_fast": True, "no_coverage": True, "witnesses": False}
+# An item runs in this process, stops at its first failure and measures no coverage. The witnesses
+# of known deviations have items of their own.
+_ITEM_SETTINGS: Any = {"jobs": 0, "fail_fast": True, "no_coverage": True, "witnesses": False}
 
 
 @taking_flags("pytest")
 def conformance_tests(backend: BackendLike, **flags: Any) -> type:
-    """A test class with an item for each op, layout and dtype. Assign it to a name like TestMine.
+    """Return a test class with an item for each op, layout and dtype.
 
-    The keywords are flags of `poolcert certify`.
+    Assign it to a name like TestMine. The keywords are flags of `poolcert certify`.
     """
     cls = find(BackendSpec.of(backend, flags.get("like")).given)
     suite = _Suite(cls, backend, Settings.of("pytest", flags))
@@ -64,13 +71,20 @@ def _item_id(item: Filters) -> str:
 
 
 class _Suite:
+    """Lists and runs the items of one backend.
+
+    An item is given as the filters that pick its cases.
+    """
+
     def __init__(self, cls: type[Backend], backend: BackendLike, settings: Settings) -> None:
-        self._class, self._backend, self._settings = cls, backend, settings
+        self._class = cls
+        self._backend = backend
+        self._settings = settings
         self._scope = Scope.of(cls, settings.filters)
-        # What the conditions rule out keeps its item, which is skipped.
-        whole = Scope.of(cls, replace(settings.filters, only=(), skip=())).declared
-        dtypes = dict.fromkeys((*whole.dtypes, *self._scope.declared.dtypes))
-        self._offered = replace(whole, dtypes=tuple(dtypes))
+        # A layout or dtype that `only` or `skip` rules out keeps its item, which is then skipped.
+        unfiltered = Scope.of(cls, replace(settings.filters, only=(), skip=())).declared
+        dtypes = dict.fromkeys((*unfiltered.dtypes, *self._scope.declared.dtypes))
+        self._offered = replace(unfiltered, dtypes=tuple(dtypes))
         declared = self._scope.declared
         self.known = [entry for entry in read_known(settings.known) if entry.op in declared.ops]
         limit = declared.case_limit(settings.max_cases)
@@ -83,15 +97,19 @@ class _Suite:
         return items
 
     def run(self, item: Filters) -> str | None:
-        """What is wrong, if anything is."""
+        """Run an item, and return why it fails, or None if it passes.
+
+        This may also skip the test.
+        """
         (op,) = item.op
-        result = self._result(item)
+        result = self._certify(item)
         if result.findings:
             return finding_text(replace(result.findings[0], reproducer=""))
         counts = result.counts
         if counts.fell_back and not counts.judged:
-            # That is an honest fallback if the kernel runs for another layout or dtype.
-            result = self._result(replace(self._settings.filters, op=(op,)))
+            # Every case fell back to other code than the kernel. That is acceptable if the kernel
+            # runs for another layout or dtype, so try the whole op.
+            result = self._certify(replace(self._settings.filters, op=(op,)))
             if result.counts.judged and not lacks_evidence(result.ops[0]):
                 pytest.skip("the kernel does not run for this layout and dtype")
         if result.counts.judged or counts.fell_back:
@@ -103,11 +121,17 @@ class _Suite:
             pytest.skip(f"{limits} rules out this layout and dtype")
         return f"nothing was judged: {refusal or f'{limits} rules out the op'}"
 
-    def _result(self, item: Filters) -> Result:
+    def _certify(self, item: Filters) -> Result:
+        """Run the suite on the cases of `item` alone.
+
+        Skip the test if the backend is unavailable.
+        """
         (op,) = item.op
         budget = max(self._budgets[op] // len(self._items_of(op)), _LEAST_CASES)
-        short = replace(self._settings, **vars(item), max_cases=budget, pool=budget, **_ONE_ITEM)
-        result = execute(prepare(self._backend, short))
+        settings = replace(
+            self._settings, **vars(item), max_cases=budget, pool=budget, **_ITEM_SETTINGS
+        )
+        result = execute(prepare(self._backend, settings))
         if result.interrupted:
             raise KeyboardInterrupt
         if result.unavailable:
@@ -115,6 +139,7 @@ class _Suite:
         return result
 
     def run_witness(self, entry: Deviation) -> str | None:
+        """Run a known deviation's witness. Return a message if it is stale or has got worse."""
         assert entry.signature
         if is_fatal(entry.signature) or not shows_in_one_call(entry.signature):
             pytest.skip("this witness needs a process of its own; poolcert certify checks it")
@@ -131,8 +156,9 @@ class _Suite:
         return f"stale: {entry.witness} does not fail" if excuse.state == "gone" else None
 
     def _items_of(self, op: str) -> list[Filters]:
+        """Return an op's items: one for each layout, if it has layouts, and each dtype."""
         declared = self._offered
-        layouts = [(one,) for one in declared.layouts] if OPS[op].family.has_layout else [()]
+        layouts = [(layout,) for layout in declared.layouts] if OPS[op].family.has_layout else [()]
         return [
             replace(self._settings.filters, op=(op,), layout=layout, dtype=(dtype,))
             for layout, dtype in itertools.product(layouts, declared.dtypes_of(op))

@@ -1,4 +1,8 @@
-"""Runs given cases, and says what is wrong with them: `reproduce` and `check`."""
+"""Runs given cases again, and says what is wrong with them.
+
+`reproduce` is behind `poolcert replay` and the script that comes with a finding. `check` judges one
+case inside a user's own test.
+"""
 
 import math
 import sys
@@ -28,7 +32,15 @@ from .ops.case import Case
 from .planning.settings import DEFAULT_TIMEOUT, Settings
 
 _BYTES_PER_ELEMENT = 32  # the reference holds several copies in float64
-_threads = threading.local()
+# With more cases than this, `reproduce` prints no passes and stops at the first failure.
+_MOST_CASES_LISTED = 20
+# The statuses of `reproduce`, which serve as exit statuses. A case that is refused, or that falls
+# back to other code than the kernel, is not judged.
+_PASSED = 0
+_FAILED = 1
+_NOT_JUDGED = 3
+
+_threads = threading.local()  # holds each thread's arena for `check`
 
 
 def reproduce(
@@ -53,34 +65,45 @@ def reproduce(
         paths = (key for key in options if str(options[key]).startswith(("./", "../")))
         options = {**options, **{key: found_near(near, str(options[key])) for key in paths}}
     settings = Settings(set=options, timeout=timeout, sanitize=sanitize, device=device)
-    target, isolate = BackendSpec.of(backend), isolate or sanitize
-    target = target.found_from(near) if near else target
+    isolate = isolate or sanitize
+    target = BackendSpec.of(backend)
+    if near:
+        target = target.found_from(near)
     with target.with_its_ops():
-        built = [Case.from_id(one) if isinstance(one, str) else one for one in cases]
+        built = [Case.from_id(case) if isinstance(case, str) else case for case in cases]
     job = Job(target.for_workers() if isolate else target.given, settings, checks_shaders=True)
-    statuses = {0}
+    statuses = {_PASSED}
     with lone_worker(job, isolate) as worker:
         for case in built:
             _require_room(case)
             try:
-                status, text = worker.call(_replay, case, len(cases) == 1)
+                is_only_case = len(cases) == 1
+                status, text = worker.call(_replay, case, is_only_case)
             except Died as death:
                 traced = death.failure.signal and Rerunner(worker).with_backtrace(case)
-                status, text = 1, finding_text(Failed(case, traced or death.failure).finding)
+                status = _FAILED
+                text = finding_text(Failed(case, traced or death.failure).finding)
             statuses.add(status)
-            if status or len(cases) <= 20:
+            if status != _PASSED or len(cases) <= _MOST_CASES_LISTED:
                 print(text, flush=True)
-            if status == 1 and len(cases) > 20:
+            if status == _FAILED and len(cases) > _MOST_CASES_LISTED:
                 break
-        leaking = (worker.call(leak_in, case) for case in built if leaks)
-        for failure in filter(None, (next(filter(None, leaking), None), closing_failure(worker))):
-            statuses.add(1)
-            print(failure.message, flush=True)
-    return 1 if 1 in statuses else max(statuses)
+        first_leak = None
+        if leaks:
+            leak_by_case = (worker.call(leak_in, case) for case in built)
+            first_leak = next(filter(None, leak_by_case), None)
+        for failure in (first_leak, closing_failure(worker)):
+            if failure:
+                statuses.add(_FAILED)
+                print(failure.message, flush=True)
+    return _FAILED if _FAILED in statuses else max(statuses)
 
 
 def _require_room(case: Case) -> None:
-    """The system may kill a process rather than refuse it memory."""
+    """Raise MemoryError if a case would not fit in the free memory.
+
+    The system may otherwise kill the process rather than refuse it memory.
+    """
     needed = _BYTES_PER_ELEMENT * (case.size + math.prod(case.output_shape))
     if needed > (free := psutil.virtual_memory().available):
         raise MemoryError(
@@ -89,34 +112,41 @@ def _require_room(case: Case) -> None:
 
 
 def failure_text(trial: Trial, spec: str | None = None) -> str:
-    """The diagnosis of a case by itself, which has no other failures to bear out a guess."""
+    """Return the diagnosis of a single failing case, with a command to replay it on `spec`.
+
+    No other failures can bear out a guess, so it offers only an explanation that one case can show.
+    """
     finding = replace(
         finding_of(trial), replay=replay_command(spec, {}, trial.case.id) if spec else ""
     )
-    fits = (explanations_of(finding.op)[key] for key in fitting(trial))
-    # One case may be of any size of error, or hold any input's value, by chance.
-    if best := next((one for one in fits if one.is_shown_by_one_case), None):
-        finding = replace(finding, explanation=f"on this one case, {best.claim}")
+    for key in fitting(trial):
+        explanation = explanations_of(finding.op)[key]
+        # A single case may have any size of error, or hold any input's value, by chance.
+        if explanation.is_shown_by_one_case:
+            finding = replace(finding, explanation=f"on this one case, {explanation.claim}")
+            break
     return finding_text(finding)
 
 
-def _replay(session: Session, case: Case, alone: bool) -> tuple[int, str]:
+def _replay(session: Session, case: Case, is_only_case: bool) -> tuple[int, str]:
+    """Run one case in the worker, between guard pages. Return its status and the text to print."""
     name = session.scope.declared.name
     if case.op not in session.scope.declared.ops:
         raise LoadError(f"{name} has no method {case.op}")
     if not session.scope.supports(case):
-        return 3, f"refused: {case.id}\n  {name}.supports() rules it out"
+        return _NOT_JUDGED, f"refused: {case.id}\n  {name}.supports() rules it out"
     if not session.arena.guard_pages:
         session.arena = Arena(guard_pages=True, checks_shaders=True)
     trial = session.trial(case)
     if trial.refusal is not None:
-        return 3, f"refused: {case.id}\n  {trial.refusal}"
+        return _NOT_JUDGED, f"refused: {case.id}\n  {trial.refusal}"
     if trial.fallback:
-        return 3, f"fell back: {case.id}\n  {trial.fallback.reason}"
+        return _NOT_JUDGED, f"fell back: {case.id}\n  {trial.fallback.reason}"
     if not trial.failure:
-        return 0, f"passed: {case.id}"
-    # After other calls, a match with a mistake may be the work of what they left behind.
-    return 1, failure_text(trial) if alone else finding_text(finding_of(trial))
+        return _PASSED, f"passed: {case.id}"
+    # Among several cases no explanation is offered: the output may match a common mistake only
+    # because of what an earlier call left behind.
+    return _FAILED, failure_text(trial) if is_only_case else finding_text(finding_of(trial))
 
 
 def check(backend: Backend, case: Case | str) -> None:
@@ -143,7 +173,8 @@ def check(backend: Backend, case: Case | str) -> None:
 
 
 def _arena() -> Arena:
-    # No guard pages: a fault would end the whole test run.
+    """Return this thread's arena: the memory in which `check` puts the arrays of a case."""
+    # It has no guard pages, because touching one would end the user's whole test run.
     if not hasattr(_threads, "arena"):
         _threads.arena = Arena(guard_pages=False, checks_shaders=True)
     arena: Arena = _threads.arena

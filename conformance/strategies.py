@@ -1,4 +1,9 @@
-"""Cases as a Hypothesis strategy."""
+"""`cases`, a Hypothesis strategy that gives poolcert's cases to a user's own property tests.
+
+A case is built from knobs: named settings, such as a stride or the dtype, that can be changed one
+at a time. The scope is the set of cases that the backend supports and the filters allow, and an
+anchor is a case that is known to be in it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -29,39 +34,42 @@ def cases(
     skip: str | Sequence[str] | None = None,
     max_size: int | None = None,
 ) -> strategies.SearchStrategy[Case]:
-    """Cases of one op, within what `backend` supports. They shrink to few cells and plain values.
+    """Return a strategy for cases of one op, within what `backend` supports.
 
-    `layout`, `dtype` and `profile` each take one name or several, and `only` and `skip` one
-    condition or several. `max_size` limits the number of elements in the inputs. Without a backend,
-    cases have any layout and dtype, and by default the canonical profile.
+    The cases shrink to few cells and plain values. `layout`, `dtype` and `profile` each take one
+    name or several, and `only` and `skip` one condition or several. `max_size` limits the number of
+    elements in the inputs. Without a backend, cases have any layout and dtype, and by default the
+    canonical profile.
     """
-    offered = None if backend is None else find(BackendSpec.of(backend).given)
+    backend_class = None if backend is None else find(BackendSpec.of(backend).given)
     filters = Filters.of(op=op, layout=layout, dtype=dtype, profile=profile, only=only, skip=skip)
-    most = math.inf if max_size is None else integer("max_size", max_size, 1)
-    if offered is None:
-        whole = Scope(filtered(everything(as_tuple(profile) or ["canonical"]), filters))
+    size_limit = math.inf if max_size is None else integer("max_size", max_size, 1)
+    if backend_class is None:
+        any_size = Scope(filtered(everything(as_tuple(profile) or ["canonical"]), filters))
     else:
-        whole = Scope.of(offered, filters)
-    scope = Scope(whole.declared, lambda case: case.size <= most and whole.supports(case))
+        any_size = Scope.of(backend_class, filters)
+    scope = Scope(
+        any_size.declared, lambda case: case.size <= size_limit and any_size.supports(case)
+    )
     anchors = find_anchors(scope, op, Dice("strategy")) if scope.declared.ops else []
     if not anchors:
         raise invalid("op", op, f"{scope.declared.name} supports no such case with these limits")
 
     simplest = simplest_in(scope, min(anchors, key=lambda case: case.work))
-    # One for each dtype and layout, in case `supports` asks something else of each.
-    homes = {(case.dtype, case.layout): case for case in (*anchors, simplest)}
+    # Each dtype and layout has its own starting case, since `supports` may treat each differently.
+    starting_cases = {(case.dtype, case.layout): case for case in (*anchors, simplest)}
 
     @strategies.composite
     def in_scope(draw: strategies.DrawFn) -> Case:
         wanted = draw_knobs(scope, op, _HypothesisDice(draw))
         if case := scope.admit(op, wanted):
             return case
-        # Rather than reject the draw, keep as much of it as the scope allows.
+        # Rather than reject the draw, start from a case that is in scope, and take over each drawn
+        # knob that leaves it in scope.
         case = simplest
-        if not scope.admit(
-            op, case.knobs() | {k: wanted[k] for k in ("dtype", "layout") if k in wanted}
-        ):
-            case = homes.get((wanted["dtype"], wanted.get("layout")), simplest)
+        dtype_and_layout = {name: wanted[name] for name in ("dtype", "layout") if name in wanted}
+        if not scope.admit(op, case.knobs() | dtype_and_layout):
+            case = starting_cases.get((wanted["dtype"], wanted.get("layout")), simplest)
         for name in [*list(OPS[op].family.floors)[::-1], *wanted]:
             case = scope.admit(op, {**case.knobs(), name: wanted[name]}) or case
         return case
@@ -70,6 +78,8 @@ def cases(
 
 
 class _HypothesisDice(Dice):
+    """Makes a generator's random choices through Hypothesis, which can then shrink them."""
+
     def __init__(self, draw: strategies.DrawFn) -> None:
         self._draw = draw
 
@@ -77,5 +87,5 @@ class _HypothesisDice(Dice):
         return low + self._draw(strategies.integers(0, high - low))
 
     def chance(self, probability: float) -> bool:
-        # Few faces, because Hypothesis favours the ends of a wide range.
+        # The die has only 40 faces, because Hypothesis favours the ends of a wide range.
         return self.between(0, 39) >= 40 * (1 - probability)
