@@ -19,20 +19,26 @@ nox.options.sessions = ["lint", "typecheck", "tests"]
 nox.options.reuse_venv = "yes"
 
 ROOT = Path(__file__).resolve().parent
+# Each of these folders is installed as a subpackage of poolcert.
 FOLDERS = ("reference", "backends", "reports", "conformance")
+# The extras that the built-in backends need, which most sessions install.
 EXTRAS = ("numba", "gl")
+# The backends on the scoreboard: poolcert's own, and its adapters for other projects' runtimes.
 BUILT_IN = ("numpy", "numba", "gl")
 RUNTIMES = ("torch", "onnxruntime", "onnx-reference", "openvino", "jax", "litert", "tosa")
-# It pins a numpy and an ml_dtypes that the other runtimes refuse, and works with later ones.
+# This is installed without its dependencies. It pins a numpy and an ml_dtypes that the other
+# runtimes refuse, and it works with later ones.
 TOSA = "tosa-tools==2026.11.0"
 
+# A script that prints the fields of `Python` for the interpreter that runs it.
 _DESCRIBE = """
 import json, site, sys
 own = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
 print(json.dumps([sys.executable, "%d.%d" % sys.version_info[:2], own + site.getsitepackages()]))
 """
-# Unlike PYTHONPATH, this puts the user's packages after poolcert's own, and runs the .pth files
-# that editable installs rely on. It runs as Python starts, so in each worker too.
+# A module that lets a session import the user's packages, which their kernel may need. Unlike
+# PYTHONPATH, it puts them after poolcert's own, and runs the .pth files that editable installs
+# rely on. It runs as Python starts, so in each worker too.
 _BORROW = """
 import os, site
 for folder in filter(None, os.environ.get("POOLCERT_USER_SITES", "").split(os.pathsep)):
@@ -41,6 +47,8 @@ for folder in filter(None, os.environ.get("POOLCERT_USER_SITES", "").split(os.pa
 
 
 class Python(NamedTuple):
+    """An interpreter, with its version, such as "3.11", and its site-packages folders."""
+
     executable: str
     version: str
     sites: list[str]
@@ -48,7 +56,7 @@ class Python(NamedTuple):
 
 @cache
 def users_pythons() -> list[Python]:
-    """The active virtualenv or conda environment, then the one that runs nox."""
+    """Return the Python of the active virtualenv or conda environment, then the one running nox."""
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     programs = [Path(active, "bin", "python")] if active else []
     return [describe(program) for program in (*programs, Path(sys.executable)) if program.exists()]
@@ -60,9 +68,14 @@ def describe(program: Path) -> Python:
 
 
 def session_python() -> Python:
-    """Compiled packages load only in the version of Python that they were installed for."""
-    recent = (one for one in users_pythons() if tuple(map(int, one.version.split("."))) >= (3, 11))
-    return next(recent, users_pythons()[-1])
+    """Return the Python for the sessions: the first of the user's that is recent enough.
+
+    The user's compiled packages load only in the version that they were installed for.
+    """
+    for python in users_pythons():
+        if tuple(map(int, python.version.split("."))) >= (3, 11):
+            return python
+    return users_pythons()[-1]
 
 
 nox.options.envdir = str(ROOT / ".nox" / session_python().version)
@@ -93,18 +106,19 @@ def scoreboard(session: nox.Session) -> None:
         return  # under --install-only
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--out", default="poolcert-report")
-    site, options = parser.parse_known_args(session.posargs)
+    parsed, options = parser.parse_known_args(session.posargs)
     os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")  # as OpenVINO's known file assumes
-    parts = home(session) / "results"
-    shutil.rmtree(parts, ignore_errors=True)
+    results = home(session) / "results"
+    shutil.rmtree(results, ignore_errors=True)
     for name in (*BUILT_IN, *RUNTIMES):
         known = ("--known", name) if name in RUNTIMES else ()
-        command = ("certify", name, *known, *options, "--out", str(parts / name))
+        command = ("certify", name, *known, *options, "--out", str(results / name))
         status = status_as_user(session, "-m", "poolcert.conformance", *command)
-        if status not in (0, 1, 3):  # a verdict goes on the site, and anything else ends the run
+        # Certified, failed and incomplete are verdicts for the site. Any other status is an error.
+        if status not in (0, 1, 3):
             exit_with(session, status)
-    folders = [str(parts / name) for name in (*BUILT_IN, *RUNTIMES)]
-    run_as_user(session, "-m", "poolcert.conformance", "report", *folders, "--out", site.out)
+    folders = [str(results / name) for name in (*BUILT_IN, *RUNTIMES)]
+    run_as_user(session, "-m", "poolcert.conformance", "report", *folders, "--out", parsed.out)
 
 
 @task
@@ -161,6 +175,7 @@ def typecheck(session: nox.Session) -> None:
 
 
 def dependencies(*groups: str) -> tuple[str, ...]:
+    """Return the requirements in these dependency groups of pyproject.toml."""
     return nox.project.dependency_groups(nox.project.load_toml(ROOT / "pyproject.toml"), *groups)
 
 
@@ -170,26 +185,29 @@ def usable_cores() -> int:
 
 
 def home(session: nox.Session) -> Path:
+    """Return the folder of the session's virtualenv."""
     if session.venv_backend == "none":
         session.error("this session needs its own environment; without one, call the tool itself")
     return Path(session.bin).resolve().parent
 
 
 def links(session: nox.Session) -> Path:
+    """Return the folder that holds a `poolcert/` made of symbolic links into this checkout."""
     return home(session) / "checkout"
 
 
 def install_once(session: nox.Session, *requirements: str, stamp: str = "installed") -> None:
     """Call pip only if pyproject.toml or the request has changed since it last succeeded."""
     request = repr((ROOT, requirements)).encode() + (ROOT / "pyproject.toml").read_bytes()
-    digest, file = hashlib.sha256(request).hexdigest(), home(session) / f"{stamp}.sha256"
-    if file.is_file() and file.read_text() == digest:
+    digest = hashlib.sha256(request).hexdigest()
+    stamp_file = home(session) / f"{stamp}.sha256"
+    if stamp_file.is_file() and stamp_file.read_text() == digest:
         return
     # pip would take what it sees on PYTHONPATH as installed, and the next run may not have it.
     session.install(*requirements, env={"PYTHONPATH": None})
-    # Like the line above, this does nothing under --no-install.
+    # Under --no-install this empty command is skipped as the install was, so no stamp is written.
     if session.run_install("python", "-c", "", log=False):
-        file.write_text(digest)
+        stamp_file.write_text(digest)
 
 
 def install_checkout(session: nox.Session, *groups: str, extras: tuple[str, ...] = EXTRAS) -> None:
@@ -210,18 +228,19 @@ def install_checkout(session: nox.Session, *groups: str, extras: tuple[str, ...]
 
 
 def write_if_changed(path: Path, text: str) -> None:
-    """Another run may be reading the file."""
+    """Write a file only if its text differs, since another run may be reading it."""
     if not (path.is_file() and path.read_text() == text):
         path.write_text(text)
 
 
 def run_as_user(session: nox.Session, *arguments: str) -> None:
-    """Run the session's Python where the user stands, with their packages and its exit status."""
+    """Run the session's Python as `status_as_user` does, and pass on its exit status."""
     if session.run("python", "-c", "", log=False):  # not under --install-only
         exit_with(session, status_as_user(session, *arguments))
 
 
 def status_as_user(session: nox.Session, *arguments: str) -> int:
+    """Run the session's Python in the user's directory with their packages. Return its status."""
     # With no arguments there is no adapter, and a stray package could only do harm.
     sites = borrowed_sites(session) if session.posargs else []
     process = subprocess.Popen(
@@ -233,6 +252,7 @@ def status_as_user(session: nox.Session, *arguments: str) -> int:
 
 
 def exit_with(session: nox.Session, status: int) -> None:
+    """End nox with `status` unless it is 0. Death by signal N becomes 128 + N, as in a shell."""
     if status == 1:
         session.error("see above")
     if status:
@@ -241,20 +261,27 @@ def exit_with(session: nox.Session, status: int) -> None:
 
 
 def borrowed_sites(session: nox.Session) -> list[str]:
-    version, first = session_python().version, users_pythons()[0]
-    if first.version != version:
-        session.warn(f"{first.executable} is Python {first.version}: its packages cannot be used")
-    return [site for one in users_pythons() if one.version == version for site in one.sites]
+    """Return the user's site-packages folders that suit the session's version of Python."""
+    version = session_python().version
+    active = users_pythons()[0]
+    if active.version != version:
+        session.warn(f"{active.executable} is Python {active.version}: its packages cannot be used")
+    return [
+        site for python in users_pythons() if python.version == version for site in python.sites
+    ]
 
 
 def wait_through_signals(process: "subprocess.Popen[bytes]") -> int:
-    """After Ctrl-C, session.run would kill poolcert before it had written its report."""
-    before = {
+    """Wait for `process` and return its status, passing SIGINT and SIGTERM on to it.
+
+    After Ctrl-C, session.run would kill poolcert before it had written its report.
+    """
+    previous_handlers = {
         number: signal.signal(number, lambda number, frame: process.send_signal(number))
         for number in (signal.SIGINT, signal.SIGTERM)
     }
     try:
         return process.wait()
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
