@@ -1,4 +1,8 @@
-"""A cause is one way in which one op fails. A bug is the causes that go together."""
+"""The records that diagnosis fills in: a `Cause` for each way an op fails, a `Bug` for a group.
+
+A trigger is a condition on cases, such as `padded and channels >= 8`. A sign is a property of a
+wrong answer, such as "zero". An explanation is a known way to get a wrong answer, named by a key.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,25 +18,28 @@ from .explanations import is_telling
 from .failures import Evidence, Failed
 from .signatures import covers
 
-# A sign belongs to a cause, and not to one case, if this share of its failing neighbours show it.
+# A sign or a trigger is trusted if it holds for this share of the nearby cases.
 _NEARLY_ALL = 0.9
-_ENOUGH_NEIGHBOURS = 8
+# The share is taken of at least this many cases, so that a handful cannot reach it.
+_ENOUGH_NEARBY = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Cause:
-    shrunk: Failed  # as any run sees it
-    shown: Failed  # the same after a closer look, which may find a stray access behind it
-    members: Sequence[Failed] = ()
-    trigger: Condition = field(default_factory=Condition)  # a first guess, to set members aside
-    probes: Evidence = field(default_factory=Evidence)  # the cases near the shrunk one
+    """One way in which one op fails: a shrunk case, and the failures that are put down to it."""
+
+    shrunk: Failed  # the smallest case, with the failure that an ordinary run sees
+    shown: Failed  # what the finding shows: `shrunk`, or an out-of-bounds access behind it
+    members: Sequence[Failed] = ()  # the run's failures that have this cause
+    trigger: Condition = field(default_factory=Condition)  # a first guess at which cases fail
+    nearby: Evidence = field(default_factory=Evidence)  # the cases run around the shrunk one
     needs: frozenset[str] = frozenset()  # the traits that shrinking could not remove
-    explanations: Sequence[str] = ()  # the keys of all that fit the shrunk case
-    explanation: str = ""  # the one that fits its other failures too
-    history: Sequence[Case] = ()  # the calls that must come before it
+    explanations: Sequence[str] = ()  # the keys of all explanations that fit the shrunk case
+    explanation: str = ""  # the key that fits the other failures too
+    history: Sequence[Case] = ()  # the calls that must come before the shrunk case
     is_reproduced: bool = True
-    root: Case | None = None  # what it shrinks to if it may enter the triggers of earlier causes
-    branch: Site | None = None  # of the source, which its cases take and others do not
+    root: Case | None = None  # the case shrunk again, free to enter earlier causes' triggers
+    branch: Site | None = None  # a branch that the failing cases take, and few passing ones do
     branch_evidence: str = ""
 
     @property
@@ -45,47 +52,53 @@ class Cause:
 
     @property
     def telling_key(self) -> str:
-        """Its explanation, if failures which fit that are likely to have this cause."""
+        """The explanation's key, or "" if the explanation is too vague to tell causes apart."""
         return self.explanation if is_telling(self.case.op, self.explanation) else ""
 
     @property
     def has_sure_trigger(self) -> bool:
-        """Whether it has a trigger, and nearly all the nearby cases that meet it have failed."""
-        failed, passed = self.probes.counts(self.probes.table.meeting(self.trigger))
-        return bool(self.trigger) and failed >= _NEARLY_ALL * max(
-            failed + passed, _ENOUGH_NEIGHBOURS
-        )
+        """Whether there is a trigger, and nearly all the nearby cases that meet it have failed."""
+        failed, passed = self.nearby.counts(self.nearby.table.meeting(self.trigger))
+        least_failed = _NEARLY_ALL * max(failed + passed, _ENOUGH_NEARBY)
+        return bool(self.trigger) and failed >= least_failed
 
     @cached_property
     def signature(self) -> Signature:
+        """A first signature: the trigger, and the signs that nearly all nearby failures show."""
         failure = self.shrunk.failure
-        near = [failed.failure.symptoms for failed in self.probes.failing]
-        least = _NEARLY_ALL * max(len(near), _ENOUGH_NEIGHBOURS)
+        nearby_signs = [failed.failure.symptoms for failed in self.nearby.failing]
+        least = _NEARLY_ALL * max(len(nearby_signs), _ENOUGH_NEARBY)
         lasting = sorted(failure.symptoms & LASTING)
-        signs = tuple(sign for sign in lasting if sum(sign in shown for shown in near) >= least)
+        signs = tuple(
+            sign for sign in lasting if sum(sign in shown for shown in nearby_signs) >= least
+        )
         signs += tuple(failure.symptoms & {LEAK})
         errors = (failure.gist,) if failure.kind == "error" else ()
         symptom = Symptom((failure.kind,), errors, signs)
         return Signature(self.case.op, self.trigger, symptom, self.case.id, failure.place)
 
-    def own_among(self, failures: Sequence[Failed]) -> list[Failed]:
+    def covered_among(self, failures: Sequence[Failed]) -> list[Failed]:
         return [failed for failed in failures if covers(self.signature, failed)]
 
 
 @dataclass(frozen=True, eq=False)
 class Bug:
-    """All but its causes are what `examination` has tested, and empty if the run ended first."""
+    """The causes that make one finding.
 
-    causes: Sequence[Cause]  # the one that shows it best comes first
-    resembles: Sequence[Cause] = ()  # of other bugs, which it came close to being merged with
+    The fields from `signatures` on come from examining the bug, and are empty if the run ended
+    before that.
+    """
+
+    causes: Sequence[Cause]  # the cause that shows the bug best comes first
+    resembles: Sequence[Cause] = ()  # a cause of each bug that was nearly merged with this one
     signatures: Sequence[Signature] = ()
-    signs: frozenset[str] = frozenset()  # those that all its failures show
-    region: Region | None = None
+    signs: frozenset[str] = frozenset()  # the signs that all its failures show
+    region: Region | None = None  # the part of the output that has the wrong elements
     explanation: str = ""
     fit: tuple[int, int] = (0, 0)  # the failures that the explanation fits, of those compared
     is_partial: bool = False  # some cases pass that would fail if the explanation always held
-    profile: str = ""
-    network: tuple[str, Case] | None = None
+    profile: str = ""  # how to declare a profile under which the backend passes
+    network: tuple[str, Case] | None = None  # a well-known network, and its layer that fails
     is_old: bool = False  # the baseline has it
 
     @property

@@ -1,4 +1,8 @@
-"""Tests what a finding is going to say of a bug as a whole: why, which profile, which network."""
+"""Tests what a finding will say of a bug as a whole, after it has been examined in each op.
+
+The claims are the signs and region of its wrong answers, an explanation, a layer of a well-known
+network that it fails, and a profile (a choice for each convention) under which it is no bug.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,9 +22,9 @@ from .severity import layers_that_may_meet
 from .signatures import covers, is_fatal, shows_in_one_call
 
 _LEAST_FIT = 0.8  # the share of the failures that an explanation must fit
-_LEAST_VAGUE_FIT = 0.95
+_LEAST_VAGUE_FIT = 0.95  # the same for an explanation that many bugs fit
 _PROFILES_TRIED = 3
-_MOST_FOR_A_PROFILE = 200  # of the failing cases, and as many of the passing ones
+_MOST_FOR_A_PROFILE = 200  # cases in each of the samples that a profile must pass
 
 Choices = Mapping[str, str]
 
@@ -33,7 +37,11 @@ def with_claims(
     rerunner: Rerunner,
     other_choices: Choices,
 ) -> Bug:
-    """`in_ops` follows `bug.ops`. `other_choices` explain the backend's other bugs."""
+    """Return the bug with its signatures, and with each claim that holds up.
+
+    `in_ops` is in the order of `bug.ops`. `other_choices` are the choices of convention that
+    explain the backend's other bugs.
+    """
     first = in_ops[0]
     bug = replace(bug, signatures=[examined.signature for examined in in_ops])
     if not shows_in_one_call(first.signature):
@@ -41,7 +49,7 @@ def with_claims(
     signs = shown_by_all([failed for examined in in_ops for failed in examined.failing])
     regions = {region_of(examined.failing) for examined in in_ops}
     bug = replace(bug, signs=signs, region=regions.pop() if len(regions) == 1 else None)
-    bug = _explained(bug, first, by_op[bug.ops[0]].passing, rerunner)
+    bug = _with_explanation(bug, first, by_op[bug.ops[0]].passing, rerunner)
     bug = replace(bug, network=_failing_layer(bug, first.signature, declared, rerunner))
 
     # The whole kernel has to pass with a profile, and not only this bug's cases.
@@ -56,7 +64,10 @@ def with_claims(
     return bug
 
 
-def _explained(bug: Bug, examined: Examined, passing: Sequence[Case], rerunner: Rerunner) -> Bug:
+def _with_explanation(
+    bug: Bug, examined: Examined, passing: Sequence[Case], rerunner: Rerunner
+) -> Bug:
+    """Return the bug with the first explanation that fits nearly all its failures, if any."""
     lead = bug.causes[0]
     answered = [failed for failed in examined.compared if failed.failure.kind in PREDICTED]
     compared = [failed for failed in answered if not failed.is_blurred] or answered
@@ -74,10 +85,11 @@ def _explained(bug: Bug, examined: Examined, passing: Sequence[Case], rerunner: 
 def _failing_layer(
     bug: Bug, signature: Signature, declared: Declaration, rerunner: Rerunner
 ) -> tuple[str, Case] | None:
+    """Return a well-known network's name, and a layer of it that was run and shows this bug."""
     if is_fatal(signature):
         return None
     for network, case in layers_that_may_meet(bug.causes[0].case, signature.when, declared):
-        failing = rerunner.each([case], signature.symptom.signs).failing
+        failing = rerunner.run_all([case], signature.symptom.signs).failing
         if failing and covers(signature, failing[0]):
             return network, case
     return None
@@ -94,11 +106,11 @@ def _profiles_to_try(
 ) -> Iterator[tuple[str, Choices]]:
     """Yield how to declare each set of choices that would make the shrunk case right."""
     lead = bug.causes[0]
-    known = explanations_of(lead.case.op)
+    by_key = explanations_of(lead.case.op)
     for key in (bug.explanation, *lead.explanations):
-        if not (key and known[key].choices):
+        if not (key and by_key[key].choices):
             continue
-        choices = {**other_choices, **known[key].choices}
+        choices = {**other_choices, **by_key[key].choices}
         if not declared.callables:
             yield declaration(replace(lead.case.p.profile, **choices)), choices
             continue

@@ -1,4 +1,4 @@
-"""A bug as a finding. Nothing is decided here, and no case is run."""
+"""Writes an examined bug as the finding that the user reads. No case is run here."""
 
 import textwrap
 from dataclasses import replace
@@ -11,10 +11,11 @@ from .explanations import explanations_of, is_telling
 from .severity import order_of, severity_of
 
 _LONGEST_HEADLINE = 100
-_MOST_OF_A_BUG = 0.9  # of its failures in an op, which a branch must stand for to be named
+_MOST_OF_A_BUG = 0.9  # the share of an op's failures that a branch must account for to be named
 
 
 def finding_for(bug: Bug) -> Finding:
+    """Return the finding of a bug, built on the case of its clearest cause."""
     lead = bug.causes[0]
     layer = [bug.network[1]] if bug.network else []
     finding = replace(
@@ -32,7 +33,9 @@ def finding_for(bug: Bug) -> Finding:
     )
     headline = ""
     if bug.explanation:
-        headline, claim, *_ = explanations_of(finding.op)[bug.explanation]
+        explanation = explanations_of(finding.op)[bug.explanation]
+        headline = explanation.headline
+        claim = explanation.claim
         hits, compared = bug.fit
         if hits < compared:
             claim += f" (in {hits:,} of {compared:,} failing cases that were compared)"
@@ -45,6 +48,7 @@ def finding_for(bug: Bug) -> Finding:
 
 
 def _plain_headline(bug: Bug) -> str:
+    """Return a headline from the symptom alone, without an explanation."""
     shown = bug.causes[0].shown
     failure = shown.failure
     if failure.kind == "accepted" and shown.case.invalid:
@@ -54,13 +58,16 @@ def _plain_headline(bug: Bug) -> str:
 
 
 def _suspect(bug: Bug) -> str:
+    """Return the line of the backend's source that raises or holds the bug, or "" if unknown."""
     for cause in bug.causes:
         failure = cause.shown.failure
         if failure.kind == "error" and failure.place:
             return f"{failure.place} raises it"
-        own = bug.causes_in(cause.case.op)
-        taking = sum(len(other.members) for other in own if other.branch == cause.branch)
-        if cause.branch and taking >= _MOST_OF_A_BUG * sum(len(other.members) for other in own):
+        in_op = bug.causes_in(cause.case.op)
+        in_branch = sum(len(other.members) for other in in_op if other.branch == cause.branch)
+        if cause.branch and in_branch >= _MOST_OF_A_BUG * sum(
+            len(other.members) for other in in_op
+        ):
             path, line, _, label = cause.branch
             return f"{path}, line {line}: {label} {cause.branch_evidence}"
     return ""

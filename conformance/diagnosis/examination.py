@@ -1,4 +1,9 @@
-"""Finds the signature of a bug in one op: its condition, its symptom and the cases to keep."""
+"""Finds the signature of a bug in one op, by which later runs recognise it.
+
+A signature has a tested condition (`when`), a symptom, and some kept cases with their damage: how
+wrong each answer was. A run with a baseline or a known deviation runs the kept cases again to see
+whether the bug has got worse. A near miss is a case that breaks just one term of `when`.
+"""
 
 import os
 from collections.abc import Sequence
@@ -20,7 +25,7 @@ from .signatures import shows_in_one_call
 
 _MOST_RERUN = 200  # of a bug's failures in one op
 _ENOUGH_FAILURES = 20  # to give a share, or to say that all of them show a sign
-_MOST_ERRORS = 8  # texts; with more, the message has something in it that always changes
+_MOST_ERRORS = 8  # distinct messages; with more, some part of the message always changes
 # The cases that a signature keeps. 200 passes show a regression in 1 case of 50 with odds of 98%.
 _KEPT_FAILING = 12
 _KEPT_INSIDE = 200
@@ -29,11 +34,11 @@ _LONGEST_KEPT_ID = 300
 
 
 class Examined(NamedTuple):
-    """A bug in one op."""
+    """What examining a bug in one op has found."""
 
     signature: Signature
-    failing: Sequence[Failed]  # all that are known
-    compared: Sequence[Failed] = ()  # those that have the explanations which fit as symptoms
+    failing: Sequence[Failed]  # every known failure of the bug in this op
+    compared: Sequence[Failed] = ()  # the failures that were tested against the explanations
 
 
 def examine_in_op(
@@ -49,50 +54,51 @@ def examine_in_op(
         return not rerunner.is_accounted_for(failed)
 
     if lead.kind in FATAL and not causes[1:]:
-        rerunner.left = 0  # its trigger has been put to the test already, at a process a case
+        rerunner.calls_left = 0  # Its trigger is tested already, and crashes are costly.
 
     failing = [*(cause.shrunk for cause in causes), *filter(is_own, members)]
     keys = candidate_keys(causes)
     survived = [failed for failed in failing if failed.failure.kind not in FATAL]
     sample = thinned(survived[len(causes) :], _MOST_RERUN)
     sample = [*survived[: len(causes)], *cheapest_first(sample)]
-    again = rerunner.evidence(Likeness.of(*(f.failure for f in sample)), cases_of(sample), keys)
+    likeness = Likeness.of(*(failed.failure for failed in sample))
+    rerun = rerunner.evidence(likeness, cases_of(sample), keys)
 
     judged = op_results.evidence(failing[len(causes) :])
-    near = sum((cause.probes for cause in causes), Evidence())
-    near = Evidence(list(filter(is_own, near.failing)), near.passing)
-    when, probes = delimit(judged, failing, near, rerunner, declared, keys)
-    compared = [*again.failing, *probes.failing[len(near.failing) :]]
-    failing += probes.failing
+    from_tracing = sum((cause.nearby for cause in causes), Evidence())
+    from_tracing = Evidence(list(filter(is_own, from_tracing.failing)), from_tracing.passing)
+    when, nearby = delimit(judged, failing, from_tracing, rerunner, declared, keys)
+    compared = [*rerun.failing, *nearby.failing[len(from_tracing.failing) :]]
+    failing += nearby.failing
 
     damages = {id(failed.case): failed.failure.damage for failed in sample}
     # Where the same call goes wrong in another way each time, no case shows that it got worse.
-    is_steady = not again.passing and all(
-        f.failure.damage == damages[id(f.case)] for f in again.failing
+    is_steady = not rerun.passing and all(
+        failed.failure.damage == damages[id(failed.case)] for failed in rerun.failing
     )
-    kept = _kept_near_misses(when, probes)
+    kept = _kept_near_misses(when, nearby)
     if is_steady:
-        kept = _kept_inside(when, again.failing or [lead.shrunk], judged, probes) | kept
-    everything = cases_of([*op_results.all_failures(), *rerunner.strays])
+        kept = _kept_inside(when, rerun.failing or [lead.shrunk], judged, nearby) | kept
+    all_failing = cases_of([*op_results.all_failures(), *rerunner.strays])
     signature = Signature(
         op=lead.case.op,
         when=when,
         symptom=_symptom(failing, compared, keys),
         witness=lead.case.id,
         place=next(iter(lead.shown.failure.backtrace), lead.shown.failure.place),
-        cases={case: then for case, then in kept.items() if len(case) <= _LONGEST_KEPT_ID},
-        share=_share(when, members, op_results, probes),
-        is_only=bool(Table(everything).meeting(when).all()),
+        cases={case: damage for case, damage in kept.items() if len(case) <= _LONGEST_KEPT_ID},
+        share=_share(when, members, op_results, nearby),
+        is_only=bool(Table(all_failing).meeting(when).all()),
     )
     return Examined(signature, failing, compared)
 
 
 def candidate_keys(causes: Sequence[Cause]) -> list[str]:
     """Return the explanations that the causes have, and then the vague ones that may fit."""
-    known = explanations_of(causes[0].case.op)
-    vague = (key for key in causes[0].explanations if known[key].is_vague)
-    own = (cause.explanation for cause in causes if cause.explanation)
-    return list(dict.fromkeys([*own, *vague]))
+    by_key = explanations_of(causes[0].case.op)
+    vague = (key for key in causes[0].explanations if by_key[key].is_vague)
+    chosen = (cause.explanation for cause in causes if cause.explanation)
+    return list(dict.fromkeys([*chosen, *vague]))
 
 
 def shown_by_all(failures: Sequence[Failed]) -> frozenset[str]:
@@ -102,45 +108,50 @@ def shown_by_all(failures: Sequence[Failed]) -> frozenset[str]:
 
 
 def _symptom(failing: Sequence[Failed], compared: Sequence[Failed], keys: Sequence[str]) -> Symptom:
+    """Return what the failures have in common: their kinds, error messages and signs."""
     kinds = dict.fromkeys(failed.failure.kind for failed in failing)
     errors = sorted({failed.failure.gist for failed in failing if failed.failure.kind == "error"})
     if len(errors) > _MOST_ERRORS:
         errors = [os.path.commonprefix(errors)]  # noqa: RUF071 - these are no paths
-    signs = shown_by_all(failing) & STORED | shown_by_all(compared) & set(keys)
+    signs = (shown_by_all(failing) & STORED) | (shown_by_all(compared) & set(keys))
     return Symptom(tuple(kinds), tuple(errors), tuple(sorted(signs)))
 
 
 def _share(
-    when: Condition, members: Sequence[Failed], op_results: OpResults, probes: Evidence
+    when: Condition, members: Sequence[Failed], op_results: OpResults, nearby: Evidence
 ) -> float | None:
-    """Cases like a fatal one are held back, so the judged ones give no fair share of those."""
+    """Return the share of the run's cases inside the condition that failed, if that is known.
+
+    Cases like a fatal one are held back, so the run gives no fair share for a fatal bug.
+    """
     if len(members) < _ENOUGH_FAILURES or any(f.failure.kind in FATAL for f in members):
         return None
     passed = op_results.passes_meeting(when)
-    # "All" is not to be said from a sample of the passes, or beside a probe that passed.
-    is_all = op_results.has_all_passes and not (
-        passed or probes.counts(probes.table.meeting(when))[1]
-    )
-    return 1 if is_all else min(round(len(members) / (len(members) + passed), 2), 0.99)
+    # Claim that all fail only if every pass was kept, and no nearby case passed either.
+    if op_results.has_all_passes and not passed:
+        _, passed_nearby = nearby.counts(nearby.table.meeting(when))
+        if not passed_nearby:
+            return 1
+    return min(round(len(members) / (len(members) + passed), 2), 0.99)
 
 
 def _kept_inside(
-    when: Condition, failing: Sequence[Failed], judged: Evidence, probes: Evidence
+    when: Condition, failing: Sequence[Failed], judged: Evidence, nearby: Evidence
 ) -> dict[str, Damage]:
     """Return a few failing cases, and the passing ones that meet the condition."""
     plain = [failed for failed in failing if not failed.is_blurred] or failing
     kept = {failed.case.id: failed.failure.damage for failed in thinned(plain, _KEPT_FAILING)}
     passing = thinned(judged.passing_among(judged.table.meeting(when)), _KEPT_INSIDE)
     room = _KEPT_INSIDE - len(passing)
-    passing += probes.passing_among(probes.table.meeting(when))[: room // 4]
+    passing += nearby.passing_among(nearby.table.meeting(when))[: room // 4]
     return kept | {case.id: Damage() for case in passing}
 
 
-def _kept_near_misses(when: Condition, probes: Evidence) -> dict[str, Damage]:
+def _kept_near_misses(when: Condition, nearby: Evidence) -> dict[str, Damage]:
     """Return the passing cases that a wider bug would fail first."""
     kept = {}
     for term in when.terms:
-        passing = probes.passing_among(near_misses(when, term, probes.table))
+        passing = nearby.passing_among(near_misses(when, term, nearby.table))
         nearest = nearest_first(term, passing)[: _KEPT_NEAR_MISSES // 2]
         for case in (*nearest, *thinned(passing, _KEPT_NEAR_MISSES // 2)):
             kept[case.id] = Damage()

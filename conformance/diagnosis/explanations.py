@@ -1,4 +1,8 @@
-"""Why an answer is wrong: another profile's choice, a common mistake, or unwritten memory."""
+"""Explains a wrong answer by predicting it, for the `why` line of a finding.
+
+An explanation is another choice of convention, a common mistake, too little precision, or unwritten
+memory. Each has a key, and a test on a trial: one case with the backend's answer.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -19,10 +23,13 @@ from ..ops.table import OPS
 
 PREDICTED = ("value", "shape")  # the kinds of failure that an explanation can account for
 
+# The float type whose rounding errors are looked for in the answers of each dtype.
 _NARROWER = {"float64": np.float32, "float32": np.float16}
 
 
 class Explanation(NamedTuple):
+    """One way to get a wrong answer, with a test of whether it gives the backend's answer."""
+
     headline: str  # what is wrong; empty if fitting it does not show that
     claim: str  # what was compared
     test: Callable[[Trial], bool]
@@ -33,7 +40,7 @@ class Explanation(NamedTuple):
 
 @cache
 def explanations_of(op: str) -> dict[str, Explanation]:
-    """By their keys, which results and known files store. The most specific come first."""
+    """Return an op's explanations by key, the most specific first. Users' files store the keys."""
     unwritten = Explanation(
         "outputs hold memory that was never written",
         "the wrong elements hold the poison of self.empty: an output or a scratch buffer is left "
@@ -41,43 +48,48 @@ def explanations_of(op: str) -> dict[str, Explanation]:
         _is_poison,
         is_vague=True,
     )
-    found = {"unwritten": unwritten}
+    specific = {"unwritten": unwritten}
     loose: dict[str, Explanation] = {}
     for convention, choices in CONVENTIONS.items():
         for name, choice in choices.items():
-            group = loose if choice.is_loose else found
+            group = loose if choice.is_loose else specific
             group[f"{convention}={name}"] = _of_choices({convention: name}, choice.observed)
     if not OPS[op].backward:  # any of the tied cells is then a right index
         for key in ("ties=all", "ties=split"):
-            found[key] = found[key]._replace(headline="another of the tied cells wins")
+            specific[key] = specific[key]._replace(headline="another of the tied cells wins")
     gpu_key = ",".join(map("=".join, GPU_MAXIMUM.items()))
-    found[gpu_key] = _of_choices(GPU_MAXIMUM, "the maximum starts at -inf, and ignores NaN")
+    specific[gpu_key] = _of_choices(GPU_MAXIMUM, "the maximum starts at -inf, and ignores NaN")
     for name, profile in PROFILES.items():
-        # One with loose choices would fit by admitting much that the kernel does not do.
-        if len(differences := profile.differences()) > 1 and LOOSE.isdisjoint(differences.values()):
+        # A profile with loose choices would fit by admitting much that the kernel does not do.
+        differences = profile.differences()
+        if len(differences) > 1 and LOOSE.isdisjoint(differences.values()):
             loose[name] = _of_choices(differences, f"it gives the answers of the {name} profile")
     for mistake in OPS[op].mistakes:
         claim = f"{'matches' if mistake.is_vague else 'matches a common mistake'}: {mistake.text}"
-        headline, test = mistake.text.partition(": ")[0], partial(_made, mistake)
-        group = loose if mistake.is_vague else found
+        group = loose if mistake.is_vague else specific
         group[mistake.key] = Explanation(
-            headline, claim, test, mistake.choices, mistake.is_vague, not mistake.is_vague
+            headline=mistake.text.partition(": ")[0],
+            claim=claim,
+            test=partial(_makes_mistake, mistake),
+            choices=mistake.choices,
+            is_vague=mistake.is_vague,
+            is_shown_by_one_case=not mistake.is_vague,
         )
-    found["low_precision"] = Explanation(
+    specific["low_precision"] = Explanation(
         "precision is lost, as if a narrower float type were used on the way",
         "the errors are the size of float16's rounding (of float32's, for float64), or overflow it",
         _is_of_lower_precision,
         is_shown_by_one_case=False,
     )
-    return found | loose
+    return specific | loose
 
 
 def fitting(trial: Trial, keys: Collection[str] | None = None) -> list[str]:
-    """Return the keys, of these or of all, whose explanations give this trial's wrong answer."""
+    """Return the keys, among `keys` if given, whose explanations give this trial's wrong answer."""
     if not trial.failure or trial.failure.kind not in PREDICTED:
         return []
-    own = explanations_of(trial.case.op)
-    return [key for key in own if (keys is None or key in keys) and _holds(own[key], trial)]
+    by_key = explanations_of(trial.case.op)
+    return [key for key in by_key if (keys is None or key in keys) and _holds(by_key[key], trial)]
 
 
 def add_fitting(keys: Collection[str], trial: Trial) -> None:
@@ -88,13 +100,13 @@ def add_fitting(keys: Collection[str], trial: Trial) -> None:
 
 
 def contradicts(key: str, trial: Trial) -> bool:
-    """Whether a case passed that would fail if the explanation held for every call."""
+    """Return whether a case passed that would fail if the explanation held for every call."""
     explanation = explanations_of(trial.case.op)[key]
     return not (trial.failure or trial.refusal) and _holds(explanation, trial) is False
 
 
 def is_telling(op: str, key: str) -> bool:
-    """Whether failures that share this explanation are likely to share their cause."""
+    """Return whether failures that share this explanation are likely to share their cause."""
     return bool(key) and not explanations_of(op)[key].is_vague
 
 
@@ -106,7 +118,7 @@ def declaration(profile: Profile) -> str:
 
 
 def _holds(explanation: Explanation, trial: Trial) -> bool | None:
-    """None if what it supposes is no valid call on these arrays."""
+    """Return whether the explanation gives the answer, or None if it implies an invalid call."""
     try:
         with np.errstate(all="ignore"):
             return explanation.test(trial)
@@ -115,6 +127,7 @@ def _holds(explanation: Explanation, trial: Trial) -> bool | None:
 
 
 def _of_choices(choices: Mapping[str, str], headline: str) -> Explanation:
+    """Return the explanation that the backend makes these choices of convention."""
     claim = "matches " + " with ".join(f'{key}="{name}"' for key, name in choices.items())
     for name, profile in PROFILES.items():
         if profile.differences().items() >= choices.items():
@@ -125,6 +138,7 @@ def _of_choices(choices: Mapping[str, str], headline: str) -> Explanation:
 
 
 def _follows(choices: Mapping[str, str], trial: Trial) -> bool:
+    """Return whether the answer is right under a profile with these choices."""
     case = trial.case
     p = replace(case.p, profile=replace(case.p.profile, **choices))
     if p == case.p:
@@ -132,13 +146,14 @@ def _follows(choices: Mapping[str, str], trial: Trial) -> bool:
     return not compare(OPS[case.op].expected(trial.arrays, p), trial.got)
 
 
-def _made(mistake: Mistake, trial: Trial) -> bool:
+def _makes_mistake(mistake: Mistake, trial: Trial) -> bool:
     op = OPS[trial.case.op]
     predicted = mistake.predict(partial(op.call, op.expect), trial.arrays, trial.case.p)
     return not compare(predicted if isinstance(predicted, tuple) else [predicted], trial.got)
 
 
 def _is_of_lower_precision(trial: Trial) -> bool:
+    """Return whether rounding or overflow in the next narrower float type explains the errors."""
     case = trial.case
     if not trial.failure or trial.failure.kind != "value" or case.dtype not in _NARROWER:
         return not trial.failure
@@ -155,20 +170,21 @@ def _is_of_lower_precision(trial: Trial) -> bool:
 
 
 def _is_poison(trial: Trial) -> bool:
+    """Return whether each wrong element still holds the poison that fills new outputs."""
     if not trial.failure or trial.failure.kind != "value":
         return not trial.failure
     if OFF_BY_ONE in trial.failure.symptoms:  # a byte of poison is a likely result too
         return False
     pairs = zip(trial.expected, trial.got, strict=True)
     return all(
-        got.shape == right.value.shape and _are_all(got[right.wrong(got)], poison_of(trial.case))
+        got.shape == right.value.shape and _are_poison(got[right.wrong(got)], poison_of(trial.case))
         for right, got in pairs
     )
 
 
-def _are_all(values: Array, byte: int) -> bool:
+def _are_poison(values: Array, byte: int) -> bool:
     poison = np.frombuffer(bytes([byte]) * values.itemsize, values.dtype)
-    if is_float(values.dtype) and poison[0] == poison[0]:
+    if is_float(values.dtype) and poison[0] == poison[0]:  # the poison is not NaN
         # Adding to the finite poison moves it a little, or far if the terms are as large.
         return bool((np.abs(values.astype(np.float64) / float(poison[0]) - 1) < 0.9).all())
     return values.tobytes() == poison.tobytes() * values.size

@@ -1,4 +1,4 @@
-"""A case that failed, and the cases of one op that were seen to fail and to pass."""
+"""The raw material of diagnosis: a failing case, and a set of failing and passing cases."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,18 +21,22 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Failed:
+    """A case together with its failure."""
+
     case: Case
     failure: Failure
     batch: Sequence[Case] = ()  # the cases that ran with it, in the same process
-    index: int = 0
-    drawn: Finding | None = None  # with the arrays that came back, if they were kept
+    index: int = 0  # the case's position in `batch`
+    drawn: Finding | None = None  # a finding with the backend's answer, if that was kept
 
     @classmethod
     def of(cls, death: Died, batch: Sequence[Case]) -> "Failed":
+        """Return the failure of the case in `batch` on which a worker died."""
         return cls(batch[death.index], death.failure, batch, death.index)
 
     @property
     def finding(self) -> Finding:
+        """This failure as a finding. Unless one was drawn, it lacks the backend's answer."""
         if self.drawn:
             return self.drawn
         arrays = self.case.arrays()
@@ -47,13 +51,13 @@ class Failed:
 
     @property
     def is_blurred(self) -> bool:
-        """Whether its values are so large or small that any bug may show any sign."""
+        """Whether the case's values are so large or small that any bug may show any sign."""
         return not EXTREME_MAGNITUDES.isdisjoint(self.case.traits)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Cases of one op. In the table, those that failed come first."""
+    """Cases of one op that were seen to fail or to pass, from which conditions are learnt."""
 
     failing: Sequence[Failed] = ()
     passing: Sequence[Case] = ()
@@ -63,6 +67,7 @@ class Evidence:
 
     @cached_property
     def table(self) -> Table:
+        """All the cases as rows, the failing ones first. A mask over the rows is called marks."""
         return Table([*cases_of(self.failing), *self.passing])
 
     def counts(self, marks: Array) -> tuple[int, int]:

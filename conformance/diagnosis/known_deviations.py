@@ -1,4 +1,8 @@
-"""Known deviations: failures that a user has looked at, and that no longer fail the run."""
+"""Reads a file of known deviations: failures that a user has listed, so that they fail no run.
+
+Each entry has a condition, and a witness: a case that fails. An entry whose witness passes is
+stale.
+"""
 
 import re
 import tomllib
@@ -54,9 +58,9 @@ class _Entry(msgspec.Struct, frozen=True):
 
 
 def forms_of(witness: Case) -> list[Case]:
-    """Return a witness, and the same under each stricter meaning that its profile has had.
+    """Return a witness, and the same case under each stricter meaning that its profile has had.
 
-    An entry that was written under one of those is not stale.
+    An entry that was written under one of those meanings is not stale.
     """
     profile = witness.p.profile
     earlier = []
@@ -69,11 +73,11 @@ def forms_of(witness: Case) -> list[Case]:
 
 
 def read_known(path: str | Path | None) -> tuple[Deviation, ...]:
-    """Raises ValueError, with the file and the entry, for anything that is not understood."""
+    """Return the entries of a file. Raise ValueError, naming the entry, if one is not valid."""
     if not path:
         return ()
     try:
-        document = _parsed(_located(path).read_text(encoding="utf-8-sig"))
+        document = _parse_toml(_path_of(path).read_text(encoding="utf-8-sig"))
         for key in document:
             one_of("table", key, ["deviation"])
     except OSError as error:
@@ -86,14 +90,14 @@ def read_known(path: str | Path | None) -> tuple[Deviation, ...]:
     entries = []
     for number, table in enumerate(tables, 1):
         try:
-            entries.append(_entry(table))
+            entries.append(_deviation_of(table))
         except (ValueError, msgspec.ValidationError) as error:
             raise ValueError(f"{path}, deviation {number}: {shortened(error)}") from None
     return tuple(entries)
 
 
-def _parsed(text: str) -> dict[str, Any]:
-    """An error quotes its line with escapes: a pasted no-break space looks like any other."""
+def _parse_toml(text: str) -> dict[str, Any]:
+    """Parse TOML. An error quotes its line with escapes, to reveal a pasted no-break space."""
     try:
         return tomllib.loads(text)
     except RecursionError:
@@ -105,13 +109,14 @@ def _parsed(text: str) -> dict[str, Any]:
         raise
 
 
-def _located(path: str | Path) -> Path:
-    """Where there is no such file, a runtime's name stands for the file shipped for it."""
+def _path_of(path: str | Path) -> Path:
+    """Return the path, or if there is no such file, the one shipped for a runtime of that name."""
     shipped = {file.stem: file for file in SHIPPED.glob("*.toml")}
     return Path(path) if Path(path).is_file() else shipped.get(str(path), Path(path))
 
 
-def _entry(table: dict[str, Any]) -> Deviation:
+def _deviation_of(table: dict[str, Any]) -> Deviation:
+    """Check one table of the file, and return it as a deviation with its signature."""
     for key in table:
         one_of("key", key, _Entry.__struct_encode_fields__)
     entry = msgspec.convert(table, _Entry)

@@ -1,4 +1,9 @@
-"""Which causes are one bug: in other dtypes, layouts or ops, or as another kind of failure."""
+"""Decides which causes are one bug, so that the user gets one finding for it.
+
+A cause is one way in which one op fails. The same bug may show in other dtypes, layouts or ops, or
+as another kind of failure. Each pair of causes gets log odds of being one bug: from a rule here if
+one applies, or else from `resemblance`. The causes are then clustered by those odds.
+"""
 
 import itertools
 import math
@@ -16,13 +21,13 @@ Group = tuple[Cause, ...]
 # Evidence is in log odds that two causes are one bug.
 SAME = math.inf
 DIFFERENT = -math.inf
-_OTHER_BRANCHES = -3.3  # each has a branch of its own, in one op
-_WORTH_A_HINT = -1.5
-_WEIGHT_OF_THE_BEST = 0.3  # of the links between two groups of causes, beside their mean
+_OTHER_BRANCHES = -3.3  # added if two causes in one op were located in different branches
+_WORTH_A_HINT = -1.5  # above this, a finding says that it resembles the other
+_WEIGHT_OF_THE_BEST = 0.3  # the best pair's part in the link of two groups; the mean has the rest
 
 
 def bugs_among(causes: Sequence[Cause]) -> list[Bug]:
-    """Join the two likeliest groups in turn. All causes count, so weak links make no chain."""
+    """Group the causes into bugs, each with its clearest cause first."""
     profiled = {cause: Profiled.of(cause) for cause in causes}
     odds = {}
     for first, second in itertools.combinations(causes, 2):
@@ -43,9 +48,10 @@ def bugs_among(causes: Sequence[Cause]) -> list[Bug]:
 
 
 def joined(groups: list[Group], odds: Mapping[tuple[Cause, Cause], float]) -> list[Group]:
+    """Join the two groups with the strongest link, for as long as any link is above even odds."""
     links = {pair: _link(*pair, odds) for pair in itertools.combinations(groups, 2)}
-    # Within an op first, where the evidence is strongest.
-    for may_join in (_have_one_op, _are_in_other_ops):
+    # Groups in the same op are joined first, since the evidence is strongest there.
+    for may_join in (_have_the_same_ops, _are_in_other_ops):
         while likely := [pair for pair in links if links[pair] > 0 and may_join(*pair)]:
             best = max(likely, key=links.__getitem__)
             groups = [group for group in groups if group not in best]
@@ -57,6 +63,7 @@ def joined(groups: list[Group], odds: Mapping[tuple[Cause, Cause], float]) -> li
 
 
 def certain_evidence(first: Cause, second: Cause) -> float | None:
+    """Return the log odds from the first rule that applies to two causes, or None if none does."""
     for rule in (_by_missing_check, _by_state, _by_place, _by_error, _by_explanation):
         if (evidence := rule(first, second)) is not None:
             return evidence
@@ -64,7 +71,7 @@ def certain_evidence(first: Cause, second: Cause) -> float | None:
 
 
 def are_comparable(first: Cause, second: Cause) -> bool:
-    """Whether their cases have settings in common, or their triggers a term."""
+    """Return whether two causes' ops have settings in common, or their triggers a term."""
     ours, theirs = first.case.family, second.case.family
     is_kin = issubclass(ours.params, theirs.params) or issubclass(theirs.params, ours.params)
     shared = ours.floors.keys() & theirs.floors.keys()
@@ -72,12 +79,13 @@ def are_comparable(first: Cause, second: Cause) -> bool:
 
 
 def _clarity(cause: Cause) -> tuple[object, ...]:
-    """Least for the cause that shows the bug best."""
+    """Return a sort key that is least for the cause that shows the bug best."""
     is_bare = not (cause.explanation or cause.shown.failure.backtrace)
     return order_of(severity_of(cause)), is_bare, OPS[cause.case.op].backward, cause.case.size
 
 
 def _link(first: Group, second: Group, odds: Mapping[tuple[Cause, Cause], float]) -> float:
+    """Return the log odds that two groups are one bug. All pairs count, so no weak chain forms."""
     between = [odds[pair] for pair in itertools.product(first, second) if pair in odds]
     if SAME in between:
         return SAME
@@ -90,35 +98,44 @@ def _ops(group: Group) -> set[str]:
     return {cause.case.op for cause in group}
 
 
-def _have_one_op(first: Group, second: Group) -> bool:
+def _have_the_same_ops(first: Group, second: Group) -> bool:
     return _ops(first) == _ops(second)
 
 
 def _are_in_other_ops(first: Group, second: Group) -> bool:
-    """Not if they were told apart in an op that both have, or crash in different places."""
-    places = [set(map(_frames, group)) - {()} for group in (first, second)]
-    return not (_ops(first) & _ops(second) or (all(places) and places[0].isdisjoint(places[1])))
+    """Return whether two groups may be one bug that shows in different ops.
+
+    They may not if they were told apart in an op that both have, or crash in different places.
+    """
+    ours, theirs = (set(map(_frames, group)) - {()} for group in (first, second))
+    crash_apart = ours and theirs and ours.isdisjoint(theirs)
+    return _ops(first).isdisjoint(_ops(second)) and not crash_apart
 
 
 def _frames(cause: Cause) -> tuple[str, ...]:
-    """Two of them, since the innermost may be a helper that several kernels misuse."""
+    """Return the two innermost frames, since the first may be a helper that many kernels misuse."""
     return cause.shown.failure.backtrace[:2]
 
 
 def _by_missing_check(first: Cause, second: Cause) -> float | None:
+    """Compare causes that are invalid calls, by the rule that the backend failed to check."""
     checks = {(cause.case.invalid or "").partition("_")[0] for cause in (first, second)}
     if checks == {""}:
         return None
-    return DIFFERENT if len(checks) > 1 else SAME if are_comparable(first, second) else None
+    if len(checks) > 1:
+        return DIFFERENT
+    return SAME if are_comparable(first, second) else None
 
 
 def _by_state(first: Cause, second: Cause) -> float | None:
+    """Join causes that depend on earlier calls with each other, and with no other kind."""
     if "state" not in (first.kind, second.kind):
         return None
     return SAME if first.kind == second.kind and are_comparable(first, second) else DIFFERENT
 
 
 def _by_place(first: Cause, second: Cause) -> float | None:
+    """Compare causes by where they happen: a branch, native frames or a line of Python."""
     ours, theirs = first.shown.failure, second.shown.failure
     if first.branch and first.branch == second.branch:
         return SAME
@@ -140,6 +157,7 @@ def _by_place(first: Cause, second: Cause) -> float | None:
 
 
 def _by_error(first: Cause, second: Cause) -> float | None:
+    """Compare two exceptions, or two wrong dtypes, by their text and the line that raised."""
     ours, theirs = first.shrunk.failure, second.shrunk.failure
     if first.kind != second.kind or first.kind not in ("error", "dtype"):
         return None
@@ -151,12 +169,13 @@ def _by_error(first: Cause, second: Cause) -> float | None:
 
 
 def _by_explanation(first: Cause, second: Cause) -> float | None:
+    """Join causes that the same mistake or the same convention explains."""
     if first.telling_key and first.telling_key == second.telling_key:
         return SAME
     # A gradient is never given NaN, so it may show only a part of the forward op's conventions.
     for whole, part in ((first, second), (second, first)):
         if whole.telling_key in part.explanations and part.telling_key:
-            known = explanations_of(part.case.op)
-            if known[whole.telling_key].choices.keys() & known[part.telling_key].choices.keys():
+            by_key = explanations_of(part.case.op)
+            if by_key[whole.telling_key].choices.keys() & by_key[part.telling_key].choices.keys():
                 return SAME
     return None

@@ -1,4 +1,8 @@
-"""The running totals of one op, in memory that does not grow with the number of cases."""
+"""The running totals of one op, and the samples of its cases that diagnosis needs.
+
+Every list here has a limit, so that memory does not grow with the number of cases. A trait is a
+named fact about a case, such as `padded`; cases are counted for each pair of traits.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -17,10 +21,10 @@ from ..planning.left_out import LeftOut
 from .failures import Evidence, Failed
 
 _MOST_FAILURES = 10_000  # of each kind
-_MOST_SAMPLED = 1_200
-_CHEAP_WORK = 10_000
+_MOST_SAMPLED = 1_200  # passes, from which conditions are learnt
+_CHEAP_WORK = 10_000  # a case with less work is cheap enough to keep for running again
 _MOST_PASSING = 300
-_MOST_REASONS = 20
+_MOST_REASONS = 20  # distinct texts of refusals or fallbacks; the rest are counted together
 _MOST_LAUNCHING = 48
 _STATUSES = [field.name for field in fields(Counts)]
 
@@ -34,26 +38,27 @@ class OpResults:
     def __init__(self, op: str, declared: Declaration) -> None:
         self.op = op
         self.counts = Counts()
-        self.failures: list[Failed] = []  # those that are yet to be traced
-        self.set_aside: list[Failed] = []  # those that killed a worker, or that the baseline has
-        self.passing: list[Case] = []  # a few cheap ones, to run again
+        self.failures: list[Failed] = []  # the failures that are yet to be traced
+        self.set_aside: list[Failed] = []  # failures that killed a worker, or that the baseline has
+        self.passing: list[Case] = []  # a few cheap passes, to run again
         self.refusals: Counter[str] = Counter()
         self.fallbacks: Counter[str] = Counter()
-        self.launched = 0
+        self.launched = 0  # the passes in which the kernel was seen to run
         self.most_blocks = 0
-        self.launching: list[Case] = []  # a few cheap ones that the kernel passed
+        self.launching: list[Case] = []  # a few cheap passes in which the kernel was seen to run
         self._plainest_fallback: Case | None = None
         self.left_out = LeftOut([])
         self.growth = 0  # of the workers' memory, in bytes
-        self.swelling: tuple[int, Sequence[Case]] = (0, ())  # the batch that added most to it
+        # The most that one batch added to `growth`, and that batch.
+        self.largest_growth: tuple[int, Sequence[Case]] = (0, ())
         profiles = [profile.name for profile in declared.profiles]
         names = dict.fromkeys((*OPS[op].traits, *profiles))
         self._columns = {name: column for column, name in enumerate(names)}
-        self._pairs: dict[str, Array] = {}
+        self._pairs: dict[str, Array] = {}  # by status, the count for each pair of traits
         self._kinds: Counter[str] = Counter()
-        self._sample: list[Case] = []  # every so many of those that passed
+        self._sample: list[Case] = []  # one pass in every `_sample_step`
         self._passes = 0
-        self._every = 1
+        self._sample_step = 1
 
     def add(self, status: str, cases: Sequence[frozenset[str]], times: int = 1) -> None:
         """Count cases, given by their traits, under a field of Counts. -1 times takes them back."""
@@ -72,33 +77,34 @@ class OpResults:
         return [*self.failures, *self.set_aside]
 
     def keep_pass(self, case: Case) -> None:
+        """Offer a pass to the samples. The even sample is halved whenever it gets too long."""
         if not case.has_elements:
             return
         if len(self.passing) < _MOST_PASSING and (case.work < _CHEAP_WORK or not self.passing):
             self.passing.append(case)
-        if self._passes % self._every == 0:
+        if self._passes % self._sample_step == 0:
             self._sample.append(case)
         if len(self._sample) > _MOST_SAMPLED:
             self._sample = self._sample[::2]
-            self._every *= 2
+            self._sample_step *= 2
         self._passes += 1
 
     def evidence(self, failures: Sequence[Failed]) -> Evidence:
-        """Return these failures beside the passes. Many are thinned as the passes were."""
-        every = min(self._every, len(failures) // _MOST_PASSING + 1)
-        return Evidence(failures[::every], list(self._sample))
+        """Return these failures with the sampled passes. Many failures are thinned likewise."""
+        step = min(self._sample_step, len(failures) // _MOST_PASSING + 1)
+        return Evidence(failures[::step], list(self._sample))
 
     @property
     def has_all_passes(self) -> bool:
-        return self._every == 1
+        return self._sample_step == 1
 
     def passes_meeting(self, condition: Condition) -> int:
         """Return about how many cases passed inside a condition."""
-        return int(Table(self._sample).meeting(condition).sum()) * self._every
+        return int(Table(self._sample).meeting(condition).sum()) * self._sample_step
 
     def note_growth(self, growth: int, batch: Sequence[Case]) -> None:
         self.growth += growth
-        self.swelling = max(self.swelling, (growth, batch), key=lambda pair: pair[0])
+        self.largest_growth = max(self.largest_growth, (growth, batch), key=lambda pair: pair[0])
 
     def keep_refusal(self, reason: str) -> None:
         _count_reason(self.refusals, reason)
@@ -112,17 +118,16 @@ class OpResults:
 
     def keep_launch(self, case: Case) -> None:
         self.launched += 1
-        if len(self.launching) < _MOST_LAUNCHING and (
-            case.work < _CHEAP_WORK or not self.launching
-        ):
+        has_room = len(self.launching) < _MOST_LAUNCHING
+        if has_room and (case.work < _CHEAP_WORK or not self.launching):
             self.launching.append(case)
 
     def _table(self, cases: Sequence[frozenset[str]]) -> Array:
-        """A row for each case, and a column for each trait."""
+        """Return a matrix of 0 and 1, with a row for each case and a column for each trait."""
         table = np.zeros((len(cases), len(self._columns)), np.int32)
         columns = [self.columns(traits) for traits in cases]
         rows = np.repeat(np.arange(len(cases)), list(map(len, columns)))
-        table[rows, [column for some in columns for column in some]] = 1
+        table[rows, [column for of_case in columns for column in of_case]] = 1
         return table
 
     def columns(self, traits: Iterable[str]) -> list[int]:
@@ -135,6 +140,7 @@ class OpResults:
         return set(self._traits_in(self._pairs.keys() & JUDGED))
 
     def record(self) -> OpResult:
+        """Return the totals in the form that result.json stores."""
         traits = self._traits_in(self._pairs)
         kept = np.ix_(self.columns(traits), self.columns(traits))
         return OpResult(
@@ -153,5 +159,6 @@ class OpResults:
         )
 
     def _traits_in(self, statuses: Iterable[str]) -> list[str]:
+        """Return the traits of the cases that have any of these statuses."""
         tables = [self._pairs[status] for status in statuses]
-        return [name for name, i in self._columns.items() if any(one[i, i] for one in tables)]
+        return [name for name, i in self._columns.items() if any(table[i, i] for table in tables)]

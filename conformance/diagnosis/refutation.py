@@ -1,14 +1,16 @@
 """Finds the condition of a bug by trying to refute it.
 
-Every failing case meets the condition. Each of its terms is then challenged with near misses: fresh
-cases that meet all the other terms, and not that one. One that fails refutes the term. Fresh cases
-inside the condition are run too, and those that pass show that a term is missing.
+A condition is a conjunction of terms, such as `padded and channels >= 8`, and every failing case
+meets it. Each term is challenged with near misses: fresh cases that meet all the other terms, but
+not that one. A near miss that fails refutes the term. Fresh cases inside the condition are run too,
+and those that pass show that a term is missing.
+
+`judged` is the evidence from the run itself, and `nearby` that from cases made for diagnosis.
 """
 
 import itertools
 import math
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,59 +28,62 @@ from .reruns import Likeness, Rerunner
 # Near misses for each term. If all pass, fewer than 3% of such cases fail, with 95% confidence.
 _NEAR_MISSES = 100
 _FEWEST_NEAR_MISSES = 5  # a term with fewer has not been tested
-_FIRST_ROUND = 16  # of cases for each term. Rounds double while the condition stands
+_FIRST_ROUND = 16  # cases for each term; the number doubles while the condition stands
 _MOST_ROUNDS = 24
-_FEW = 6  # cases, which say that all fail if none has passed
-_ENOUGH = 40  # to say that no term tells the failures from the passes
-_FINAL_GAIN = 7  # in nats: odds of about 1,000 to 1
-
-
-class Delimited(NamedTuple):
-    condition: Condition
-    probes: Evidence  # with all the cases that were run for it
+# An empty condition is believed after this many nearby cases: few if all failed, more if not.
+_ENOUGH_IF_ALL_FAIL = 6
+_ENOUGH_IF_SOME_PASS = 40
+_FINAL_GAIN = 7  # the evidence that a term needs in the end, in nats: odds of about 1,000 to 1
 
 
 def delimit(
     judged: Evidence,
     failing: Sequence[Failed],
-    probes: Evidence,
+    nearby: Evidence,
     rerunner: Rerunner,
     declared: Declaration,
     keys: Collection[str] = (),
-) -> Delimited:
-    """`failing` are all the known failures of the bug in one op, the shrunk one first."""
+) -> tuple[Condition, Evidence]:
+    """Return the condition of a bug in one op, and `nearby` with the cases that were run for it.
+
+    `failing` are all the known failures of the bug, the shrunk one first.
+    """
     likeness = Likeness.of(*(failed.failure for failed in failing))
     mutator = Mutator(failing[0].case, declared)
-    certain = cases_of([*failing, *probes.failing])
-    pool = shared_terms(Table(certain))
+    failing_cases = cases_of([*failing, *nearby.failing])
+    pool = shared_terms(Table(failing_cases))
     untestable: set[Term] = set()
 
-    def best(least_gain: float) -> Condition:
+    def best_condition(least_gain: float) -> Condition:
         terms = [term for term in pool if term not in untestable]
-        return learn(terms, judged, probes, list(map(_least_rate, terms)), least_gain)
+        return learn(terms, judged, nearby, list(map(_least_rate, terms)), least_gain)
 
     size = _FIRST_ROUND
     previous = None
     for _ in range(_MOST_ROUNDS):
-        condition = best(LEAST_GAIN)
+        condition = best_condition(LEAST_GAIN)
         # A round ends at its first crash, so it may take many to meet the cases that pass.
-        is_blind = not condition and len(probes.table) < (_ENOUGH if probes.passing else _FEW)
-        size = 2 * size if condition == previous and not is_blind else _FIRST_ROUND
-        if rerunner.left <= 0 or size > _NEAR_MISSES:
+        enough = _ENOUGH_IF_SOME_PASS if nearby.passing else _ENOUGH_IF_ALL_FAIL
+        is_too_early = not condition and len(nearby.table) < enough
+        size = 2 * size if condition == previous and not is_too_early else _FIRST_ROUND
+        if rerunner.calls_left <= 0 or size > _NEAR_MISSES:
             break
-        cases = _challenges(condition, certain, judged, probes, mutator, size)
+        cases = _challenges(condition, failing_cases, judged, nearby, mutator, size)
         with rerunner.expecting(likeness):
             fresh = rerunner.evidence(likeness, cases, keys)
-        probes += fresh
-        certain += cases_of(fresh.failing)
-        pool = shared_terms(Table(certain)) if fresh.failing else pool
+        nearby += fresh
+        failing_cases += cases_of(fresh.failing)
+        if fresh.failing:
+            pool = shared_terms(Table(failing_cases))
         if condition == previous:
-            untestable |= _untested(condition, probes)
+            untestable |= _untested(condition, nearby)
         previous = condition
-    while untested := _untested(condition := best(_FINAL_GAIN), probes):
+    condition = best_condition(_FINAL_GAIN)
+    while untested := _untested(condition, nearby):
         untestable |= untested
-    terms = (_with_margin(term, condition, probes) for term in condition.terms)
-    return Delimited(Condition.of(terms), probes)
+        condition = best_condition(_FINAL_GAIN)
+    terms = (_with_margin(term, condition, nearby) for term in condition.terms)
+    return Condition.of(terms), nearby
 
 
 def near_misses(condition: Condition, term: Term, table: Table) -> Array:
@@ -86,12 +91,13 @@ def near_misses(condition: Condition, term: Term, table: Table) -> Array:
     return np.asarray(table.meeting(condition.without(term)) & ~table.marks(term))
 
 
-def _near_miss_counts(condition: Condition, probes: Evidence) -> dict[Term, int]:
-    return {term: int(near_misses(condition, term, probes.table).sum()) for term in condition.terms}
+def _near_miss_counts(condition: Condition, nearby: Evidence) -> dict[Term, int]:
+    return {term: int(near_misses(condition, term, nearby.table).sum()) for term in condition.terms}
 
 
-def _untested(condition: Condition, probes: Evidence) -> set[Term]:
-    counts = _near_miss_counts(condition, probes)
+def _untested(condition: Condition, nearby: Evidence) -> set[Term]:
+    """Return the terms that have had too few near misses to be trusted."""
+    counts = _near_miss_counts(condition, nearby)
     return {term for term, count in counts.items() if count < _FEWEST_NEAR_MISSES}
 
 
@@ -99,7 +105,7 @@ def _challenges(
     condition: Condition,
     failing: Sequence[Case],
     judged: Evidence,
-    probes: Evidence,
+    nearby: Evidence,
     mutator: Mutator,
     size: int,
 ) -> list[Case]:
@@ -109,7 +115,7 @@ def _challenges(
     break two terms at once, which finds a failure where each only stands in for the true one.
     """
     by_term = []
-    for term, tried in _near_miss_counts(condition, probes).items():
+    for term, tried in _near_miss_counts(condition, nearby).items():
         donors = judged.passing_among(near_misses(condition, term, judged.table))
         parents = nearest_first(term, failing)
         count = size if tried < _NEAR_MISSES else _FIRST_ROUND // 2
@@ -121,15 +127,21 @@ def _challenges(
 
 
 def _least_rate(term: Term) -> float:
-    """Few bugs go away as a size grows, but such a bound often fits a bug that needs luck."""
+    """Return the share of nearby cases that must fail inside a term for it to be believed.
+
+    Few bugs go away as a size grows, but such a bound often fits a bug that needs luck. A remainder
+    is doubted too, though less.
+    """
     if not (isinstance(term, Compares) and isinstance(term.other, int)):
         return 0
     limits_a_size = term.relation == ("<=" if term.other >= 0 else ">=")
-    return 0.9 if limits_a_size else 0.6 if term.modulus else 0
+    if limits_a_size:
+        return 0.9
+    return 0.6 if term.modulus else 0
 
 
 def nearest_first(term: Term, cases: Sequence[Case]) -> Sequence[Case]:
-    """Return the cases, for a bound in the order of their distance from it."""
+    """Return the cases in order of their distance from a bound. Other terms keep the order."""
     match term:
         case Compares(measure, ">=" | "<=", int(bound)):
             distances = np.abs(Table(cases).column(measure) - float(bound)).min(axis=1)
@@ -137,20 +149,21 @@ def nearest_first(term: Term, cases: Sequence[Case]) -> Sequence[Case]:
     return cases
 
 
-def _with_margin(term: Term, condition: Condition, probes: Evidence) -> Term:
+def _with_margin(term: Term, condition: Condition, nearby: Evidence) -> Term:
     """Move a lower bound down to where enough near misses have passed to rule a failure out.
 
     Where few of the cases at a bound fail, the least failure that was seen may not be the least.
     """
     if not (isinstance(term, Compares) and term.relation == ">="):
         return term
-    if isinstance(bound := term.other, str) or bound <= 4:
+    bound = term.other
+    if isinstance(bound, str) or bound <= 4:
         return term
-    values = probes.table.column(term.measure).min(axis=1)
-    failed, passed = probes.counts(probes.table.meeting(condition) & (values <= bound * 1.125))
-    # So many would hold a failure with a chance of 95%, if they failed as often as those.
+    values = nearby.table.column(term.measure).min(axis=1)
+    failed, passed = nearby.counts(nearby.table.meeting(condition) & (values <= bound * 1.125))
+    # At the failure rate just above the bound, this many cases include a failure 95% of the time.
     needed = math.ceil(3 / -math.log(1 - (failed + 0.5) / (failed + passed + 1)))
     needed = 1 if failed >= 4 * passed else needed
-    below = np.sort(values[near_misses(condition, term, probes.table) & (values < bound)])[::-1]
+    below = np.sort(values[near_misses(condition, term, nearby.table) & (values < bound)])[::-1]
     least = int(below[:needed][-1]) + 1 if len(below) else bound
     return Compares(term.measure, ">=", max(least, bound // 2))

@@ -1,4 +1,10 @@
-"""The experiments that tracing a failure needs, on a worker that may die in any of them."""
+"""Runs cases again for diagnosis, on a worker that may die in any of them.
+
+`Rerunner` lives in the main process. The functions that take a `Session` are the tasks that it
+sends to the worker. Effort is counted in calls of a small case, which unlike time is the same on
+any machine. A key names an explanation of a wrong answer: the worker tests the keys that it is
+given, and adds those that fit to the failure's symptoms.
+"""
 
 import itertools
 import math
@@ -27,19 +33,19 @@ from .signatures import always_kills, covers
 
 T = TypeVar("T")
 
-_NEW_PROCESS = 60  # what one costs, in calls
-_HANG = 300  # likewise, the wait for a case that never answers
-_MOST_DEATHS = 3
-_BATCH = 50
+_NEW_PROCESS_COST = 60  # in calls
+_HANG_COST = 300  # in calls, for the wait on a case that never answers
+_MOST_DEATHS = 3  # in `run_all`, since each costs a new process
+_PROFILE_BATCH = 50  # cases in one task, so that a wrong profile is given up early
 _SHORT_TIMEOUT = 1.5  # in seconds, for cases that are expected to hang
 
 
 class Likeness(NamedTuple):
-    """Which failures an experiment is about."""
+    """A test of whether a failure is like the one that is being traced."""
 
     kinds: Collection[str]
-    origins: Collection[tuple[str, str]] = ()  # of an error or a crash; empty if any will do
-    without: Symptoms = frozenset()  # signs and explanations, none of which it may show
+    origins: Collection[tuple[str, str]] = ()  # each a message and a place; empty if any will do
+    without: Symptoms = frozenset()  # the signs and keys that the failure must not show
 
     @classmethod
     def of(cls, *failures: Failure) -> "Likeness":
@@ -53,30 +59,34 @@ class Likeness(NamedTuple):
 
 
 def _origin(failure: Failure) -> tuple[str, str] | None:
-    has_one = failure.kind == "error" or (failure.kind == "crash" and failure.place)
-    return (failure.headline or failure.gist, failure.place) if has_one else None
+    """Return the message and place of an error, or of a crash whose place is known."""
+    has_origin = failure.kind == "error" or (failure.kind == "crash" and failure.place)
+    return (failure.headline or failure.gist, failure.place) if has_origin else None
 
 
 class Rerunner:
+    """Runs experiments on one worker, and keeps count of what they cost."""
+
     def __init__(
-        self, worker: Worker, others: Sequence[Signature] = (), calls: float = math.inf
+        self, worker: Worker, other_bugs: Sequence[Signature] = (), calls: float = math.inf
     ) -> None:
-        """`others` are the bugs that are accounted for, whose failures say nothing of this one."""
+        """Failures that `other_bugs` cover say nothing of the bug at hand, and are ignored."""
         self.worker = worker
-        self.others = others
-        self._deadly = list(filter(always_kills, others))
-        self.left = calls  # of its allowance, which its users keep to
-        self.other_keys: frozenset[str] = frozenset()  # explanations that mark those bugs too
-        self.trail = Evidence()  # what `first_failing` has seen
-        self.strays: list[Failed] = []  # failures that it met, and that were of no interest
+        self.other_bugs = other_bugs
+        self._fatal_bugs = list(filter(always_kills, other_bugs))
+        self.calls_left = calls  # may fall below 0: the callers decide when to stop
+        self.other_keys: frozenset[str] = frozenset()  # explanations that also mark other bugs
+        self.trail = Evidence()  # the cases that `first_failing` has seen to fail or pass
+        self.strays: list[Failed] = []  # the failures that `evidence` ignored
 
     def affordable(self, cases: Sequence[Case]) -> Sequence[Case]:
-        """Return the first of these cases that fit in half of what is left."""
+        """Return the first of these cases that fit in half of the calls left."""
         totals = itertools.accumulate(cost([case]) for case in cases)
-        return cases[: sum(total <= self.left / 2 for total in totals)]
+        return cases[: sum(total <= self.calls_left / 2 for total in totals)]
 
     @contextmanager
     def expecting(self, likeness: Likeness) -> Iterator[None]:
+        """Shorten the worker's timeout inside the block, if the cases are expected to hang."""
         timeout = self.worker.timeout
         if "timeout" in likeness.kinds:
             self.worker.timeout = min(timeout, _SHORT_TIMEOUT)
@@ -90,14 +100,16 @@ class Rerunner:
         cases = self._survivable(cases)
         while cases:
             try:
-                outcomes = self.worker.call(_outcomes, cases, self._keys(likeness), likeness)
+                outcomes = self.worker.call(
+                    _outcomes, cases, self._keys_to_test(likeness), likeness
+                )
                 index = len(outcomes) - 1
                 failure = outcomes[-1] and outcomes[-1].failure
                 passed = itertools.compress(cases, map(_is_a_pass, cases, outcomes))
                 self.trail += Evidence([], list(passed))
             except Died as death:
-                index, failure = death.index, self._pay_for(death)
-            self.left -= cost(cases[: index + 1])
+                index, failure = death.index, self._charge_for(death)
+            self.calls_left -= cost(cases[: index + 1])
             if failure and self._is_wanted(failed := Failed(cases[index], failure), likeness):
                 self.trail += Evidence([failed])
                 return failed
@@ -107,21 +119,25 @@ class Rerunner:
     def evidence(
         self, likeness: Likeness, cases: Sequence[Case], keys: Collection[str] = ()
     ) -> Evidence:
-        """Run cases up to the first that is fatal. Those of `keys` that fit become symptoms."""
+        """Run the affordable cases, and return the passes and the failures like `likeness`.
+
+        The cases after one that kills the worker are dropped.
+        """
         cases = self.affordable(self._survivable(cases))
+        keys = self._keys_to_test(likeness, keys)
         failures = []
         while True:
             try:
-                outcomes = self.worker.call(_outcomes, cases, self._keys(likeness, keys), None)
+                outcomes = self.worker.call(_outcomes, cases, keys, None)
                 break
             except Died as death:
-                failures.append(Failed(cases[death.index], self._pay_for(death)))
+                failures.append(Failed(cases[death.index], self._charge_for(death)))
                 cases = cases[: death.index]
         passing = []
         for case, outcome in zip(cases, outcomes, strict=True):
             if outcome is None:
                 continue
-            self.left -= cost([case])
+            self.calls_left -= cost([case])
             case.learn_traits(outcome.traits)
             if outcome.failure:
                 failures.append(Failed(case, outcome.failure))
@@ -131,8 +147,13 @@ class Rerunner:
         self.strays += [failed for failed in failures if failed not in wanted]
         return Evidence(wanted, passing)
 
-    def each(self, cases: Sequence[Case], keys: Collection[str], anyway: bool = False) -> Evidence:
-        """Run all the cases that are in scope, or all `anyway`, up to the third that is fatal."""
+    def run_all(
+        self, cases: Sequence[Case], keys: Collection[str], anyway: bool = False
+    ) -> Evidence:
+        """Run the cases that are in scope, or every case if `anyway`, whatever they cost.
+
+        If the worker dies too often, return only the cases that killed it.
+        """
         if not anyway:
             cases = list(itertools.compress(cases, self.worker.call(Session.in_scope, cases)))
         failing: list[Failed] = []
@@ -145,14 +166,13 @@ class Rerunner:
                 continue
             pairs = list(zip(cases, outcomes, strict=True))
             failing += [Failed(case, outcome.failure) for case, outcome in pairs if outcome.failure]
-            return Evidence(
-                failing, [case for case, one in pairs if not (one.failure or one.refusal)]
-            )
+            passing = [case for case, outcome in pairs if not (outcome.failure or outcome.refusal)]
+            return Evidence(failing, passing)
         return Evidence(failing)
 
     def afresh(self, case: Case, history: Sequence[Case] = ()) -> Failed | None:
-        """Run a case in a new process, in which only `history` ran before."""
-        self.left -= cost([*history, case]) + _NEW_PROCESS
+        """Run `history` and then the case in a new process. Return the case's failure, if any."""
+        self.calls_left -= cost([*history, case]) + _NEW_PROCESS_COST
         self.worker.close()
         try:
             return self.worker.call(_first_failure, [*history, case], len(history))
@@ -160,8 +180,8 @@ class Rerunner:
             return Failed(case, death.failure) if death.index == len(history) else None
 
     def first_failure_afresh(self, cases: Sequence[Case]) -> Failed | None:
-        """Run cases in order in a new process. The failure has its `index` among them."""
-        self.left -= _NEW_PROCESS
+        """Run cases in order in a new process, and return the first failure with its `index`."""
+        self.calls_left -= _NEW_PROCESS_COST
         self.worker.close()
         try:
             return self.worker.call(_first_failure, cases, 0)
@@ -169,7 +189,7 @@ class Rerunner:
             return Failed.of(death, cases)
 
     def with_backtrace(self, case: Case) -> Failure | None:
-        """Return how a case ends a process that reports on its own fault."""
+        """Crash a new process with the case, and return the failure if it locates the fault."""
         self.worker.close()
         try:
             self.worker.call(_run_watched, case)
@@ -180,22 +200,31 @@ class Rerunner:
         return None
 
     def explanations(self, case: Case) -> list[str]:
+        """Return the keys of all the explanations that fit the case's wrong answer."""
         return self._unless_dead(_explanations, case) or []
 
     def is_contradicted(self, key: str, passing: Sequence[Case]) -> bool:
+        """Return whether a case passes that would fail if the explanation always held."""
         return bool(self._unless_dead(_is_contradicted, key, passing))
 
     def pass_under(self, choices: Mapping[str, str], cases: Sequence[Case]) -> bool:
-        for start in range(0, len(cases), _BATCH):
-            failing = self._unless_dead(failing_under, choices, cases[start : start + _BATCH])
+        """Return whether all the cases pass once their profile has these choices."""
+        for start in range(0, len(cases), _PROFILE_BATCH):
+            failing = self._unless_dead(
+                failing_under, choices, cases[start : start + _PROFILE_BATCH]
+            )
             if failing is None or any(failing):
                 return False
         return True
 
-    def at_the_other_end(self, case: Case) -> Failed | None:
-        """A stray access that meets poison or a canary hits a guard page if the array moves."""
+    def memory_fault_when_moved(self, case: Case) -> Failed | None:
+        """Run the case with the guard page at its arrays' other end, and return any memory fault.
+
+        An out-of-bounds access that only met poison or a canary then hits the guard page.
+        """
         moved = replace(case, seed=case.seed ^ 1 << SeedBits.GUARDED_END)
-        moved = moved if case.values is not None else moved.with_arrays(case.arrays())
+        if case.values is None:  # the new seed would give other values
+            moved = moved.with_arrays(case.arrays())
         if self._unless_dead(_runs, moved):
             return None
         failure = self.with_backtrace(moved)
@@ -208,40 +237,41 @@ class Rerunner:
         return not self._unless_dead(_survives_unguarded, case)
 
     def needs_alignment(self, case: Case) -> bool:
-        """Whether a crash comes only from arrays that do not start on a vector's boundary."""
+        """Return whether a crash comes only from arrays that start off a vector's boundary."""
         if not ends_at_guard(case) or not self.dies_without_guard_pages(case):
             return False
         if self.first_failing(Likeness(["crash"]), [aligned(case.with_arrays(case.arrays()))]):
             return False
-        # Once more, or a crash that comes now and then could pass for this.
+        # Check again, or a flaky crash could be mistaken for a need for alignment.
         return self.dies_without_guard_pages(case)
 
     def is_accounted_for(self, failed: Failed) -> bool:
-        return any(covers(other, failed) for other in self.others)
+        return any(covers(other, failed) for other in self.other_bugs)
 
     def _survivable(self, cases: Sequence[Case]) -> list[Case]:
-        fatal = self._deadly
+        """Return the cases that no other bug is known to crash or hang on."""
+        fatal = self._fatal_bugs
         return [
             case
             for case in cases
             if not any(bug.op == case.op and bug.when and meets(case, bug.when) for bug in fatal)
         ]
 
-    def _keys(self, likeness: Likeness, more: Collection[str] = ()) -> set[str]:
-        """Return the signs that some test here needs. The worker picks out the explanations."""
-        return {*more, *likeness.without, *self.other_keys}.union(
-            *(b.symptom.signs for b in self.others)
-        )
+    def _keys_to_test(self, likeness: Likeness, more: Collection[str] = ()) -> set[str]:
+        """Return the keys that `_is_wanted` needs. The worker ignores plain signs among them."""
+        of_other_bugs = (bug.symptom.signs for bug in self.other_bugs)
+        return {*more, *likeness.without, *self.other_keys}.union(*of_other_bugs)
 
     def _is_wanted(self, failed: Failed, likeness: Likeness) -> bool:
-        is_another = self.other_keys & failed.failure.symptoms or self.is_accounted_for(failed)
-        return likeness.holds(failed.failure) and not is_another
+        is_another_bug = self.other_keys & failed.failure.symptoms or self.is_accounted_for(failed)
+        return likeness.holds(failed.failure) and not is_another_bug
 
-    def _pay_for(self, death: Died) -> Failure:
-        self.left -= _HANG if death.failure.kind == "timeout" else _NEW_PROCESS
+    def _charge_for(self, death: Died) -> Failure:
+        self.calls_left -= _HANG_COST if death.failure.kind == "timeout" else _NEW_PROCESS_COST
         return death.failure
 
     def _unless_dead(self, task: Callable[..., T], *arguments: object) -> T | None:
+        """Return the result of a task, or None if it kills the worker."""
         try:
             return self.worker.call(task, *arguments)
         except Died:
@@ -256,16 +286,22 @@ def outcomes_with(session: Session, cases: Sequence[Case], keys: Collection[str]
 def failing_under(
     session: Session, choices: Mapping[str, str], cases: Sequence[Case]
 ) -> list[bool]:
-    """Say of each case whether it fails, or is ruled out, once its profile has these choices."""
+    """Return for each case whether it fails once its profile has these choices.
+
+    A changed case that the backend does not support counts as failing. One that is invalid or not
+    selected does not.
+    """
 
     def fails(index: int, case: Case) -> bool:
         p = replace(case.p, profile=replace(case.p.profile, **choices))
-        other = if_valid(replace(case, p=p), degenerate=True)
-        if other and not session.scope.declared.is_selected(other):
+        changed = if_valid(replace(case, p=p), degenerate=True)
+        if changed and not session.scope.declared.is_selected(changed):
             return False
-        if other is None or not session.scope.supports(other):
-            return other is not None
-        return session.trial(other, index).failure is not None
+        if changed is None:
+            return False
+        if not session.scope.supports(changed):
+            return True
+        return session.trial(changed, index).failure is not None
 
     return list(itertools.starmap(fails, enumerate(cases)))
 
@@ -273,7 +309,7 @@ def failing_under(
 def _outcomes(
     session: Session, cases: Sequence[Case], keys: Collection[str], until: Likeness | None
 ) -> list[Outcome | None]:
-    """None for a case that is out of scope."""
+    """Judge cases up to the first failure like `until`. A case out of scope gets None."""
     outcomes: list[Outcome | None] = []
     for index, case in enumerate(cases):
         if not session.scope.allows(case):
@@ -289,23 +325,26 @@ def _outcomes(
 
 
 def _is_a_pass(case: Case, outcome: Outcome | None) -> bool:
+    """Return whether the answer was right. An empty case is no evidence, so it does not count."""
     is_right = outcome is not None and not outcome.failure and outcome.refusal is None
     return is_right and case.has_elements
 
 
 def _runs(session: Session, case: Case) -> bool:
+    """Run a case and return True, which `_unless_dead` turns into None if the worker dies."""
     session.run(Trial.of(case), 0)
     return True
 
 
 def _run_watched(session: Session, case: Case) -> None:
+    """Run a case with the signal handlers that describe a native fault."""
     session.backend  # noqa: B018 - loading it may set handlers of its own
     describe_faults(session.arena)
     _runs(session, case)
 
 
 def _first_failure(session: Session, cases: Sequence[Case], start: int) -> Failed | None:
-    """The cases before `start` only have to run."""
+    """Return the first failure from `start` on. The outcomes of earlier cases are ignored."""
     session.outcomes(cases[:start])
     for index in range(start, len(cases)):
         trial = session.trial(cases[index], index)

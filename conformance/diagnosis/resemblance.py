@@ -1,4 +1,8 @@
-"""The odds that two causes are one bug, where nothing says so for certain."""
+"""Estimates the odds that two causes are one bug, where no rule of `merging` decides.
+
+The estimate is a logistic regression on `Signs`. A knob is a named setting from which a case is
+built, and a cure is a change of one knob that makes a cause's shrunk case pass.
+"""
 
 import math
 import re
@@ -16,7 +20,7 @@ _ENOUGH_TO_EXPLAIN = 6  # failures; fewer may fit an explanation by chance
 
 
 class Signs(NamedTuple):
-    """What speaks for one bug or against it. Each lies between -1 and 2, at every level."""
+    """The features of a pair of causes. Each lies between -1 and 2, however many cases ran."""
 
     same_symptoms: float
     same_needs: float  # the traits that shrinking could not remove
@@ -41,10 +45,10 @@ _WEIGHTS = Signs(
 
 
 class Profiled(NamedTuple):
-    """A cause, with what comparing it takes."""
+    """A cause, with the statistics that are computed once for all its comparisons."""
 
     cause: Cause
-    cures: Shares
+    cures: Shares  # for each change of a knob, the share of the cases that passed
     symptoms: Shares  # the share of its failures that show each
 
     @classmethod
@@ -68,7 +72,9 @@ def signs_of(ours: Profiled, theirs: Profiled) -> Signs:
     shares = [(ours.symptoms.get(name, 0), theirs.symptoms.get(name, 0)) for name in names]
     return Signs(
         same_symptoms=_ratio(math.fsum(map(min, shares)), math.fsum(map(max, shares))),
-        same_needs=_overlap(set(map(_kin, first.needs)), set(map(_kin, second.needs))),
+        same_needs=_overlap(
+            set(map(_trait_group, first.needs)), set(map(_trait_group, second.needs))
+        ),
         same_terms=_overlap(set(first.trigger.terms), set(second.trigger.terms)),
         explanations_agree=_agreement(first, second),
         opposite_cures=min(opposite / 4, 1),
@@ -78,23 +84,27 @@ def signs_of(ours: Profiled, theirs: Profiled) -> Signs:
 
 
 def _cures(cause: Cause) -> Shares:
-    """For each option, and each number turned up or down: the share of such probes that passed."""
-    probes = [(failed.case.knobs(), False) for failed in cause.probes.failing]
-    probes += [(case.knobs(), True) for case in cause.probes.passing]
+    """Return, for each change of one knob, the share of such nearby cases that passed.
+
+    A change is an option with its new value, or a number with whether it went up.
+    """
+    nearby = [(failed.case.knobs(), False) for failed in cause.nearby.failing]
+    nearby += [(case.knobs(), True) for case in cause.nearby.passing]
     start = cause.case.knobs()
-    numbers = cause.case.family.floors
-    # Probes keep the pattern that they started from, which the shrunk values do not tell.
-    start["pattern"] = mode([*(knobs["pattern"] for knobs, _ in probes), start["pattern"]])
+    numeric_knobs = cause.case.family.floors
+    # The shrunk case may list its values, so take the pattern that most nearby cases have.
+    start["pattern"] = mode([*(knobs["pattern"] for knobs, _ in nearby), start["pattern"]])
     del start["seed"]
     outcomes: dict[object, list[bool]] = defaultdict(list)
-    for knobs, passed in probes:
+    for knobs, passed in nearby:
         changed = [name for name in start if knobs.get(name) != start[name]]
-        if len(changed) == 1 and (name := changed[0]) in numbers:
+        if len(changed) == 1 and (name := changed[0]) in numeric_knobs:
             outcomes[name, _total(knobs[name]) >= _total(start[name])].append(passed)
         elif len(changed) == 1:
             outcomes[name, knobs.get(name)].append(passed)
-    for name in start.keys() - {*numbers, "pattern"}:
-        if outcomes:
+    if outcomes:
+        # The shrunk case itself shows that its own options cure nothing.
+        for name in start.keys() - {*numeric_knobs, "pattern"}:
             outcomes[name, start[name]].append(False)
     return {step: fmean(passed) for step, passed in outcomes.items()}
 
@@ -103,22 +113,24 @@ def _total(knob: int | tuple[int, ...]) -> int:
     return sum(knob) if isinstance(knob, tuple) else knob
 
 
-def _kin(trait: str) -> str:
-    """One bug often shows for either operand, either infinity, and any cell outside the input."""
+def _trait_group(trait: str) -> str:
+    """Return one name for traits that a bug seldom tells apart, such as `inf` and `neg_inf`."""
     return {"neg_inf": "inf", "overhang": "padded"}.get(trait, re.sub("^[ab]_", "", trait))
 
 
 def _agreement(first: Cause, second: Cause) -> int:
-    """Return 1 if their explanations speak for one bug, and -1 if against."""
+    """Return 1 if the causes' explanations speak for one bug, -1 if against, and otherwise 0."""
     same_op = first.case.op == second.case.op
     if _is_explained(first) and _is_explained(second):
         either = (
             first.explanation in second.explanations or second.explanation in first.explanations
         )
         return 1 if either and same_op else -1
-    # What an explanation leaves outside its own trigger is another bug, and not a corner of it.
+    # An unexplained cause outside the explained one's trigger is likely to be another bug.
     explained, rest = (first, second) if _is_explained(first) else (second, first)
-    return -(same_op and _is_explained(explained) and not meets(rest.case, explained.trigger))
+    if same_op and _is_explained(explained) and not meets(rest.case, explained.trigger):
+        return -1
+    return 0
 
 
 def _is_explained(cause: Cause) -> bool:
@@ -130,5 +142,5 @@ def _overlap(ours: AbstractSet[object], theirs: AbstractSet[object]) -> float:
 
 
 def _ratio(part: float, whole: float) -> float:
-    """A half, where there is nothing to go by."""
+    """Return `part / whole`, smoothed so that 0 of 0 is a half."""
     return (part + 0.05) / (whole + 0.1)

@@ -1,4 +1,7 @@
-"""How bad a failure is, and which layers of well-known networks may meet a bug."""
+"""Rates how bad a bug is, and finds the layers of well-known networks that it may affect.
+
+A bug that is not unsafe is as bad as the most ordinary case that it fails.
+"""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -16,7 +19,7 @@ from .failures import cases_of
 
 _UNSAFE = ("crash", "timeout", "memory", "race")
 _LONGEST_USUAL_AXIS = 4096
-# These have a few very large or small values only because an array is long.
+# These patterns have a few very large or small values only because an array is long.
 _PLAIN_PATTERNS = ("ramp", "descending", "uniform")
 _TRAITS_OF_PLAIN_VALUES = {"negative", "fractions", "ties", "zero"}
 _LAYERS_TRIED = 3
@@ -24,46 +27,48 @@ _MOST_LAYER_WORK = 1 << 21
 
 
 def severity_of(cause: Cause, more: Iterable[Case] = ()) -> str:
-    """Return that of the most ordinary case that it fails."""
+    """Return "unsafe", or else the rarity of the most ordinary case that the cause fails."""
     if cause.shown.failure.kind in _UNSAFE:
         return "unsafe"
     return min(map(_rarity, [cause.case, *cases_of(cause.members), *more]), key=order_of)
 
 
 def order_of(severity: str) -> int:
+    """Return a sort key that puts the worst severity first, and an unknown one last."""
     return [*SEVERITIES, severity].index(severity)
 
 
 def rank(finding: Finding) -> tuple[int, int]:
+    """Return a sort key for findings: the worst first, then those with the most failures."""
     return order_of(finding.severity), -finding.failing
 
 
 def layers_that_may_meet(
     like: Case, when: Condition, declared: Declaration
 ) -> list[tuple[str, Case]]:
-    """Return the cheapest few that meet a condition, each with its network's name."""
-    # Whether the values meet it shows when the layer is run.
+    """Return the cheapest few layers that may meet a condition, each with its network's name."""
+    # Whether a layer's values meet the condition shows only when the layer is run.
     settings = Condition.of(term for term in when.terms if not is_about_values(term, like.op))
-    needs = (
-        term.traits for term in when.terms if isinstance(term, Has) and term not in settings.terms
-    )
-    if any(map(_TRAITS_OF_PLAIN_VALUES.isdisjoint, needs)):
-        return []
+    for term in when.terms:
+        if not isinstance(term, Has) or term in settings.terms:
+            continue
+        if _TRAITS_OF_PLAIN_VALUES.isdisjoint(term.traits):  # the bug needs special values
+            return []
     layers = [(name, case) for name, case in _layers(like) if meets(case, settings)]
     layers.sort(key=lambda layer: layer[1].work)
-    return list(
-        itertools.islice((layer for layer in layers if declared.covers(layer[1])), _LAYERS_TRIED)
-    )
+    in_scope = ((name, case) for name, case in layers if declared.covers(case))
+    return list(itertools.islice(in_scope, _LAYERS_TRIED))
 
 
 def _layers(like: Case) -> Iterator[tuple[str, Case]]:
-    """Yield the layers with nothing unusual of the bug's own case, such as a view or a norm."""
+    """Yield each network's layers as cases like `like`, but without its view or rare options."""
     plain = {name: options[0] for name, options in like.family.options.items()}
     knobs = {**like.knobs(), **plain, "view": None, "invalid": None}
     for network, layer in like.family.layers():
         for placed in as_layer(layer, knobs):
-            has_its_rank = not like.layout or len(placed["layout"]) - 2 == len(layer["size"])
-            case = has_its_rank and build(like.op, placed)
+            if like.layout and len(placed["layout"]) - 2 != len(layer["size"]):
+                continue
+            case = build(like.op, placed)
             if case and case.work <= _MOST_LAYER_WORK:
                 yield network, case
 

@@ -1,4 +1,4 @@
-"""A run beside an earlier report: the findings that are fixed or worse, and the branches."""
+"""--baseline: compares a run with an earlier report, for fixed and worse findings and branches."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ from .excuses import Excuses
 
 class Baseline:
     def __init__(self, path: str | Path) -> None:
-        """Read at once, since this run's report may take its place. Raises ReportError."""
+        """Read the report at once, since this run may overwrite it. Raise ReportError if bad."""
         self._path = path
         self._results = read_results(path)
 
     def result_for(self, backend: str) -> Result:
-        """Raises ValueError if the report has no whole result for it."""
+        """Return a backend's earlier result. Raise ValueError if there is no finished one."""
         named = [result for result in self._results if result.backend == backend]
         if not named:
             names = ", ".join(result.backend for result in self._results)
@@ -28,23 +28,24 @@ class Baseline:
         return named[0]
 
     def compare(self, result: Result, excuses: Excuses) -> Comparison:
+        """Return what has become of each earlier finding, and the branches gained and lost."""
         old = self.result_for(result.backend)
         comparison = Comparison()
         failing = {op for finding in result.findings for op in finding.ops}
         for finding in old.findings:
-            own = [excuse for excuse in excuses.all if excuse.source is finding]
-            comparison.is_rough |= any(excuse.signature.is_rough for excuse in own)
-            # No one case shows a leak or a lasting state, so only a clean op shows that it is gone.
+            of_finding = [excuse for excuse in excuses.all if excuse.source is finding]
+            comparison.is_rough |= any(excuse.signature.is_rough for excuse in of_finding)
+            # No single case shows a leak or spoiled state, so it is gone if its op has no finding.
             gone = [
                 excuse.state == "gone"
                 or not (shows_in_one_call(excuse.signature) or excuse.signature.op in failing)
-                for excuse in own
+                for excuse in of_finding
             ]
-            if worse := [excuse.worse_in for excuse in own if excuse.worse_in]:
+            if worse := [excuse.worse_in for excuse in of_finding if excuse.worse_in]:
                 comparison.worse[finding_line(finding)] = worse[0]
-            elif any(excuse.count for excuse in own):
+            elif any(excuse.count for excuse in of_finding):
                 continue
-            elif held := [excuse.signature for excuse in own if excuse.state == "holds"]:
+            elif held := [excuse.signature for excuse in of_finding if excuse.state == "holds"]:
                 if held[0].op in failing:  # or else a known deviation has taken it
                     case = f"{held[0].witness}, which now fails in another way"
                     comparison.worse[finding_line(finding)] = case
@@ -61,8 +62,11 @@ class Baseline:
 
 
 def _branches(files: Sequence[SourceFile]) -> dict[object, tuple[str, bool]]:
-    """By the text of their lines, so that an edit above them changes nothing."""
-    found: dict[object, tuple[str, bool]] = {}
+    """Return each branch's description, and whether it was taken.
+
+    The keys go by the text of the line and not its number, so an edit above it changes nothing.
+    """
+    branches: dict[object, tuple[str, bool]] = {}
     seen: Counter[object] = Counter()
     for file in files:
         texts = dict(enumerate(file.text.split("\n"), 1))
@@ -71,5 +75,5 @@ def _branches(files: Sequence[SourceFile]) -> dict[object, tuple[str, bool]]:
                 key = file.path, texts.get(line.line, "").strip(), branch.label
                 seen[key] += 1
                 place = f"{file.path}, line {line.line}: {branch.label}"
-                found[key, seen[key]] = place, branch.count > 0
-    return found
+                branches[key, seen[key]] = place, branch.count > 0
+    return branches

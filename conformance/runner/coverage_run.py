@@ -1,4 +1,7 @@
-"""Runs the judged cases again on instrumented code, which only counts and is never judged."""
+"""Measures coverage, by running the judged cases again on instrumented code.
+
+The instrumented code only counts lines and branches. Its answers are never judged.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -23,21 +26,26 @@ from .restart import Restart
 # Instrumented code is slower, and may have to be compiled.
 _TIMEOUT_FACTOR = 4
 _LEAST_TIMEOUT = 10
-_MOST_DEATHS = 3
+_MOST_DEATHS = 3  # in one batch, before counting is given up
 RARE = 12  # a branch that was taken less often is worth more cases
 
+# The two operands of each comparison that a case made, by its position in the source.
 Comparisons = dict[Position, tuple[int, int]]
 
 
 class Counted(NamedTuple):
-    setup: Tally
-    tally: Tally
+    """What a worker counted in one batch."""
+
+    setup: Tally  # before the cases, such as while the backend loaded
+    tally: Tally  # in the cases
     comparisons: list[Comparisons]  # for each case; empty unless they were traced
     fatal: list[Failed]  # the cases that killed the worker
     hazard: str = ""  # what the emulation saw in a case that a real GPU has been judged on
 
 
 class CoverageRun:
+    """The workers that run instrumented code, and the coverage that they have measured."""
+
     def __init__(self, job: Job, sources: Sources, processes: int, launcher: Launcher) -> None:
         self.coverage = Coverage(sources)
         self.working = bool(sources.measurable)
@@ -46,29 +54,30 @@ class CoverageRun:
         self.pool = WorkerPool(
             replace(job, settings=settings, instrument=sources), max(processes, 1), launcher
         )
-        self.uncounted = 0
+        self.uncounted = 0  # the judged cases that were not run again
         self._judged_with = job.settings
         self._deaths: list[Failed] = []
         self._paths = [source.path for source in sources.measurable]
 
     def count_judged(self, judged: Judged) -> None:
-        """Each op's first cases, and the later ones until no line or branch is left."""
+        """Count each op's first cases, and later ones until they could only raise the counts."""
         self.count(judged.first.take())
         left = judged.later.cases
         if left and self.working and not self.coverage.is_whole(RARE):
             left -= self.count(judged.later.take(), until_whole=True)
-        self.uncounted += left * self.working
+        if self.working:
+            self.uncounted += left
         judged.later.clear()
 
     def count(self, batches: Iterable[Sequence[Case]], until_whole: bool = False) -> int:
-        """Returns how many cases were counted."""
+        """Count batches, or stop at full coverage if `until_whole`. Return the number of cases."""
         cases = 0
         try:
             with closing(self.pool.map(run_batch, batches if self.working else ())) as answers:
                 for number, counted in enumerate(answers, 1):
                     self.add(counted)
                     cases += len(counted.comparisons)
-                    # Ever more seldom, since a look costs about as much as a batch.
+                    # Check only after 1, 4, 9, ... batches, as a check costs about as much as one.
                     is_due = until_whole and math.isqrt(number) ** 2 == number
                     if is_due and self.coverage.is_whole(RARE):
                         break
@@ -77,6 +86,7 @@ class CoverageRun:
         return cases
 
     def add(self, counted: Counted) -> None:
+        """Add a batch's counts. Raise Restart if it shows a fault that judging cannot see yet."""
         self.coverage.add_setup(counted.setup)
         self.coverage.add(counted.tally)
         self._deaths += counted.fatal
@@ -87,18 +97,23 @@ class CoverageRun:
             raise Restart(f"in emulation, {counted.hazard}", settings=settings)
 
     def unexplained(self) -> list[Failed]:
-        """The deaths that do not come back. One that does is put down to the counters."""
+        """Return the deaths that do not recur. A death that does is blamed on the counters."""
         deaths = self._deaths[:_MOST_DEATHS]
         again = self.pool.map(lambda worker, death: run_batch(worker, [death.case]), deaths)
         return [death for death, counted in zip(deaths, again, strict=True) if not counted.fatal]
 
     def give_up(self, error: Exception) -> None:
+        """Stop counting, and mark every source file as not measured because of this error."""
         self.working = False
         reason = f"the instrumented code did not run: {error}"
         self.coverage.add(Tally(unmeasured=dict.fromkeys(self._paths, reason)))
 
 
 def run_batch(worker: Worker, cases: Sequence[Case], trace: bool = False) -> Counted:
+    """Count a batch, starting over without each case that kills the worker.
+
+    With `trace`, also record the operands of each case's comparisons, for the search.
+    """
     fatal: list[Failed] = []
     while True:
         try:
@@ -114,9 +129,11 @@ def run_batch(worker: Worker, cases: Sequence[Case], trace: bool = False) -> Cou
 
 
 def _count(session: Session, cases: Sequence[Case], fatal: list[int], trace: bool) -> Counted:
+    """Count a batch in the worker, skipping the cases whose indices are in `fatal`."""
     session.backend  # noqa: B018 - so that what __init__ runs is in the setup's tally
     meter = session.meter
-    setup, comparisons = meter.drain(), []
+    setup = meter.drain()
+    comparisons = []
     meter.tracing = trace
     hazard = ""
     for index, trial in enumerate(trials_of(cases, judged=False)):

@@ -1,4 +1,8 @@
-"""What a case that killed its worker means for the rest of the run."""
+"""Deals with a case that killed its worker, so that the run can go on.
+
+The case is traced at once to a cause with a trigger: a condition on the cases that crash. Later
+cases that meet the trigger are held back, and an op that keeps killing workers is stopped.
+"""
 
 from dataclasses import replace
 
@@ -11,14 +15,15 @@ from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
 from .run_results import RunResults
 
-_MOST_CAUSES = {"crash": 6, "timeout": 2, "state": 6}  # for each op
-_MOST_DEAD_OPS = 3  # before a backend that has passed nothing is given up
-_MOST_UNEXPLAINED = 3
+_MOST_CAUSES = {"crash": 6, "timeout": 2, "state": 6}  # an op with this many of a kind is stopped
+_MOST_DEAD_OPS = 3  # stopped ops, after which a backend that has passed nothing is given up
+_MOST_UNEXPLAINED = 3  # deaths that do not recur, after which the op of the last is stopped
 
 
-def settle(death: Failed, pool: WorkerPool, results: RunResults) -> bool:
-    """Record a death, or return False if its case is to run again."""
-    case, kind = death.case, death.failure.kind
+def handle_death(death: Failed, pool: WorkerPool, results: RunResults) -> bool:
+    """Record a death and return True, or return False if its case is to run again."""
+    case = death.case
+    kind = death.failure.kind
     if kind == "crash" and pool.one(lambda worker: Rerunner(worker).needs_alignment(case)):
         results.aligned = True
         return False
@@ -42,15 +47,16 @@ def settle(death: Failed, pool: WorkerPool, results: RunResults) -> bool:
         fatal.append(cause)
     results.record_death(death, "failed")
     results.by_op[case.op].set_aside.append(death)
-    results.note_new(death)
+    results.note_new_failure(death)
     _stop_if_hopeless(death, cause, results)
     return True
 
 
 def _investigate(worker: Worker, death: Failed, results: RunResults) -> Cause:
+    """Shrink a fatal case, and return its cause."""
     op = death.case.op
     op_results = results.by_op[op]
-    # Kept meanwhile, so that an interruption does not lose it.
+    # List the death while it is traced, so that an interrupted run still reports it.
     op_results.failures.append(death)
     earlier = results.fatal[op]
     others = [*results.excuses.signatures(op), *(old.signature for old in earlier if old.trigger)]
@@ -61,7 +67,9 @@ def _investigate(worker: Worker, death: Failed, results: RunResults) -> Cause:
 
 
 def _stop_if_hopeless(death: Failed, cause: Cause, results: RunResults) -> None:
-    op, kind = death.case.op, death.failure.kind
+    """Stop an op, or the whole run, if going on would only kill more workers."""
+    op = death.case.op
+    kind = death.failure.kind
     has_hope = cause.trigger or death.index or results.by_op[op].counts.passed
     if not has_hope or sum(old.kind == kind for old in results.fatal[op]) >= _MOST_CAUSES[kind]:
         results.stopped.setdefault(op, "its cases kept killing the worker")

@@ -1,4 +1,8 @@
-"""The stages from a run's failures to its bugs, spread over the workers."""
+"""Runs the stages of diagnosis on the workers: tracing, locating and examining.
+
+A cause is one way in which one op fails, and a bug is a group of causes that makes one finding. An
+excuse is a known deviation or a finding of the baseline.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +15,7 @@ from ..diagnosis.claims import with_claims
 from ..diagnosis.examination import Examined, examine_in_op
 from ..diagnosis.explanations import explanations_of
 from ..diagnosis.failures import cheapest_first
-from ..diagnosis.fault_location import located
+from ..diagnosis.fault_location import with_suspect_branch
 from ..diagnosis.merging import bugs_among
 from ..diagnosis.reruns import Rerunner
 from ..diagnosis.signatures import covers, shows_in_one_call
@@ -25,58 +29,70 @@ from .coverage_run import CoverageRun
 from .excuses import Excuse
 from .run_results import RunResults
 
-# Tracing may cost as many calls as were judged, and never has fewer than these.
+# Tracing may cost as many calls as there were judged cases, but gets at least these.
 _LEAST_TRACING = 4_000
 _LEAST_FOR_AN_OP = 1_000
-# Testing what the findings say may cost a few times as many, and one bug in one op this much.
+# Examining may cost a few calls for each judged case, within these limits for one bug in one op.
 _EXAMINATION_FACTOR = 4
 _LEAST_FOR_A_BUG = 800
 _MOST_FOR_A_BUG = 4_000
 
 
 def trace_failures(pool: WorkerPool, results: RunResults) -> None:
-    ops = [op for op, own in results.by_op.items() if own.failures or results.fatal[op]]
+    """Sort each op's failures into causes, and store them in `results.traced`."""
+    ops = [
+        op for op, op_results in results.by_op.items() if op_results.failures or results.fatal[op]
+    ]
     calls = max(max(results.counts.judged, _LEAST_TRACING) // max(len(ops), 1), _LEAST_FOR_AN_OP)
 
     def causes_of(worker: Worker, op: str) -> list[Cause]:
-        fatal, failures = results.fatal[op], results.by_op[op].failures
+        fatal = results.fatal[op]
+        failures = results.by_op[op].failures
         rerunner = Rerunner(worker, results.excuses.signatures(op), calls)
         triage = Triage(results.by_op[op], results.declared, rerunner, fatal)
         if results.settings.fail_fast:
             if any(results.fails_the_run(cause.shrunk) for cause in fatal):
                 return fatal
-            if counted := list(filter(results.fails_the_run, failures)):
-                return [*fatal, triage.causes(counted, most=1)[0]]
+            if failing_the_run := list(filter(results.fails_the_run, failures)):
+                return [*fatal, triage.causes(failing_the_run, most=1)[0]]
         return [*fatal, *triage.causes(failures)]
 
     for op, causes in zip(ops, pool.map(causes_of, ops), strict=True):
         results.traced[op] = [cause for cause in causes if not _is_excused_state(cause, results)]
 
 
-def locate_causes(counter: CoverageRun, results: RunResults) -> None:
-    def locate(worker: Worker, cause: Cause) -> Cause:
-        return located(worker, cause, results.by_op[cause.case.op])
+def locate_causes(coverage_run: CoverageRun, results: RunResults) -> None:
+    """Give each traced cause its suspect branch, if the instrumented code runs."""
 
-    if counter.working:
+    def locate(worker: Worker, cause: Cause) -> Cause:
+        return with_suspect_branch(worker, cause, results.by_op[cause.case.op])
+
+    if coverage_run.working:
         for op, causes in results.traced.items():
-            results.traced[op] = list(counter.pool.map(locate, causes))
+            results.traced[op] = list(coverage_run.pool.map(locate, causes))
 
 
 def examine_bugs(pool: WorkerPool, results: RunResults) -> None:
-    every = [cause for causes in results.traced.values() for cause in causes]
-    bugs = bugs_among(every)
+    """Merge the causes into bugs, test what will be said of each, and store `results.bugs`."""
+    all_causes = [cause for causes in results.traced.values() for cause in causes]
+    bugs = bugs_among(all_causes)
     pairs = [(bug, op) for bug in bugs for op in bug.ops]
     share = _EXAMINATION_FACTOR * results.counts.judged // max(len(pairs), 1)
     calls = min(max(share, _LEAST_FOR_A_BUG), _MOST_FOR_A_BUG)
 
     def rerunner_for(worker: Worker, bug: Bug, op: str) -> Rerunner:
-        own = bug.causes_in(op)
-        others = [cause for cause in results.traced[op] if cause not in own]
+        """Return a rerunner that ignores the failures of the op's other bugs."""
+        causes = bug.causes_in(op)
+        others = [cause for cause in results.traced[op] if cause not in causes]
         # A trigger or an explanation that fits this bug's own case cannot tell the two apart.
-        apart = [o.signature for o in others if not any(covers(o.signature, c.shrunk) for c in own)]
+        distinct = [
+            other.signature
+            for other in others
+            if not any(covers(other.signature, cause.shrunk) for cause in causes)
+        ]
         keys = frozenset(other.telling_key for other in others if other.telling_key)
-        rerunner = Rerunner(worker, [*results.excuses.signatures(op), *apart], calls)
-        rerunner.other_keys = keys.difference(*(cause.explanations for cause in own))
+        rerunner = Rerunner(worker, [*results.excuses.signatures(op), *distinct], calls)
+        rerunner.other_keys = keys.difference(*(cause.explanations for cause in causes))
         return rerunner
 
     def in_op(worker: Worker, pair: tuple[Bug, str]) -> Examined:
@@ -88,7 +104,7 @@ def examine_bugs(pool: WorkerPool, results: RunResults) -> None:
         in_ops = [examined[bug, op] for op in bug.ops]
         rerunner = rerunner_for(worker, bug, bug.ops[0])
         choices: dict[str, str] = {}
-        for cause in every:
+        for cause in all_causes:
             if cause.explanation and cause not in bug.causes:
                 choices |= explanations_of(cause.case.op)[cause.explanation].choices
         return with_claims(bug, in_ops, results.by_op, results.declared, rerunner, choices)
@@ -102,12 +118,12 @@ def examine_bugs(pool: WorkerPool, results: RunResults) -> None:
     bugs = list(pool.map(as_a_whole, bugs))
     bugs += pool.one(lambda worker: old_bugs(results, Rerunner(worker)))
     if results.declared.callables:
-        bugs = [_as_it_is_called(bug, pool) for bug in bugs]
+        bugs = [_with_call_as_written(bug, pool) for bug in bugs]
     results.bugs = bugs
 
 
 def _lost_its_triggers(bug: Bug, examined: Examined) -> bool:
-    """Whether causes with sure triggers have no condition together, and so are kept apart."""
+    """Return whether causes with sure triggers have no condition together, and must be split."""
     if len(bug.causes) == 1 or len(bug.ops) > 1 or examined.signature.when:
         return False
     return all(cause.has_sure_trigger and not cause.telling_key for cause in bug.causes)
@@ -117,15 +133,20 @@ def old_bugs(results: RunResults, rerunner: Rerunner | None = None) -> list[Bug]
     """Return the baseline's bugs that are still there, with what this run has seen of them."""
     by_finding: dict[int, list[Excuse]] = {}
     for excuse in results.excuses.active:
-        is_leak = LEAK in excuse.signature.symptom.signs  # which `results.leaks` has
+        is_leak = LEAK in excuse.signature.symptom.signs  # reported by `results.leaks` instead
         if not (excuse.is_known or is_leak) and excuse.signature.op != "close":
             by_finding.setdefault(id(excuse.source), []).append(excuse)
-    still_there = (own for own in by_finding.values() if any(excuse.failures for excuse in own))
-    return [_old_bug(own, results, rerunner) for own in still_there]
+    return [
+        _old_bug(excuses, results, rerunner)
+        for excuses in by_finding.values()
+        if any(excuse.failures for excuse in excuses)
+    ]
 
 
 def _old_bug(excuses: Sequence[Excuse], results: RunResults, rerunner: Rerunner | None) -> Bug:
-    causes, signatures = [], []
+    """Return the bug of one finding of the baseline, from the failures that it has excused."""
+    causes = []
+    signatures = []
     for excuse in excuses:
         if excuse.failures:
             shrunk = shown = cheapest_first(excuse.failures)[0]
@@ -133,7 +154,8 @@ def _old_bug(excuses: Sequence[Excuse], results: RunResults, rerunner: Rerunner 
                 shown = closer_look(rerunner.afresh(shrunk.case) or shrunk, rerunner)
             causes.append(excuse.traced or Cause(shrunk, shown, excuse.failures))
         signatures.append(_as_seen_now(excuse.signature, results))
-    finding, signs = excuses[0].source, excuses[0].signature.symptom.signs
+    finding = excuses[0].source
+    signs = excuses[0].signature.symptom.signs
     assert isinstance(finding, Finding)
     # Only an explanation that is a part of the symptom has been tested again.
     is_tested = finding.explanation_key in set(signs) & explanations_of(causes[0].case.op).keys()
@@ -143,12 +165,16 @@ def _old_bug(excuses: Sequence[Excuse], results: RunResults, rerunner: Rerunner 
 
 
 def _as_seen_now(signature: Signature, results: RunResults) -> Signature:
+    """Return a baseline's signature without the claims that this run has not borne out."""
     has_new_bugs = results.by_op[signature.op].failures or results.fatal[signature.op]
     return structs.replace(signature, share=None, is_only=signature.is_only and not has_new_bugs)
 
 
 def _is_excused_state(cause: Cause, results: RunResults) -> bool:
-    """Only tracing shows that a wrong answer came of earlier calls, so it is excused only now."""
+    """Hand a cause that needs earlier calls to its excuse, and return whether it has one.
+
+    Only tracing shows that a wrong answer came of earlier calls, so it cannot be excused sooner.
+    """
     excuse = results.excuses.take(cause.shrunk) if cause.kind == "state" else None
     if excuse is None:
         return False
@@ -161,8 +187,8 @@ def _is_excused_state(cause: Cause, results: RunResults) -> bool:
     return True
 
 
-def _as_it_is_called(bug: Bug, pool: WorkerPool) -> Bug:
-    """A function's finding shows the call in the terms of the API that it imitates."""
+def _with_call_as_written(bug: Bug, pool: WorkerPool) -> Bug:
+    """Return the bug with its call written in the API that the user's function imitates."""
     lead, *others = bug.causes
     drawn = replace(lead.shown.finding, call=pool.call(Session.spelled, lead.shown.case))
     return replace(bug, causes=[replace(lead, shown=replace(lead.shown, drawn=drawn)), *others])

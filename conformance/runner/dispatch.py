@@ -19,26 +19,31 @@ from ..execution.session import Died, Outcome, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
 from ..ops.case import Case
-from .crash_recovery import settle
+from .crash_recovery import handle_death
 from .restart import SpoilWatch
 from .run_results import RunResults
 
-_LONGEST_HISTORY = 90  # it must fit in one batch
+_LONGEST_HISTORY = 90  # calls before a baseline's case, which must all fit in one batch
 
 
 class Dispatcher:
+    """Judges the cases that it is fed, and recovers when one of them kills its worker."""
+
     def __init__(
         self, pool: WorkerPool, results: RunResults, on_progress: Callable[[], None]
     ) -> None:
-        self.ran = Judged()
+        self.ran = Judged()  # the batches whose branches are yet to be counted
         self._pool = pool
         self._results = results
         self._on_progress = on_progress
         self._spoil_watch = None if pool.job.canary else SpoilWatch()
-        self._dropped: dict[int, Failed] = {}  # deaths not yet settled, by their case's identity
+        self._unsettled_deaths: dict[int, Failed] = {}  # by the `id` of the case
 
     def run(self, feed: Feed, wanted: int, op: str | None = None, to_count: bool = True) -> int:
-        """Judge up to `wanted` cases, or until `op` is stopped. Returns how many were judged."""
+        """Judge up to `wanted` cases, or until `op` is stopped, and return how many were judged.
+
+        If `to_count` is set, the cases are also queued for counting branches.
+        """
         results = self._results
         start = results.counts.judged
         while (left := wanted - results.counts.judged + start) > 0 and op not in results.stopped:
@@ -47,67 +52,78 @@ class Dispatcher:
         return results.counts.judged - start
 
     def check_excuses(self) -> int:
-        """Run the cases of the known deviations and the baseline. Returns how many they add."""
+        """Run the cases of the known deviations and the baseline.
+
+        Return how many judged cases that adds to the budget.
+        """
         results = self._results
         for failed in self._pool.one(lambda worker: results.excuses.check(Rerunner(worker))):
             results.record([failed.case], [Outcome(failed.case.traits, failed.failure)])
             if failed.failure.kind not in FATAL:
                 self.ran.put([failed.case])
         # A bug that needs earlier calls is met again only after those.
-        old = (excuse.source for excuse in results.excuses.all if not excuse.is_known)
-        findings = {finding.case_id: finding for finding in old if isinstance(finding, Finding)}
-        ids = [[*f.history[-_LONGEST_HISTORY:], f.case_id] for f in findings.values() if f.history]
-        cases = [Case.from_id(case_id) for some in ids for case_id in some]
+        sources = (excuse.source for excuse in results.excuses.all)
+        findings = {source.case_id: source for source in sources if isinstance(source, Finding)}
+        cases = [
+            Case.from_id(case_id)
+            for finding in findings.values()
+            if finding.history
+            for case_id in (*finding.history[-_LONGEST_HISTORY:], finding.case_id)
+        ]
         cases = list(itertools.compress(cases, self._pool.call(Session.in_scope, cases)))
         self.run(Feed(cases), len(cases), to_count=False)
         return results.counts.judged - results.counts.known
 
     def runnable(self, cases: Iterable[Case]) -> Iterator[Case]:
-        """Those that the backend is likely to survive, placed in memory as it needs them."""
+        """Yield the cases that the backend is likely to survive, aligned if it needs that."""
         cases = (aligned(case) if self._results.aligned else case for case in cases)
-        return filter(self._results.is_open, cases)
+        return filter(self._results.may_run, cases)
 
     def _round(self, feed: Feed, wanted: int, to_count: bool) -> bool:
-        """Whether there may be more to do."""
-        sent: deque[list[Case]] = deque()
+        """Judge cases until a worker dies or an op is stopped. Return whether any batch ran."""
+        sent: deque[list[Case]] = deque()  # the batches whose outcomes are not yet recorded
 
         def batches() -> Iterator[list[Case]]:
             for batch in in_batches(itertools.islice(self.runnable(feed), wanted), wanted):
                 sent.append(batch)
                 yield batch
 
-        recorded, death = False, None
+        recorded = False
+        death = None
         with closing(self._pool.map(self._judge, batches())) as answers:
             for result in answers:
-                batch, recorded = sent.popleft(), True
+                batch = sent.popleft()
+                recorded = True
                 if isinstance(result, Failed):
                     death = result
                     sent.appendleft(batch[result.index + 1 :])
                     break
                 stopped = len(self._results.stopped)
                 self._results.record(batch, result)
-                for case in batch if self._dropped else ():
-                    # It crashed earlier but not on the retry, so record a flaky crash.
-                    if lost := self._dropped.pop(id(case), None):
-                        self._results.unexplained.append(lost)
+                if self._unsettled_deaths:
+                    for case in batch:
+                        # A case that crashed earlier but not on this retry is a flaky crash.
+                        if flaky := self._unsettled_deaths.pop(id(case), None):
+                            self._results.unexplained.append(flaky)
                 self._on_progress()
                 self.ran.put(batch if to_count else ())
                 if len(self._results.stopped) > stopped:
                     break
         feed.put_back([case for batch in sent for case in batch])
         if death:
-            # These died with the worker, and show what it does survive.
+            # The outcomes of the cases before the fatal one were lost with the worker.
             self.run(Feed(death.batch[: death.index]), death.index, to_count=to_count)
-            self._dropped.pop(id(death.case), None)
-            if not settle(death, self._pool, self._results):
+            self._unsettled_deaths.pop(id(death.case), None)
+            if not handle_death(death, self._pool, self._results):
                 feed.put_back([death.case])
         return recorded
 
     def _judge(self, worker: Worker, batch: Sequence[Case]) -> list[Outcome] | Failed:
+        """Return the outcomes of a batch, or the failure of the case that killed the worker."""
         try:
             outcomes = worker.call(outcomes_with, batch, self._results.excuses.keys())
         except Died as death:
-            failed = self._dropped[id(batch[death.index])] = Failed.of(death, batch)
+            failed = self._unsettled_deaths[id(batch[death.index])] = Failed.of(death, batch)
             return failed
         self._results.by_op[batch[0].op].note_growth(worker.growth, batch)
         if self._spoil_watch:

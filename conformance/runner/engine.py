@@ -1,4 +1,8 @@
-"""Carries out a plan: judge, count, search, and diagnose the failures."""
+"""Carries out a plan: judges cases, counts branches, searches for more, and diagnoses failures.
+
+To judge a case is to compare the backend's answer with the reference. To count it is to run it
+again on instrumented code, in workers of their own.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +27,7 @@ from .diagnosing import examine_bugs, locate_causes, trace_failures
 from .dispatch import Dispatcher
 from .excuses import Excuses
 from .judging import Judging
-from .last_checks import bypassing_ops, held_kinds, leaks
+from .last_checks import find_leaks, ops_that_bypass_their_kernel, reachable_kernels
 from .plan import Plan, Progress, no_progress
 from .report import Report
 from .restart import Restart
@@ -37,20 +41,24 @@ def execute(
     progress: Progress = no_progress,
     on_first_failure: Callable[[Failed], None] | None = None,
 ) -> Result:
-    """Raises LoadError if the backend does not load. `out` is kept up to date on the way."""
+    """Run a plan and return its result, which is also written to `out` from time to time.
+
+    The run starts again with stricter checks whenever a stage raises Restart. Raise LoadError if
+    the backend does not load.
+    """
     if out:
         out.next_backend()
     builder = ResultBuilder(plan)
     observer = _Observer(out, progress, on_first_failure)
     job = plan.job
-    signs: list[str] = []
+    earlier_faults: list[str] = []
     while True:
         try:
             with ExitStack() as resources:
-                _Attempt(plan, job, builder, observer, resources).run(signs)
+                _Attempt(plan, job, builder, observer, resources).run(earlier_faults)
         except Restart as restart:
             job = replace(job, **restart.checks)
-            signs += restart.signs
+            earlier_faults += restart.faults
             builder = ResultBuilder(plan, builder.start)
             continue
         except Unavailable as error:
@@ -81,6 +89,7 @@ class _Observer:
         self._on_first_failure = on_first_failure
 
     def update(self, stage: str, budget: int, results: RunResults, builder: ResultBuilder) -> None:
+        """Report progress, announce the first failure once, and write the report if that is due."""
         counts = results.counts
         self._progress(stage, counts.judged, budget)
         if results.first_failure and self._on_first_failure:
@@ -91,7 +100,7 @@ class _Observer:
 
 
 class _Attempt:
-    """One go at a run. A sign of a fault that needs stricter checks raises Restart."""
+    """One attempt at a run. It raises Restart on a sign of a fault that needs stricter checks."""
 
     def __init__(
         self,
@@ -113,10 +122,13 @@ class _Attempt:
         self._processes = min(job.settings.workers, 1 if self._declared.exclusive else 1 << 16)
         self._dispatcher = Dispatcher(self._pool, self._results, self._report_progress)
         resources.enter_context(closing(self._dispatcher.ran))
-        self._judging = Judging(self._pool, self._dispatcher, self._results, self._begin)
+        self._judging = Judging(self._pool, self._dispatcher, self._results, self._begin_stage)
 
     def _start(self) -> RunResults:
-        plan, pool, out = self._plan, self._pool, self._observer.out
+        """Load the backend, record what it declares, and return empty results for it."""
+        plan = self._plan
+        pool = self._pool
+        out = self._observer.out
         pool.warm_up()
         if out:
             out.warm_up()
@@ -135,92 +147,103 @@ class _Attempt:
         self._builder.begin(results, environment, pool.job.canary)
         return results
 
-    def run(self, signs: Sequence[str]) -> None:
-        """`signs` are the faults that earlier attempts saw."""
-        pool, results, result = self._pool, self._results, self._builder.result
+    def run(self, earlier_faults: Sequence[str]) -> None:
+        """Run every stage. `earlier_faults` describe what made earlier attempts restart."""
+        pool = self._pool
+        results = self._results
+        result = self._builder.result
         self._judging.judge_first_part(self._builder.layers, result.max_cases)
         self._note_files()
-        counter = self._counter()
-        with self._counting(counter):
-            found = self._search(counter)
-        self._judging.judge_the_rest(itertools.chain.from_iterable(found))
-        with self._counting(counter):
-            result.coverage = counter.coverage.files()
-            result.uncounted = counter.uncounted
+        coverage_run = self._coverage_run()
+        with self._counting(coverage_run):
+            searched = self._search(coverage_run)
+        self._judging.judge_the_rest(itertools.chain.from_iterable(searched))
+        with self._counting(coverage_run):
+            result.coverage = coverage_run.coverage.files()
+            result.uncounted = coverage_run.uncounted
 
         self._note_files()
-        for leak in leaks(pool, results):
+        for leak in find_leaks(pool, results):
             results.add_leak(leak)
-        self._begin("shrinking")
+        self._begin_stage("shrinking")
         trace_failures(pool, results)
-        with self._counting(counter):
-            locate_causes(counter, results)
+        with self._counting(coverage_run):
+            locate_causes(coverage_run, results)
             if not results.counts.failed:
-                results.unexplained += counter.unexplained()
-        self._begin("testing the findings")
+                results.unexplained += coverage_run.unexplained()
+        self._begin_stage("testing the findings")
         examine_bugs(pool, results)
 
-        # Last of all, since a launch that is left out may spoil the backend's state.
-        self._builder.note_kernels(held_kinds(pool, results), results.kernels)
-        if not pool.job.knocks_out and (ops := bypassing_ops(pool, results, self._processes)):
+        # This comes last, since skipping a kernel's launch may spoil the backend's state.
+        self._builder.note_kernels(reachable_kernels(pool, results), results.kernels)
+        if not pool.job.knocks_out and (
+            ops := ops_that_bypass_their_kernel(pool, results, self._processes)
+        ):
             raise Restart(knocks_out=ops)
         pool.rest()
         if pool.closing_failure:
             self._builder.add_closing(pool.closing_failure)
         if not (results.counts.failed or results.counts.known):
-            result.shortfalls += [f"{sign}; it did not recur" for sign in signs]
+            result.shortfalls += [f"{fault}; it did not recur" for fault in earlier_faults]
 
     def _note_files(self) -> None:
-        """Cases may have loaded more, and run more in emulation."""
-        for found in self._pool.each_alive(lambda worker: worker.call(Session.files)):
-            self._plan.files.use(*found)
+        """Record the files that the workers have loaded so far, and how they emulated kernels."""
+        for files in self._pool.each_alive(lambda worker: worker.call(Session.files)):
+            self._plan.files.use(*files)
         for sentences in self._pool.each_alive(lambda worker: worker.call(Session.emulated)):
             self._builder.note_emulation(sentences)
 
-    def _counter(self) -> CoverageRun:
-        pool, result = self._pool, self._builder.result
+    def _coverage_run(self) -> CoverageRun:
+        """Find the backend's sources, and return the run that will count their branches."""
+        pool = self._pool
+        result = self._builder.result
         sources = Sources(Path.cwd(), ())
         if not pool.job.settings.no_coverage:
             pool.call(Session.declaration)  # so that at least one worker is alive
-            found = pool.each_alive(lambda worker: worker.call(Session.sources))
-            sources = reduce(Sources.union, found)
+            by_worker = pool.each_alive(lambda worker: worker.call(Session.sources))
+            sources = reduce(Sources.union, by_worker)
         result.adapter_only = sources.adapter_only
         if not sources.files:
             result.unmeasured = NO_SOURCES if sources.listed else NO_COVERAGE
         backend = self._plan.target.for_workers() if sources.measurable else pool.job.backend
         job = replace(pool.job, backend=backend)
-        counter = CoverageRun(job, sources, self._processes, self._launcher)
-        self._resources.enter_context(counter.pool)
-        return counter
+        coverage_run = CoverageRun(job, sources, self._processes, self._launcher)
+        self._resources.enter_context(coverage_run.pool)
+        return coverage_run
 
     @contextmanager
-    def _counting(self, counter: CoverageRun) -> Iterator[None]:
-        """Count what has been judged. Inside, the counting workers have the backend."""
-        self._begin("counting branches")
+    def _counting(self, coverage_run: CoverageRun) -> Iterator[None]:
+        """Count the cases judged so far, and leave the block free to use the counting workers.
+
+        An exclusive backend may be loaded only once at a time, so the two pools take turns.
+        """
+        self._begin_stage("counting branches")
         if self._declared.exclusive:
             self._pool.rest()
-        counter.count_judged(self._dispatcher.ran)
+        coverage_run.count_judged(self._dispatcher.ran)
         yield
         if self._declared.exclusive:
-            counter.pool.rest()
+            coverage_run.pool.rest()
 
-    def _search(self, counter: CoverageRun) -> Iterator[Sequence[Case]]:
+    def _search(self, coverage_run: CoverageRun) -> Iterator[Sequence[Case]]:
+        """Search for cases that take the untaken branches, and return them in batches to judge."""
+
         def in_scope(cases: Sequence[Case]) -> list[Case]:
             cases = list(self._dispatcher.runnable(cases))
             return list(itertools.compress(cases, self._pool.call(Session.in_scope, cases)))
 
-        self._begin("searching")
+        self._begin_stage("searching")
         settings = self._plan.settings
-        search = BranchSearch(counter, self._judging.anchors, in_scope, settings.seed)
+        search = BranchSearch(coverage_run, self._judging.anchors, in_scope, settings.seed)
         self._resources.enter_context(closing(search.tried))
-        if counter.working and settings.search:
+        if coverage_run.working and settings.search:
             try:
                 self._builder.result.searched = search.run(self._judging.room_for_search)
             except (LoadError, Unavailable, Died) as error:
-                counter.give_up(error)
+                coverage_run.give_up(error)
         return search.tried.take()
 
-    def _begin(self, stage: str) -> None:
+    def _begin_stage(self, stage: str) -> None:
         self._stage = stage
         self._report_progress()
 

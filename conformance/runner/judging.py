@@ -1,4 +1,8 @@
-"""Spends a run's budget: on the model's layers, on each op, and on what the search has found."""
+"""Spends a run's budget of cases: on a model's layers, on each op, and on the search's finds.
+
+Most of the budget is judged first. The search for untaken branches then makes cases of its own, and
+what those leave of the budget goes back to the ops.
+"""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,8 +22,8 @@ from .model_results import ModelResults
 from .run_results import RunResults
 from .second_block import second_block_cases
 
-_SEARCH_SHARE = 5  # one case in this many is the search's, or the stream's if the search ends early
-_MIXED_SHARE = 10  # and one in this many runs between those of other ops
+_SEARCH_SHARE = 5  # one case in this many is kept back for the search
+_MIXED_SHARE = 10  # one case in this many runs between the cases of other ops
 
 
 @dataclass
@@ -28,11 +32,13 @@ class _Share:
 
     op: str
     feed: Feed
-    left: int  # of its budget
-    mixed: int
+    left: int  # the cases that remain of its budget
+    mixed: int  # the cases that are to run between those of other ops
 
 
 class Judging:
+    """Decides which cases go to the dispatcher, how many, and in what order."""
+
     def __init__(
         self,
         pool: WorkerPool,
@@ -42,7 +48,7 @@ class Judging:
     ) -> None:
         """`begin` is told the name of each stage."""
         self.budget = 0
-        self.anchors: dict[str, Sequence[Case]] = {}
+        self.anchors: dict[str, Sequence[Case]] = {}  # for each op, cases known to be in scope
         self._pool = pool
         self._dispatcher = dispatcher
         self._results = results
@@ -55,11 +61,11 @@ class Judging:
         return min(sum(share.left for share in self._shares), self._unspent())
 
     def judge_first_part(self, layers: ModelResults, limit: int | None) -> None:
-        """Judge all but the search's share."""
+        """Judge all but the search's share. `limit` is the most cases in the whole run."""
         from_model = self._plan(layers, limit)
         if self._settings.witnesses:
             self.budget += self._dispatcher.check_excuses()
-        # Before the other cases, whose failures may cut an op short.
+        # The model goes before the other cases, whose failures may cut an op short.
         self.budget += len(from_model)
         self._begin("the model")
         self._results.on_outcome = layers.record
@@ -68,13 +74,13 @@ class Judging:
         for share in self._shares:
             self._judge(share, share.left - share.left // _SEARCH_SHARE - share.mixed)
         self._judge_in_turns()
-        # Counted last, so that a branch's witness is a small case wherever one takes it.
+        # The model's cases are counted last, so that a branch's witness is a small case if any is.
         for batch in in_batches(layers.survived):
             self._dispatcher.ran.put(batch)
 
-    def judge_the_rest(self, found: Iterable[Case]) -> None:
+    def judge_the_rest(self, searched: Iterable[Case]) -> None:
         """Judge what the search has found. The ops share what that leaves of the budget."""
-        self._dispatcher.run(Feed(found), self._unspent(), to_count=False)
+        self._dispatcher.run(Feed(searched), self._unspent(), to_count=False)
         for number, share in enumerate(self._shares):
             later = max(sum(other.left for other in self._shares[number:]), 1)
             self._judge(share, min(share.left, self._unspent() * share.left // later))
@@ -82,18 +88,20 @@ class Judging:
     def _plan(self, layers: ModelResults, limit: int | None) -> Sequence[Case]:
         """Give each op this shard's part of its cases, and return its part of the model's."""
         declared = self._results.declared
-        ops, shard, level = declared.ops, self._settings.part, LEVELS[self._settings.level]
+        ops = declared.ops
+        shard = self._settings.part
+        level = LEVELS[self._settings.level]
         # The model gets what the level leaves of the limit, but at least half of it.
         room = limit and max(limit - sum(level.budgets(ops, limit).values()), limit // 2)
         from_model = layers.plan(self._pool, declared, room)
-        whole = level.budgets(ops, limit and limit - len(from_model))
-        counts = [shard.share(whole[op], turn) for turn, op in enumerate(ops)]
+        budgets = level.budgets(ops, limit and limit - len(from_model))
+        counts = [shard.share(budgets[op], turn) for turn, op in enumerate(ops)]
         self.budget = sum(counts)
 
         self._begin("planning")
         surveys = self._pool.map(lambda worker, op: worker.call(Session.survey, op), ops)
         for turn, (op, survey) in enumerate(zip(ops, surveys, strict=True)):
-            feed = Feed(shard.select(self._stream(op, survey, whole[op]), turn))
+            feed = Feed(shard.select(self._stream(op, survey, budgets[op]), turn))
             mixed = counts[turn] // _MIXED_SHARE if len(ops) > 1 else 0
             self._shares.append(_Share(op, feed, counts[turn], mixed))
             if survey.anchors:
@@ -101,6 +109,8 @@ class Judging:
         return from_model[shard.number - 1 :: shard.of]
 
     def _stream(self, op: str, survey: Survey, budget: int) -> Iterator[Case]:
+        """Return an op's cases in order. The workers generate them as they are needed."""
+
         def cases_of(worker: Worker, part: Part) -> list[Case]:
             return worker.call(Session.part, op, part, survey.anchors)
 
@@ -116,7 +126,7 @@ class Judging:
         share.left -= self._dispatcher.run(share.feed, wanted, share.op)
 
     def _judge_in_turns(self) -> None:
-        """As in a network, where one op may leave a mode or a buffer behind for the next."""
+        """Judge the ops' cases interleaved, to catch state that one op leaves for the next."""
         self._begin("the ops in turns")
         by_op = self._results.by_op
         before = [by_op[share.op].counts.judged for share in self._shares]

@@ -1,4 +1,4 @@
-"""A model's cases in one run, and what became of them, layer by layer."""
+"""--model: plans the cases of a network's layers, and reports what became of each layer."""
 
 import itertools
 from collections import defaultdict
@@ -16,31 +16,31 @@ from .model_cases import cases_for, with_backward
 
 
 class ModelResults:
-    """It counts by call, so layers that are alike share their cases."""
+    """Counts outcomes by call (an op, its parameters and shapes), so like layers share cases."""
 
     def __init__(self, model: Model | None) -> None:
-        self.survived: list[Case] = []
+        self.survived: list[Case] = []  # the cases that ran without killing their worker
         self._layers = model.layers if model else ()
         self._calls: dict[object, Call] = {}
         self._counts: dict[Call, Counts] = defaultdict(Counts)
         self._refusals: dict[Call, str] = {}
         self._planned: dict[Call, list[Case]] | None = None
-        self._left_out: set[Call] = set()
-        self._flags = ""
+        self._left_out: set[Call] = set()  # the calls that were given no case
+        self._flags = ""  # the user's flags that narrow the scope
 
     def plan(self, pool: WorkerPool, declared: Declaration, limit: int | None) -> list[Case]:
-        """Up to `limit` cases, in which the layers take turns, so that a limit cuts all alike."""
+        """Return up to `limit` cases. The layers take turns, so that a limit cuts all alike."""
         self._flags = declared.flags
-        own = (call for layer in self._layers for call in _calls_of(layer))
-        calls = [call for call in dict.fromkeys(own) if call.op in declared.ops]
-        found = pool.map(lambda worker, call: worker.call(cases_for, call), calls)
-        self._planned = planned = dict(zip(calls, found, strict=True))
-        self._calls = {_key(case): call for call, some in planned.items() for case in some}
+        all_calls = (call for layer in self._layers for call in _calls_of(layer))
+        calls = [call for call in dict.fromkeys(all_calls) if call.op in declared.ops]
+        by_call = pool.map(lambda worker, call: worker.call(cases_for, call), calls)
+        self._planned = planned = dict(zip(calls, by_call, strict=True))
+        self._calls = {_key(case): call for call, of_call in planned.items() for case in of_call}
         by_layer = (
             _in_turns([planned.get(call, []) for call in _calls_of(layer)])
             for layer in self._layers
         )
-        # Not by their ids, which are slow to spell.
+        # Like layers share their case objects. Drop repeats by identity, as case ids are slow.
         cases = list({id(case): case for case in _in_turns(by_layer)}.values())[:limit]
         self._left_out = set(calls) - {self._calls[_key(case)] for case in cases}
         return cases
@@ -54,7 +54,7 @@ class ModelResults:
             self.survived.append(case)
 
     def names(self, cases: Iterable[Case]) -> list[str]:
-        """Of the layers that these cases stand for."""
+        """Return the names of the layers that these cases stand for."""
         calls = {self._calls.get(_key(case)) for case in cases} if self._calls else set()
         return [layer.name for layer in self._layers if calls.intersection(_calls_of(layer))]
 
@@ -70,10 +70,13 @@ class ModelResults:
         return LayerResult(layer.name, layer.kind, status, reason, shapes, list(ops), counts)
 
     def _status(self, layer: Layer, counts: Counts) -> tuple[LayerStatus, str]:
+        """Return a layer's status in the report, and the reason that goes with it."""
         calls = _calls_of(layer)
         refusal = next((self._refusals[call] for call in calls if call in self._refusals), "")
+        if counts.failed:
+            return "failed", refusal
         if counts.judged:
-            return "failed" if counts.failed else "known" if counts.known else "passed", refusal
+            return "known" if counts.known else "passed", refusal
         if counts.fell_back:
             return "fell back", "the kernel did not run"
         if counts.unsupported:
@@ -100,11 +103,11 @@ class ModelResults:
 
 
 def _calls_of(layer: Layer) -> list[Call]:
-    return [one for call in layer.calls for one in with_backward(call)]
+    return [call for forward in layer.calls for call in with_backward(forward)]
 
 
 def _key(case: Case) -> object:
-    """Without the seed, which the dispatcher may change."""
+    """Return what identifies a case's call. It omits the seed, which the dispatcher may change."""
     return case.op, case.p, case.shapes
 
 

@@ -1,4 +1,4 @@
-"""All that is settled before a run judges its first case."""
+"""Settles all that a run needs before it judges a case. `engine.execute` carries the plan out."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,25 +19,27 @@ from .baseline import Baseline
 from .profile_search import closest_profile
 from .time_budget import limits_for
 
-# What is being done, the cases judged so far, and the budget.
+# It is called with the name of the stage, the number of cases judged so far, and the budget.
 Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The backend to test, the settings, and the contents of the files that the user named."""
+
     target: BackendSpec
     job: Job  # with the settings, in which --time and --detect-profile are settled
     known: Sequence[Deviation]
     model: Model | None
     baseline: Baseline | None
-    files: SourceWatch
+    files: SourceWatch  # notices if the backend's files change during the run
 
     @property
     def settings(self) -> Settings:
         return self.job.settings
 
     def declaration(self, declared: Declaration) -> Declaration:
-        """Return a worker's declaration, once this process knows all of its ops too."""
+        """Return a worker's declaration, once this process knows all the declared ops too."""
         with self.target.with_its_ops():
             for op in declared.ops:
                 op_named(op)
@@ -49,7 +51,10 @@ def no_progress(stage: str, done: int, total: int) -> None:
 
 
 def prepare(backend: BackendLike, settings: Settings, progress: Progress = no_progress) -> Plan:
-    """Raises ValueError for a file that cannot be read, and LoadError for a backend."""
+    """Read the user's files, and settle --detect-profile and --time by trying a few cases.
+
+    Raise ValueError for a file that cannot be read, and LoadError for a backend that cannot load.
+    """
     target = BackendSpec.of(backend, settings.like)
     with target.with_its_ops():
         known = read_known(settings.known)
@@ -60,7 +65,7 @@ def prepare(backend: BackendLike, settings: Settings, progress: Progress = no_pr
         files.expect(target.file.resolve())
     job = Job(target.for_workers() if settings.workers else target.given, settings)
     plan = Plan(target, job, known, model, baseline, files)
-    # The run meets either of these again, and reports it.
+    # The run itself will meet either of these errors again, and report it.
     with suppress(Unavailable, Died):
         if settings.detect_profile:
             progress("trying profiles", 0, 0)
@@ -79,6 +84,7 @@ def _with_closest_profile(plan: Plan) -> Plan:
 
 
 def _fitted_into(seconds: float, plan: Plan) -> Plan:
+    """Return the plan with --time replaced by limits on the number and size of its cases."""
     settings = plan.settings
     with lone_worker(plan.job, isolated=settings.workers > 0) as worker:
         declared = plan.declaration(worker.call(Session.declaration))

@@ -1,4 +1,7 @@
-"""Keeps this machine's paths out of what is stored, so that a report works in any checkout."""
+"""Keeps the local machine's paths out of what is stored, so a report works in any checkout.
+
+A spec is the text that names a backend on the command line: a file, a module or a command.
+"""
 
 import os
 import re
@@ -14,9 +17,9 @@ from ...reports.claims import replay_command
 from ...reports.record import OpResult, Result, SourceFile
 from ..display.reproducer import Spelled
 
-# It may follow a flag, as in -I/opt/include.
+# An absolute path in free text, which may follow a flag, as in -I/opt/include.
 _ABSOLUTE = re.compile(r"(?:(?<![\w./~)\]>-])|(?<=-[IL]))(/\w[\w.+-]*)(?:/[\w.+@=-]+)+")
-# The user's source, and the large tables of numbers.
+# The fields whose text is never changed: the user's own files, and the large tables of numbers.
 _LEFT_AS_IT_IS: dict[type, set[str]] = {
     SourceFile: {"text", "lines"},
     OpResult: {"pairs"},
@@ -25,7 +28,11 @@ _LEFT_AS_IT_IS: dict[type, set[str]] = {
 
 
 def project_root(spec: str | None, out: str | Path | None) -> Path:
-    """The working directory. For an adapter outside it, the folder that has it and the report."""
+    """Return the folder to which stored paths are relative.
+
+    That is the working directory or, for an adapter outside it, the folder that has both the
+    adapter and the report.
+    """
     return _root_of(Spec.parse(spec or ""), out)
 
 
@@ -40,6 +47,7 @@ def _root_of(spec: Spec, out: str | Path | None) -> Path:
 
 
 def _relative_spec(spec: Spec, root: Path) -> Spec:
+    """Return the spec with relative paths, and with a program on the PATH by its bare name."""
     if spec.file:
         return replace(spec, location=os.path.relpath(spec.file, root))
     words = spec.words
@@ -54,7 +62,7 @@ def relative_options(options: Mapping[str, Any], root: Path) -> dict[str, Any]:
 
 
 def _relative(value: Any, root: Path) -> Any:
-    """Return a value as it is, unless it is the absolute path of a file or a folder."""
+    """Return the absolute path of a file or folder as a relative one, and any other value as is."""
     is_path = isinstance(value, str) and os.path.isabs(value) and os.path.exists(value)
     if not is_path or value.startswith("/dev/"):
         return value
@@ -63,6 +71,10 @@ def _relative(value: Any, root: Path) -> Any:
 
 
 def spelled_for_script(spec: str, out: str | Path | None) -> Spelled:
+    """Return the backend's spec for a finding's script, and the way from the script to the root.
+
+    The way is empty if the script lies under the root, or if the backend is no file.
+    """
     parsed = Spec.parse(spec)
     root = _root_of(parsed, out)
     scripts = Path(os.path.abspath(out or root), "backend", "findings")
@@ -75,7 +87,7 @@ def portable(result: Result, root: Path) -> Result:
     """Return the result with each path relative to `root`, or else cut down to its file's name."""
     spec = str(_relative_spec(Spec.parse(result.spec), root))
     options = relative_options(result.options, root)
-    # What a command needs must still lead to its file.
+    # The paths in a replay command must still lead to their files, so they are not cut down.
     replacements = {replay_command(result.spec, {}): replay_command(spec, {})}
     for key, value in result.options.items():
         replacements[shlex.quote(f"{key}={value}")] = shlex.quote(f"{key}={options[key]}")
@@ -112,6 +124,6 @@ def _with_each_text(part: Any, change: Callable[[str], str]) -> Any:
 
 
 def _without_folders(path: re.Match[str]) -> str:
-    """Only what starts in a folder of this machine is a path; a case id has slashes too."""
+    """Cut a local path down to its last name. Other text with slashes, such as a case id, stays."""
     is_local = os.path.isdir(path[1]) and path[1] != "/dev"
     return f".../{os.path.basename(path[0])}" if is_local else path[0]

@@ -1,4 +1,4 @@
-"""The folder that runs write to: now and then on the way, so that a kill loses little."""
+"""Writes a run's report, during the run as well as at its end, so that a kill loses little."""
 
 import math
 import time
@@ -10,35 +10,45 @@ from ...reports.store import check_out_dir
 from .portable import portable, project_root
 
 _LEAST_SECONDS_BETWEEN = 10
-_MOST_SHARE = 0.01  # of the time, for writing on the way
+_MOST_SHARE = 0.01  # writing during a run may take this share of its time
 
 
 class Report:
-    """Raises ReportError now, not after a long run, if the folder cannot be used."""
+    """The folder to which one or more backends' runs write.
+
+    It raises ReportError at once, and not after a long run, if the folder cannot be used.
+    """
 
     def __init__(self, folder: str | Path) -> None:
         check_out_dir(folder, [])
         self.folder = folder
-        self._names: list[str] = []
-        self._due_at, self._had_failed = -math.inf, False
+        self._names: list[str] = []  # of the backends so far; "" for one that has not loaded
+        self._due_at = -math.inf
+        self._had_failed = False
 
     def next_backend(self) -> None:
         self._names.append("")
-        self._due_at, self._had_failed = -math.inf, False
+        self._due_at = -math.inf
+        self._had_failed = False
 
     @staticmethod
     def warm_up() -> None:
-        """For while the workers start, when a core is idle."""
+        """Import the page writer ahead of time, while the workers start and a core is idle."""
         import_module("...reports.pages", __package__)
 
     def claim(self, name: str) -> None:
+        """Name the current backend. Raise ReportError if its pages cannot go in the folder."""
         self._names[-1] = name
         check_out_dir(self.folder, filter(None, self._names))
 
     def is_due(self, has_failed: bool) -> bool:
-        """At once too, so that an earlier run's certificate does not stand for this one."""
-        is_news, self._had_failed = has_failed > self._had_failed, has_failed
-        return is_news or time.monotonic() > self._due_at
+        """Return whether to write: at the first call, at the first failure, and now and then.
+
+        The first write keeps an earlier run's certificate from standing for this run.
+        """
+        is_first_failure = has_failed and not self._had_failed
+        self._had_failed = has_failed
+        return is_first_failure or time.monotonic() > self._due_at
 
     def write(self, result: Result) -> None:
         from ...reports.pages import write_site

@@ -1,4 +1,4 @@
-"""The result of a run, filled in as it goes, so that it is valid wherever the run ends."""
+"""Builds a run's `Result` as the run goes, so that it is valid wherever the run ends."""
 
 import time
 from collections.abc import Sequence
@@ -30,19 +30,26 @@ from .portable import project_root, relative_options, spelled_for_script
 from .run_results import RunResults
 from .verdict import decide, unjudged
 
-_MOST_REPLAYED = 8  # a longer history is left to the script
+_MOST_REPLAYED = 8  # cases in a replay command; a longer history is left to the script
 
 
 class ResultBuilder:
+    """Collects what the engine learns. `result` has no counts, findings or verdict of its own.
+
+    `so_far` and `finish` return copies that have them.
+    """
+
     def __init__(self, plan: Plan, start: float | None = None) -> None:
         self.start = start or time.monotonic()
         self.layers = ModelResults(plan.model)
         self._plan = plan
-        self._closing: list[Finding] = []
+        self._closing_findings: list[Finding] = []
         self._emulated: set[str] = set()
         self._results: RunResults | None = None
-        self._canary: str | None = None
-        target, settings, model = plan.target, plan.settings, plan.model
+        self._sentinel: str | None = None
+        target = plan.target
+        settings = plan.settings
+        model = plan.model
         filters = settings.filters.as_text()
         limits = {"max-work": settings.max_work, "repeats": settings.repeats}
         filters |= {flag: [str(number)] for flag, number in limits.items() if number}
@@ -70,21 +77,29 @@ class ResultBuilder:
             self.result.shortfalls.append(f"{model.name} leaves sizes open: give {flags}")
 
     def declare(self, declared: Declaration) -> None:
-        result, settings = self.result, self._plan.settings
+        """Record what the backend declares."""
+        result = self.result
+        settings = self._plan.settings
         result.backend = declared.name
         result.max_cases = declared.case_limit(settings.max_cases)
         result.profiles = {profile.name: profile.differences() for profile in declared.profiles}
         result.absent = declared.absent
         result.shortfalls += declared.untested
         result.meanings = meanings(declared)
-        # To write it anew would lose the user's edits, and excuse this run's bugs in the next.
-        own = layout.backend_folder(settings.out or "", declared.name) / layout.KNOWN
-        if settings.known and own.is_file() and own.resolve() == Path(settings.known).resolve():
-            result.known_as_given = own.read_bytes().decode()
+        # If --known is the file that this report writes, keep its text. Writing it anew would
+        # lose the user's edits, and excuse this run's bugs in the next.
+        known_file = layout.backend_folder(settings.out or "", declared.name) / layout.KNOWN
+        if (
+            settings.known
+            and known_file.is_file()
+            and known_file.resolve() == Path(settings.known).resolve()
+        ):
+            result.known_as_given = known_file.read_bytes().decode()
 
-    def begin(self, results: RunResults, environment: dict[str, str], canary: str | None) -> None:
+    def begin(self, results: RunResults, environment: dict[str, str], sentinel: str | None) -> None:
+        """Follow `results` from here on. `sentinel` is the id of the case run after each other."""
         self._results = results
-        self._canary = canary
+        self._sentinel = sentinel
         self.result.environment = {"poolcert": _version(), **environment}
 
     def note_emulation(self, sentences: set[str]) -> None:
@@ -92,17 +107,19 @@ class ResultBuilder:
         if self._emulated:
             self.result.environment[EMULATION] = "; ".join(sorted(self._emulated))
 
-    def note_kernels(self, held: Sequence[Kind], launched: set[str]) -> None:
-        names = {name for kind in held for name in kind.names}
+    def note_kernels(self, reachable: Sequence[Kind], launched: set[str]) -> None:
+        """Record which of the kernels that the backend can reach were never launched."""
+        names = {name for kind in reachable for name in kind.names}
         self.result.never_launched = sorted(names - launched)
         # A runtime that the code hands work to is no evidence for a kernel of the user's own.
         if launched == {ONNXRUNTIME}:
-            for title in dict.fromkeys(kind.title for kind in held if kind != SESSION):
+            for title in dict.fromkeys(kind.title for kind in reachable if kind != SESSION):
                 self.result.shortfalls.append(f"the {title} never ran; onnxruntime answered")
 
     def add_closing(self, failure: Failure) -> None:
+        """Record a failure of the backend's close() as a finding, with the cheapest pass."""
         assert self._results
-        cases = [case for own in self._results.by_op.values() for case in own.passing]
+        cases = [case for op_results in self._results.by_op.values() for case in op_results.passing]
         if not cases:
             self.result.shortfalls.append(failure.message)
             return
@@ -110,33 +127,36 @@ class ResultBuilder:
         signature = Signature(
             "close", Condition(), Symptom((failure.kind,), (failure.gist,)), case.id
         )
-        old = [
+        excuses = [
             excuse
             for excuse in self._results.excuses.active
             if (excuse.signature.op, excuse.signature.symptom) == ("close", signature.symptom)
         ]
-        for excuse in old:
+        for excuse in excuses:
             excuse.count += 1
         finding = replace(
             Finding("close", failure.kind, case.id, [], {}, [], message=failure.message),
             severity="ordinary" if failure.kind == "error" else "unsafe",
             signatures=[signature],
-            against_baseline="unchanged" if old else "",
+            against_baseline="unchanged" if excuses else "",
         )
-        self._closing.append(self._with_reproducers(finding, [case]))
+        self._closing_findings.append(self._with_reproducers(finding, [case]))
 
     def so_far(self) -> Result:
-        """Return what is to stand if the run is killed now."""
-        return self._result(replace(self.result, unfinished=True))
+        """Return the result that is to stand if the run is killed at this point."""
+        return self._completed(replace(self.result, unfinished=True))
 
     def finish(self) -> Result:
         files = self._plan.files
-        result = self._result(replace(self.result, changed=files.changed(), commit=files.commit()))
+        result = self._completed(
+            replace(self.result, changed=files.changed(), commit=files.commit())
+        )
         if self._plan.baseline and self._results:
             result.baseline = self._plan.baseline.compare(result, self._results.excuses)
         return result
 
-    def _result(self, result: Result) -> Result:
+    def _completed(self, result: Result) -> Result:
+        """Fill in a copy of the result with the counts, the findings and the verdict."""
         if self._results:
             self._add_counts(result, self._results)
             result.findings = self._findings(self._results)
@@ -171,14 +191,19 @@ class ResultBuilder:
             result.unjudged = list(unjudged(results.declared, filters, result.ops, results.stopped))
 
     def _findings(self, results: RunResults) -> list[Finding]:
+        """Return the findings in the order in which they are shown and numbered."""
         bugs = [*(_unexamined(results) if results.bugs is None else results.bugs), *results.leaks]
-        found = [(self._finding(bug, bug in results.leaks), bug) for bug in bugs]
-        found += [(finding, Bug([])) for finding in self._closing]
+        ranked = [(self._finding(bug, bug in results.leaks), bug) for bug in bugs]
+        ranked += [(finding, Bug([])) for finding in self._closing_findings]
         # What is new comes first, since that is what a run with a baseline is for.
-        found.sort(key=lambda pair: (pair[0].against_baseline == "unchanged", rank(pair[0])))
-        numbers = {c.shrunk: n for n, (_, bug) in enumerate(found, 1) for c in bug.causes}
+        ranked.sort(key=lambda pair: (pair[0].against_baseline == "unchanged", rank(pair[0])))
+        numbers = {
+            cause.shrunk: number
+            for number, (_, bug) in enumerate(ranked, 1)
+            for cause in bug.causes
+        }
         findings = []
-        for number, (finding, bug) in enumerate(found, 1):
+        for number, (finding, bug) in enumerate(ranked, 1):
             alike = (numbers[cause.shrunk] for cause in bug.resembles)
             finding = replace(
                 finding,
@@ -191,20 +216,22 @@ class ResultBuilder:
         return findings
 
     def _finding(self, bug: Bug, is_leak: bool) -> Finding:
+        """Return a bug's finding, with the script and the command that reproduce it."""
         lead, *others = bug.causes
         finding = replace(finding_for(bug), layers=self.layers.names(cases_of(bug.members)))
         if is_leak:
             finding = replace(finding, arrays=[])
             return replace(finding, script=self._script(finding, [lead.case], leaks=True))
         cases = [*lead.history, lead.shown.case]
-        if self._canary and lead.kind == "state":
-            cases.append(Case.from_id(self._canary))
+        if self._sentinel and lead.kind == "state":
+            cases.append(Case.from_id(self._sentinel))
         also = [cause.shown.case for cause in others if cause.kind != "state"]
         return self._with_reproducers(finding, cases, also)
 
     def _with_reproducers(
         self, finding: Finding, cases: Sequence[Case], also: Sequence[Case] = ()
     ) -> Finding:
+        """Add a script that runs `cases` and then `also`, and a command that replays `cases`."""
         finding = replace(finding, script=self._script(finding, [*cases, *also]))
         if not self.result.spec or len(cases) > _MOST_REPLAYED:
             return finding
@@ -214,7 +241,8 @@ class ResultBuilder:
         )
 
     def _script(self, finding: Finding, cases: Sequence[Case], leaks: bool = False) -> str:
-        settings, target = self._plan.settings, self._plan.target
+        settings = self._plan.settings
+        target = self._plan.target
         if target.spec:
             backend = spelled_for_script(target.spec, settings.out)
         else:
@@ -224,6 +252,7 @@ class ResultBuilder:
 
 
 def _incident(death: Failed) -> Incident:
+    """Return the record of a death that did not recur, with the calls that led up to it."""
     calls = death.batch[: death.index + 1] or [death.case]
     return Incident(death.case.op, death.failure.message, [case.id for case in calls])
 
@@ -234,7 +263,7 @@ def _unexamined(results: RunResults) -> list[Bug]:
     for op, op_results in results.by_op.items():
         causes += results.traced.get(op, results.fatal[op])
         if op not in results.traced:
-            # One for each kind, so that --fail-on sees them all.
+            # Make a cause for each kind of failure, so that --fail-on sees them all.
             for kind in dict.fromkeys(failed.failure.kind for failed in op_results.failures):
                 alike = [failed for failed in op_results.failures if failed.failure.kind == kind]
                 smallest = cheapest_first(alike)[0]

@@ -1,4 +1,8 @@
-"""What a run has seen so far: each op's results, the causes of its failures, the ops given up."""
+"""What a run has seen so far, which every stage adds to and the result is built from.
+
+A case's status is a field of `Counts`, such as "passed". An excuse is a known deviation or a
+finding of the baseline.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -15,34 +19,38 @@ from ..planning.settings import Settings
 from .excuses import Excuses
 
 _MOST_CRASHES = 20  # for each op; an emulator or a board is slow to start
-_HOPELESS_AFTER = 300
+_HOPELESS_AFTER = 300  # the scale of failures or refusals at which an op is stopped
 
 
 class RunResults:
+    """Each op's totals, the causes of its failures, and the ops that were stopped early."""
+
     def __init__(self, declared: Declaration, excuses: Excuses, settings: Settings) -> None:
         self.declared = declared
         self.excuses = excuses
         self.settings = settings
         self.by_op = {op: OpResults(op, declared) for op in declared.ops}
+        # The causes that kill a worker, which are traced as soon as they are met.
         self.fatal: dict[str, list[Cause]] = {op: [] for op in declared.ops}
         self.traced: dict[str, list[Cause]] = {}  # all of an op's causes, once they are known
         self.bugs: list[Bug] | None = None  # once the causes are merged and examined
         self.leaks: list[Bug] = []
         self.stopped: dict[str, str] = {}  # why an op was not given its whole budget
         self.unexplained: list[Failed] = []  # deaths that could not be brought about again
-        self.kernels: set[str] = set()  # the names of those that ran
+        self.kernels: set[str] = set()  # the names of the kernels that ran
         self.first_failure: Failed | None = None
         self.aligned = False  # whether the backend needs arrays on a vector's boundary
-        self.on_outcome: Callable[[Case, str, Outcome], None] | None = None  # told the status too
+        # If set, this is called with each case, its status and its outcome.
+        self.on_outcome: Callable[[Case, str, Outcome], None] | None = None
         self._crashes: Counter[str] = Counter()
-        self._counted: Counter[str] = Counter()  # the failures that fail the run, by op
+        self._run_failures: Counter[str] = Counter()  # the failures that fail the run, by op
 
     @property
     def counts(self) -> Counts:
         return sum((op_results.counts for op_results in self.by_op.values()), Counts())
 
-    def is_open(self, case: Case) -> bool:
-        """False for a case that is likely to kill a worker for a cause that is known by now."""
+    def may_run(self, case: Case) -> bool:
+        """Return whether a case is selected, its op goes on, and it meets no known crash."""
         if not self.declared.is_selected(case):  # its values may have changed since it was planned
             return False
         triggers = (cause.trigger for cause in self.fatal[case.op] if cause.trigger)
@@ -50,10 +58,12 @@ class RunResults:
         return not (case.op in self.stopped or is_deadly)
 
     def fails_the_run(self, failed: Failed) -> bool:
+        """Return whether --fail-on includes this kind of failure."""
         kinds = self.settings.failing_kinds
         return not kinds or failed.failure.kind in kinds
 
     def record(self, batch: Sequence[Case], outcomes: Sequence[Outcome]) -> None:
+        """Count a batch's outcomes, and stop any op that is not worth more cases."""
         groups = defaultdict(list)
         for index, (case, outcome) in enumerate(zip(batch, outcomes, strict=True)):
             case.learn_traits(outcome.traits)
@@ -64,7 +74,7 @@ class RunResults:
         for (op, status), cases in groups.items():
             self.by_op[op].add(status, cases)
         for op, _ in groups:
-            if why := _why_hopeless(self.by_op[op].counts, self._counted[op]):
+            if why := _why_hopeless(self.by_op[op].counts, self._run_failures[op]):
                 self.stopped.setdefault(op, why)
 
     def record_death(self, death: Failed, status: str) -> None:
@@ -73,22 +83,24 @@ class RunResults:
             self.on_outcome(death.case, status, Outcome(death.case.traits, death.failure))
 
     def excuse(self, failed: Failed) -> str | None:
-        """Return the status of a failure that a known deviation or the baseline covers."""
+        """Return the status of a failure that an excuse covers, or None if none does."""
         if (excuse := self.excuses.take(failed)) is None:
             return None
-        if not excuse.is_known:
-            self.by_op[failed.case.op].set_aside += excuse.failures[excuse.count - 1 :]
-        return "known" if excuse.is_known else "failed"
+        if excuse.is_known:
+            return "known"
+        # The slice is this failure, or empty once the excuse keeps no more.
+        self.by_op[failed.case.op].set_aside += excuse.failures[excuse.count - 1 :]
+        return "failed"
 
-    def note_new(self, failed: Failed) -> None:
-        """Take note of a failure that nothing excuses."""
+    def note_new_failure(self, failed: Failed) -> None:
+        """Note a failure that nothing excuses, which may stop its op or, with --fail-fast, all."""
         op = failed.case.op
         self._crashes[op] += failed.failure.kind == "crash"
         if self._crashes[op] >= _MOST_CRASHES:
             self.stopped.setdefault(op, "its cases kept killing the process")
         if self.fails_the_run(failed):
             self.first_failure = self.first_failure or failed
-            self._counted[op] += 1
+            self._run_failures[op] += 1
             if self.settings.fail_fast:
                 self.stopped = dict.fromkeys(self.by_op, "--fail-fast stops at the first finding")
 
@@ -122,12 +134,13 @@ class RunResults:
         if status := self.excuse(failed):
             return status
         op_results.keep_failure(failed)
-        self.note_new(failed)
+        self.note_new_failure(failed)
         return "failed"
 
 
 def _why_hopeless(counts: Counts, failed: int) -> str | None:
-    # The more that pass, the longer it goes on: a second cause may show among those.
+    """Return why an op should get no more cases, or None if it should go on."""
+    # The more cases pass, the longer the op goes on, since a second bug may show among such cases.
     if failed >= (_HOPELESS_AFTER + counts.passed * 4 if counts.passed else 50):
         return "most cases failed"
     if counts.unsupported >= _HOPELESS_AFTER * 3 and not counts.judged:

@@ -1,4 +1,8 @@
-"""--time: from a few timed cases to the limits that repeat the run, on any machine."""
+"""--time: times a few cases, and chooses limits under which a run takes about that long.
+
+The limits are ordinary settings, so they repeat the same run on any machine. A case's work is a
+measure of its size.
+"""
 
 import time
 from contextlib import suppress
@@ -13,53 +17,65 @@ from ..planning.levels import LEVELS
 from ..planning.settings import Settings
 from .second_block import second_block_cases
 
-# Of the time. The rest is for starting, counting, and tracing what fails.
-_FOR_JUDGING, _FOR_TIMING = 0.25, 0.04
-_LONGEST_CASE = 0.002  # of the time for judging
-_ENOUGH_CASES = 300  # sizes are given up before the number falls below this
-_LEAST_CASES, _LEAST_WORK = 20, 256
-_MOST_TIMED, _MOST_OPS, _MOST_REPEATS = 48, 8, 8
-_COMPILES = 4  # a first call that takes this many times as long as the second
+# The shares of the time for judging cases, and for timing them here. The rest is for starting,
+# counting branches, and tracing what fails.
+_FOR_JUDGING = 0.25
+_FOR_TIMING = 0.04
+_LONGEST_CASE = 0.002  # the share of the time for judging that one case may take
+_ENOUGH_CASES = 300  # large cases are given up before the number of cases falls below this
+# However short the time is, the limits are no lower than these.
+_LEAST_CASES = 20
+_LEAST_WORK = 256
+# At most this many cases are timed, from this many ops.
+_MOST_TIMED = 48
+_MOST_OPS = 8
+# A first call that is this many times as slow as the second is taken to compile. Each call is then
+# repeated with other values, which costs little.
+_COMPILES = 4
+_MOST_REPEATS = 8
 
 
 class _Timed(NamedTuple):
     work: int
-    first: float
-    again: float
+    first: float  # seconds for the first call of the case
+    again: float  # seconds for the second
 
 
 def limits_for(
     worker: Worker, declared: Declaration, settings: Settings, seconds: float
 ) -> dict[str, Any]:
-    """`seconds` are those of all workers together."""
-    anchors = [worker.call(Session.survey, op).anchors for op in declared.ops[:_MOST_OPS]]
-    cases = [case for some in anchors for case in some]
+    """Return the fields of Settings that fit a run into `seconds`, summed over all workers."""
+    # Anchors are cases that are known to be in the backend's scope.
+    anchors_by_op = [worker.call(Session.survey, op).anchors for op in declared.ops[:_MOST_OPS]]
+    cases = [case for anchors in anchors_by_op for case in anchors]
     cases = sorted(cases, key=lambda case: case.work)[:: len(cases) // (_MOST_TIMED + 1) + 1]
-    judging, timed = seconds * _FOR_JUDGING, list[_Timed]()
+    for_judging = seconds * _FOR_JUDGING
+    timings: list[_Timed] = []
     with suppress(Died):  # the run itself will meet that fault again
         for case in cases:
-            timed.append(worker.call(_timed, case))
-            spent = sum(one.first + one.again for one in timed[1:])  # the first may load things
-            is_slow = fmean(one.again for one in timed) * _ENOUGH_CASES > judging
-            if len(timed) > 4 and (is_slow or spent > seconds * _FOR_TIMING):
+            timings.append(worker.call(_timed, case))
+            # The first case is left out, since it may load things.
+            spent = sum(timed.first + timed.again for timed in timings[1:])
+            is_slow = fmean(timed.again for timed in timings) * _ENOUGH_CASES > for_judging
+            if len(timings) > 4 and (is_slow or spent > seconds * _FOR_TIMING):
                 break
-    whole = sum(
-        LEVELS[settings.level]
-        .budgets(declared.ops, declared.case_limit(settings.max_cases))
-        .values()
-    )
-    if not (later := timed[1 + len(timed) // 4 :]):
-        return {"max_cases": min(_ENOUGH_CASES, whole)}
-    slower = median(one.first / one.again for one in later)
+    budgets = LEVELS[settings.level].budgets(declared.ops, declared.case_limit(settings.max_cases))
+    full_budget = sum(budgets.values())
+    later = timings[1 + len(timings) // 4 :]
+    if not later:
+        return {"max_cases": min(_ENOUGH_CASES, full_budget)}
+    slower = median(timed.first / timed.again for timed in later)
     repeats = settings.repeats or (min(int(slower), _MOST_REPEATS) if slower > _COMPILES else 1)
-    each = fmean(one.first + (repeats - 1) * one.again for one in later) / repeats
-    work, _, longest = timed[-1]
-    work = max(work, int(work * judging * _LONGEST_CASE / longest), _LEAST_WORK)
-    for some in anchors:
-        wide = second_block_cases(worker, some, seconds * _FOR_TIMING)
+    per_case = fmean(timed.first + (repeats - 1) * timed.again for timed in later) / repeats
+    largest = timings[-1]
+    affordable = int(largest.work * for_judging * _LONGEST_CASE / largest.again)
+    work = max(largest.work, affordable, _LEAST_WORK)
+    for anchors in anchors_by_op:
+        # The limit must leave room for cases that launch more than one block on a GPU.
+        wide = second_block_cases(worker, anchors, seconds * _FOR_TIMING)
         work = max([work, *(case.work for case in wide)])
     return {
-        "max_cases": min(max(int(judging / each), _LEAST_CASES), whole),
+        "max_cases": min(max(int(for_judging / per_case), _LEAST_CASES), full_budget),
         "max_work": min(work, settings.max_work or work),
         "repeats": repeats if repeats > 1 else None,
     }

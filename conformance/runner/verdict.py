@@ -1,4 +1,8 @@
-"""What a result may claim."""
+"""Decides a result's verdict, for a run and for merged shards.
+
+A run has failed if it has findings or other faults. Otherwise it is incomplete if it has gaps
+(things that were not judged), and certified if it has none.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -15,9 +19,9 @@ def decide(result: Result) -> None:
     gaps = result.shortfalls + ([] if result.shard else result.unjudged)
     fail_under = None if result.shard else result.fail_under
     faults = [
-        f"a known deviation of {one.op} is stale, as its witness does not fail: {one.reason}"
-        for one in result.deviations
-        if one.stale
+        f"a known deviation of {entry.op} is stale, as its witness does not fail: {entry.reason}"
+        for entry in result.deviations
+        if entry.stale
     ]
     if fail_under is not None and (result.coverage or not gaps):
         totals = branch_totals(result)
@@ -26,10 +30,10 @@ def decide(result: Result) -> None:
         elif totals.percent < fail_under:
             faults.append(f"{totals.share_text}, which is below --fail-under {fail_under:g}")
         faults += [
-            f"--fail-under was given, but {file.path}:{one.name} was never entered"
+            f"--fail-under was given, but {file.path}:{function.name} was never entered"
             for file in result.coverage
-            for one in file.functions
-            if one.required and not one.calls
+            for function in file.functions
+            if function.required and not function.calls
         ]
     for why in dict.fromkeys(op.why_cut_short for op in result.ops if op.why_cut_short):
         ops = [op.op for op in result.ops if op.why_cut_short == why]
@@ -40,12 +44,14 @@ def decide(result: Result) -> None:
         if is_mostly_refused(op)
     ]
     gaps += [why_no_evidence(op) for op in result.ops if lacks_evidence(op) and not result.shard]
-    if result.model and not (result.shard or any(one.counts.judged for one in result.layers)):
+    if result.model and not (result.shard or any(layer.counts.judged for layer in result.layers)):
         gaps.append(f"nothing was judged for the model {result.model}")
-    gaps += [incident_text(one) for one in result.unexplained]
-    # Then not even a finding can be said to hold for the code as it is, or for the whole run.
+    gaps += [incident_text(incident) for incident in result.unexplained]
+    # A doubt makes even a run with findings incomplete: they may not hold for the code as it is,
+    # or be those of the whole run.
     doubts = [f"{path} changed during the run" for path in result.changed]
-    doubts += ["the run has not ended, or was killed"] * result.unfinished
+    if result.unfinished:
+        doubts.append("the run has not ended, or was killed")
     notes = [
         f"a known deviation of {entry.op} excuses nothing, as its bug has got worse in "
         f"{entry.worse_in}: {entry.reason}"
@@ -58,15 +64,19 @@ def decide(result: Result) -> None:
             return "failed"
         return "incomplete" if gaps or doubts else "certified"
 
-    result.verdict = verdict(bool(result.findings or result.counts.failed))
-    is_excused = result.findings and not any(fails_the_run(one, result) for one in result.findings)
-    result.exit_code = EXIT_CODES[verdict(False) if is_excused else result.verdict]
+    result.verdict = verdict(has_findings=bool(result.findings or result.counts.failed))
+    # Findings that the baseline or --fail-on lets through stay in the verdict, not the exit code.
+    if result.findings and not any(fails_the_run(finding, result) for finding in result.findings):
+        result.exit_code = EXIT_CODES[verdict(has_findings=False)]
+    else:
+        result.exit_code = EXIT_CODES[result.verdict]
     result.reasons = doubts + faults + notes + gaps
     result.ops_passed = passed_ops(result)
     result.narrowed_by = narrowed_by(result)
 
 
 def fails_the_run(finding: Finding, result: Result) -> bool:
+    """Return whether a finding is of a kind that --fail-on includes, and not in the baseline."""
     is_chosen = not result.fail_on or not finding.kinds.isdisjoint(result.fail_on)
     return is_chosen and finding.against_baseline != "unchanged"
 
@@ -74,7 +84,10 @@ def fails_the_run(finding: Finding, result: Result) -> bool:
 def unjudged(
     declared: Declaration, filters: Filters, ops: Sequence[OpResult], stopped: Collection[str]
 ) -> Iterator[str]:
-    """Yield what was selected and had no case. The `stopped` ops have a reason of their own."""
+    """Yield a sentence for each op, dtype, layout, profile or function that had no judged case.
+
+    The `stopped` ops are left out, since they have a reason of their own.
+    """
     judged = {trait for op in ops for trait in traits_with(op, *JUDGED)}
     answered = judged.union(*(traits_with(op, "fell_back") for op in ops))
     tried = [op.op for op in ops if op.counts.judged or op.counts.fell_back or op.op in stopped]
@@ -89,8 +102,10 @@ def unjudged(
         asked = getattr(filters, key)
         # What the backend declares may be meant for ops that were not selected.
         implied = () if declared.has_other_ops else names
-        # A fallback may stand in for a dtype or a layout, unless the user asked for that one.
-        seen = tried if key == "op" else judged if asked else answered
+        seen: Collection[str] = tried
+        if key != "op":
+            # A fallback may stand in for a dtype or a layout, unless the user asked for it.
+            seen = judged if asked else answered
         for name in dict.fromkeys(asked or implied):
             if name not in names:
                 why = "does not define it" if key == "op" else "has no selected op that takes it"
