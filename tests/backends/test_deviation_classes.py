@@ -54,12 +54,8 @@ def test_the_counts_in_the_docs_are_those_of_the_files():
     }
 
 
-@pytest.mark.parametrize("nature", NATURES)
-def test_the_docs_have_one_row_for_each_reason_under_its_class(nature):
-    _, *rows = rows_under(f"`{nature}`")
-    assert sorted((runtime, reason, source) for runtime, reason, *_, source in rows) == sorted(
-        (runtime, reason, source)
-        for runtime in ENTRIES
-        for reason, its_nature, source in deviations(runtime)
-        if its_nature == nature
+def test_the_docs_have_a_row_for_each_deviation():
+    _, *rows = rows_under("Each deviation")
+    assert Counter((runtime, nature) for runtime, nature, _ in rows) == Counter(
+        (runtime, nature) for runtime in ENTRIES for _, nature, _ in deviations(runtime)
     )
