@@ -17,7 +17,7 @@ def certify(backend: BackendLike, **flags: Any) -> Result:
     The keywords are the flags of `poolcert certify`. A report is written only if `out` is given.
     """
     target = BackendSpec.of(backend, flags.get("like"))
-    with target.with_its_ops():
+    with target.importing_for_unknown_ops():
         settings = Settings.of("certify", flags)
     plan = prepare(target.given, settings)
     result = execute(plan, None if settings.out is None else Report(settings.out))

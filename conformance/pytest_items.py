@@ -104,7 +104,7 @@ class _Suite:
         (op,) = item.op
         result = self._certify(item)
         if result.findings:
-            return finding_text(replace(result.findings[0], reproducer=""))
+            return finding_text(replace(result.findings[0], reproducer=""), result=result)
         counts = result.counts
         if counts.fell_back and not counts.judged:
             # Every case fell back to other code than the kernel. That is acceptable if the kernel

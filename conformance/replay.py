@@ -69,7 +69,7 @@ def reproduce(
     target = BackendSpec.of(backend)
     if near:
         target = target.found_from(near)
-    with target.with_its_ops():
+    with target.importing_for_unknown_ops():
         built = [Case.from_id(case) if isinstance(case, str) else case for case in cases]
     job = Job(target.for_workers() if isolate else target.given, settings, checks_shaders=True)
     statuses = {_PASSED}

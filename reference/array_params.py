@@ -2,13 +2,14 @@
 
 import itertools
 import operator
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
 
-from .arrays import Array, Shape, holds
+from .arrays import Array, Shape, can_store
 from .errors import integers, invalid, one_of
 from .params import Params
 from .pool_params import Pads
@@ -69,6 +70,8 @@ class Pad(Params):
             raise invalid("pads", pads, "must have a (before, after) pair for every axis")
         if not isinstance(value, int | float | Real):
             raise invalid("value", value, "must be a number")
+        if isinstance(value, int) and abs(value) > sys.float_info.max:
+            raise invalid("value", value, "must fit in a float64")
         number = int(value) if float(value).is_integer() and abs(value) < 2**63 else float(value)
         mode = one_of("mode", mode, PAD_MODES)
         self._store(pads=pairs, mode=mode, value=number, profile=as_profile(profile))
@@ -87,7 +90,7 @@ class Pad(Params):
 
     def filling(self, x: Array) -> Array:
         """Return `value` as an array of one element, or raise if x's dtype cannot hold it."""
-        if not holds(x.dtype.name, self.value):
+        if not can_store(x.dtype.name, self.value):
             raise invalid("value", self.value, f"is not a value of {x.dtype}")
         return np.array([self.value], x.dtype)
 
@@ -141,7 +144,9 @@ class GatherElements(AlongAxis):
             rule = f"may be larger than {tuple(x)} only on axis {self.axis}"
             raise invalid("indices.shape", tuple(indices), rule)
         if not self.length_in(x) and all(indices):
-            raise invalid("indices.shape", tuple(indices), "must be empty if the axis is")
+            raise invalid(
+                "indices.shape", tuple(indices), "must be empty when x has size 0 on the axis"
+            )
         return tuple(indices)
 
     def positions(self, x: Array, indices: Array) -> Array:

@@ -58,7 +58,7 @@ def lowest_finite(dtype: np.dtype[Any]) -> float:
     return float(float_info(dtype).min) if is_float(dtype) else lowest(dtype)
 
 
-def holds(dtype: str, *values: float) -> bool:
+def can_store(dtype: str, *values: float) -> bool:
     """Return whether a dtype can store all these values. A float dtype may round them."""
     if dtype in FLOATS:
         return True

@@ -16,7 +16,7 @@ import numpy as np
 from .array_params import Elementwise
 from .arrays import Array, Shape, integer_range, is_float, require_float, require_shape
 from .errors import invalid
-from .expected import FREE, Expected, or_clamped
+from .expected import UNJUDGED, Expected, or_clamped
 from .profiles import Profile
 from .rounding import STORE_UNITS, Precision, precision
 from .routes import expect_exact, expect_sums_of
@@ -137,12 +137,12 @@ def _arithmetic_result(ufunc: np.ufunc, profile: Profile, a: Array, b: Array) ->
     if ufunc is np.divide:
         require_float("a", a)
     if a.dtype == bool:
-        raise invalid("a.dtype", "bool", "must be a type of number")
+        raise invalid("a.dtype", "bool", "must be a float or an integer type")
     value = np.asarray(ufunc(a.astype(np.float64), b.astype(np.float64)))
     if not is_float(a.dtype):
         low, high = integer_range(a.dtype.name)
         wraps = (value < low) | (value > high)
-        bound = np.where(wraps, FREE, 0) if wraps.any() else None
+        bound = np.where(wraps, UNJUDGED, 0) if wraps.any() else None
         return Expected(np.asarray(ufunc(a, b)), a.dtype, bound)
     rounding = precision(a.dtype, profile)
     size = np.abs(value)
@@ -182,7 +182,7 @@ def _product_terms(rounding: Precision, _: Profile, a: Array, b: Array, dy: Arra
         is_exact = (dy % 1 == 0) & (factor % 1 == 0) & (size * stored.unit <= 1)
         error = np.where(is_exact, 0, STORE_UNITS * stored.unit * size + stored.underflow)
         error = error + size * (rounding.flushable(dy) | rounding.flushable(factor))
-        return dy * factor, np.where(size > stored.largest, FREE, error)
+        return dy * factor, np.where(size > stored.largest, UNJUDGED, error)
 
     return [[dy_times(b), dy_times(a)]]
 
@@ -204,7 +204,7 @@ def _quotient_terms(rounding: Precision, _: Profile, a: Array, b: Array, dy: Arr
         error = divisions * step_error * np.abs(term) + (divisions + 1) * peak * stored.underflow
         power = np.abs(b) ** divisions
         fits = (np.maximum(peak, power) <= stored.largest) & (power >= stored.smallest_normal)
-        return np.where(fits, term, 0), np.where(fits, error, FREE)
+        return np.where(fits, term, 0), np.where(fits, error, UNJUDGED)
 
     return [[over_b(1, dy), over_b(2, -dy, a)]]
 

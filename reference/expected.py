@@ -10,7 +10,7 @@ from .arrays import Array, float_info, is_float
 from .profiles import Profile
 
 # This is the bound of an element that is not judged, and so may hold anything.
-FREE = np.inf
+UNJUDGED = np.inf
 # A larger output is compared in parts, so that the temporary float64 arrays stay small.
 _ELEMENTS_PER_PASS = 1 << 18
 
@@ -88,5 +88,5 @@ def _differs(got: Array, value: Array, bound: Array | None) -> Array:
         got = got.astype(np.float64)
     right = same(got, value)
     if bound is not None:
-        right |= (np.abs(got - value) <= bound) | (bound == FREE)
+        right |= (np.abs(got - value) <= bound) | (bound == UNJUDGED)
     return np.asarray(~right)

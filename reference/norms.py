@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from .arrays import Array, require_float
-from .expected import FREE, Expected
+from .expected import UNJUDGED, Expected
 from .pool_params import Pool
 from .rounding import GLSL_DIVISION_UNITS, STORE_UNITS, Precision, precision
 from .sums import divisors, expect_gradient, expect_windows, free_if_empty, or_nan_if_empty
@@ -143,4 +143,4 @@ class _Norm:
         peak = np.maximum(factors, y * divisor)
         unbounded = (y_bound >= y) | (peak > rounding.summed.largest)
         error = np.where(contributes, error, 0)
-        return share, np.where(unbounded & (y_bound != 0), FREE, error)
+        return share, np.where(unbounded & (y_bound != 0), UNJUDGED, error)

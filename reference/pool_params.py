@@ -15,7 +15,7 @@ from .arrays import (
     QUANTIZED,
     Array,
     Shape,
-    holds,
+    can_store,
     integer_range,
     require_shape,
     spatial_axes,
@@ -162,7 +162,7 @@ class QuantizedPool(Pool):
     def dtypes(self) -> tuple[str, ...]:
         """Return the quantised dtypes that can store the zero points and the clamp."""
         stored = self.zero_point, self.out_zero_point, *(self.clamp or ())
-        return tuple(dtype for dtype in QUANTIZED if holds(dtype, *stored))
+        return tuple(dtype for dtype in QUANTIZED if can_store(dtype, *stored))
 
     @property
     def keeps_units(self) -> bool:

@@ -6,7 +6,7 @@ Each `expect_` function returns all the answers that are right for the op of the
 import numpy as np
 
 from .arrays import Array, lowest
-from .expected import FREE, Expected
+from .expected import UNJUDGED, Expected
 from .pool_params import QuantizedPool
 from .sums import divisors
 from .windows import Arrays, Block, pool_windows
@@ -81,7 +81,7 @@ def _expect_rounded(
         reach = 0.5 + units * _FLOAT32_UNIT * (p.rescale * distance + abs(p.out_zero_point) + 1)
         answers += [np.ceil(exact - reach), np.floor(exact + reach)]
     value, *others = (np.clip(answer, *limits) for answer in answers)
-    bound = np.where(cells, 0, FREE) if profile.empty_window == "unspecified" else None
+    bound = np.where(cells, 0, UNJUDGED) if profile.empty_window == "unspecified" else None
     if not others:
         return Expected(value, x.dtype, bound)
     low, high = np.min([value, *others], 0), np.max([value, *others], 0)

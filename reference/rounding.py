@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, float_info
-from .expected import FREE
+from .expected import UNJUDGED
 from .profiles import Profile
 
 # A GPU's division is good to 5 units. A reciprocal and a product on each of three axes take 6.
@@ -106,7 +106,7 @@ class Precision:
         underflow = terms * self.summed.underflow + (terms > 0) * self.stored.underflow
         bound = error + STORE_UNITS * self.stored.unit * reach + underflow
         fits = (peak <= self.summed.largest) & (reach <= self.stored.largest)
-        return np.where(np.isfinite(value), np.where(fits, bound, FREE), 0)
+        return np.where(np.isfinite(value), np.where(fits, bound, UNJUDGED), 0)
 
 
 def _glsl_power(result: Array, exponent: float, unit: float) -> Array:

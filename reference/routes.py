@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, Shape, is_float, require_float, require_shape
-from .expected import FREE, Expected
+from .expected import UNJUDGED, Expected
 from .profiles import Profile
 from .rounding import STORE_UNITS, precision
 from .sums import sum_bound
@@ -87,7 +87,7 @@ def expect_sums_of(
     # Small integers add exactly, however many there are, so only the store rounds.
     exact = (deliver(sizes % 1) + error == 0) & (magnitude * rounding.summed.unit <= 1)
     store_error = STORE_UNITS * rounding.stored.unit * np.abs(total)
-    bound = np.where(exact & (store_error < bound) & (bound != FREE), store_error, bound)
+    bound = np.where(exact & (store_error < bound) & (bound != UNJUDGED), store_error, bound)
     return Expected(total, dtype, bound)
 
 

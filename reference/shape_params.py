@@ -249,7 +249,9 @@ class Mask(AlongAxis):
         """Return the shape that unpacking an input of this shape gives."""
         length = self.length_in(shape)
         if self.mask is not None and sum(self.mask) != length:
-            raise invalid("mask", self.mask, f"must be true as often as the axis is long, {length}")
+            raise invalid(
+                "mask", self.mask, f"must have {length} true entries, the size of the axis"
+            )
         return self.resized(shape, length if self.mask is None else len(self.mask))
 
     def output_shape(self, shape: Sequence[int]) -> Shape:

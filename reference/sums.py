@@ -13,7 +13,7 @@ from functools import reduce
 import numpy as np
 
 from .arrays import Array, require_float
-from .expected import FREE, Expected, or_clamped
+from .expected import UNJUDGED, Expected, or_clamped
 from .geometry import OVERHANG
 from .pool_params import Pool, SumPool
 from .profiles import Profile
@@ -131,7 +131,7 @@ def expect_windows(
         as_read = np.where(x != x, x.dtype.type(0), x) if nan_rule == "zero" else x
         value, bound = windows.reduce(as_read, op)
         if nan_rule == "unspecified":
-            bound = np.where(value != value, FREE, bound)
+            bound = np.where(value != value, UNJUDGED, bound)
         return Expected(value, x.dtype, bound)
 
     first, *rest = profile.accepted("nan_sums")
@@ -187,7 +187,7 @@ def division_error(share: Array, count: Array, rounding: Precision) -> Array:
     relative = rounding.division + STORE_UNITS * rounding.stored.unit
     error = relative * np.abs(share) + rounding.stored.underflow
     # A 16-bit accumulator cannot hold the reciprocal of every count.
-    error = np.where(count * rounding.summed.smallest_normal > 1, FREE, error)
+    error = np.where(count * rounding.summed.smallest_normal > 1, UNJUDGED, error)
     return np.where(rounding.divides(count) & (share != 0), error, 0)
 
 
@@ -195,7 +195,7 @@ def free_if_empty(bound: Array, block: Block, profile: Profile) -> Array:
     """Return `bound`, lifted for windows with no real cell if the profile leaves them unjudged."""
     if profile.empty_window != "unspecified":
         return bound
-    return np.where(block.real.any(-1), bound, FREE)
+    return np.where(block.real.any(-1), bound, UNJUDGED)
 
 
 def or_nan_if_empty(mean: Expected, windows: Windows, profile: Profile) -> Expected:

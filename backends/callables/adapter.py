@@ -56,12 +56,12 @@ class Imitation(Backend):
         return {"taken for": ". ".join(dict.fromkeys(sentences)), **versions}
 
     @classmethod
-    def spelled(cls, op: str, p: Any, shapes: Sequence[Shape], usage: int = 0) -> str:
+    def call_source(cls, op: str, p: Any, shapes: Sequence[Shape], usage: int = 0) -> str:
         """Return the call as the user would write it, or "" if no callable does this op."""
         if (binding := cls._binding(op, p, shapes[0])) is None:
             return ""
         call = binding.call_for(op, p, shapes[0], usage_numbered(usage))
-        return binding.caller.spelled(op, p, shapes, call)
+        return binding.caller.call_source(op, p, shapes, call)
 
     @classmethod
     def _on_its_device(cls) -> AbstractContextManager[Any]:

@@ -90,7 +90,7 @@ class Caller:
         except NotImplementedError as error:
             raise Unsupported(str(error)) from error
 
-    def spelled(self, op: str, p: Any, shapes: Sequence[Shape], call: Call) -> str:
+    def call_source(self, op: str, p: Any, shapes: Sequence[Shape], call: Call) -> str:
         """Return the call as the user would write it."""
         named = [f"{key}={value!r}" for key, value in call.named.items()]
         if self.api.op == "concat":

@@ -81,7 +81,7 @@ def _why_no_pad(p: Pad, shape: Shape) -> str | None:
     if p.mode not in _PAD_MODES:
         return "there is no symmetric padding"
     if not 2 <= len(shape) <= 5 or any(map(any, p.pads[: max(len(shape) - 3, 1)])):
-        return "only constants pad other axes than those of a plane"
+        return "this mode pads only the last three axes at most, and never the first"
     return None
 
 

@@ -14,7 +14,7 @@ from ...backends import Unavailable
 from ...backends.discovery import LoadError
 from ...reference.errors import nearest
 from ...reports.errors import ReportError
-from ..execution.worker_main import collecting_seldom
+from ..execution.worker_main import infrequent_gc
 from ..planning.settings import flags_of
 from . import commands
 from .init_command import STARTERS
@@ -44,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. No error of poolcert's own may give 1."""
     parsed = parser().parse_args(arguments)
     try:
-        with _interruptible(), collecting_seldom():
+        with _interruptible(), infrequent_gc():
             status: int = parsed.run(parsed)
     except (LoadError, ReportError, ValueError) as error:
         print(f"poolcert: {error}", file=sys.stderr)

@@ -35,7 +35,7 @@ def run_certify(args: argparse.Namespace) -> int:
 
     named = [*map(Spec.parse, args.backends), *_programs(args)]
     specs = list(dict.fromkeys(named or DEFAULT_BACKENDS))
-    with BackendSpec(specs[0]).with_its_ops():
+    with BackendSpec(specs[0]).importing_for_unknown_ops():
         settings = _settings(args)
     for spec in specs:
         check_spec(spec)

@@ -73,7 +73,7 @@ class Cause:
             sign for sign in lasting if sum(sign in shown for shown in nearby_signs) >= least
         )
         signs += tuple(failure.symptoms & {LEAK})
-        errors = (failure.gist,) if failure.kind == "error" else ()
+        errors = (failure.stable_message,) if failure.kind == "error" else ()
         symptom = Symptom((failure.kind,), errors, signs)
         return Signature(self.case.op, self.trigger, symptom, self.case.id, failure.place)
 

@@ -110,7 +110,9 @@ def shown_by_all(failures: Sequence[Failed]) -> frozenset[str]:
 def _symptom(failing: Sequence[Failed], compared: Sequence[Failed], keys: Sequence[str]) -> Symptom:
     """Return what the failures have in common: their kinds, error messages and signs."""
     kinds = dict.fromkeys(failed.failure.kind for failed in failing)
-    errors = sorted({failed.failure.gist for failed in failing if failed.failure.kind == "error"})
+    errors = sorted(
+        {failed.failure.stable_message for failed in failing if failed.failure.kind == "error"}
+    )
     if len(errors) > _MOST_ERRORS:
         errors = [os.path.commonprefix(errors)]  # noqa: RUF071 - these are no paths
     signs = (shown_by_all(failing) & STORED) | (shown_by_all(compared) & set(keys))

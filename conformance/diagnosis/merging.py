@@ -149,7 +149,7 @@ def _by_place(first: Cause, second: Cause) -> float | None:
     elif (
         first.kind == second.kind
         and first.kind in ("crash", "timeout")
-        and ours.gist == theirs.gist
+        and ours.stable_message == theirs.stable_message
     ):
         # Nothing says where it happens, so one symptom is all there is to go by.
         return SAME if first.case.op == second.case.op else None
@@ -165,7 +165,7 @@ def _by_error(first: Cause, second: Cause) -> float | None:
     is_in_other_op = first.case.op != second.case.op and are_comparable(first, second)
     if ours.headline != theirs.headline or not (ours.place == theirs.place or is_in_other_op):
         return DIFFERENT
-    return SAME if ours.gist == theirs.gist else None
+    return SAME if ours.stable_message == theirs.stable_message else None
 
 
 def _by_explanation(first: Cause, second: Cause) -> float | None:

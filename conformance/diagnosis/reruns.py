@@ -61,7 +61,7 @@ class Likeness(NamedTuple):
 def _origin(failure: Failure) -> tuple[str, str] | None:
     """Return the message and place of an error, or of a crash whose place is known."""
     has_origin = failure.kind == "error" or (failure.kind == "crash" and failure.place)
-    return (failure.headline or failure.gist, failure.place) if has_origin else None
+    return (failure.headline or failure.stable_message, failure.place) if has_origin else None
 
 
 class Rerunner:
@@ -317,7 +317,7 @@ def _outcomes(
             continue
         trial = session.trial(case, index)
         add_fitting(keys, trial)
-        traits = frozenset() if until else case.traits_given(trial.arrays)
+        traits = frozenset() if until else case.traits_with_arrays(trial.arrays)
         outcomes.append(Outcome(traits, trial.failure, trial.refusal))
         if until and trial.failure and until.holds(trial.failure):
             break

@@ -30,7 +30,9 @@ def may_cause(signature: Signature, failed: Failed) -> bool:
     failure = failed.failure
     if failed.case.op != signature.op or (symptom.kinds and failure.kind not in symptom.kinds):
         return False
-    if failure.kind == "error" and not any(text in failure.gist for text in symptom.errors or [""]):
+    if failure.kind == "error" and not any(
+        text in failure.stable_message for text in symptom.errors or [""]
+    ):
         return False
     if (LEAK in symptom.signs) != (LEAK in failure.symptoms):
         return False

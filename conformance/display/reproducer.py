@@ -27,7 +27,7 @@ sys.excepthook = cannot_run  # or Python would exit with 1, as if the bug were t
 _NO_BACKEND = repr("(give the backend as an argument)")
 
 
-class Spelled(NamedTuple):
+class ScriptBackend(NamedTuple):
     """How a script names the backend."""
 
     python: str  # an expression for the backend's spec or class, or "" if there can be none
@@ -37,7 +37,7 @@ class Spelled(NamedTuple):
 def script(
     finding: Finding,
     cases: Sequence[Case],
-    backend: Spelled,
+    backend: ScriptBackend,
     settings: Settings,
     leaks: bool = False,
 ) -> str:

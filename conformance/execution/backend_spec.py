@@ -91,7 +91,7 @@ class BackendSpec:
         is_poolcerts = backend.__module__.startswith("poolcert.")
         return Spec(backend.__module__ if is_poolcerts else file, backend.__name__)
 
-    def with_its_ops(self) -> AbstractContextManager[None]:
+    def importing_for_unknown_ops(self) -> AbstractContextManager[None]:
         """Return a context in which looking up an unknown op first imports the backend.
 
         An adapter may define ops of its own. It may also crash as it loads, so this process imports

@@ -121,10 +121,10 @@ class Arena:
                 return f"changed its input {name}"
         return self._shader_damage
 
-    def near(self, address: int) -> str | None:
+    def describe_address(self, address: int) -> str | None:
         """Describe an address in a guard page, as in "2 elements past the end of x"."""
         for name, region, _ in self._used:
-            if distance := region.near(address):
+            if distance := region.describe_address(address):
                 return f"{distance} {name}"
         return None
 
@@ -223,7 +223,7 @@ class _Region:
         self._array_ref = weakref.ref(array)
         return array
 
-    def near(self, address: int) -> str | None:
+    def describe_address(self, address: int) -> str | None:
         """Say how far outside the array an address is, or return None if it is not mapped here."""
         offset = address - self._bytes.ctypes.data
         if not 0 <= offset < len(self._bytes):

@@ -47,7 +47,9 @@ _VARYING = re.compile(
     r"\S*/\S*|0x[0-9a-f]+|(?<=[(\[])[-\d, ]*(?=[)\]])"
     r"|\b(?:b?float|u?int)\d+|-?\d(?:[\d.]|[,_]\d{3})*(?:e[-+]?\d+)?"
 )
-_LONGEST_GIST = 120  # in characters; reports store gists, to recognise an error in a later run
+# In characters. Reports store such messages, to recognise an error in a later run.
+_LONGEST_STABLE_MESSAGE = 120
+_LONGEST_WITHOUT_EXPONENT = 8  # digits; a longer number is easier to read with an exponent
 
 
 class Failure(NamedTuple):
@@ -64,10 +66,10 @@ class Failure(NamedTuple):
     headline: str = ""  # a few words, where the message is long
 
     @property
-    def gist(self) -> str:
+    def stable_message(self) -> str:
         """Return the part of the message that is the same in every case that raises the error."""
         text = self.message.removeprefix("raised ").replace(f" ({self.place})", "")
-        return without_numbers(text.partition("\n")[0])[:_LONGEST_GIST].strip()
+        return without_numbers(text.partition("\n")[0])[:_LONGEST_STABLE_MESSAGE].strip()
 
 
 def without_numbers(text: str) -> str:
@@ -147,7 +149,8 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
 
     if arena.was_misaligned:
         # The kernel asked for aligned arrays only during this call, so the call is made again.
-        trial.failure = trial.refusal = ledger.hazard = None
+        trial.failure = trial.refusal = trial.fallback = ledger.hazard = None
+        trial.got = []
         return run(backend, trial, arena, during)
     if ledger.fallback and ledger.fallback.is_foreign:
         # The code that answered is not under test, so it cannot fail the case.
@@ -240,7 +243,7 @@ def compare(expected: Sequence[Expected], got: Sequence[Array]) -> Failure | Non
     if len(got) != len(expected):
         return Failure("shape", f"returned {len(got)} arrays, expected {len(expected)}")
     for number, (right, array) in enumerate(zip(expected, got, strict=True)):
-        name = f"output {number}" if len(got) > 1 else "output"
+        name = f"outputs[{number}]" if len(got) > 1 else "output"
         if array.shape != right.value.shape:
             message = f"{name} has shape {array.shape}, expected {right.value.shape}"
             shown = symptoms.of_shape(array.shape, right.value.shape)
@@ -305,7 +308,9 @@ def number_text(value: Any) -> str:
     if not is_float(value.dtype):
         return str(value)
     # Enough digits for the whole part keep a number such as 1234567 from getting an exponent.
-    whole_digits = len(f"{float(value):.0f}") % 9
+    whole_digits = len(f"{float(value):.0f}")
+    if whole_digits > _LONGEST_WITHOUT_EXPONENT:
+        whole_digits = 0
     least_digits = 6 if value.dtype.itemsize > 2 else 3
     for digits in range(least_digits, 18):  # 17 digits identify any float64
         text = f"{float(value):.{max(digits, whole_digits)}g}"

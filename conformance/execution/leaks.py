@@ -86,7 +86,11 @@ def _call_each(session: Session, calls: Sequence[Case], most_memory: int) -> int
     for made, case in enumerate(calls, 1):
         arrays, p = case.as_called(case.arrays())
         # An error has been judged already, and the path to it may leak too.
-        with session.watched(case), suppress(Exception), warnings.catch_warnings(action="ignore"):
+        with (
+            session.timeout_for(case),
+            suppress(Exception),
+            warnings.catch_warnings(action="ignore"),
+        ):
             OPS[case.op].call(getattr(backend, case.op), arrays, p)
         if process.memory_info().rss > most_memory:
             return made

@@ -53,7 +53,7 @@ def describe_faults(arena: Arena) -> None:
         libc.sigaction(number, ctypes.byref(old_actions[signal.Signals(number)]), None)
         addresses = frames[: libc.backtrace(frames, _MOST_FRAMES)]
         places = list(filter(None, map(library_and_offset, addresses)))
-        overrun = arena.near(info[_SI_ADDR] or 0) if number == signal.SIGSEGV else None
+        overrun = arena.describe_address(info[_SI_ADDR] or 0) if number == signal.SIGSEGV else None
         os.write(2, f"\n{MARK}{json.dumps([overrun, places])}\n".encode())
 
     action = _Sigaction(_Handler(report), flags=_SA_SIGINFO)

@@ -149,7 +149,7 @@ class DiskQueue:
         self._file.close()
 
 
-class Judged:
+class CoverageBacklog:
     """The judged batches that wait to be counted for coverage.
 
     `first` holds each op's first cases, which are always counted. `later` holds the rest, which are

@@ -55,7 +55,7 @@ class Job:
     profile: Profile | None = None  # in place of those that the backend declares
     # The checks below double the work, so they are on only for a backend that has given cause.
     # The sentinel, given by its id, runs after each case, to show a case that spoils later calls.
-    canary: str | None = None
+    sentinel: str | None = None
     checks_shaders: bool = False  # each shader first runs as a copy that checks its indices
     knocks_out: tuple[str, ...] = ()  # the ops whose cases each run again without their kernels
 
@@ -103,7 +103,7 @@ class Session:
             name = scope.declared.name
             raise LoadError(f"--device is for Python and CUDA of your own, and not for {name}")
         self._knocks_out = job.knocks_out
-        self._sentinel = Case.from_id(job.canary) if job.canary else None
+        self._sentinel = Case.from_id(job.sentinel) if job.sentinel else None
 
         def supports(case: Case) -> bool:
             with board.doing("supports()"):
@@ -159,7 +159,7 @@ class Session:
             environment[RUNS_ON] = " and ".join(_DEVICE_WORDS[name] for name in sorted(device.used))
         return environment
 
-    def misplaced(self) -> list[str]:
+    def late_declarations(self) -> list[str]:
         """Return a warning for each declaration that the backend's `__init__` has added.
 
         Cases are planned from the class alone, so what only the instance declares is not tested.
@@ -170,8 +170,8 @@ class Session:
             declared = as_tuple(getattr(self._class, name))
             if any(value not in declared for value in as_tuple(on_instance.get(name) or None)):
                 names.append(name)
-        advice = "was not tested: declare it on the class"
-        return [f"what __init__ sets as {name} {advice}" for name in names]
+        advice = "so it was not tested: declare it on the class"
+        return [f"`{name}` is set in __init__, {advice}" for name in names]
 
     def emulated(self) -> set[str]:
         """Return how kernels were emulated. With `jobs=0`, an earlier run's do not count."""
@@ -181,14 +181,14 @@ class Session:
     def kernel_kinds(self, case: Case) -> list[Kind]:
         return kernel_kinds(self._class, case)
 
-    def watched(self, case: Case) -> Board:
+    def timeout_for(self, case: Case) -> Board:
         """Return a context for a direct call of the backend, in which a hang is stopped."""
         return self._board.over(0, case.work)
 
-    def spelled(self, case: Case) -> str:
+    def call_source(self, case: Case) -> str:
         """Return the source text of the call that an adapter makes to the user's function."""
         assert issubclass(self._class, Imitation)
-        return self._class.spelled(case.op, case.p, case.shapes, case.seed >> SeedBits.USAGE)
+        return self._class.call_source(case.op, case.p, case.shapes, case.seed >> SeedBits.USAGE)
 
     def sources(self) -> "Sources":
         """Return the backend's source files whose coverage is to be measured."""
@@ -224,7 +224,7 @@ class Session:
         `examine` may add to a trial's failure, while the answer is still there to look at.
         """
         trials = trials_of(cases, judged=True)
-        traits = [trial.case.traits_given(trial.arrays) for trial in trials]
+        traits = [trial.case.traits_with_arrays(trial.arrays) for trial in trials]
         for index, trial in enumerate(trials):
             if trial.case.op in self._knocks_out:
                 self.knock_out(trial, index)
@@ -277,7 +277,7 @@ class Session:
             and (error := self._sentinel_error(index))
         ):
             outcome = trial.failure.message if trial.failure else "returned"
-            raise Died(index, Failure("state", f"{outcome}, and after it every call {error}"))
+            raise Died(index, Failure("state", f"{outcome}, and then every later call {error}"))
         return trial
 
     def _sentinel_error(self, index: int) -> str | None:

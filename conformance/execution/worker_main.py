@@ -26,7 +26,7 @@ class Preload(Exception):
 
 
 @contextmanager
-def collecting_seldom() -> Iterator[None]:
+def infrequent_gc() -> Iterator[None]:
     """Run the garbage collector less often.
 
     By default, Python would search each batch of cases for cycles many times.
@@ -39,7 +39,7 @@ def collecting_seldom() -> Iterator[None]:
         gc.set_threshold(*before)
 
 
-@collecting_seldom()
+@infrequent_gc()
 def serve(pipe: int, board_file: int, after_task: Callable[[], None]) -> None:
     """Answer the parent's requests on `pipe`, calling `after_task` after each.
 

@@ -71,13 +71,13 @@ class WorkerPool:
             for worker in others:
                 self._threads.submit(self._lend, worker, task)
 
-    def one(self, task: Callable[[Worker], R]) -> R:
+    def on_any_worker(self, task: Callable[[Worker], R]) -> R:
         """Wait for an idle worker, and run `task(worker)`."""
         return self._lend(self._idle.get(), task)
 
     def call(self, task: Callable[[Session, *A], R], *arguments: *A) -> R:
         """Run `task(session, *arguments)` on any worker."""
-        return self.one(lambda worker: worker.call(task, *arguments))
+        return self.on_any_worker(lambda worker: worker.call(task, *arguments))
 
     def each_alive(self, task: Callable[[Worker], R]) -> list[R]:
         """Run a task on every worker that has a session, once all are idle."""
@@ -89,7 +89,7 @@ class WorkerPool:
             for worker in workers:
                 self._idle.put(worker)
 
-    def rest(self) -> None:
+    def close_sessions(self) -> None:
         """Close every session, and keep the first failure in `closing_failure`.
 
         The next task starts a new session.
@@ -110,7 +110,7 @@ class WorkerPool:
             return
 
         def on_idle_worker(item: T) -> R:
-            return self.one(lambda worker: task(worker, item))
+            return self.on_any_worker(lambda worker: task(worker, item))
 
         running: deque[Future[R]] = deque()
         try:

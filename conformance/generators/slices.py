@@ -85,15 +85,15 @@ class Slicing(Along[Slice]):
         if dice.chance(0.1):
             ends.reverse()
 
-        def spelled(end: int) -> int:
+        def as_written(end: int) -> int:
             """Return the position as it is, counted from the end, or moved out of range."""
             beyond = dice.pick((length + 1, -length - 1, length + 3, -length - 3, *_FAR_ENDS))
             return dice.pick((end, end, end, end - length, end - length, beyond))
 
         return {
             "length": length,
-            "start": spelled(ends[0]),
-            "stop": spelled(ends[1]),
+            "start": as_written(ends[0]),
+            "stop": as_written(ends[1]),
             "step": step,
             "open_start": dice.chance(0.25),
             "open_stop": dice.chance(0.25),

@@ -13,7 +13,7 @@ from typing import ClassVar
 
 from ...reference import Pad, Permute, Tile
 from ...reference.array_params import PAD_MODES
-from ...reference.arrays import Shape, holds
+from ...reference.arrays import Shape, can_store
 from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_shape, shape_traits
 from .family import Dice, Family, Knobs, P, Shapes, Variation, fitted, setting
 from .planes import factors_above, is_above_rung
@@ -97,7 +97,7 @@ class Padding(_EveryAxis[Pad]):
         shape = knobs["shape"]
         before, after = (fitted(knobs[side], len(shape), 0) for side in ("before", "after"))
         pads = tuple(zip(before, after, strict=True))
-        value = knobs["value"] if holds(knobs["dtype"], knobs["value"]) else 1
+        value = knobs["value"] if can_store(knobs["dtype"], knobs["value"]) else 1
         return Pad(pads, knobs["mode"], value, knobs["profile"]), (shape,)
 
     def knobs(self, p: Pad, shapes: Shapes) -> Knobs:

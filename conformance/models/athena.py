@@ -181,7 +181,9 @@ def _is_pooling(block: _Block) -> bool:
         return True
     has_pool_size = any(line.text.startswith("POOL_SIZE") for line in block.body)
     if meant := nearest(block.kind[:40], _KINDS, cutoff=0 if has_pool_size else 0.75):
-        raise _Misread(block.line, f"{reprlib.repr(block.kind)} is no card; did you mean {meant}?")
+        raise _Misread(
+            block.line, f"unknown card {reprlib.repr(block.kind)}; did you mean {meant}?"
+        )
     return False
 
 

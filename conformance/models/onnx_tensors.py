@@ -76,7 +76,7 @@ class Tensors:
         """Return a tensor's shape. Raises Unusable, with the cause, if it is not known."""
         shape = _fixed_shape(self._types.get(name))
         if shape is None:
-            cause = self._why_no_shape.get(name, f"nothing makes {name!r}")
+            cause = self._why_no_shape.get(name, f"no node or input of the graph gives {name!r}")
             self.lacked_a_size |= cause in self._open_size_causes
             raise Unusable(f"its shapes are not known: {cause}")
         return shape

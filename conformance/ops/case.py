@@ -298,9 +298,9 @@ class Case:
     @property
     def traits(self) -> frozenset[str]:
         """Return all the case's traits. The first call builds the arrays, to see their values."""
-        return self.traits_given(None)
+        return self.traits_with_arrays(None)
 
-    def traits_given(self, arrays: list[Array] | None) -> frozenset[str]:
+    def traits_with_arrays(self, arrays: list[Array] | None) -> frozenset[str]:
         """Return `traits`, without building the arrays again if the caller has them."""
         if "_traits" not in self.__dict__:
             self.__dict__["_traits"] = self._find_traits(arrays or self.arrays())

@@ -168,7 +168,7 @@ def read_shapes(text: str) -> tuple[Shape, ...]:
         sizes, _, count = part.partition("@")
         shape = () if sizes == "scalar" else tuple(map(int, sizes.split("x")))
         if min(shape, default=0) < 0 or int(count or 1) < 1:
-            raise ValueError(f"{part!r} is no shape")
+            raise ValueError(f"{part!r} is not a shape, such as 1x3x8x8")
         shapes += [shape] * _checked_run_length(int(count or 1), len(shapes), _MOST_INPUTS)
     return tuple(shapes)
 
@@ -290,5 +290,5 @@ def _read_flat(text: str) -> tuple[float, ...]:
 def _checked_run_length(length: int, entries_so_far: int, most: int = _MOST_VALUES) -> int:
     """Return `length`, or raise ValueError if the run is empty or makes its list too long."""
     if not 0 < length <= most - entries_so_far:
-        raise ValueError(f"a run needs an entry, and a list may have {most:,} at most")
+        raise ValueError(f"a repeat count must be 1 or more, and a list at most {most:,} long")
     return length

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ...reference.arrays import LAYOUTS, Array
-from ...reports.condition import Compares, Condition, Has, Lacks, Parameter, Term
+from ...reports.condition import Compares, Condition, Has, Lacks, Parameter, Term, names_in
 from ..generators.family import Family
 from .case import Case
 from .case_id import as_json
@@ -114,7 +114,7 @@ def _meets_term(case: Case, term: Term) -> bool:
     match term:
         case Has() | Lacks():
             traits = case.traits if is_about_values(term, case.op) else case.traits_without_values()
-            has_none = traits.isdisjoint(_names_in(term))
+            has_none = traits.isdisjoint(names_in(term))
             return has_none if isinstance(term, Lacks) else not has_none
         case Parameter(name, relation, text):
             is_equal = _equals(as_json(case.p).get(name), json.loads(text))
@@ -132,7 +132,7 @@ def _meets_term(case: Case, term: Term) -> bool:
 
 def is_about_values(term: Term, op: str) -> bool:
     """Return whether a case's arrays must be built to test the term."""
-    return isinstance(term, Has | Lacks) and not _value_traits(op).isdisjoint(_names_in(term))
+    return isinstance(term, Has | Lacks) and not _value_traits(op).isdisjoint(names_in(term))
 
 
 @cache
@@ -145,7 +145,7 @@ def _value_traits(op: str) -> frozenset[str]:
     return frozenset(VALUE_TRAITS).union(*family_traits)
 
 
-def speaks_of(term: Term, op: str) -> bool:
+def applies_to(term: Term, op: str) -> bool:
     """Return whether a term applies to an op, so that `--only` and `--skip` should heed it.
 
     It applies if the op's cases have the term's measures or parameter, or may have one of its
@@ -155,9 +155,9 @@ def speaks_of(term: Term, op: str) -> bool:
         # A trait that no op lists is the name of a profile, which any case may have.
         listed_by_any_op = {trait for any_op in OPS.values() for trait in any_op.traits}
         return any(
-            name in _names_for(term, op) or name not in listed_by_any_op for name in _names_in(term)
+            name in _names_for(term, op) or name not in listed_by_any_op for name in names_in(term)
         )
-    return set(_names_in(term)) <= _names_for(term, op)
+    return set(names_in(term)) <= _names_for(term, op)
 
 
 def check_names(condition: Condition, ops: Collection[str], profiles: Iterable[str]) -> None:
@@ -167,7 +167,7 @@ def check_names(condition: Condition, ops: Collection[str], profiles: Iterable[s
         known = {name for op in ops for name in _names_for(term, op)}
         if isinstance(term, Has | Lacks):
             known.update(profiles)
-        for name in _names_in(term):
+        for name in names_in(term):
             if name not in known:
                 raise ValueError(_why_unknown(name, term, known, ops))
 
@@ -185,17 +185,6 @@ def _why_unknown(name: str, term: Term, known: set[str], ops: Collection[str]) -
     similar = similar or difflib.get_close_matches(name.lower(), by_lower_case, n=3, cutoff=0)
     hints = " or ".join(repr(by_lower_case[candidate]) for candidate in similar)
     return f"unknown {what} {name[:80]!r}{whose}; did you mean {hints}? See `poolcert list`"
-
-
-def _names_in(term: Term) -> tuple[str, ...]:
-    """Return the names of the traits, measures or parameter that a term mentions."""
-    match term:
-        case Has(traits):
-            return traits
-        case Lacks(name) | Parameter(name):
-            return (name,)
-        case Compares(measure, _, compared_with):
-            return (measure, compared_with) if isinstance(compared_with, str) else (measure,)
 
 
 def _names_for(term: Term, op: str) -> set[str]:

@@ -91,11 +91,11 @@ def measures_of(case: Case) -> Measures:
 
 def is_derived(name: str) -> bool:
     """Return whether a measure is worked out from several settings of a call."""
-    return name in DERIVED or is_of_windows(name)
+    return name in DERIVED or is_window_measure(name)
 
 
 @cache
-def is_of_windows(name: str) -> bool:
+def is_window_measure(name: str) -> bool:
     """Return whether a measure says where windows lie, as `max_overhang_taps` does."""
     return any(name in _per_axis_names(measure) for measure in _OF_WINDOWS)
 

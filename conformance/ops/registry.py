@@ -29,7 +29,9 @@ def register(ops: Op | Iterable[Op]) -> None:
     named = {op.name: op for op in ([ops] if isinstance(ops, Op) else ops)}
     for name in named:
         if name in BUILT_IN or not (name.isidentifier() and name.isascii()):
-            raise invalid("op", name, "must be a method's name, and none of poolcert's own ops")
+            raise invalid(
+                "op", name, "must be an ASCII identifier that no built-in op has as its name"
+            )
     OPS.update(named)
 
 

@@ -20,7 +20,7 @@ from ...reference import (
     sums,
     unpooling,
 )
-from ...reference.arrays import ALL_DTYPES, DTYPES, FLOATS, LAYOUTS, QUANTIZED, Array, holds
+from ...reference.arrays import ALL_DTYPES, DTYPES, FLOATS, LAYOUTS, QUANTIZED, Array, can_store
 from ...reference.expected import Expected
 from ...reference.params import Params
 from ..generators.channels import Channels
@@ -235,7 +235,7 @@ def _moving_ops() -> Iterator[Op]:
 def _whole_array_ops() -> Iterator[Op]:
     def pad_arithmetic(p: Any) -> Arithmetic:
         """Return the arithmetic of a move, limited to the dtypes that hold the fill value."""
-        return Arithmetic(tuple(dtype for dtype in DTYPES if holds(dtype, p.value)))
+        return Arithmetic(tuple(dtype for dtype in DTYPES if can_store(dtype, p.value)))
 
     pad = _forward(
         moves.expect_pad_axes, Padding(), MOVE, *array_mistakes.PAD, arithmetic_for=pad_arithmetic

@@ -38,7 +38,7 @@ def defined_ops(backend: type[Backend]) -> tuple[str, ...]:
         meant = nearest(_AFFIXES.sub("", name), missing, cutoff=0.9 if ops else 0.5)
         if meant and not name.startswith("_"):
             raise LoadError(
-                f"{backend.name}: the method {name!r} is no op; did you mean {missing[meant]!r}? "
+                f"{backend.name}: no op is named {name!r}; did you mean {missing[meant]!r}? "
                 "(Start a helper's name with an underscore.)"
             )
     if not ops:

@@ -21,7 +21,7 @@ from ..generators.family import Dice
 from ..ops.case import Case
 from ..ops.case_id import as_json
 from ..ops.conditions import Table, is_about_values
-from ..ops.measures import is_derived, is_of_windows, measures_of
+from ..ops.measures import is_derived, is_window_measure, measures_of
 from .sampler import Sampler, find_anchors
 from .scope import Scope
 from .supports_trials import ACCEPTED, DRAWS, Trials, is_bound, is_feature, is_setting
@@ -242,7 +242,7 @@ def _terms_for(trials: Trials, measures: dict[str, int | tuple[int, ...]]) -> It
     for name in measures:
         column = accepted.column(name)
         values = np.unique(column[np.abs(column) < _EXACT]).astype(np.int64).tolist()
-        if name.startswith(("min_", "max_")) or is_of_windows(name) or not values:
+        if name.startswith(("min_", "max_")) or is_window_measure(name) or not values:
             continue
         if len(values) == 1:
             yield Compares(name, "!=", values[0])

@@ -15,7 +15,7 @@ from ...reports.condition import Compares, Condition, Has, Lacks, Parameter, Ter
 from ..generators.family import Dice, Knobs, fitted
 from ..generators.knobs import filled, written
 from ..ops.case import Case
-from ..ops.conditions import is_about_values, meets, speaks_of
+from ..ops.conditions import applies_to, is_about_values, meets
 from ..ops.table import OPS
 from ..ops.traits import RANKS
 
@@ -39,9 +39,9 @@ class Selection:
     def __init__(self, only: Conditions, skip: Conditions, op: str) -> None:
         self._op = op
         terms = (term for condition in only for term in condition.terms)
-        self._only = Condition.of(term for term in terms if speaks_of(term, op))
+        self._only = Condition.of(term for term in terms if applies_to(term, op))
         self._skip = [
-            condition for condition in skip if all(speaks_of(term, op) for term in condition.terms)
+            condition for condition in skip if all(applies_to(term, op) for term in condition.terms)
         ]
         self._only_settings = self._without_values(self._only)
         self._skip_settings = [

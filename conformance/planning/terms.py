@@ -13,7 +13,7 @@ from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reports.condition import Compares, Condition, Has, Lacks, Parameter, Term
 from ..ops.case_id import as_json
 from ..ops.conditions import Table
-from ..ops.measures import is_derived, is_of_windows, measures_of
+from ..ops.measures import is_derived, is_window_measure, measures_of
 from ..ops.table import OPS
 from ..ops.traits import RANKS, VIEWS
 
@@ -137,7 +137,7 @@ def _measure_terms(table: Table) -> Iterator[Term]:
         if not (is_redundant or is_trivial):
             yield Compares(name, ">=", values[0])
         # Other terms about the windows fit by chance far more often than they are true.
-        if is_of_windows(name):
+        if is_window_measure(name):
             continue
         if not (name.startswith("max_") and name[4:] in measures):
             yield Compares(name, "<=", values[-1])

@@ -14,7 +14,7 @@ from ...backends.discovery import LoadError
 from ..diagnosis.failures import Failed
 from ..execution.judge import trials_of
 from ..execution.launcher import Launcher
-from ..execution.queues import Judged
+from ..execution.queues import CoverageBacklog
 from ..execution.session import Died, Job, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
@@ -59,7 +59,7 @@ class CoverageRun:
         self._deaths: list[Failed] = []
         self._paths = [source.path for source in sources.measurable]
 
-    def count_judged(self, judged: Judged) -> None:
+    def count_judged(self, judged: CoverageBacklog) -> None:
         """Count each op's first cases, and later ones until they could only raise the counts."""
         self.count(judged.first.take())
         left = judged.later.cases

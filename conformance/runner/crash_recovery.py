@@ -24,7 +24,9 @@ def handle_death(death: Failed, pool: WorkerPool, results: RunResults) -> bool:
     """Record a death and return True, or return False if its case is to run again."""
     case = death.case
     kind = death.failure.kind
-    if kind == "crash" and pool.one(lambda worker: Rerunner(worker).needs_alignment(case)):
+    if kind == "crash" and pool.on_any_worker(
+        lambda worker: Rerunner(worker).needs_alignment(case)
+    ):
         results.aligned = True
         return False
     if status := results.excuse(death):
@@ -38,7 +40,7 @@ def handle_death(death: Failed, pool: WorkerPool, results: RunResults) -> bool:
             fatal[number] = replace(cause, members=[*cause.members, death])
             break
     else:
-        cause = pool.one(lambda worker: _investigate(worker, death, results))
+        cause = pool.on_any_worker(lambda worker: _investigate(worker, death, results))
         if not cause.is_reproduced:
             results.unexplained.append(death)
             if len(results.unexplained) >= _MOST_UNEXPLAINED:

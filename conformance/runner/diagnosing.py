@@ -116,7 +116,7 @@ def examine_bugs(pool: WorkerPool, results: RunResults) -> None:
         pairs = [(part, part.ops[0]) for part in parts]
         examined.update(zip(pairs, pool.map(in_op, pairs), strict=True))
     bugs = list(pool.map(as_a_whole, bugs))
-    bugs += pool.one(lambda worker: old_bugs(results, Rerunner(worker)))
+    bugs += pool.on_any_worker(lambda worker: old_bugs(results, Rerunner(worker)))
     if results.declared.callables:
         bugs = [_with_call_as_written(bug, pool) for bug in bugs]
     results.bugs = bugs
@@ -190,5 +190,5 @@ def _is_excused_state(cause: Cause, results: RunResults) -> bool:
 def _with_call_as_written(bug: Bug, pool: WorkerPool) -> Bug:
     """Return the bug with its call written in the API that the user's function imitates."""
     lead, *others = bug.causes
-    drawn = replace(lead.shown.finding, call=pool.call(Session.spelled, lead.shown.case))
+    drawn = replace(lead.shown.finding, call=pool.call(Session.call_source, lead.shown.case))
     return replace(bug, causes=[replace(lead, shown=replace(lead.shown, drawn=drawn)), *others])

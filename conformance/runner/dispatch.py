@@ -14,7 +14,7 @@ from ..diagnosis.failures import Failed
 from ..diagnosis.reruns import Rerunner, outcomes_with
 from ..execution.guarded_memory import aligned
 from ..execution.judge import FATAL
-from ..execution.queues import Feed, Judged, in_batches
+from ..execution.queues import CoverageBacklog, Feed, in_batches
 from ..execution.session import Died, Outcome, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
@@ -32,11 +32,11 @@ class Dispatcher:
     def __init__(
         self, pool: WorkerPool, results: RunResults, on_progress: Callable[[], None]
     ) -> None:
-        self.ran = Judged()  # the batches whose branches are yet to be counted
+        self.ran = CoverageBacklog()  # the batches whose branches are yet to be counted
         self._pool = pool
         self._results = results
         self._on_progress = on_progress
-        self._spoil_watch = None if pool.job.canary else SpoilWatch()
+        self._spoil_watch = None if pool.job.sentinel else SpoilWatch()
         self._unsettled_deaths: dict[int, Failed] = {}  # by the `id` of the case
 
     def run(self, feed: Feed, wanted: int, op: str | None = None, to_count: bool = True) -> int:
@@ -57,7 +57,9 @@ class Dispatcher:
         Return how many judged cases that adds to the budget.
         """
         results = self._results
-        for failed in self._pool.one(lambda worker: results.excuses.check(Rerunner(worker))):
+        for failed in self._pool.on_any_worker(
+            lambda worker: results.excuses.check(Rerunner(worker))
+        ):
             results.record([failed.case], [Outcome(failed.case.traits, failed.failure)])
             if failed.failure.kind not in FATAL:
                 self.ran.put([failed.case])

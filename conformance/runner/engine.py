@@ -140,11 +140,11 @@ class _Attempt:
         if out:
             out.claim(declared.name)
         environment = pool.call(Session.environment)
-        self._builder.result.shortfalls += pool.call(Session.misplaced)
+        self._builder.result.shortfalls += pool.call(Session.late_declarations)
         plan.files.use(*pool.call(Session.files))
         pool.prepare_others(lambda worker: worker.call(Session.environment))
         results = RunResults(declared, Excuses(plan.known, old_findings, declared), plan.settings)
-        self._builder.begin(results, environment, pool.job.canary)
+        self._builder.begin(results, environment, pool.job.sentinel)
         return results
 
     def run(self, earlier_faults: Sequence[str]) -> None:
@@ -180,7 +180,7 @@ class _Attempt:
             ops := ops_that_bypass_their_kernel(pool, results, self._processes)
         ):
             raise Restart(knocks_out=ops)
-        pool.rest()
+        pool.close_sessions()
         if pool.closing_failure:
             self._builder.add_closing(pool.closing_failure)
         if not (results.counts.failed or results.counts.known):
@@ -219,11 +219,11 @@ class _Attempt:
         """
         self._begin_stage("counting branches")
         if self._declared.exclusive:
-            self._pool.rest()
+            self._pool.close_sessions()
         coverage_run.count_judged(self._dispatcher.ran)
         yield
         if self._declared.exclusive:
-            coverage_run.pool.rest()
+            coverage_run.pool.close_sessions()
 
     def _search(self, coverage_run: CoverageRun) -> Iterator[Sequence[Case]]:
         """Search for cases that take the untaken branches, and return them in batches to judge."""

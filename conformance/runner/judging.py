@@ -117,7 +117,9 @@ class Judging:
         self._results.by_op[op].left_out = survey.left_out
         cases = survey.cases(partial(self._pool.map, cases_of, ahead=1), budget)
         if self._settings.max_work:
-            wide = self._pool.one(lambda worker: second_block_cases(worker, survey.anchors))
+            wide = self._pool.on_any_worker(
+                lambda worker: second_block_cases(worker, survey.anchors)
+            )
             cases = itertools.chain(wide, cases)
         return with_other_values(cases, self._settings.repeats or 1)
 

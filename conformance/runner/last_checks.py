@@ -52,7 +52,7 @@ def find_leaks(pool: WorkerPool, results: RunResults) -> Iterator[Failed]:
         is_suspect = op_results.growth > _SUSPICIOUS_GROWTH
         _, leakiest_batch = op_results.largest_growth
         cases = [*leakiest_batch, *op_results.passing[:5]]
-        if is_suspect and (leak := pool.one(partial(leak_among, cases))):
+        if is_suspect and (leak := pool.on_any_worker(partial(leak_among, cases))):
             yield leak
 
 

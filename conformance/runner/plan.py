@@ -40,7 +40,7 @@ class Plan:
 
     def declaration(self, declared: Declaration) -> Declaration:
         """Return a worker's declaration, once this process knows all the declared ops too."""
-        with self.target.with_its_ops():
+        with self.target.importing_for_unknown_ops():
             for op in declared.ops:
                 op_named(op)
         return declared
@@ -56,7 +56,7 @@ def prepare(backend: BackendLike, settings: Settings, progress: Progress = no_pr
     Raise ValueError for a file that cannot be read, and LoadError for a backend that cannot load.
     """
     target = BackendSpec.of(backend, settings.like)
-    with target.with_its_ops():
+    with target.importing_for_unknown_ops():
         known = read_known(settings.known)
     model = None if settings.model is None else read_model(settings.model, settings.sizes)
     baseline = Baseline(settings.baseline) if settings.baseline else None

@@ -15,7 +15,7 @@ from typing import Any
 from ...backends.spec import Spec
 from ...reports.claims import replay_command
 from ...reports.record import OpResult, Result, SourceFile
-from ..display.reproducer import Spelled
+from ..display.reproducer import ScriptBackend
 
 # An absolute path in free text, which may follow a flag, as in -I/opt/include.
 _ABSOLUTE = re.compile(r"(?:(?<![\w./~)\]>-])|(?<=-[IL]))(/\w[\w.+-]*)(?:/[\w.+@=-]+)+")
@@ -70,7 +70,7 @@ def _relative(value: Any, root: Path) -> Any:
     return path if path.startswith("../") else f"./{path}"
 
 
-def spelled_for_script(spec: str, out: str | Path | None) -> Spelled:
+def backend_for_script(spec: str, out: str | Path | None) -> ScriptBackend:
     """Return the backend's spec for a finding's script, and the way from the script to the root.
 
     The way is empty if the script lies under the root, or if the backend is no file.
@@ -80,7 +80,7 @@ def spelled_for_script(spec: str, out: str | Path | None) -> Spelled:
     scripts = Path(os.path.abspath(out or root), "backend", "findings")
     is_found = scripts.is_relative_to(root) or not parsed.file
     way_to_root = "" if is_found else os.path.relpath(root, scripts)
-    return Spelled(repr(str(_relative_spec(parsed, root))), way_to_root)
+    return ScriptBackend(repr(str(_relative_spec(parsed, root))), way_to_root)
 
 
 def portable(result: Result, root: Path) -> Result:

@@ -57,7 +57,7 @@ class SpoilWatch:
             for candidate in (worker.call(_simplest, sentinel), sentinel):
                 if rerunner.afresh(candidate, [candidate]) is None:
                     fault = f"from some call on, every call {last.message}"
-                    raise Restart(fault, canary=candidate.id)
+                    raise Restart(fault, sentinel=candidate.id)
 
 
 def _simplest(session: Session, case: Case) -> Case:

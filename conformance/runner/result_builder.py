@@ -18,7 +18,7 @@ from ..diagnosis.explanations import declaration
 from ..diagnosis.failures import Failed, cases_of, cheapest_first
 from ..diagnosis.merging import bugs_among
 from ..diagnosis.severity import rank
-from ..display.reproducer import Spelled, script
+from ..display.reproducer import ScriptBackend, script
 from ..execution.judge import Failure
 from ..ops.case import Case
 from ..planning.declaration import Declaration
@@ -26,7 +26,7 @@ from ..planning.meanings import meanings
 from .diagnosing import old_bugs
 from .model_results import ModelResults
 from .plan import Plan
-from .portable import project_root, relative_options, spelled_for_script
+from .portable import backend_for_script, project_root, relative_options
 from .run_results import RunResults
 from .verdict import decide, unjudged
 
@@ -125,7 +125,7 @@ class ResultBuilder:
             return
         case = min(cases, key=lambda case: case.work)
         signature = Signature(
-            "close", Condition(), Symptom((failure.kind,), (failure.gist,)), case.id
+            "close", Condition(), Symptom((failure.kind,), (failure.stable_message,)), case.id
         )
         excuses = [
             excuse
@@ -244,9 +244,9 @@ class ResultBuilder:
         settings = self._plan.settings
         target = self._plan.target
         if target.spec:
-            backend = spelled_for_script(target.spec, settings.out)
+            backend = backend_for_script(target.spec, settings.out)
         else:
-            backend = Spelled(target.pickled_for_script())
+            backend = ScriptBackend(target.pickled_for_script())
         options = relative_options(settings.options, project_root(target.spec, settings.out))
         return script(finding, cases, backend, replace(settings, set=options), leaks)
 

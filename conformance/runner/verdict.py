@@ -19,7 +19,7 @@ def decide(result: Result) -> None:
     gaps = result.shortfalls + ([] if result.shard else result.unjudged)
     fail_under = None if result.shard else result.fail_under
     faults = [
-        f"a known deviation of {entry.op} is stale, as its witness does not fail: {entry.reason}"
+        f"a known deviation of {entry.op} is stale (its witness case now passes): {entry.reason}"
         for entry in result.deviations
         if entry.stale
     ]

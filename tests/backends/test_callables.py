@@ -143,7 +143,7 @@ def test_code_without_annotations_gets_only_the_forms_that_it_takes(backend_of):
     assert not backend.supports("max_pool", Pool((2, 3)), shapes, "float32")
     assert not backend.supports("max_pool", Pool(2, 1), shapes, "float32")
     assert backend.supports("avg_pool", Pool((2, 3)), shapes, "float32")
-    assert backend.spelled("avg_pool", Pool(2), shapes) == "avg_pool2d(x, kernel_size=(2, 2))"
+    assert backend.call_source("avg_pool", Pool(2), shapes) == "avg_pool2d(x, kernel_size=(2, 2))"
     assert hasattr(backend, "max_pool_backward")
     assert not hasattr(backend, "avg_pool_backward")
 

@@ -75,4 +75,4 @@ def test_a_misspelt_pooling_card(tmp_path, name):
     (tmp_path / "net.txt").write_text(card.format("MAXPOOL2D") + card.format(name))
     done = poolcert_here("certify", "numpy", "--model", "net.txt", cwd=tmp_path)
 
-    assert_refused(done, f"line 5: '{name.upper()}' is no card; did you mean")
+    assert_refused(done, f"line 5: unknown card '{name.upper()}'; did you mean")

@@ -16,7 +16,7 @@ from poolcert.conformance.planning.levels import LEVELS
 from poolcert.conformance.planning.scope import Scope
 from poolcert.reference import Pool, Profile
 from poolcert.reference.arrays import FLOATS
-from poolcert.reference.expected import FREE
+from poolcert.reference.expected import UNJUDGED
 from poolcert.reference.rounding import precision
 
 SCOPE = Scope.of(Correct)
@@ -46,7 +46,7 @@ def test_correct_kernels_raise_no_alarm(op):
 @pytest.mark.parametrize("op", OPS)
 def test_few_elements_are_free(op):
     free = [
-        np.mean(expected.bound == FREE)
+        np.mean(expected.bound == UNJUDGED)
         for case, (expected,) in generated(op)
         if case.p.profile.empty_window == "identity" and "subnormal" not in case.traits
         if expected.value.size

@@ -130,6 +130,7 @@ def test_invalid_calls(call, named, rule):
     ("make", "arguments", "named", "rule"),
     [
         (Adaptive, [0], "size=0", "at least 1"),
+        (Pad, [[(0, 0)], "constant", 10**400], "value=", "fit in a float64"),
         (Unpool, [(2, 2), "BCW"], "size=(2, 2)", "one entry per spatial axis"),
         (ChannelPool, [0], "size=0", "at least 1"),
         (ChannelPool, [3, 0], "stride=0", "at least 1"),

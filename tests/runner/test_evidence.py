@@ -199,7 +199,7 @@ def test_numbas_own_cache_does_not_hide_an_edit_to_another_file(tmp_path, folder
     [
         (f"def __init__(self): self.{HALVES}", "declare it on the class"),
         ("def __init__(self): self.strided = True", "declare it on the class"),
-        ("def __init__(self): self.reshape = np.reshape", "sets as reshape was not tested"),
+        ("def __init__(self): self.reshape = np.reshape", "`reshape` is set in __init__, so"),
         (HALVES.replace("dtypes", "dtype"), "the attribute is called dtypes"),
         ("def backward(self, a, b, dy, p): pass", "the method backward was not tested"),
     ],

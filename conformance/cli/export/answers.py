@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....reference.arrays import Array, is_float
-from ....reference.expected import FREE, Expected, same
+from ....reference.expected import UNJUDGED, Expected, same
 from ....reference.maxima import may_not_win
 from ....reference.rounding import precision
 from ...ops.case import Case
@@ -90,6 +90,6 @@ def _answer(expected: Expected, free: Array) -> Answer:
         with np.errstate(all="ignore"):
             rounding = np.abs(value.astype(np.float64) - expected.value)
             bound = expected.bound + np.where(np.isfinite(expected.value), rounding, 0)
-            bound = np.where(bound > 0, np.nextafter(bound, FREE), 0)
-    bound = np.where(free, FREE, bound)
+            bound = np.where(bound > 0, np.nextafter(bound, np.inf), 0)
+    bound = np.where(free, UNJUDGED, bound)
     return Answer(value, bound if bound.any() else None)

@@ -89,6 +89,7 @@ def _farthest(value: Array, bound: Array, side: int) -> Array:
     with np.errstate(all="ignore"):
         limit = value.astype(np.float64) + side * bound
         if not is_float(value.dtype):
+            # An int64 with a bound is an index, and int64's own limits do not fit in a float.
             integers = np.iinfo(np.int32 if value.itemsize > 4 else value.dtype)
             rounded_inwards = side * np.floor(side * limit)
             return np.array(np.clip(rounded_inwards, integers.min, integers.max), value.dtype)

@@ -76,7 +76,7 @@ def export(
         cases = solved_cases(scope, settings, in_turns=max_bytes is not None)
         counts = _stage(cases, c_headers.c_case if is_c else _npy_writer(), files, room)
         if not counts["cases"]:
-            if max_bytes is not None:
+            if counts["too large"]:
                 raise ValueError(f"no case fits: the other files take {files.size:,} bytes")
             within = f" within {scope.declared.flags}" if scope.declared.flags else ""
             raise ValueError(f"no case is left to export{within}")
@@ -94,7 +94,8 @@ def export(
 def _stage(cases: Iterable[Solved], write: Writer, files: Staged, room: float) -> Counter[str]:
     """Add the cases to `files`, as far as the total stays within `room` bytes.
 
-    Return how many were added: for each op, in all ("cases") and with a node test ("onnx").
+    Return how many were added: for each op, in all ("cases") and with a node test ("onnx"),
+    and how many did not fit ("too large").
     """
     counts: Counter[str] = Counter()
     misfits = 0
@@ -102,8 +103,9 @@ def _stage(cases: Iterable[Solved], write: Writer, files: Staged, room: float) -
         op = solved.case.op
         entry, case_files = write(solved, f"{op}_{counts[op]:04}")
         # The manifest has a line for each case, so that grep finds a whole one.
-        case_files[MANIFEST] = (b",\n" if counts else b"\n") + json.dumps(entry).encode()
+        case_files[MANIFEST] = (b",\n" if counts["cases"] else b"\n") + json.dumps(entry).encode()
         if files.size + files.room_for(case_files) > room:
+            counts["too large"] += 1
             misfits += 1
             if misfits == _MOST_MISFITS:
                 break

@@ -37,7 +37,7 @@ def npy_case(solved: Solved, folder: str) -> tuple[dict[str, Any], Files]:
         for number, (value, bound) in enumerate(solved.answers)
     ]
     entry = {"id": case.id, "op": case.op, "dtype": case.dtype, "params": as_json(case.p)}
-    traits = sorted(case.traits_given(solved.arrays))
+    traits = sorted(case.traits_with_arrays(solved.arrays))
     return {**entry, "traits": traits, "inputs": inputs, "outputs": outputs}, files
 
 

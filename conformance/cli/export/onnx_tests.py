@@ -68,7 +68,7 @@ def _is_left_open(solved: Solved) -> bool:
     case, arrays, _ = solved
     onnx_case = replace(case, p=replace(case.p, profile=ONNX))
     has_others = open_elements(onnx_case, arrays, onnx_case.expected(arrays)[0]).any()
-    return bool(has_others) or _is_unspecified(case.op, set(case.traits_given(arrays)))
+    return bool(has_others) or _is_unspecified(case.op, set(case.traits_with_arrays(arrays)))
 
 
 def _is_unspecified(op: str, traits: set[str]) -> bool:
