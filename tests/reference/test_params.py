@@ -15,6 +15,7 @@ from poolcert.reference import (
     Gather,
     InvalidParameter,
     Mask,
+    Pad,
     Pool,
     Profile,
     Reindex,
