@@ -45,15 +45,37 @@ def window_measures(axes: Sequence[AxisReads]) -> Measures:
 
 @lru_cache(maxsize=_CACHED_AXES)
 def sliding_reads(axis: Axis) -> AxisReads:
-    return _reads(axis.size, axis.taps())
+    """Return how the windows read an axis. A table of their taps could take gigabytes."""
+    first = np.arange(axis.outputs) * axis.stride - axis.before
+    # In each window, the taps from `low` up to `high` are cells.
+    low = np.clip(-((first - axis.start) // axis.dilation), 0, axis.kernel)
+    high = np.clip(-((first - axis.stop) // axis.dilation), low, axis.kernel)
+    before_overhang = -((int(first[-1]) - axis.padded_stop) // axis.dilation)
+    # A window reads a run of cells with one remainder by the dilation. Each such class of cells is
+    # laid out after the other, which makes every run an interval.
+    has_cells = high > low
+    starts = (first + low * axis.dilation)[has_cells]
+    lengths = (high - low)[has_cells]
+    begins = starts % axis.dilation * (axis.size // axis.dilation + 1) + starts // axis.dilation
+    edges = np.concatenate([begins + lengths, begins])
+    order = np.argsort(edges, kind="stable")  # at one place, an end comes before a start
+    readers = np.cumsum(np.where(order < len(begins), -1, 1))
+    return AxisReads(
+        most_cells=int(lengths.max(initial=0)),
+        overhang_taps=axis.kernel - min(max(before_overhang, 0), axis.kernel),
+        leftover_cells=axis.size - int((starts + (lengths - 1) * axis.dilation + 1).max(initial=0)),
+        most_readers=int(readers.max(initial=0)),
+        cells_read=int(np.diff(edges[order])[readers[:-1] > 0].sum()),
+        size=axis.size,
+    )
 
 
 @lru_cache(maxsize=_CACHED_AXES)
 def adaptive_reads(size: int, outputs: int) -> AxisReads:
-    return _reads(size, adaptive_taps(size, outputs))
+    return reads_of_taps(size, adaptive_taps(size, outputs))
 
 
-def _reads(size: int, taps: Array) -> AxisReads:
+def reads_of_taps(size: int, taps: Array) -> AxisReads:
     """Summarise a (window, tap) table of positions, in which a negative one is no cell."""
     is_cell = taps >= 0
     cells = is_cell.sum(axis=1)
