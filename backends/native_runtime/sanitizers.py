@@ -28,7 +28,7 @@ def set_up(start_again: Callable[[Sequence[str]], NoReturn], everywhere: bool) -
     `start_again` ends the worker in favour of one that preloads the libraries it is given. With
     `everywhere`, every library is built with both sanitizers.
     """
-    global _start_again, _added
+    global _start_again, _added_flags
     _start_again = start_again
     _added_flags = (f"{_FLAG}address,undefined",) if everywhere else ()
     if address_is_watched():
