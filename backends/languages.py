@@ -41,7 +41,9 @@ class Language(NamedTuple):
 _INERT = ("static", "typedef", "using", "constexpr", "static_assert", "_Static_assert")
 _CC = Compiler("CC", ("gcc", "cc", "clang"), "it must not be static")
 _CXX = Compiler("CXX", ("g++", "c++", "clang++"), 'C++ needs extern "C"', "-lstdc++")
-_FC = Compiler("FC", ("gfortran",), 'Fortran needs bind(C, name="{}")', lists_headers=False)
+_FC = Compiler(
+    "FC", ("gfortran",), 'Fortran needs bind(C, name="{}")', "-lgfortran", lists_headers=False
+)
 
 PYTHON = Language("python", "Python", "python", ".py")
 GLSL = Language("glsl", "GLSL", "glsl", ".glsl .comp")

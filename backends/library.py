@@ -12,18 +12,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..reference.errors import invalid
 from . import device, hooks
 from .errors import Unavailable
 from .evidence import ledger
 from .evidence.watchers import library_paths
 from .languages import CUDA
-from .native_runtime import cuda_device, cuda_library, real_gpu, sanitizers
+from .native_runtime import cuda_device, cuda_library, project, real_gpu, sanitizers
 from .native_runtime.arguments import convert_arguments
 from .native_runtime.build import build
 from .native_runtime.errors import LibraryError
 from .native_runtime.recipe import Flags, Recipe
 from .native_runtime.signatures import packed, unpacked
-from .paths import Location
+from .paths import Location, locate_all
 from .reading.files import is_installed
 
 # A file that a build reads from these folders is the system's or poolcert's, and not the user's.
@@ -39,12 +40,32 @@ class Library:
 
     A relative path, in `flags` too, is looked for beside the calling file, then in the working
     directory. Builds are cached by content, so a Library is cheap to make anywhere.
+
+    With `compile_commands`, the path of a project's compile_commands.json, each source is compiled
+    as the project does it, and the rest of the project is linked. `target` chooses among several
+    ways of compiling one source. `glue` are further files that the project does not have.
     """
 
-    def __init__(self, sources: Location | Iterable[Location], flags: Flags | None = None) -> None:
+    def __init__(
+        self,
+        sources: Location | Iterable[Location],
+        flags: Flags | None = None,
+        *,
+        compile_commands: Location | None = None,
+        target: str | None = None,
+        glue: Location | Iterable[Location] = (),
+    ) -> None:
         caller = sys._getframe(1).f_code.co_filename
         with ledger.building():
-            self._load(Recipe.of(sources, flags or (), caller), caller)
+            glue_files = locate_all(glue, caller, globs=True)
+            files = [*locate_all(sources, caller, globs=True), *glue_files]
+            recipe = Recipe.of(files, flags or (), caller)
+            if compile_commands is not None:
+                database = project.find_database(compile_commands, caller)
+                recipe = project.with_project(recipe, database, glue_files, target)
+            elif target is not None:
+                raise invalid("target", target, "needs compile_commands")
+            self._load(recipe, caller)
 
     def __repr__(self) -> str:
         return f"Library({list(self._recipe.sources)}, flags={list(self._recipe.flags)})"
@@ -140,6 +161,7 @@ def loadable(
         if file in recipe.binaries or any(map(Path(file).is_relative_to, folders))
         if not (is_installed(file) or file.startswith(_SYSTEM_FOLDERS))
     )
+    user_inputs += recipe.rest.files
     files = written_in or built.files
     kernel = hooks.Kernel(caller, languages[0].name, files, linked=linked, inputs=user_inputs)
     hooks.kernels.add(kernel)

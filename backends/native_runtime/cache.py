@@ -23,7 +23,7 @@ import platformdirs
 from ..paths import remove_unused
 
 _INPUTS = "inputs.json"  # in a key's folder: the files that its last build read
-_CONTENTS = "contents.json"  # in an entry's folder: the hash of each file, to detect damage
+CONTENTS = "contents.json"  # in an entry's folder: the hash of each file, to detect damage
 
 
 class Entry(NamedTuple):
@@ -31,6 +31,11 @@ class Entry(NamedTuple):
 
     folder: Path
     inputs: Sequence[str]  # the files that were read, beyond those in the key
+
+
+def key_of(*request: object) -> str:
+    """Return the key of a request that these values determine."""
+    return hashlib.sha256(repr(request).encode()).hexdigest()[:32]
 
 
 def cached(key: str, build_into: Callable[[Path], Iterable[str]]) -> Entry:
@@ -66,7 +71,7 @@ def _find_or_build(key: str, build_into: Callable[[Path], Iterable[str]]) -> Ent
         work.mkdir()
         entry = _entry(key, sorted(set(build_into(work))))
         contents = {file.name: _digest(file) for file in work.iterdir() if file.is_file()}
-        (work / _CONTENTS).write_bytes(msgspec.json.encode(contents))
+        (work / CONTENTS).write_bytes(msgspec.json.encode(contents))
         if not _is_intact(entry.folder):  # If it is, another worker was faster.
             with suppress(OSError):
                 entry.folder.rename(Path(private, "damaged"))
@@ -84,14 +89,13 @@ def _entry(key: str, inputs: Sequence[str]) -> Entry:
     # Sizes and times stand for the contents, as torch's libraries are too large to hash on each
     # run. No program can set a file's ctime back.
     states = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(os.stat, inputs)]
-    name = hashlib.sha256(repr((inputs, states)).encode()).hexdigest()[:32]
-    return Entry(cache_folder() / key / name, inputs)
+    return Entry(cache_folder() / key / key_of(inputs, states), inputs)
 
 
 def _is_intact(folder: Path) -> bool:
     """Return whether an entry's folder has all of its files, as they were built."""
     try:
-        contents = msgspec.json.decode((folder / _CONTENTS).read_bytes(), type=dict[str, str])
+        contents = msgspec.json.decode((folder / CONTENTS).read_bytes(), type=dict[str, str])
         return bool(contents) and all(_digest(folder / name) == contents[name] for name in contents)
     except (OSError, msgspec.DecodeError):
         return False

@@ -70,7 +70,11 @@ def checked_build(recipe: Recipe, for_nvcc: ForNvcc | None, written_in: Sequence
 def _source_of(recipe: Recipe) -> nvcc.Source:
     """Return a recipe's CUDA files for nvcc, with only their defines and include folders."""
     units = tuple(path for path, language in recipe.units if language is CUDA)
-    flags = (flag for flag in recipe.flags_for(CUDA) if flag.startswith(("-D", "-U", "-I")))
+    of_files = (
+        flag for path, command in recipe.commands if path in units for flag in command.flags
+    )
+    given = (*of_files, *recipe.flags_for(CUDA))
+    flags = (flag for flag in given if flag.startswith(("-D", "-U", "-I")))
     return nvcc.Source(units, tuple(flags))
 
 

@@ -25,6 +25,21 @@ _RUNTIMES = re.compile(
 )
 
 
+class Command(NamedTuple):
+    """How a project compiles one of its files."""
+
+    compiler: str  # "" for the usual one of the file's language
+    flags: tuple[str, ...]
+
+
+class Rest(NamedTuple):
+    """The rest of a project, which is linked to the named files and is not measured."""
+
+    objects: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()  # for the linker
+    files: tuple[str, ...] = ()  # what the objects were made from
+
+
 class Recipe(NamedTuple):
     """What a shared library is built from."""
 
@@ -32,6 +47,8 @@ class Recipe(NamedTuple):
     flags: tuple[str, ...]  # for every compiler, and the linker
     by_language: tuple[tuple[str, tuple[str, ...]], ...] = ()  # more flags, by a language's name
     needs_gcc: bool = False  # whether to ignore a compiler that the environment names
+    commands: tuple[tuple[str, Command], ...] = ()  # by path, for the files of a project
+    rest: Rest = Rest()
 
     @classmethod
     def of(cls, sources: Location | Iterable[Location], flags: Flags, caller: str) -> "Recipe":
@@ -41,9 +58,9 @@ class Recipe(NamedTuple):
         """
         paths = in_module_order(locate_all(sources, caller, globs=True))
         for path in paths:
-            if not (_compiled_as(path) or languages_of(path, headers=True) or is_binary(path)):
+            if not (compiled_as(path) or languages_of(path, headers=True) or is_binary(path)):
                 raise invalid("sources", path, "does not have a suffix of C, C++, CUDA or Fortran")
-        if not any(map(_compiled_as, paths)):
+        if not any(map(compiled_as, paths)):
             raise invalid("sources", list(paths), "must name a C, C++, CUDA or Fortran file")
         flags_by_name = dict(flags) if isinstance(flags, Mapping) else {"all": flags}
         names = ["all", *(name for name, language in LANGUAGES.items() if language.compiler)]
@@ -59,18 +76,23 @@ class Recipe(NamedTuple):
         """Return the flags for a language's compiler, or with None for the linker."""
         return (*self.flags, *dict(self.by_language).get(language.name if language else "", ()))
 
+    def command_for(self, path: str) -> Command | None:
+        """Return the project's own way to compile a file, if it has one."""
+        return dict(self.commands).get(path)
+
     @property
     def units(self) -> list[tuple[str, Language]]:
         """Each file to compile, with its language."""
-        return [(path, language) for path in self.sources if (language := _compiled_as(path))]
+        return [(path, language) for path in self.sources if (language := compiled_as(path))]
 
     @property
     def every_flag(self) -> tuple[str, ...]:
-        return (*self.flags, *(flag for _, flags in self.by_language for flag in flags))
+        of_files = (flag for _, command in self.commands for flag in command.flags)
+        return (*of_files, *self.flags, *(flag for _, flags in self.by_language for flag in flags))
 
     @property
     def include_dirs(self) -> tuple[str, ...]:
-        return tuple(flag[2:] for flag in self.every_flag if flag.startswith("-I"))
+        return tuple(dict.fromkeys(flag[2:] for flag in self.every_flag if flag.startswith("-I")))
 
     @property
     def search_dirs(self) -> tuple[str, ...]:
@@ -95,7 +117,7 @@ def is_binary(word: str) -> bool:
     return not word.startswith("-") and word.lower().endswith((".o", ".a", ".so", ".dylib"))
 
 
-def _compiled_as(path: str) -> Language | None:
+def compiled_as(path: str) -> Language | None:
     """Return the language that compiles a file, or None for a header or any other file."""
     return next((language for language in languages_of(path) if language.compiler), None)
 

@@ -33,13 +33,30 @@ def compiler(language: Language, needs_gcc: bool = False) -> list[str]:
     raise Unavailable(f"no {name} compiler; install {usual_programs[0]}, or name one in {variable}")
 
 
+def program(name: str) -> str:
+    """Return the path of the compiler that a project names. Raises Unavailable if it is missing."""
+    if path := shutil.which(name):
+        return os.path.abspath(path)
+    raise Unavailable(f"the project's compiler, {name}, was not found")
+
+
 def run(command: Sequence[str | Path], failure: str, folder: str | Path | None = None) -> str:
     """Run a tool in `folder`, and return what it prints.
 
     If it fails, raise LibraryError with the words of `failure` and the tool's first error.
     """
+    done = attempt(command, failure, folder)
+    if done.returncode:
+        raise LibraryError(f"{failure}: {_first_error(done.stderr or done.stdout)}")
+    return done.stdout
+
+
+def attempt(
+    command: Sequence[str | Path], failure: str, folder: str | Path | None
+) -> "subprocess.CompletedProcess[str]":
+    """Run a tool in `folder`. Raise LibraryError only if it cannot be started."""
     try:
-        done = subprocess.run(
+        return subprocess.run(
             command,
             cwd=folder,
             env={**os.environ, "LC_ALL": "C"},
@@ -50,9 +67,6 @@ def run(command: Sequence[str | Path], failure: str, folder: str | Path | None =
         )
     except OSError as error:
         raise LibraryError(f"{failure}: {command[0]}: {error.strerror}") from None
-    if done.returncode:
-        raise LibraryError(f"{failure}: {_first_error(done.stderr or done.stdout)}")
-    return done.stdout
 
 
 def _first_error(log: str) -> str:

@@ -1,0 +1,115 @@
+"""Makes the recipe of a `Library` from a project's own build.
+
+The named files are compiled with their commands from compile_commands.json. The rest of the project
+is linked from the object files that its build has left, which `project_objects.py` chooses.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...reference.errors import nearest
+from ..languages import CUDA
+from ..paths import Location, locate, stamps
+from .compile_commands import HOW_TO_WRITE, Entry, read_entries
+from .errors import LibraryError
+from .project_objects import rest_of_project
+from .recipe import Command, Recipe
+
+_FILE_NAME = "compile_commands.json"
+# CMake defines this for a shared library, which is the same code as the static one.
+_EXPORTS = re.compile(r"-D\w+_EXPORTS")
+# The flags that say what a file's text means. Any compiler, and the emulation of CUDA, takes them.
+_OF_THE_TEXT = re.compile(r"-[DIU].*|-i[a-z]+.+")
+
+# This process's recipes, each with the stamps of the files that it was made from.
+_recent: dict[object, tuple[object, list[str], Recipe]] = {}
+
+
+def find_database(path: Location, caller: str) -> str:
+    """Return the absolute path of the database that `path` names, itself or by its folder."""
+    try:
+        found = locate(path, caller)
+        return locate(Path(found, _FILE_NAME), caller) if os.path.isdir(found) else found
+    except FileNotFoundError:
+        problem = f"compile_commands: there is no database at {os.fspath(path)}"
+        raise LibraryError(f"{problem}; to write one, {HOW_TO_WRITE}") from None
+
+
+def with_project(recipe: Recipe, database: str, glue: Sequence[str], target: str | None) -> Recipe:
+    """Return a recipe that builds as the project does, and links the rest of the project.
+
+    `glue` are those of its sources that are not the project's, and so not in the database.
+    """
+    key = recipe, database, tuple(glue), target
+    if key in _recent:
+        stamp, files, known = _recent[key]
+        if stamp == stamps(files):
+            return known
+
+    entries = read_entries(database)
+    named = {
+        path: _entry_for(path, entries, database, target)
+        for path, _ in recipe.units
+        if path not in glue
+    }
+    if not named:
+        raise LibraryError(f"sources must name a file of the project in {database}")
+    commands = {path: _command_of(entry) for path, entry in named.items()}
+    for path, language in recipe.units:
+        if path in glue:
+            # Glue sees the project's headers as a named file does, best one in its own language.
+            model = max(named.values(), key=lambda entry: entry.language is language)
+            is_alike = model.language is language
+            commands[path] = _command_of(model) if is_alike else _only_the_text(model)
+    alone = recipe._replace(commands=tuple(commands.items()))
+
+    whole = alone._replace(rest=rest_of_project(alone, list(named.values()), entries, database))
+    files = [database, *recipe.sources, *whole.rest.files, *whole.rest.objects]
+    _recent[key] = stamps(files), files, whole
+    return whole
+
+
+def _entry_for(path: str, entries: Sequence[Entry], database: str, target: str | None) -> Entry:
+    """Return the one way in which the project compiles a named file."""
+    name = os.path.basename(path)
+    candidates = [entry for entry in entries if entry.file == os.path.realpath(path)]
+    if not candidates:
+        namesake = next((e.file for e in entries if os.path.basename(e.file) == name), None)
+        advice = f"pass it as `glue`, or add it to the project and then {HOW_TO_WRITE}"
+        if namesake:
+            advice = f"it lists {namesake}. If the project has moved, {HOW_TO_WRITE}"
+        raise LibraryError(f"{path} is not in {database}: {advice}")
+
+    targets = {entry.target_name for entry in entries}
+    if target is not None and target not in targets:
+        hint = f"did you mean {nearest(target, targets)!r}?"
+        raise LibraryError(f"target: {database} has no {target!r}; {hint}")
+    candidates = [entry for entry in candidates if entry.target_name == target] or candidates
+    ways = {
+        (entry.compiler, *(flag for flag in entry.flags if not _is_of_its_target(flag, entry)))
+        for entry in candidates
+    }
+    if len(ways) > 1:
+        names = ", ".join(sorted({entry.target_name for entry in candidates}))
+        raise LibraryError(f"{name} has different flags in {names}: choose one with `target`")
+    return max(candidates, key=lambda entry: os.path.exists(entry.output))
+
+
+def _is_of_its_target(flag: str, entry: Entry) -> bool:
+    """Return whether a flag only says which target a file is built for, and changes no code."""
+    return bool(_EXPORTS.fullmatch(flag)) or flag == f"-I{entry.target}"
+
+
+def _command_of(entry: Entry) -> Command:
+    """Return a named file's command. Its functions stay visible, so that Python can call them."""
+    if entry.language is CUDA:
+        return _only_the_text(entry)
+    flags = (flag for flag in entry.flags if not flag.startswith("-fvisibility"))
+    return Command(entry.compiler, tuple(flags))
+
+
+def _only_the_text(entry: Entry) -> Command:
+    """Return a command with an entry's defines and include folders, for the usual compiler."""
+    return Command("", tuple(filter(_OF_THE_TEXT.fullmatch, entry.flags)))
