@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parent
 # Each of these folders is installed as a subpackage of poolcert.
 FOLDERS = ("reference", "backends", "reports", "conformance")
 # The extras that the built-in backends need, which most sessions install.
-EXTRAS = ("numba", "gl")
+EXTRAS = ("numba", "gl", "vulkan")
 # The backends on the scoreboard: poolcert's own, and its adapters for other projects' runtimes.
 BUILT_IN = ("numpy", "numba", "gl")
 RUNTIMES = ("torch", "onnxruntime", "onnx-reference", "openvino", "jax", "litert", "tosa")

@@ -26,8 +26,17 @@ class Arena(Protocol):
     def align(self) -> None:
         """Start every later array at an aligned address, as a GPU kernel may expect."""
 
-    def before_shader(self, *dispatch: Any) -> None:
-        """Let the suite check a shader's dispatch for out-of-bounds accesses before it runs."""
+    @property
+    def shaders(self) -> "ShaderChecks": ...
+
+
+class ShaderChecks(Protocol):
+    """Looks for what the answer of a shader does not show."""
+
+    may_loop_long: bool  # the case is so large that a right loop may reach the driver's limit
+
+    def before(self, dispatch: Any) -> None:
+        """Let the suite check a shader's dispatch before it runs."""
 
 
 class TritonCounter(Protocol):

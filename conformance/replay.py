@@ -80,7 +80,8 @@ def reproduce(
                 is_only_case = len(cases) == 1
                 status, text = worker.call(_replay, case, is_only_case)
             except Died as death:
-                traced = death.failure.signal and Rerunner(worker).with_backtrace(case)
+                is_crash = death.failure.kind == "crash"
+                traced = Rerunner(worker).with_backtrace(case) if is_crash else None
                 status = _FAILED
                 text = finding_text(Failed(case, traced or death.failure).finding)
             statuses.add(status)
@@ -139,7 +140,8 @@ def _replay(session: Session, case: Case, is_only_case: bool) -> tuple[int, str]
         session.arena = Arena(guard_pages=True, checks_shaders=True)
     trial = session.trial(case)
     if trial.refusal is not None:
-        return _NOT_JUDGED, f"refused: {case.id}\n  {trial.refusal}"
+        word = "not judged" if trial.is_over_limit else "refused"
+        return _NOT_JUDGED, f"{word}: {case.id}\n  {trial.refusal}"
     if trial.fallback:
         return _NOT_JUDGED, f"fell back: {case.id}\n  {trial.fallback.reason}"
     if not trial.failure:

@@ -61,6 +61,7 @@ def narrowed_by(result: Result) -> list[str]:
     causes = {
         "supports": any(map(has_limits, result.ops)),
         "refusals": result.counts.unsupported,
+        "limits of the driver": result.counts.over_limit,
         "fallbacks": result.counts.fell_back,
         "kernels that never ran": result.never_launched,
         "filters": result.filters.keys() - {"shard"},
@@ -102,6 +103,7 @@ def case_summary(result: Result) -> str:
         "known": counts.known,
         "refused": counts.unsupported,
         "fell back": counts.fell_back,
+        "not judged": counts.over_limit,
     }
     parts = [f"{count:,} {word}" for word, count in others.items() if count]
     return ", ".join([f"{plural(counts.passed, 'case')} passed", *parts])
@@ -123,9 +125,14 @@ def op_verdict(result: Result, op: OpResult) -> str:
         return "failed"
     has_died = any(incident.op == op.op for incident in result.unexplained)
     is_hardly_tested = not op.counts.judged or is_mostly_refused(op) or lacks_evidence(op)
-    if has_died or is_hardly_tested or op.cut_short:
+    if has_died or is_hardly_tested or is_mostly_over_limit(op) or op.cut_short:
         return "incomplete"
     return "known" if op.counts.known else "passed"
+
+
+def is_mostly_over_limit(op: OpResult) -> bool:
+    """Return whether the driver could not run most cases, which certifies nothing."""
+    return op.counts.over_limit > op.counts.judged
 
 
 def is_mostly_refused(op: OpResult) -> bool:

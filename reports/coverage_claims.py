@@ -1,10 +1,13 @@
 """What a result may say of its coverage, in the words that the terminal and the pages share."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from .record import Result, SourceFile
 from .text import percent, plural
-from .totals import Totals, branch_totals
+from .totals import Totals, branch_totals, was_entered
+
+_MAY_KILL = ("crash", "timeout", "memory")  # the kinds of finding whose cases may end the process
 
 
 def coverage_claim(result: Result) -> str:
@@ -33,13 +36,19 @@ def coverage_claim(result: Result) -> str:
 
 def file_claim(result: Result, source: SourceFile) -> str:
     """Return the same as `coverage_claim`, for one file."""
+    if source.unmeasured is None and source.lines and not was_entered(source):
+        return "never entered"
     return coverage_claim(replace(result, coverage=[source]))
 
 
-def uncounted_note(result: Result) -> str:
-    """Return the note that explains why the line counts are lower than the number of cases."""
-    later = plural(result.uncounted, "later case")
-    return f"the counts leave out {later}, since earlier ones had taken every line and branch"
+def notes(result: Result) -> Iterator[str]:
+    """Yield a sentence for each kind of case that the counts leave out."""
+    if result.uncounted:
+        later = plural(result.uncounted, "later case")
+        yield f"the counts leave out {later}, since earlier ones had taken every line and branch"
+    has_died = any(not finding.kinds.isdisjoint(_MAY_KILL) for finding in result.findings)
+    if has_died and branch_totals(result).measured:
+        yield "a case that crashes or hangs leaves no counts, even in the functions that it entered"
 
 
 def why_unmeasured(result: Result) -> str:

@@ -116,9 +116,17 @@ def scope(finding: Finding) -> str:
 
 
 def remarks(finding: Finding) -> list[str]:
-    """Return how a finding stands to the baseline and to the other findings."""
+    """Return how a finding shows in other ops, and stands to the baseline and its like."""
+    kinds_by_op: dict[str, list[str]] = {}
+    for signature in finding.signatures:
+        kinds_by_op.setdefault(signature.op, []).extend(signature.symptom.kinds)
+    others = [
+        f"{kinds[0]} in {op}"
+        for op, kinds in kinds_by_op.items()
+        if kinds and finding.kind not in kinds and op != finding.op
+    ]
     twin = finding.resembles and f"probably the same as finding {finding.resembles}"
-    return [remark for remark in (finding.against_baseline, twin) if remark]
+    return [remark for remark in (*others[:_MOST_OPS], finding.against_baseline, twin) if remark]
 
 
 def _headline(finding: Finding) -> str:

@@ -47,6 +47,8 @@ def _add_verdict(suite: Element, result: Result) -> None:
 def _add_op(suite: Element, result: Result, op: OpResult) -> None:
     test = _add_test(suite, op.op)
     summary = f"{plural(op.counts.judged, 'case')} judged, {op.counts.unsupported:,} refused"
+    if op.counts.over_limit:
+        summary += f", {op.counts.over_limit:,} past a limit of the driver"
     if op.counts.fell_back:
         summary += f", {op.counts.fell_back:,} fell back"
     verdict = claims.op_verdict(result, op)

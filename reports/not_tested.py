@@ -4,6 +4,7 @@ A certificate has to name its limits: what the backend does not declare, what it
 rules out, what it refused, and what the user's flags left out.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from .condition import Condition, Has, Lacks
@@ -90,6 +91,12 @@ def refusals(result: Result) -> dict[str, dict[str, int]]:
         for reason, count in op.refusals.items():
             groups.setdefault(reason, {})[op.op] = count
     return groups
+
+
+def driver_limits(result: Result) -> list[str]:
+    """Return a sentence for each limit of the driver that kept cases from being judged."""
+    counts = sum((Counter(op.driver_limits) for op in result.ops), Counter[str]())
+    return [f"{plural(count, 'case')}, as {reason}" for reason, count in counts.items()]
 
 
 def _limits_by_ops(result: Result) -> Iterator[tuple[str, str]]:

@@ -52,6 +52,7 @@ class Counts:
     unsupported: int = 0
     known: int = 0
     fell_back: int = 0  # something other than the kernel answered, and that is no failure
+    over_limit: int = 0  # the driver could not run the case, so it was not judged
 
     @property
     def judged(self) -> int:
@@ -65,6 +66,7 @@ class Counts:
             self.unsupported + other.unsupported,
             self.known + other.known,
             self.fell_back + other.fell_back,
+            self.over_limit + other.over_limit,
         )
 
 
@@ -98,6 +100,12 @@ class Function:
     last: int
     calls: int = 0
     required: bool = False  # `sources` names it, so it counts even if it is never entered
+    is_callable: bool = False  # an entered function can call it, though none may have
+
+    @property
+    def counts(self) -> bool:
+        """Whether its lines are in the coverage figures."""
+        return bool(self.calls) or self.required or self.is_callable
 
     @property
     def body(self) -> range:
@@ -257,6 +265,7 @@ class OpResult:
     why_cut_short: str = ""
     left_out: list[Condition] = field(default_factory=list)  # `supports` refuses what meets one
     leaves_out_more: bool = False  # it also refused cases that meet none of those
+    driver_limits: dict[str, int] = field(default_factory=dict)  # the cases not judged, by reason
 
 
 @dataclass

@@ -13,7 +13,7 @@ from .layer_table import layer_table
 from .layout import backend_folder
 from .record import EMULATION, RUNS_ON, TAKEN_FOR, Result
 from .text import one_line, plural, visible
-from .totals import branch_totals, never_entered
+from .totals import branch_totals, counted_functions, never_entered, was_entered
 
 # These keep a result within a screen or two. The certificate has all that they cut.
 FINDINGS_IN_FULL = 3
@@ -81,6 +81,7 @@ def _op_table(result: Result) -> Table:
         "known": [op.counts.known for op in result.ops],
         "refused": [op.counts.unsupported for op in result.ops],
         "fell back": [op.counts.fell_back for op in result.ops],
+        "not judged": [op.counts.over_limit for op in result.ops],
     }
     columns = {name: counts for name, counts in columns.items() if name == "passed" or any(counts)}
     table = Table(box=None, padding=(0, 0, 0, 2), header_style="dim")
@@ -101,6 +102,7 @@ def _evidence_lines(result: Result) -> list[str]:
         f"fell back, and not counted as passed: {text}" for text in fallbacks.sentences(result)
     ]
     lines = _shortened(lines, "fell back")
+    lines += [f"not judged: {text}" for text in not_tested.driver_limits(result)]
     if result.never_launched:
         lines.append(f"not tested, as no case launched it: {_first_names(result.never_launched)}")
     if plain := fallbacks.ops_without_kernel(result):
@@ -126,14 +128,36 @@ def _coverage_lines(result: Result) -> list[str]:
         if source.unmeasured
     ]
     limits += [f"  {source.path}: {source.note}" for source in result.coverage if source.note]
-    if result.uncounted:
-        limits.append(f"  {coverage_claims.uncounted_note(result)}")
-    unentered = []
+    limits += [f"  {note}" for note in coverage_claims.notes(result)]
+    return [line, *limits, *_function_lines(result)]
+
+
+def _function_lines(result: Result) -> list[str]:
+    """Return the lines that say what the figures are about, if they leave out some functions."""
+    functions = [function for source in result.coverage for function in source.functions]
+    lines = []
+    if not all(function.counts for function in functions):
+        counted = sorted(counted_functions(result), key=lambda row: -row.totals.total)
+        if names := [row.function.name for row in counted]:
+            lines.append(f"  the figures are for: {_first_names(names)}")
+    unentered_files = []
     for source in result.coverage:
-        required_first = sorted(never_entered(source), key=lambda function: not function.required)
-        if names := [function.name for function in required_first]:
-            unentered.append(f"  never entered in {source.path}: {_first_names(names)}")
-    return [line, *limits, *_shortened(unentered, "  never entered")]
+        # Another arm of an `#if` may define a function again, under the name of one that ran.
+        entered = {function.name for function in source.functions if function.calls}
+        names = [
+            f"the {function.name} at line {function.line}"
+            if function.name in entered
+            else function.name
+            for function in never_entered(source)
+        ]
+        if names and not (was_entered(source) or any(f.counts for f in source.functions)):
+            unentered_files.append(source.path)
+        elif names:
+            lines.append(f"  never entered in {source.path}: {_first_names(names)}")
+    lines = _shortened(lines, "  never entered")
+    if unentered_files:
+        lines.append(f"  never entered at all: {_first_names(unentered_files)}")
+    return lines
 
 
 def _shortened(lines: list[str], label: str) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .record import Function, Line, Result, SourceFile
 
@@ -15,7 +15,7 @@ LineState = Literal["covered", "partial", "uncovered", "excluded"]
 class Totals:
     """What ran of the measured code.
 
-    Excluded lines count on neither side, and nor do those of functions that were never entered.
+    Excluded lines count on neither side, and nor do those of the functions that are set aside.
     """
 
     taken: int
@@ -51,15 +51,29 @@ def file_totals(source: SourceFile) -> Totals:
     return _add_up([source], is_adapter_only=False)
 
 
-def function_totals(source: SourceFile) -> list[tuple[Function, Totals]]:
-    """Return the totals of each function's own lines, without the functions inside it."""
+class FunctionRow(NamedTuple):
+    """A function with the totals of its own lines, without those of the functions inside it."""
+
+    source: SourceFile
+    function: Function
+    totals: Totals
+
+
+def functions_of(source: SourceFile) -> list[FunctionRow]:
     lines: dict[int, list[Line]] = {id(function): [] for function in source.functions}
     for line, owners in _with_owners(source):
         for function in owners:
             lines[id(function)].append(line)
     return [
-        (function, file_totals(SourceFile("", lines[id(function)])))
+        FunctionRow(source, function, file_totals(SourceFile("", lines[id(function)])))
         for function in source.functions
+    ]
+
+
+def counted_functions(result: Result) -> list[FunctionRow]:
+    """Return the functions that the figures are about, file by file."""
+    return [
+        row for source in result.coverage for row in functions_of(source) if row.function.counts
     ]
 
 
@@ -73,16 +87,23 @@ def counted_lines(source: SourceFile) -> list[Line]:
 
 
 def lines_set_aside(source: SourceFile) -> set[int]:
-    """Return the lines of the functions that were never entered, unless `sources` names them."""
+    """Return the lines of the functions that have nothing to do with the code that ran."""
     return {
         line.line
         for line, owners in _with_owners(source)
-        if owners and not (line.count or any(owner.calls or owner.required for owner in owners))
+        if owners and not (line.count or any(owner.counts for owner in owners))
     }
 
 
 def never_entered(source: SourceFile) -> list[Function]:
-    return [function for function in source.functions if not function.calls]
+    """Return the functions that no case entered, starting with those that are in the figures."""
+    unentered = (function for function in source.functions if not function.calls)
+    return sorted(unentered, key=lambda function: (not function.required, not function.counts))
+
+
+def was_entered(source: SourceFile) -> bool:
+    """Return whether any code of a measured file ran."""
+    return any(line.count for line in source.lines) or any(f.calls for f in source.functions)
 
 
 def merged_functions(functions: Iterable[Function]) -> list[Function]:
@@ -96,7 +117,8 @@ def merged_functions(functions: Iterable[Function]) -> list[Function]:
     ):
         key = function.last, re.split(r"\.|::", function.name)[-1]
         same = merged.get(key, replace(function, calls=0))
-        merged[key] = replace(same, calls=same.calls + function.calls)
+        is_callable = same.is_callable or function.is_callable
+        merged[key] = replace(same, calls=same.calls + function.calls, is_callable=is_callable)
     return list(merged.values())
 
 

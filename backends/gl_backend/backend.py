@@ -14,7 +14,7 @@ from ...reference.arrays import LAYOUTS, QUANTIZED, Array, Shape, require_shape,
 from ...reference.errors import one_of
 from ...reference.profiles import STRICT
 from ..broadcasting import Rule
-from ..gl_runtime.context import current_device
+from ..gl_runtime.context import gl_device
 from ..shader import Shader
 from ..stepping import SteppingBackend
 from . import moves
@@ -63,7 +63,7 @@ class GLBackend(SteppingBackend):
         """Open the device. `tuned="false"` leaves every op to the generic shaders."""
         super().__init__(**options)
         self._paths = _PATHS[one_of("tuned", str(tuned).lower(), _PATHS)]
-        self._device = current_device()
+        self._device = gl_device()
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:

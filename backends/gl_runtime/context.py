@@ -17,7 +17,7 @@ _EGL_DRAW, _EGL_READ = 0x3059, 0x305A
 _opening = threading.Lock()
 
 
-class Device:
+class GlDevice:
     """An OpenGL context. Any thread may use it, but only inside `with device:`.
 
     A call on a context that is not current does nothing and reports nothing, so the context is made
@@ -43,6 +43,9 @@ class Device:
 
         self.info: dict[str, Any] = self.gl.info
         self.extensions = frozenset(self.gl.extensions)
+        self.bindings: int = self.info["GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS"]
+        self.largest_buffer: int = self.info["GL_MAX_SHADER_STORAGE_BLOCK_SIZE"]
+        self.most_groups: tuple[int, ...] = self.info["GL_MAX_COMPUTE_WORK_GROUP_COUNT"]
         self.moderngl_version: str = vars(moderngl)["__version__"]  # not in its stubs
         self._handle = self._egl.eglGetCurrentContext()
         self._pid = os.getpid()
@@ -51,7 +54,7 @@ class Device:
         self.gl.clear_errors()
         self._restore_callers_context()
 
-    def __enter__(self) -> "Device":
+    def __enter__(self) -> "GlDevice":
         if os.getpid() != self._pid:
             raise ShaderError("OpenGL hangs in a forked process; start it with the spawn method")
         self._lock.acquire()
@@ -65,6 +68,9 @@ class Device:
     def __exit__(self, *exception: object) -> None:
         self._restore_callers_context()
         self._lock.release()
+
+    def new_buffer(self, data: bytes) -> Any:
+        return self.gl.buffer(data)
 
     def raise_any_error(self, path: str) -> None:
         """Raise ShaderError if OpenGL has recorded an error. `path` names the shader."""
@@ -87,15 +93,15 @@ class Device:
             self._egl.eglMakeCurrent(*self._callers_context)
 
 
-def current_device() -> Device:
+def gl_device() -> GlDevice:
     """Return the device, opening it on first use. Raise Unavailable if there is no OpenGL."""
     with _opening:
         return _open()
 
 
 @cache
-def _open() -> Device:
-    return Device()
+def _open() -> GlDevice:
+    return GlDevice()
 
 
 def _load_egl() -> ctypes.CDLL:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pcpp  # type: ignore[import-untyped]
 
 from ..languages import GLSL
-from .errors import ShaderError
+from .errors import CompileError
 from .source import Origin, Source, Variant
 
 _DEFAULT_VERSION = "#version 430"  # the first version with compute shaders
@@ -41,7 +41,7 @@ class Expansion(NamedTuple):
 
 
 def preprocess(variant: Variant, extensions: frozenset[str]) -> Expansion:
-    """Expand a shader's includes, conditionals and macros. Raise ShaderError if that fails.
+    """Expand a shader's includes, conditionals and macros. Raise CompileError if that fails.
 
     `extensions` are the device's, each of which GLSL defines as a macro.
     """
@@ -54,7 +54,8 @@ def preprocess(variant: Variant, extensions: frozenset[str]) -> Expansion:
         # pcpp assumes that a directive is well formed, and fails in many ways if it is not.
         directive = getattr(preprocessor, "lastdirective", None)
         place = f"{directive.source}:{directive.lineno}" if directive else variant.path
-        raise ShaderError(f"{place}: error: this directive, or a macro, is malformed") from error
+        log = f"{place}: error: this directive, or a macro, is malformed"
+        raise CompileError(variant.path, log) from error
     if not preprocessor.has_version:
         lines.insert(0, (Origin(variant.path, 1), [Piece(0, _DEFAULT_VERSION, 0)]))
 
@@ -76,11 +77,14 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         self.texts: dict[str, str] = {}  # each file that was read, by path
         self.written: dict[Origin, list[Piece]] = {}
         self.has_version = False
+        self._path = variant.path
         self.extensions = extensions
         self.rewrite_paths: list[object] = []  # origins stay absolute
         self.path = [*variant.include_dirs, str(Path(variant.path).parent)]
         self.temp_path = [str(Path(variant.path).parent)]
         self.define("__VERSION__ 430")
+        if variant.is_for_vulkan:
+            self.define("VULKAN 100")
         for name, text in variant.defines:
             self.define(f"{name} {text}")
 
@@ -108,7 +112,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         return io.StringIO(self.texts[path] + "\n")
 
     def on_error(self, path: str, line: int, message: str) -> None:
-        raise ShaderError(f"{path}:{line}: error: {message[:300]}")
+        raise CompileError(self._path, f"{path}:{line}: error: {message[:300]}")
 
     def on_unknown_macro_in_defined_expr(self, token: Any) -> bool:
         return token.value in self.extensions

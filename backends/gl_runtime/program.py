@@ -1,34 +1,31 @@
-"""Compiles, caches and dispatches shaders. All of this must run inside `with device:`."""
+"""Compiles a shader with OpenGL and dispatches it. All of this must run inside `with device:`."""
 
 import re
-from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...reference.errors import integer, invalid
-from ..evidence.ledger import note_grid
-from .buffers import Buffers
-from .context import Device
+from ...reference.arrays import Array
+from ...reference.errors import invalid
+from .buffers import Binding, Buffers, Storage, as_array, as_arrays
+from .context import GlDevice
 from .declarations import Block, declared_blocks
-from .errors import ShaderError
+from .errors import CompileError
 from .source import Source
 from .uniforms import Uniforms
 
-# The cache has a limit because an adapter that passes sizes as defines compiles a new program for
-# almost every case.
-_PROGRAMS_KEPT = 256
 # A place in the compiler's log: 0:12(5) from Mesa, 0(12) from NVIDIA, ERROR: 0:12 from others.
 _PLACE = re.compile(r"^(\w+: )?\d+(?::(\d+)(?:\(\d+\))?|\((\d+)\)) ?:", re.MULTILINE)
-# A block whose declaration was not recognised is assumed to be used and writable.
+_UNKNOWN_EXTENSION = re.compile(r"extension.*(unsupported|not supported)")
+# A block whose declaration was not recognised is assumed to be used.
 _UNKNOWN_BLOCK = Block(instance="", members=(), readonly=False, used=True)
+# A driver rounds the size of a uniform block up to a multiple of this.
+_BLOCK_ALIGNMENT = 16
 
-_programs: OrderedDict[object, "Program"] = OrderedDict()
 
-
-class Program:
+class GlProgram:
     """A compiled compute shader, with its buffers and uniforms."""
 
-    def __init__(self, source: Source, device: Device) -> None:
+    def __init__(self, source: Source, device: GlDevice) -> None:
         import moderngl
 
         self._device = device
@@ -36,27 +33,40 @@ class Program:
         try:
             self._compiled = device.gl.compute_shader(source.text)
         except moderngl.Error as error:
-            raise ShaderError(_compile_error_message(str(error), source)) from None
+            raise CompileError(self._path, _with_authors_lines(str(error), source)) from None
 
-        storage, uniform = map(self._members, ("StorageBlock", "UniformBlock"))
-        in_text = declared_blocks(source.text)
-        declared = {name: in_text.get(name, _UNKNOWN_BLOCK) for name in [*storage, *uniform]}
-        self._buffers = Buffers(storage, uniform, declared, device)
-        blocks = {name: declared[name] for name in uniform}
-        self._uniforms = Uniforms(self._members("Uniform"), blocks, source)
+        declared = declared_blocks(source.text)
+        storage = [
+            Storage(block.binding, name, declared.get(name))
+            for name, block in self._members("StorageBlock").items()
+        ]
+        self._storage_bindings = {block.binding for block in storage}
+        self._buffers = Buffers(storage, device)
+        uniform_blocks = self._members("UniformBlock")
+        self._blocks = {name: declared.get(name, _UNKNOWN_BLOCK) for name in uniform_blocks}
+        self._block_places = [(name, b.binding, b.size) for name, b in uniform_blocks.items()]
+        # Blocks that declare no binding all have 0, and must be told apart when given by name.
+        for slot, block in enumerate(uniform_blocks.values()):
+            block.binding = slot
+        self._uniforms = Uniforms(self._members("Uniform"), self._blocks, source)
         device.raise_any_error(self._path)
 
     def dispatch(
-        self, buffers: Mapping[int, Any], groups: Any, uniforms: Mapping[str, Any]
+        self, buffers: Mapping[Any, Any], groups: Sequence[int], uniforms: Mapping[str, Any]
     ) -> None:
         """Run `groups` work groups, and copy what the shader wrote back into the arrays."""
-        counts = _group_counts(groups, self._device.info["GL_MAX_COMPUTE_WORK_GROUP_COUNT"])
-        note_grid(*counts)
         self._uniforms.assign(uniforms)
+        arrays = as_arrays(buffers, has_sets=False)
+        for binding in arrays:
+            if isinstance(binding, int) and binding >= self._device.bindings:
+                rule = f"must be below {self._device.bindings} on this device"
+                raise invalid("binding", binding, rule)
         try:
-            self._buffers.upload(buffers, uniforms)
+            self._upload_uniform_blocks(arrays, uniforms)
+            for binding, buffer in self._buffers.upload(arrays).items():
+                buffer.bind_to_storage_buffer(binding)
             self._device.raise_any_error(self._path)
-            self._compiled.run(*counts)
+            self._compiled.run(*groups)
             self._device.gl.memory_barrier()
             self._device.raise_any_error(self._path)
             self._buffers.download()
@@ -72,41 +82,38 @@ class Program:
         members = {name: self._compiled[name] for name in self._compiled}
         return {name: member for name, member in members.items() if type(member).__name__ == kind}
 
+    def _upload_uniform_blocks(
+        self, arrays: dict[Binding, Array], uniforms: Mapping[str, Any]
+    ) -> None:
+        """Fill each uniform block from `uniforms` by name, or else from `arrays` by binding.
 
-def program_for(source: Source, device: Device) -> Program:
-    """Return the compiled program for a source, from a cache of the most recently used."""
-    key = (source.text, source.files, source.names)
-    if key not in _programs:
-        _programs[key] = Program(source, device)
-        if len(_programs) > _PROGRAMS_KEPT:
-            _, oldest = _programs.popitem(last=False)
-            oldest.release()
-    _programs.move_to_end(key)
-    return _programs[key]
-
-
-def _group_counts(groups: Any, limits: tuple[int, int, int]) -> list[int]:
-    """Return the number of work groups along each axis, checked against the device's limits."""
-    given = list(groups) if isinstance(groups, Iterable) else [groups]
-    if not 1 <= len(given) <= 3:
-        raise invalid("groups", groups, "must be a number, or one for each of up to three axes")
-    # A whole float is accepted, because callers compute the count with np.ceil.
-    whole = [int(n) if isinstance(n, float) and n.is_integer() else n for n in given]
-    counts = [integer("groups", count, minimum=0) for count in whole]
-    for count, limit in zip(counts, limits, strict=False):
-        if count > limit:
-            raise ShaderError(f"groups={groups}: this device allows {limit:,} along that axis")
-    return counts
+        An array that is used here is removed from `arrays`.
+        """
+        for slot, (name, binding, size) in enumerate(self._block_places):
+            declared = self._blocks[name]
+            given = uniforms.get(name, uniforms.get(declared.instance))
+            if given is None and declared.used:
+                is_taken = binding in self._storage_bindings
+                if is_taken or binding not in arrays:
+                    by_binding = "" if is_taken else f"at binding {binding}, or "
+                    rule = f"needs an array {by_binding}under its name in uniforms"
+                    raise invalid("uniform block", name, rule)
+                given = arrays.pop(binding)
+            data = bytes(size) if given is None else as_array(name, given).tobytes()
+            if len(data) <= size - _BLOCK_ALIGNMENT:
+                rule = f"takes {size} bytes, and its array has {len(data)}"
+                raise invalid("uniform block", name, rule)
+            self._buffers.new_buffer(data[:size].ljust(size, b"\0")).bind_to_uniform_block(slot)
 
 
-def _compile_error_message(log: str, source: Source) -> str:
+def _with_authors_lines(log: str, source: Source) -> str:
     """Return the compiler's log, with each place changed to the author's file and line."""
 
     def relocate(place: re.Match[str]) -> str:
-        line = min(max(int(place[2] or place[3]), 1), len(source.origins))
-        origin = source.origins[line - 1]
-        return f"{origin.path}:{origin.line}: {place[1] or ''}".rstrip()
+        return f"{source.origin_of(int(place[2] or place[3]))}: {place[1] or ''}".rstrip()
 
     # moderngl puts a heading of its own above the log.
     messages = re.split(r"^=+$", log, maxsplit=1, flags=re.MULTILINE)[-1].strip()
-    return f"{source.files[0]} does not compile:\n{_PLACE.sub(relocate, messages)}"
+    if _UNKNOWN_EXTENSION.search(messages):
+        messages += '\nIt was compiled for OpenGL. If it is for Vulkan, give Shader api="vulkan".'
+    return _PLACE.sub(relocate, messages)

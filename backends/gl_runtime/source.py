@@ -10,6 +10,7 @@ class Variant(NamedTuple):
     path: str
     defines: tuple[tuple[str, str], ...]
     include_dirs: tuple[str, ...]
+    is_for_vulkan: bool = False
 
 
 class Origin(NamedTuple):
@@ -17,6 +18,9 @@ class Origin(NamedTuple):
 
     path: str
     line: int
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}"
 
 
 @dataclass(frozen=True)
@@ -30,3 +34,7 @@ class Source:
     origins: tuple[Origin, ...]  # one for each line of `text`
     files: tuple[str, ...]  # every file that was read, the shader's own first
     names: frozenset[str]  # every identifier in those files, even under a false `#if`
+
+    def origin_of(self, line: int) -> Origin:
+        """Return where a line of `text` was written. A compiler may name one past either end."""
+        return self.origins[min(max(line, 1), len(self.origins)) - 1]

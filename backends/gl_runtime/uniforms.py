@@ -38,11 +38,7 @@ class Uniforms:
 
         A caller may pass such a uniform, but a misspelt name must not be ignored.
         """
-        words = re.findall(r"[A-Za-z_]\w*", str(name))
-        if not words or not self._source.names.issuperset(words):
-            known = self._accepted - {""} or self._source.names
-            hint = f"did you mean {nearest(str(name), known)!r}?"
-            raise invalid("uniforms", name, f"no such name in {self._source.files[0]}; {hint}")
+        words = require_name_in(self._source, name, self._accepted)
         for block_name, block in self._blocks.items():
             if words[-1] in block.members or words[0] in (block_name, block.instance):
                 rule = f"is in a uniform block; give all of {block_name!r} as one array"
@@ -51,6 +47,15 @@ class Uniforms:
             names_its_parent = active_name.startswith((f"{name}.", f"{name}["))
             if names_its_parent or name.startswith(f"{active_name}["):
                 raise invalid("uniforms", name, f"must be set under a name such as {active_name!r}")
+
+
+def require_name_in(source: Source, name: object, known: set[str]) -> list[str]:
+    """Return the identifiers in a uniform's name. Raise if one is nowhere in the shader's files."""
+    words = re.findall(r"[A-Za-z_]\w*", str(name))
+    if not words or not source.names.issuperset(words):
+        hint = f"did you mean {nearest(str(name), known - {''} or source.names)!r}?"
+        raise invalid("uniforms", name, f"no such name in {source.files[0]}; {hint}")
+    return words
 
 
 class _Uniform:

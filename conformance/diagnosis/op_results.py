@@ -42,6 +42,7 @@ class OpResults:
         self.set_aside: list[Failed] = []  # failures that killed a worker, or that the baseline has
         self.passing: list[Case] = []  # a few cheap passes, to run again
         self.refusals: Counter[str] = Counter()
+        self.driver_limits: Counter[str] = Counter()
         self.fallbacks: Counter[str] = Counter()
         self.launched = 0  # the passes in which the kernel was seen to run
         self.most_blocks = 0
@@ -109,6 +110,9 @@ class OpResults:
     def keep_refusal(self, reason: str) -> None:
         _count_reason(self.refusals, reason)
 
+    def keep_driver_limit(self, reason: str) -> None:
+        _count_reason(self.driver_limits, reason)
+
     def keep_fallback(self, case: Case, reason: str) -> None:
         _count_reason(self.fallbacks, reason)
         old = self._plainest_fallback
@@ -149,6 +153,7 @@ class OpResults:
             traits=traits,
             pairs={s: self._pairs[s][kept].tolist() for s in _STATUSES if s in self._pairs},
             out_of_scope=self.in_order(self.left_out.traits - set(traits)),
+            driver_limits=dict(self.driver_limits.most_common()),
             refusals=dict(self.refusals.most_common()),
             left_out=self.left_out.conditions,
             leaves_out_more=self.left_out.has_more,

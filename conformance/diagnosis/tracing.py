@@ -218,9 +218,13 @@ def closer_look(failed: Failed, rerunner: Rerunner) -> Failed:
         if case.size > _MOST_MOVED:
             return failed
         return rerunner.memory_fault_when_moved(case) or failed
-    if failure.signal:
+    if failure.kind == "crash":
         failure = rerunner.with_backtrace(case) or failure
-        if failure.kind != "memory" and not rerunner.dies_without_guard_pages(case):
+        if (
+            failure.signal
+            and failure.kind != "memory"
+            and not rerunner.dies_without_guard_pages(case)
+        ):
             headline = "touched memory outside its arrays"
             message = f"{headline}, and hit a guard page: {failure.message}"
             failure = failure._replace(kind="memory", message=message, headline=headline)

@@ -13,14 +13,14 @@ from typing import Self
 # What the backend may be running, in the words that an error message uses.
 CASE = "a case"
 ACTIVITIES = (CASE, "the import", "__init__()", "supports()", "environment()", "close()")
-SIZE = 48  # in bytes: six 64-bit numbers
+SIZE = 56  # in bytes: seven 64-bit numbers
 
 # How often an interpreted kernel may restart its timeout, for each unit of its case's work.
 # A kernel may load each element more than once, and a module may be called twice in one case.
 _STEPS_PER_WORK = 8
 
 # The position of each number on the board.
-_SERIAL, _ACTIVITY, _INDEX, _CASES, _PROCESS, _WORK = range(6)
+_SERIAL, _ACTIVITY, _INDEX, _CASES, _PROCESS, _WORK, _REFUSABLE = range(7)
 
 
 class Board:
@@ -67,6 +67,11 @@ class Board:
         """Return the work of the last case to start, which scales its timeout."""
         return self._numbers[_WORK]
 
+    @property
+    def refusable(self) -> int:
+        """Return the key of the last case to start if the backend may refuse it, or else 0."""
+        return self._numbers[_REFUSABLE]
+
     def sign(self) -> None:
         """Write this process's id, which the parent lacks because it does not fork workers."""
         self._numbers[_PROCESS] = os.getpid()
@@ -75,10 +80,11 @@ class Board:
         """Reset the index, so that a death is not blamed on a position in an earlier task."""
         self._numbers[_INDEX] = 0
 
-    def over(self, index: int, work: int = 0) -> Self:
+    def over(self, index: int, work: int = 0, refusable: int = 0) -> Self:
         """Announce the case at `index` of the task, and return the context to run it in."""
         self._numbers[_INDEX] = index
         self._numbers[_WORK] = work
+        self._numbers[_REFUSABLE] = refusable
         self._numbers[_CASES] += 1
         self._steps_left = _STEPS_PER_WORK * work
         return self.doing(CASE)

@@ -20,6 +20,7 @@ import numpy as np
 from ...reference.arrays import Array
 from ..generators.seed_bits import SeedBits
 from ..ops.case import Case
+from .shader_checks import ShaderChecks
 
 # As floats, these bytes make NaN and a huge number. A maximum may skip the NaN, but not the number.
 _POISONS = (0xFF, 0x7B)
@@ -60,7 +61,7 @@ class Arena:
     def __init__(self, guard_pages: bool, checks_shaders: bool = False) -> None:
         self.guard_pages = guard_pages
         self.checks_shaders = checks_shaders
-        self._shader_damage: str | None = None
+        self.shaders = ShaderChecks(0, checks_shaders)
         # The part of the case's seed that picks how an adapter calls a plain function or module.
         self.usage = 0
         self._aligns = False
@@ -75,7 +76,7 @@ class Arena:
         # A backend may keep an array for later calls, and its memory is then its own.
         self._spare += [region for _, region, _ in self._used if region.is_reusable()]
         self._used = []
-        self._shader_damage = None
+        self.shaders = ShaderChecks(case.work, self.checks_shaders)
         self._poison = poison_of(case)
         self._at_end = ends_at_guard(case) and not self._aligns
         self.usage = case.seed >> SeedBits.USAGE
@@ -102,16 +103,6 @@ class Arena:
         """Return whether the current case was laid out unaligned, before `align` was called."""
         return self._aligns and self._at_end
 
-    def before_shader(self, *dispatch: Any) -> None:
-        """Check a shader's indices before it is dispatched, if `checks_shaders` is set.
-
-        A shader works on copies in the driver's memory, where no guard can lie.
-        """
-        if self.checks_shaders and not self._shader_damage:
-            from ..probes.glsl.probe import stray_access
-
-            self._shader_damage = stray_access(*dispatch)
-
     def damage(self) -> str | None:
         """Describe the first out-of-bounds access or changed input of this case, if any."""
         for name, region, content in self._used:
@@ -119,7 +110,7 @@ class Arena:
                 return f"wrote out of bounds, {side} {name}"
             if content is not None and content != region.content():
                 return f"changed its input {name}"
-        return self._shader_damage
+        return self.shaders.stray
 
     def describe_address(self, address: int) -> str | None:
         """Describe an address in a guard page, as in "2 elements past the end of x"."""

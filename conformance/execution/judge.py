@@ -7,6 +7,7 @@ or a baseline, which lets a failure through if it looks like the recorded one.
 """
 
 import itertools
+import os
 import re
 import sys
 import threading
@@ -22,6 +23,7 @@ from ...backends import Backend, Unavailable, Unsupported, hooks
 from ...backends.errors import describe_error, place_of
 from ...backends.evidence.kinds import Kind as KernelKind
 from ...backends.evidence.ledger import Fallback, Ledger, build_errors, keeping
+from ...backends.gl_runtime.errors import CompileError, DriverLimit
 from ...backends.pipe.reply import Fault
 from ...reference.arrays import Array, is_float
 from ...reference.errors import shortened
@@ -31,6 +33,7 @@ from ..ops.case import Case
 from ..ops.table import OPS
 from . import symptoms
 from .guarded_memory import Arena
+from .shader_checks import MOST_TURNS
 from .symptoms import Span, Symptoms
 
 FATAL = ("crash", "timeout", "state")  # the kinds of failure that end the worker
@@ -49,6 +52,7 @@ _VARYING = re.compile(
 )
 # In characters. Reports store such messages, to recognise an error in a later run.
 _LONGEST_STABLE_MESSAGE = 120
+_LONGEST_LOG = 2_000  # in characters; a compiler's later errors mostly follow from its first
 _LONGEST_WITHOUT_EXPONENT = 8  # digits; a longer number is easier to read with an exponent
 
 
@@ -64,6 +68,8 @@ class Failure(NamedTuple):
     spans: tuple[Span, ...] = ()  # of the wrong elements, along each axis
     place: str = ""  # the line of the user's Python that raised, or that was running at a crash
     headline: str = ""  # a few words, where the message is long
+    uncompiled: str = ""  # the name of the shader's file, if the failure is that it did not compile
+    is_deliberate: bool = False  # the code ended its own process, as a failed `assert` does
 
     @property
     def stable_message(self) -> str:
@@ -86,7 +92,8 @@ class Trial:
     expected: tuple[Expected, ...] = ()  # empty if the answer is not to be judged
     got: list[Array] = field(default_factory=list)  # valid until the arena's next case
     failure: Failure | None = None
-    refusal: str | None = None  # why the backend declined the case
+    refusal: str | None = None  # why the backend declined the case, or the driver could not run it
+    is_over_limit: bool = False  # whether the refusal is the driver's
     fallback: Fallback | None = None  # something other than the kernel answered, and did not fail
     ledger: Ledger = field(default_factory=Ledger)
 
@@ -138,6 +145,9 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
     except Unsupported as refusal:
         # For an invalid call, refusing is the right answer.
         trial.refusal = None if case.invalid else shortened(str(refusal)) or "no reason given"
+    except DriverLimit as limit:
+        trial.refusal = str(limit)
+        trial.is_over_limit = True
     except Unavailable:
         raise
     except Fault as fault:
@@ -165,6 +175,12 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
             trial.fallback = _fallback(ledger, [kind for kind in kinds if kind.is_required()])
         elif ledger.fallback:
             ledger.remark += f"; a fallback gave this answer: {ledger.fallback.reason}"
+    if trial.failure and arena.shaders.met_loop_limit():
+        trial.failure = None
+        trial.refusal = (
+            f"Mesa's software drivers end an invocation's loops after {MOST_TURNS:,} turns"
+        )
+        trial.is_over_limit = True
     if trial.failure and ledger.remark:
         trial.failure = trial.failure._replace(message=trial.failure.message + ledger.remark)
     return trial
@@ -185,6 +201,13 @@ def _record_error(trial: Trial, error: BaseException) -> None:
         message = f"raised {shortened(describe_error(error))}"
         headline = f"raises {type(error).__name__}"
         trial.failure = Failure("error", message, place=place_of(error), headline=headline)
+        if isinstance(error, CompileError):
+            name = os.path.basename(error.path)
+            trial.failure = trial.failure._replace(
+                message=str(error)[:_LONGEST_LOG],
+                headline=f"{name} does not compile",
+                uncompiled=name,
+            )
 
 
 def _record_result(trial: Trial, result: Any) -> None:
@@ -212,6 +235,12 @@ def _unsafe_behaviour(trial: Trial, arena: Arena) -> Failure | None:
         if hazard.kind == "unavailable":
             raise Unavailable(hazard.message)
         return Failure(cast(Kind, hazard.kind), hazard.message, backtrace=hazard.places)
+    if shader := arena.shaders.endless:
+        headline = f"a loop in {shader} does not end"
+        message = (
+            f"{headline}: the driver stopped it after {MOST_TURNS:,} turns on this small input"
+        )
+        return Failure("error", message, headline=headline)
     if damage := arena.damage():
         failure = Failure("memory", damage)
         if trial.expected and trial.got:

@@ -12,12 +12,33 @@ import re
 import signal
 from collections.abc import Iterator, Sequence
 
+from ...backends import library
 from ...backends.native_runtime.source_lines import frames_at
 from .judge import Failure
 from .native_faults import MARK
 from .symptoms import BAD_ADDRESS
 
-_CTYPES_FOLDER = os.path.dirname(ctypes.__file__)
+_PLUMBING = (
+    os.path.dirname(ctypes.__file__),
+    *(
+        os.path.join(os.path.dirname(library.__file__), name)
+        for name in ("native_runtime", "evidence")
+    ),
+    library.__file__,
+)
+# What the C library and C++'s runtime print when they, and not the kernel, abort the process.
+_CORRUPTION = re.compile(
+    r"^(\w*(alloc|free|munmap_chunk)\w*\(\): |double free|corrupted |\*\*\* .* \*\*\*|Fatal glibc)"
+    r"|std::bad_alloc|pure virtual method|terminate called without|/include/c\+\+/",
+    re.MULTILINE,
+)
+_PYTHON_FRAME = re.compile(r'File "([^<].*)", line (\d+)')
+_FORTRAN_STOP = re.compile(r"^(ERROR )?STOP\b.*", re.MULTILINE)
+_COMPLAINT = re.compile(
+    r"^(?!#\d).*(assert|check|terminate|what\(\)|error|fail|invalid)", re.IGNORECASE
+)
+# A message that starts with its place, perhaps after the program's name, as `assert` prints it.
+_PLACE_IN_MESSAGE = re.compile(r"(?:[\w.-]+: )?(?:[^:]*/)?([^\s/:]+\.\w+:\d+):\s*")
 _UBSAN_ERROR = re.compile(r"([^/\n]+:\d+):\d+: runtime error: (.*)")
 _ASAN_ERROR = re.compile(r"ERROR: AddressSanitizer: (?:attempting )?([\w-]+)")
 _ASAN_ACCESS = re.compile(r"^(READ|WRITE) of size (\d+)", re.MULTILINE)
@@ -57,41 +78,78 @@ def _with_asan_details(death: Failure, problem: str, log: str) -> Failure:
 def _with_crash_details(death: Failure, code: int, log: str) -> Failure:
     """Add where the worker died and what it last printed. A hit guard page is a memory failure."""
     report = _FAULT_REPORT.search(log)
-    overrun, frames = json.loads(report[1]) if report else (None, [])
+    overrun, bad_target, frames = json.loads(report[1]) if report else (None, None, [])
     backtrace = tuple(itertools.islice(_source_lines(frames), _MOST_FRAMES))
-    headline = _how_it_ended(code, backtrace)
     printed, _, traceback = _FAULT_REPORT.sub("", log).partition("Fatal Python error")
     place = _python_line(traceback)
-    message = f"{headline} ({place})" if place else headline
+    death = death._replace(backtrace=backtrace, place=place)
+    at = f" at {backtrace[0].split()[0]}" if backtrace else ""
+
+    if (last_words := _deliberate_end(code, printed, traceback)) is not None:
+        return _as_deliberate(death, last_words)
+    if bad_target is not None:
+        headline = f"calls {'a bad' if bad_target else 'a null'} function pointer{at}"
+    elif code >= 0:
+        headline = f"the process exited with status {code}{at}"
+    elif backtrace:
+        headline = f"{(signal.strsignal(-code) or '').lower()}{at}"
+    else:
+        headline = f"the process died: {signal.strsignal(-code)}"
+    message = f"{headline} ({place})" if place and not backtrace else headline
     if printed_lines := printed.strip().splitlines():
         message += f"; last printed: {printed_lines[-1][:_LONGEST_QUOTE]}"
     if overrun:
         death = death._replace(kind="memory")
         message = f"touched memory {overrun}, and hit a guard page: {message}"
-        headline = f"touched memory {overrun}"
-        if backtrace:
-            headline += f", at {backtrace[0].split()[0]}"
-    return death._replace(message=message, backtrace=backtrace, place=place, headline=headline)
+        headline = f"touched memory {overrun}{at and ','}{at}"
+    return death._replace(message=message, headline=headline)
 
 
-def _how_it_ended(code: int, backtrace: Sequence[str]) -> str:
-    """Name the signal or the exit status, with the line of native code if that is known."""
-    signal_name = (signal.strsignal(-code) or "") if code < 0 else ""
-    if backtrace:
-        return f"{signal_name.lower()} at {backtrace[0].split()[0]}"
-    return (
-        f"the process died: {signal_name}"
-        if signal_name
-        else f"the process exited with status {code}"
+def _deliberate_end(code: int, printed: str, traceback: str) -> str | None:
+    """Return the message, which may be empty, of native code that chose to abort or stop.
+
+    Return None for any other death. An abort without a complaint counts only inside a `Library`.
+    """
+    if code >= 0:
+        stop = _FORTRAN_STOP.search(printed)
+        return stop[0].strip() if stop else None
+    if code != -signal.SIGABRT or _CORRUPTION.search(printed):
+        return None
+    # A library may print a backtrace of its own below the message.
+    lines = [line.strip() for line in printed.strip().splitlines()]
+    if complaint := next(filter(_COMPLAINT.search, reversed(lines)), None):
+        return complaint
+    is_in_library = any(path == library.__file__ for path, _ in _PYTHON_FRAME.findall(traceback))
+    return "".join(lines[-1:]) if is_in_library else None
+
+
+def _as_deliberate(death: Failure, last_words: str) -> Failure:
+    """Describe an abort or a stop by its own message, at the line that the message names if any."""
+    backtrace = death.backtrace
+    if own_place := _PLACE_IN_MESSAGE.match(last_words):
+        last_words = last_words[own_place.end() :]
+        # The frames above that line are those of the library's function for aborting.
+        callers = itertools.dropwhile(lambda frame: frame.split()[0] != own_place[1], backtrace)
+        backtrace = tuple(callers) or (own_place[1],)
+    verb = "aborts" if death.signal else "stops the process"
+    headline = f"{verb} at {backtrace[0].split()[0]}" if backtrace else verb
+    message = f"{headline} ({death.place})" if death.place and not backtrace else headline
+    if last_words:
+        message += f": {last_words[:_LONGEST_QUOTE]}"
+    return death._replace(
+        message=message, headline=headline, backtrace=backtrace, is_deliberate=True
     )
 
 
 def _python_line(traceback: str) -> str:
-    """Return the innermost line of a `faulthandler` traceback, as in "mine.py, line 7"."""
-    frames = re.findall(r'File "([^<].*)", line (\d+)', traceback)
-    # The caller of ctypes says more than a line inside it.
-    frames = [frame for frame in frames if os.path.dirname(frame[0]) != _CTYPES_FOLDER]
-    return next((f"{os.path.basename(path)}, line {line}" for path, line in frames), "")
+    """Return the innermost line of a `faulthandler` traceback, as in "mine.py, line 7".
+
+    The code that only passes a call on to a library says less than its caller, and is skipped.
+    """
+    for path, line in _PYTHON_FRAME.findall(traceback):
+        if not path.startswith(_PLUMBING):
+            return f"{os.path.basename(path)}, line {line}"
+    return ""
 
 
 def _source_lines(frames: Sequence[tuple[str, int]]) -> Iterator[str]:
@@ -101,11 +159,11 @@ def _source_lines(frames: Sequence[tuple[str, int]]) -> Iterator[str]:
     """
     # The signal handler's own frames end where the C library called it.
     interrupted = list(itertools.dropwhile(lambda frame: "/libc." not in frame[0], frames))[1:]
-    for depth, (library, offset) in enumerate(interrupted):
-        if _SYSTEM_LIBRARY.search(library):
+    for depth, (file, offset) in enumerate(interrupted):
+        if _SYSTEM_LIBRARY.search(file):
             continue
         # A caller's address is that of the instruction after its call.
-        for frame in frames_at(library, offset - 1 if depth else offset):
+        for frame in frames_at(file, offset - 1 if depth else offset):
             yield f"{os.path.basename(frame.place)} in {_plain_name(frame.function)}"
 
 

@@ -6,6 +6,7 @@ The board tells the parent process which of the backend's code is running. Where
 scope is the set of cases that the backend declares and accepts.
 """
 
+import hashlib
 import math
 import pickle
 import platform
@@ -58,6 +59,9 @@ class Job:
     sentinel: str | None = None
     checks_shaders: bool = False  # each shader first runs as a copy that checks its indices
     knocks_out: tuple[str, ...] = ()  # the ops whose cases each run again without their kernels
+    # The cases that the backend has refused by ending its process, each by its key, with the
+    # message. They are not run again.
+    aborted: tuple[tuple[int, str], ...] = ()
 
 
 class Died(Exception):
@@ -82,6 +86,7 @@ class Outcome(NamedTuple):
     is_kernels_pass: bool = False
     kernels: frozenset[str] = frozenset()  # the names of those that ran
     blocks: int = 0  # of its largest launch, if it had a grid
+    is_over_limit: bool = False  # whether the refusal is the driver's
 
 
 class Session:
@@ -103,6 +108,7 @@ class Session:
             name = scope.declared.name
             raise LoadError(f"--device is for Python and CUDA of your own, and not for {name}")
         self._knocks_out = job.knocks_out
+        self._aborted = dict(job.aborted)
         self._sentinel = Case.from_id(job.sentinel) if job.sentinel else None
 
         def supports(case: Case) -> bool:
@@ -242,6 +248,7 @@ class Session:
                 trial.is_kernels_pass,
                 kernels=frozenset(trial.ledger.launched),
                 blocks=math.prod(trial.ledger.grid or [0]),
+                is_over_limit=trial.is_over_limit,
             )
             for case_traits, trial in zip(traits, trials, strict=True)
         ]
@@ -267,9 +274,15 @@ class Session:
 
         Raises Died if the sentinel shows that the trial has spoiled the backend for later calls.
         """
+        case = trial.case
+        key = _refusal_key(case)
+        if key in self._aborted:
+            # For an invalid call, refusing is the right answer.
+            trial.refusal = None if case.invalid else self._aborted[key]
+            return trial
         trial.ledger.on_step = self._board.step
         trial.ledger.stopped_clock = self._board.stopped
-        run(self.backend, trial, self.arena, self._board.over(index, trial.case.work))
+        run(self.backend, trial, self.arena, self._board.over(index, case.work, key))
         # The sentinel must raise twice, since one error may be chance.
         if (
             self._sentinel
@@ -295,6 +308,13 @@ class Session:
     def _stream(self, op: str) -> CaseStream:
         level = LEVELS[self.settings.level].with_pool(self.settings.pool)
         return CaseStream(self.scope, op, level, self.settings.seed)
+
+
+def _refusal_key(case: Case) -> int:
+    """Return a number that identifies an invalid or degenerate case, or 0 for any other."""
+    if not (case.invalid or case.is_degenerate):
+        return 0
+    return int.from_bytes(hashlib.sha256(case.id.encode()).digest()[:7]) + 1
 
 
 def _backend_class(backend: str | bytes | type[Backend]) -> type[Backend]:

@@ -60,6 +60,11 @@ class WorkerProcess:
     def has_run_cases(self) -> bool:
         return self._board.cases > 0
 
+    @property
+    def refusable_case(self) -> int:
+        """Return the key of the case that is running if the backend may refuse it, or else 0."""
+        return self._board.refusable if self._board.activity == board.CASE else 0
+
     def exchange(self, request: object, timeout: float) -> Any:
         """Send a request, and return the reply.
 

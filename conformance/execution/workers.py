@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Protocol, TypeVar, TypeVarTuple
 
 from .board import Board
@@ -115,7 +116,8 @@ class ProcessWorker:
     def call(self, task: Callable[[Session, *A], R], *arguments: *A) -> R:
         """Run `task(session, *arguments)` in the process, and return or raise what it does.
 
-        If the backend asks for libraries to be preloaded, the task runs again in a new process.
+        The task runs again in a new process if the backend asks for libraries to be preloaded, or
+        refuses a case by aborting.
         """
         if self._first_memory and self._last_memory - self._first_memory > _MOST_GROWTH:
             self.close()
@@ -129,9 +131,13 @@ class ProcessWorker:
         except BaseException as ending:
             self._process = None
             process.end(grace=0)
-            if not isinstance(ending, Preload) or self._preload:
+            if isinstance(ending, Died) and ending.failure.is_deliberate and process.refusable_case:
+                refusal = process.refusable_case, ending.failure.headline
+                self._job = replace(self._job, aborted=(*self._job.aborted, refusal))
+            elif isinstance(ending, Preload) and not self._preload:
+                self._preload = ending.args
+            else:
                 raise
-            self._preload = ending.args
             return self.call(task, *arguments)
         if error:
             raise error

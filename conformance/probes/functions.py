@@ -1,7 +1,7 @@
 """Builds the table of functions that the coverage report shows for a file.
 
-A function that no case entered is left out of the coverage figures, unless it is required: that is,
-named in the backend's `sources`, as in "kernel.c:avg_pool".
+A function that no case entered is left out of the coverage figures, unless the entered ones can
+call it, or it is required: named in the backend's `sources`, as in "kernel.c:avg_pool".
 """
 
 import re

@@ -11,6 +11,7 @@ from pathlib import Path
 from ...backends.languages import GLSL, PYTHON
 from ...reports.record import Branch, Line, SourceFile
 from . import markers
+from .callees import mark_callable
 from .functions import function_table, required_but_unused
 from .model import Gap, Outline, Site, Tally
 from .python.statements import UNINSTRUMENTABLE, instrument, why_not
@@ -29,6 +30,7 @@ class Coverage:
         self._imports: dict[str, Counter[Site]] = {}
         self._witnesses: dict[Site, str] = {}
         self._outlines: dict[str, Outline] = {}
+        self._uncompiled: dict[tuple[str, int, int], Outline] = {}
         self._unmeasured = {
             source.path: source.unmeasured for source in sources.files if source.unmeasured
         }
@@ -56,7 +58,9 @@ class Coverage:
         Raises ValueError if `sources` names a function that its file does not have.
         """
         counts = self._total_counts()
-        return [self._source_file(self._sources[path], counts) for path in sorted(self._sources)]
+        files = [self._source_file(self._sources[path], counts) for path in sorted(self._sources)]
+        mark_callable(files)
+        return files
 
     def gaps(self) -> list[Gap]:
         """Return the branches that no case took, in the decisions that some case reached."""
@@ -101,10 +105,21 @@ class Coverage:
             return compiled
         whole = Outline()
         whole.merge(compiled)
-        whole.merge(uncompiled(source, compiled))
+        whole.merge(self._uncompiled_part(source, compiled))
         whole.merge(required_but_unused(source, whole))
         markers.apply(source, whole)
         return whole
+
+    def _uncompiled_part(self, source: Source, compiled: Outline) -> Outline:
+        """Return the outline of a file's other `#if` arms, which is slow to read and so is kept."""
+        key = source.path, len(compiled.lines), len(compiled.decisions)  # an outline only grows
+        if key not in self._uncompiled:
+            missing = uncompiled(source, compiled)
+            if functions := [*compiled.functions.values(), *missing.functions.values()]:
+                # A line in none of them is in a function that was neither compiled nor recognised.
+                missing = missing.only({n for f in functions for n in (f.line, *f.body)})
+            self._uncompiled[key] = missing
+        return self._uncompiled[key]
 
     def _total_counts(self) -> Counter[Site]:
         return sum(self._imports.values(), self._counts + self._setup)

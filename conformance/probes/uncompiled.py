@@ -5,7 +5,7 @@ code, in one variant for each set of defines; here it is read from the source te
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -37,15 +37,14 @@ class _Arm:
                 for arm in choice:
                     yield from arm.arms()
 
-    def variant_with(self, wanted: "_Arm") -> set[int]:
-        """Return the lines of a variant that includes `wanted`, with one arm of each `#if`."""
-        lines = set(self.lines)
+    def variant_with(self, wanted: Set["_Arm"]) -> Iterator["_Arm"]:
+        """Yield the arms of one variant, which takes a `wanted` arm of each `#if` that has one."""
+        yield self
         for choice in self.choices:
             enabled = [arm for arm in choice if not arm.disabled]
-            chosen = [arm for arm in enabled if wanted in arm.arms()] or enabled
+            chosen = [arm for arm in enabled if not wanted.isdisjoint(arm.arms())] or enabled
             if chosen:
-                lines |= chosen[0].variant_with(wanted)
-        return lines
+                yield from chosen[0].variant_with(wanted)
 
 
 def uncompiled(source: Source, compiled: Outline) -> Outline:
@@ -61,6 +60,7 @@ def uncompiled(source: Source, compiled: Outline) -> Outline:
     missing = Outline()
     branch_lines = (site[1] for decision in compiled.decisions for site in decision.branches)
     compiled_lines = {*compiled.lines, *branch_lines}
+    to_parse = set()
     for arm in root.arms():
         if any(not compiled_lines.isdisjoint(inner.lines) for inner in arm.arms()):
             continue
@@ -72,9 +72,20 @@ def uncompiled(source: Source, compiled: Outline) -> Outline:
                 if function.line in arm.lines:
                     missing.functions[entry_site(source.path, function)] = function
         elif any(re.search(r"[;(]", lines[number - 1]) for number in arm.lines):
-            with suppress(RecursionError):
-                missing.merge(_outline(source, lines, root.variant_with(arm), arm.lines))
+            to_parse.add(arm)
+    # Each parse reads the whole file, so it serves as many arms as one variant can have.
+    while to_parse:
+        variant = set(root.variant_with(to_parse))
+        with suppress(RecursionError):
+            missing.merge(
+                _outline(source, lines, _lines_of(variant), _lines_of(variant & to_parse))
+            )
+        to_parse -= variant
     return missing
+
+
+def _lines_of(arms: Iterable[_Arm]) -> set[int]:
+    return {number for arm in arms for number in arm.lines}
 
 
 def _blank_comment(match: re.Match[str]) -> str:

@@ -92,8 +92,10 @@ class _Observer:
         """Report progress, announce the first failure once, and write the report if that is due."""
         counts = results.counts
         self._progress(stage, counts.judged, budget)
-        if results.first_failure and self._on_first_failure:
-            self._on_first_failure(results.first_failure)
+        first = results.first_failure
+        # A shader that does not compile may yet stop the run, with the same message.
+        if first and self._on_first_failure and not first.failure.uncompiled:
+            self._on_first_failure(first)
             self._on_first_failure = None
         if self.out and counts.judged and self.out.is_due(bool(counts.failed)):
             self.out.write(builder.so_far())
@@ -153,11 +155,13 @@ class _Attempt:
         results = self._results
         result = self._builder.result
         self._judging.judge_first_part(self._builder.layers, result.max_cases)
+        results.require_shaders_to_compile()
         self._note_files()
         coverage_run = self._coverage_run()
         with self._counting(coverage_run):
             searched = self._search(coverage_run)
         self._judging.judge_the_rest(itertools.chain.from_iterable(searched))
+        results.require_shaders_to_compile()
         with self._counting(coverage_run):
             result.coverage = coverage_run.coverage.files()
             result.uncounted = coverage_run.uncounted

@@ -81,6 +81,8 @@ class ModelResults:
             return "fell back", "the kernel did not run"
         if counts.unsupported:
             return "refused", refusal
+        if counts.over_limit:
+            return "not run", refusal
         if layer.unusable:
             return "not usable", layer.unusable
         if self._planned is None:

@@ -7,10 +7,12 @@ finding of the baseline.
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
+from ...backends.errors import LoadError
 from ...reports.record import Counts
 from ..diagnosis.cause import Bug, Cause
 from ..diagnosis.failures import Failed
 from ..diagnosis.op_results import OpResults
+from ..execution.judge import Failure
 from ..execution.session import Outcome
 from ..ops.case import Case
 from ..ops.conditions import meets
@@ -19,6 +21,7 @@ from ..planning.settings import Settings
 from .excuses import Excuses
 
 _MOST_CRASHES = 20  # for each op; an emulator or a board is slow to start
+_MOST_COMPILE_FAILURES = 20  # enough for a shader with defines to have compiled with some of them
 _HOPELESS_AFTER = 300  # the scale of failures or refusals at which an op is stopped
 
 
@@ -42,6 +45,7 @@ class RunResults:
         self.aligned = False  # whether the backend needs arrays on a vector's boundary
         # If set, this is called with each case, its status and its outcome.
         self.on_outcome: Callable[[Case, str, Outcome], None] | None = None
+        self._compile_failures: list[Failure] = []
         self._crashes: Counter[str] = Counter()
         self._run_failures: Counter[str] = Counter()  # the failures that fail the run, by op
 
@@ -76,6 +80,15 @@ class RunResults:
         for op, _ in groups:
             if why := _why_hopeless(self.by_op[op].counts, self._run_failures[op]):
                 self.stopped.setdefault(op, why)
+
+    def require_shaders_to_compile(self) -> None:
+        """Raise LoadError for a shader that has compiled in no case, as there is nothing to judge.
+
+        A shader that fails only with some defines is a finding.
+        """
+        for failure in self._compile_failures:
+            if failure.uncompiled not in self.kernels:
+                raise LoadError(failure.message)
 
     def record_death(self, death: Failed, status: str) -> None:
         self.by_op[death.case.op].add(status, [death.case.traits])
@@ -116,6 +129,9 @@ class RunResults:
         op_results = self.by_op[case.op]
         self.kernels |= outcome.kernels
         op_results.most_blocks = max(op_results.most_blocks, outcome.blocks)
+        if outcome.is_over_limit and outcome.refusal:
+            op_results.keep_driver_limit(outcome.refusal)
+            return "over_limit"
         if outcome.refusal is not None:
             op_results.keep_refusal(outcome.refusal)
             return "unsupported"
@@ -133,6 +149,10 @@ class RunResults:
         failed = Failed(case, outcome.failure, batch, index)
         if status := self.excuse(failed):
             return status
+        if outcome.failure.uncompiled:
+            self._compile_failures.append(outcome.failure)
+            if len(self._compile_failures) == _MOST_COMPILE_FAILURES:
+                self.require_shaders_to_compile()
         op_results.keep_failure(failed)
         self.note_new_failure(failed)
         return "failed"
@@ -145,4 +165,6 @@ def _why_hopeless(counts: Counts, failed: int) -> str | None:
         return "most cases failed"
     if counts.unsupported >= _HOPELESS_AFTER * 3 and not counts.judged:
         return "every case was refused"
+    if counts.over_limit >= _HOPELESS_AFTER * 3 and not counts.judged:
+        return "every case met a limit of the driver"
     return None

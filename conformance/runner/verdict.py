@@ -6,7 +6,13 @@ A run has failed if it has findings or other faults. Otherwise it is incomplete 
 
 from collections.abc import Collection, Iterator, Sequence
 
-from ...reports.claims import incident_text, is_mostly_refused, narrowed_by, passed_ops
+from ...reports.claims import (
+    incident_text,
+    is_mostly_over_limit,
+    is_mostly_refused,
+    narrowed_by,
+    passed_ops,
+)
 from ...reports.fallbacks import lacks_evidence, traits_with, why_no_evidence
 from ...reports.record import EXIT_CODES, JUDGED, Finding, OpResult, Result, Verdict
 from ...reports.totals import branch_totals
@@ -42,6 +48,11 @@ def decide(result: Result) -> None:
         f"{op.op}: most cases were refused ({op.counts.unsupported:,} raised Unsupported)"
         for op in result.ops
         if is_mostly_refused(op)
+    ]
+    gaps += [
+        f"{op.op}: most cases met a limit of the driver"
+        for op in result.ops
+        if is_mostly_over_limit(op)
     ]
     gaps += [why_no_evidence(op) for op in result.ops if lacks_evidence(op) and not result.shard]
     if result.model and not (result.shard or any(layer.counts.judged for layer in result.layers)):

@@ -12,8 +12,7 @@ MAX_POOL = Shader("max_pool.comp")
 class ShaderExample(Backend):
     @classmethod
     def supports(cls, op, p, shapes, dtype):
-        # llvmpipe ends an invocation's loops after 65,535 iterations.
-        return p.dilation == (1, 1) and np.min(p.pads) >= 0 and math.prod(p.kernel) <= 16_384
+        return p.dilation == (1, 1) and np.min(p.pads) >= 0
 
     def max_pool(self, x, p):
         y = self.empty(p.output_shape(x.shape), x.dtype)

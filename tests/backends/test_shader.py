@@ -13,9 +13,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from poolcert.backends import Shader
-from poolcert.backends.gl_runtime import program
-from poolcert.backends.gl_runtime.context import current_device
+from poolcert.backends import Shader, shader_programs
+from poolcert.backends.gl_runtime.context import gl_device
 from poolcert.backends.gl_runtime.errors import ShaderError
 from poolcert.backends.gl_runtime.source import Origin
 from poolcert.backends.shader import source_for
@@ -128,11 +127,16 @@ def test_a_binding_that_is_left_out_keeps_nothing_from_before(write):
     ("buffers", "groups", "error", "message"),
     [
         ({}, 1 << 31, ShaderError, "this device allows"),
-        ({}, (1, 1, 1 << 31), ShaderError, "this device allows"),
+        ({}, (1, 1, 1 << 31), ShaderError, "a GPU allows 65,535 along y and z"),
         ({}, -1, InvalidParameter, "groups=-1"),
         ({}, 1.5, InvalidParameter, "groups=1.5"),
         ({}, (1, 1, 1, 1), InvalidParameter, "three axes"),
-        ({0: np.broadcast_to(np.uint8(0), 1 << 40)}, 1, ShaderError, "binding 0 has .* bytes"),
+        (
+            {0: np.broadcast_to(np.uint8(0), 1 << 40)},
+            1,
+            ShaderError,
+            "bytes in the array at binding 0",
+        ),
         ({0: [1.0]}, 1, InvalidParameter, "must be a numpy array"),
         ({9999: floats(1)}, 1, InvalidParameter, "binding=9999"),
     ],
@@ -147,7 +151,7 @@ def test_what_cannot_run_raises(write, buffers, groups, error, message):
 def test_a_gl_error_raises(write):
     shader = Shader(write())
     result(shader)
-    with current_device() as device:
+    with gl_device() as device:
         device.gl.enable_direct(0xFFFF)
     with pytest.raises(ShaderError, match="GL_INVALID_ENUM"):
         result(shader)
@@ -315,15 +319,15 @@ def test_programs_are_cached_until_the_file_changes(write, monkeypatch):
     path = write()
     result(Shader(path))
     with monkeypatch.context() as patch:
-        patch.delattr(program, "Program")
+        patch.delattr(shader_programs, "GlProgram")
         assert result(Shader(path)) == 6
     assert result(Shader(write("y[0] = 1.0;"))) == 1
 
 
 @gl
 def test_a_program_that_left_the_cache_is_built_again(write, monkeypatch):
-    monkeypatch.setattr(program, "_programs", type(program._programs)())
-    monkeypatch.setattr(program, "_PROGRAMS_KEPT", 1)
+    monkeypatch.setattr(shader_programs, "_programs", type(shader_programs._programs)())
+    monkeypatch.setattr(shader_programs, "_PROGRAMS_KEPT", 1)
     shaders = [Shader(write("y[0] = V;"), {"V": value}) for value in (1.0, 2.0)]
     assert [result(shader) for shader in shaders * 2] == [1, 2, 1, 2]
 
@@ -352,14 +356,14 @@ def test_the_callers_own_context_stays_current(write):
 @gl
 def test_a_rewritten_source_runs_with_a_buffer_of_its_own(write):
     path, counter = write(), np.zeros(1, np.uint32)
-    with current_device() as device:
+    with gl_device() as device:
         source = source_for(Shader(path).variant, device.extensions)
         statement = source.text.splitlines().index("y[i] = 2.0 * x[i];")
         assert source.origins[statement] == Origin(str(path), 8)
         declaration = "layout(std430, binding = 7) buffer Hits { uint hits; }; void main() {"
         text = source.text.replace("void main() {", f"{declaration} atomicAdd(hits, 1u);")
         buffers = {0: floats(1, 2), 1: floats(0, 0), 7: counter}
-        program.program_for(replace(source, text=text), device).dispatch(buffers, 2, {})
+        shader_programs.dispatch(replace(source, text=text), device, buffers, 2, {})
     assert counter[0] == 2
 
 

@@ -8,7 +8,7 @@ from poolcert.conformance.runner.merge_shards import merge
 from poolcert.reports.coverage_claims import coverage_claim
 from poolcert.reports.coverage_formats import lcov
 from poolcert.reports.record import Function, Line, SourceFile
-from poolcert.reports.totals import file_totals, function_totals
+from poolcert.reports.totals import file_totals, functions_of
 
 
 def judged(source, fail_under):
@@ -45,7 +45,7 @@ def test_without_branches_lines_are_the_figure():
 def test_a_line_belongs_to_its_innermost_function():
     functions = [Function("outer", 1, 1, 4, 1), Function("inner", 2, 2, 3)]
     source = SourceFile("a", [Line(1, 1), Line(3, 0), Line(4, 0)], functions=functions)
-    assert [own.lines for _, own in function_totals(source)] == [2, 1]
+    assert [own.lines for *_, own in functions_of(source)] == [2, 1]
     assert file_totals(source).lines == 2
 
 

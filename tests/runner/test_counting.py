@@ -1,7 +1,7 @@
 """Counting stops only when more cases could change nothing but the counts."""
 
 from poolcert.conformance import certify
-from poolcert.reports.coverage_claims import uncounted_note
+from poolcert.reports.coverage_claims import notes
 from poolcert.reports.pages import write_site
 
 ADAPTER = """
@@ -28,7 +28,7 @@ def test_the_counts_are_exact_for_the_cases_that_they_claim(tmp_path):
     assert certified(tmp_path, "p.ceil_mode", jobs=2)[1] == line
 
     page = write_site([result], tmp_path / "out").parent / "mine/index.html"
-    assert uncounted_note(result).capitalize() in page.read_text()
+    assert " ".join(notes(result)).capitalize() in page.read_text()
 
 
 def test_every_case_is_counted_while_a_branch_is_untaken(tmp_path):

@@ -21,9 +21,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....backends.native_runtime import toolchain
-from ....backends.native_runtime.build import build
+from ....backends.native_runtime.build import build, compiler_for
 from ....backends.native_runtime.errors import LibraryError
 from ....backends.native_runtime.recipe import Recipe
+from .pruning import PrunableNotes
 
 _RUNTIME = str(Path(__file__).with_name("runtime.c"))
 # gcc adds counters, and a call at each comparison, to code that it leaves unoptimised.
@@ -59,12 +60,11 @@ class Binary:
 
     def __init__(self, recipe: Recipe) -> None:
         # This build only counts, so it may come from gcc even if the judged one is from clang.
-        languages = [language for _, language in recipe.units]
-        recipe = recipe._replace(
-            needs_gcc=not all(_is_gcc(toolchain.compiler(language)[0]) for language in languages)
-        )
-        self._gcov = _gcov_of(toolchain.compiler(languages[0], recipe.needs_gcc)[0])
+        compilers = {compiler_for(recipe, *unit)[0] for unit in recipe.units}
+        recipe = recipe._replace(needs_gcc=not all(map(_is_gcc, compilers)))
+        self._gcov = _gcov_of(compiler_for(recipe, *recipe.units[0])[0])
         self._units = len(recipe.units)
+        self._notes: dict[int, PrunableNotes] = {}  # by unit
         self.path, self._loaded = _load(recipe)
         slots = (ctypes.c_int64 * (_SLOTS * _SLOT_WORDS)).in_dll(self._loaded, "poolcert_nearest")
         self._nearest = np.ctypeslib.as_array(slots).reshape(_SLOTS, _SLOT_WORDS)
@@ -90,12 +90,15 @@ class Binary:
         """Return the raw counters, which have counted since the last report."""
         return np.asarray(self._memory[self._indices], np.int64)
 
-    def report(self) -> list[dict[str, Any]]:
-        """Return gcov's record of each file of each unit. The counters start again from 0."""
+    def report(self, only_entered: bool = False) -> list[dict[str, Any]]:
+        """Return gcov's record of each file of each unit. The counters start again from 0.
+
+        With `only_entered`, the records may leave out the functions that did not run.
+        """
         with TemporaryDirectory() as folder:
             with _environment(GCOV_PREFIX=folder, GCOV_PREFIX_STRIP="999"):
                 self._loaded.poolcert_dump()
-            names = (self._link_notes(folder, unit) for unit in range(self._units))
+            names = (self._add_notes(folder, unit, only_entered) for unit in range(self._units))
             data = [name for name in names if name]
             command = [*self._gcov, "--json-format", "--stdout", "--branch-probabilities", *data]
             printed = toolchain.run(command, "gcov failed", folder)
@@ -128,29 +131,37 @@ class Binary:
         self._nearest[used] = 0
         return rows
 
-    def _link_notes(self, folder: str, unit: int) -> str | None:
+    def _add_notes(self, folder: str, unit: int, only_entered: bool) -> str | None:
         """Put a unit's .gcno file beside its .gcda file for gcov, and return the latter's name.
 
         A unit without functions has no .gcda file, and gives None.
         """
         data = Path(folder, f"{unit}.gcda")
-        data.with_suffix(".gcno").symlink_to(self.path.with_name(f"{unit}.gcno"))
-        return data.name if data.exists() else None
+        if not data.exists():
+            return None
+        notes = self.path.with_name(f"{unit}.gcno").read_bytes()
+        if only_entered:
+            if unit not in self._notes:
+                self._notes[unit] = PrunableNotes(notes)
+            notes = self._notes[unit].only_entered(data.read_bytes())
+        data.with_suffix(".gcno").write_bytes(notes)
+        return data.name
 
 
 def _load(recipe: Recipe) -> tuple[Path, ctypes.CDLL]:
     """Build the recipe with counters, and return the library's path and the loaded library."""
     kept = tuple(flag for flag in recipe.flags if not _DROPPED.fullmatch(flag))
-    if "-fopenmp" in kept:
+    if "-fopenmp" in recipe.every_flag:
         kept += _SERIAL_OPENMP
     # A language's own flags come last, and must not turn optimisation on again.
     by_language = tuple((name, (*flags, *_FLAGS)) for name, flags in recipe.by_language)
     for extra in ((), _DEFINE_INLINES):
-        path = build(
-            Recipe(
-                (*recipe.sources, _RUNTIME), (*kept, *_FLAGS, *extra), by_language, recipe.needs_gcc
-            )
-        ).library
+        counting = recipe._replace(
+            sources=(*recipe.sources, _RUNTIME),
+            flags=(*kept, *_FLAGS, *extra),
+            by_language=by_language,
+        )
+        path = build(counting).library
         try:
             return path, ctypes.CDLL(str(path))
         except OSError as error:

@@ -32,8 +32,8 @@ class CountedLibrary:
         self.binary = binary
         defines = [f"#define {flag[2:].replace('=', ' ', 1)}" for flag in flags if flag[:2] == "-D"]
         texts = [Path(file).read_text("utf-8-sig", "replace") for file in files]
-        self._reader = Reader(sources, [*texts, *defines])
         report = self.binary.report()
+        self._reader = Reader(sources, [*texts, *defines], report)
         self._outlines = self._reader.outlines(report, self.binary.comparisons())
         self._counts: Counter[Site] = self._reader.counts(report)
         self._span = Span(len(self.binary.counters()))
@@ -70,6 +70,6 @@ class CountedLibrary:
 
     def _collect(self) -> Counter[Site]:
         """Run gcov, add its counts to those since the last drain, and return them."""
-        counts = self._reader.counts(self.binary.report())
+        counts = self._reader.counts(self.binary.report(only_entered=True))
         self._counts += counts
         return counts

@@ -4,7 +4,7 @@ import re
 
 _OPERATOR = re.compile(r"\boperator(\(\)|[^\w\s(]+| [^(]+)")
 _BRACKETED = re.compile(r"<[^<>()]*>|\([^<>()]*\)( const)?|\[abi:\w+\]")
-_IN_MODULE = re.compile(r"__(\w+?)_MOD_(\w+)")
+_IN_MODULE = re.compile(r"__(\w+?)(?:\.\w+)?_MOD_(\w+)")  # a submodule follows the dot
 
 
 def plain_name(printed: str, language: str) -> str:

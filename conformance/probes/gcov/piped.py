@@ -50,8 +50,8 @@ class PipedCounters:
             self._last = totals
         return self._pending
 
-    def report(self) -> list[dict[str, Any]]:
-        """Return gcov's record of each source file. The counts start again from 0."""
+    def report(self, only_entered: bool = False) -> list[dict[str, Any]]:
+        """Return gcov's record of each source file, always whole. The counts start again from 0."""
         remaining = self._pending
         self._pending = np.zeros_like(remaining)
         data = dict.fromkeys(self._files, b"")

@@ -95,7 +95,9 @@ class GcovProbe:
             return
         try:
             binary = Binary(recipe)
-            self._libraries[recipe] = CountedLibrary(binary, kernel.files, sources, recipe.flags)
+            self._libraries[recipe] = CountedLibrary(
+                binary, kernel.files, sources, recipe.every_flag
+            )
             self._counting_builds[recipe] = binary.path
             binary.trace(self._tracing)
         except (LibraryError, Unavailable) as error:

@@ -33,17 +33,24 @@ class Reader:
     """Reads gcov's reports on one library or program.
 
     `sources` holds the measured files by absolute path. `texts` holds all of the library's code, in
-    which macros and constants are looked up.
+    which macros and constants are looked up. `report` is any of gcov's reports on it.
     """
 
-    def __init__(self, sources: Mapping[str, Source], texts: Sequence[str]) -> None:
+    def __init__(
+        self, sources: Mapping[str, Source], texts: Sequence[str], report: Sequence[Record]
+    ) -> None:
         self._sources = sources
         self._lines = {source.path: source.text.split("\n") for source in sources.values()}
         languages = {source.language for source in sources.values()}
         self._integers = {name: Integers(texts, LANGUAGES[name]) for name in languages}
+        compiled: defaultdict[str, set[int]] = defaultdict(set)
+        for file in report:
+            compiled[os.path.normpath(file["file"])] |= {
+                line["line_number"] for line in file["lines"]
+            }
         self._straight_lines = {
-            source.path: fortran.straight_lines(source.text)
-            for source in sources.values()
+            source.path: fortran.straight_lines(source.text, compiled[file])
+            for file, source in sources.items()
             if LANGUAGES[source.language].hidden_branches
         }
         self.positions: dict[int, Position] = {}  # where each traced comparison is, by its address
@@ -69,8 +76,8 @@ class Reader:
             number = line["line_number"]
             line_outline = Outline({number: (source.path, number, 0, "")})
             decisions = self._decisions(source, line)
+            constants = self._constants(source, file, number) if decisions else ()
             for index, branches in enumerate(decisions):
-                constants = self._constants(source, file, number)
                 comparisons = self._comparisons_at(source, file, line, addresses)
                 if len(comparisons) == len(decisions):
                     comparisons = comparisons[index : index + 1]

@@ -5,16 +5,15 @@ no counter of their own: their count is a sum and difference of counters.
 """
 
 import re
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ....backends.gl_runtime.context import Device
 from ....backends.gl_runtime.errors import ShaderError
-from ....backends.gl_runtime.program import program_for
 from ....backends.gl_runtime.source import Source
+from ....backends.shader import Dispatch
+from ....backends.shader_programs import Device, program_for
 from ..model import Position, Site
 from .counter_table import CounterTable
 from .harness import Harness
@@ -54,21 +53,16 @@ class CountedShader:
         self._watch(self._branch_rows)
 
     def dispatch(
-        self,
-        device: Device,
-        buffers: Mapping[int, Any],
-        groups: int | Sequence[int],
-        uniforms: Mapping[str, Any],
-        traced: bool,
+        self, dispatch: Dispatch, traced: bool
     ) -> list[tuple[Position, tuple[int, int]]] | None:
         """Run the shader, and add up its counts.
 
         Return the closest operands of each comparison if `traced`, and else an empty list. Return
         None if the driver cut a loop short, in which case nothing is counted.
         """
-        harness, source = self._form(traced, device)
+        harness, source = self._form(traced, dispatch.device)
         words = harness.buffer()
-        program_for(source, device).dispatch({**buffers, self._binding: words}, groups, uniforms)
+        dispatch._replace(buffers={**dispatch.buffers, self._binding: words}).run(source)
         self.stray = None
         if harness.was_cut_short(words):
             return None
@@ -119,4 +113,4 @@ class CountedShader:
 def _free_binding(text: str, device: Device) -> int:
     """Return the highest storage buffer binding that the shader leaves free for the counts."""
     used = set(map(int, re.findall(r"\bbinding\s*=\s*(\d+)", text)))
-    return max(set(range(device.info["GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS"])) - used, default=0)
+    return max(set(range(device.bindings)) - used, default=0)

@@ -1,24 +1,20 @@
 """The probe for GLSL: runs a copy of each shader with counters in place of the one as shipped.
 
 A variant is a shader with one set of defines, and each is instrumented when it is first dispatched.
-A witness is a case that took a branch. The same copy checks array indices, which `stray_access`
+A witness is a case that took a branch. The same copy checks array indices, which `check_dispatch`
 offers to the workers that judge cases.
 """
 
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
 
-import numpy as np
-
+from ....backends import hooks
 from ....backends import shader as shaders
-from ....backends.gl_runtime.context import Device
 from ....backends.gl_runtime.errors import ShaderError
-from ....backends.gl_runtime.program import program_for
 from ....backends.gl_runtime.source import Source, Variant
 from ....backends.languages import GLSL
-from ....backends.shader import source_for
+from ....backends.shader import Dispatch, source_for
+from ....backends.shader_programs import Device, program_for
 from ..kernel_files import KernelFiles
 from ..model import Named, Position, Site, Tally, keep_nearest
 from ..sources import Sources
@@ -31,28 +27,17 @@ from .statements import walk
 _VARIANTS_KEPT = 128
 
 
-def stray_access(
-    variant: Variant,
-    device: Device,
-    buffers: Mapping[int, Any],
-    groups: int | Sequence[int],
-    uniforms: Mapping[str, Any],
-) -> str | None:
-    """Describe what this dispatch would access out of bounds, or return None if nothing.
+def check_dispatch(dispatch: Dispatch) -> tuple[str | None, bool]:
+    """Run a copy of the shader with checks, which writes to the dispatch's arrays.
 
-    The check runs on copies of the arrays, so that the real dispatch can follow.
+    Return a description of its first access out of bounds, and whether a loop was cut short.
     """
-    if (shader := _index_checker(source_for(variant, device.extensions), device)) is None:
-        return None
-    # An array that is bound twice is copied once, so that both bindings still share it.
-    copies = {
-        id(buffer): buffer.copy() for buffer in buffers.values() if isinstance(buffer, np.ndarray)
-    }
-    buffers = {binding: copies.get(id(buffer), buffer) for binding, buffer in buffers.items()}
-    with suppress(ShaderError):  # if the shader itself is at fault, the real dispatch raises it
-        shader.dispatch(device, buffers, groups, uniforms, traced=False)
-        return shader.stray
-    return None
+    source = source_for(dispatch.variant, dispatch.device.extensions)
+    if shader := _index_checker(source, dispatch.device):
+        with suppress(ShaderError):  # if the shader itself is at fault, the real dispatch raises it
+            was_cut_short = shader.dispatch(dispatch, traced=False) is None
+            return shader.stray, was_cut_short
+    return None, False
 
 
 @lru_cache(_VARIANTS_KEPT)
@@ -82,24 +67,19 @@ class GlslProbe:
         self._last_operands = self._operands.copy()
         shaders.probe = self.dispatch
 
-    def dispatch(
-        self,
-        variant: Variant,
-        device: Device,
-        buffers: Mapping[int, Any],
-        groups: int | Sequence[int],
-        uniforms: Mapping[str, Any],
-    ) -> bool:
+    def dispatch(self, dispatch: Dispatch) -> bool:
         """Run the variant with counters. Return False if the caller must run it as shipped."""
-        shader = self._counted_shader(variant, device)
+        shader = self._counted_shader(dispatch.variant, dispatch.device)
         if shader is None:
             return False
         self._run_in_case[shader] = self._run_since_drain[shader] = None
-        operands = shader.dispatch(device, buffers, groups, uniforms, self._tracing)
+        operands = shader.dispatch(dispatch, self._tracing)
         self._stray = self._stray or shader.stray
         if operands is None:
-            path = self._files.path_of(variant.path, GLSL.name)
+            path = self._files.path_of(dispatch.variant.path, GLSL.name)
             self._cut_short.append(path or min(shader.outlines))
+            if (arena := hooks.arena()) and not arena.shaders.may_loop_long:
+                self._stray = self._stray or "ran a loop that did not end"
         keep_nearest(self._operands, operands or ())
         return True
 
