@@ -34,6 +34,7 @@ BUILT_IN = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_op_is_certified(name, tmp_path):
     result = certify(name, level="quick", max_cases=8000, jobs=1, timeout=120)
@@ -124,6 +125,7 @@ class AddsBeforeItDivides(NumpyBackend):
         return np.where(np.isinf(sums), sums, dx)
 
 
+@pytest.mark.slow
 def test_a_gradient_that_overflows_before_it_divides_is_caught():
     result = certify(
         AddsBeforeItDivides, op="avg_pool_backward", level="quick", jobs=0, no_coverage=True

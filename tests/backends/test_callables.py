@@ -53,6 +53,7 @@ def test_a_program_cannot_imitate_an_api():
         Spec(command="./pool").imitating("torch.add")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [api.name for api in APIS if api.library == "numpy"])
 def test_numpy_is_like_itself(name):
     result = certify(f"numpy:{name.partition('.')[2]}", like=name, **QUICK)

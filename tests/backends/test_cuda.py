@@ -123,6 +123,7 @@ def test_a_race_outside_a_case_raises(tmp_path):
         library_of(tmp_path, text).run(np.zeros(1, np.int32))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "name"), [("while (!*y) {}", "polls memory"), ("*y = *new int;", "the allocation")]
 )

@@ -21,6 +21,7 @@ def check(entry, result):
         assert max(shape[-1] for shape in finding.shapes) <= 8
 
 
+@pytest.mark.slow
 @pytest.mark.needs("g++")
 @pytest.mark.parametrize("entry", gpu.CUDA, ids=lambda entry: entry.name)
 def test_cuda(entry):

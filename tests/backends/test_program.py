@@ -66,6 +66,7 @@ def test_the_starter_certifies_with_its_branches_counted(folder, compiler, comma
     assert "aarch64" in json.dumps(result["environment"]) or compiler == "gcc"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "kind", "message"),
     [
@@ -88,6 +89,7 @@ def test_a_failure_is_one_finding_that_says_what_it_is(folder, statement, kind, 
     assert again.returncode == 1
 
 
+@pytest.mark.slow
 def test_a_hang_is_one_finding_and_leaves_no_process(folder):
     edit(folder / "kernel.c", STORE, f"        while (h.stride > 2) pause();\n{STORE}")
     built(folder, "make", "kernel")
@@ -101,6 +103,7 @@ def test_a_program_is_a_backend_in_python(folder):
     assert certify(Program([folder / "kernel"]), level="quick", max_cases=30).verdict == "certified"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -156,6 +159,7 @@ def test_any_bytes_are_an_answer_or_a_named_failure(head, rest, kept, expected):
             read_reply(read, expected)
 
 
+@pytest.mark.slow
 @ARM
 def test_neon_certifies_and_its_tail_bug_is_shrunk(folder):
     shutil.copy(folder / "neon.c", folder / "kernel.c")
@@ -173,6 +177,7 @@ def test_the_javascript_server_certifies(folder):
     assert result_of(folder, "node pool.js", "--max-cases", 400)[0]["verdict"] == "certified"
 
 
+@pytest.mark.slow
 @pytest.mark.needs("clang", "ld.lld", "qemu-system-arm")
 def test_cortex_m_certifies_over_the_pipe_and_from_headers(folder):
     built(folder, *FIRMWARE.split(), "-o", "kernel.elf")

@@ -36,6 +36,7 @@ def certify(runtime, *options, cwd):
     return done, stored_result(cwd, runtime)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runtime", "options"),
     [
@@ -52,6 +53,7 @@ def test_a_runtime_is_certified_with_its_known_deviations(runtime, options, tmp_
     assert PACKAGES[runtime].replace("_", "-") in result["environment"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runtime", "op", "traits"),
     [("torch", "lp_pool", {"overhang"}), ("onnxruntime", "lp_pool", {"auto_pad", "dilated"})],
@@ -65,6 +67,7 @@ def test_without_them_it_fails_on_its_bugs(runtime, op, traits, tmp_path):
 QUANTIZED = ("--op", "quantized_avg_pool", "--op", "quantized_max_pool")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runtime", "options"),
     [
@@ -87,6 +90,7 @@ def test_the_quantized_reference_agrees_bit_for_bit(runtime, options, tmp_path):
     assert {"negative_half", "positive_half", "odd_zero_point", "int16"} <= set(means)
 
 
+@pytest.mark.slow
 def test_generated_cases_find_that_qnnpack_always_counts_the_padding(tmp_path):
     options = ("--op", "quantized_avg_pool", "--dtype", "uint8", "--set", "engine=qnnpack")
     _, result = certify("torch", *options, "--max-cases", 400, cwd=tmp_path)

@@ -47,6 +47,7 @@ def last_tie(x, p):
     return reference.max_pool_indices(x, replace(p, profile=reference.Profile(ties="last")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("op", "method", "words"),
     [
@@ -78,6 +79,7 @@ def test_a_starting_value_is_blamed_for_a_lost_nan_only_if_it_shows(answer, blam
     assert keys == ["from_0"] * blamed
 
 
+@pytest.mark.slow
 def test_padding_read_as_zero_is_named():
     floor_mode = classmethod(lambda cls, op, p, shapes, dtype: not p.ceil_mode)
     (finding,) = findings(zero_padding, "max_pool", supports=floor_mode)
@@ -86,12 +88,14 @@ def test_padding_read_as_zero_is_named():
     assert "padded" in finding.conditions
 
 
+@pytest.mark.slow
 def test_swapped_axes_are_named_whatever_kind_of_failure_they_cause():
     explained = {one.kind: one.explanation for one in findings(swapped_dilation)}
 
     assert "H and W are swapped in dilation" in explained["shape"]
 
 
+@pytest.mark.slow
 def test_a_fault_that_fits_no_explanation_gets_none():
     (finding,) = findings(lambda x, p: reference.avg_pool(x, p) * np.float32(1 + p.ceil_mode / 7))
 
@@ -99,6 +103,7 @@ def test_a_fault_that_fits_no_explanation_gets_none():
     assert finding.conditions.startswith("only with ceil_mode")
 
 
+@pytest.mark.slow
 def test_the_conditions_name_the_layouts_that_never_fail():
     def method(x, p):
         return (
@@ -116,6 +121,7 @@ def test_the_conditions_name_the_layouts_that_never_fail():
     assert [tile.kind for tile in finding.drawing.rows[-1]].count("overhang") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "common",
     [overhang_counted, lambda x, p: reference.avg_pool(x, p) + np.float32(max(p.dilation) > 1)],
@@ -133,6 +139,7 @@ def test_a_common_fault_does_not_hide_a_rare_one(common):
     assert second.shapes == [[1, 33, 1, 1]]
 
 
+@pytest.mark.slow
 def test_a_second_fault_does_not_erase_the_conditions_of_the_first():
     def method(x, p):
         return reference.pack_indices(x, p) + np.float32(p.axis < 0 or len(p.indices) == 7)
@@ -164,6 +171,7 @@ def test_a_finding_names_the_branch_that_only_its_cases_take(tmp_path):
     assert finding.suspect.startswith(f"mine.py, line {line}: `p.stride[1] == 2` is true in all")
 
 
+@pytest.mark.slow
 def test_a_common_bug_that_is_explained_is_traced_once(monkeypatch):
     # As when there are too many failures to examine, and the trigger covers only some.
     monkeypatch.setattr(tracing, "_MOST_EXAMINED", 10)
@@ -177,6 +185,7 @@ def test_a_common_bug_that_is_explained_is_traced_once(monkeypatch):
     assert finding.known_entry.count("[[deviation]]") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "words"),
     [("MeanTruncates", "the mean is truncated"), ("NegativeHalvesRoundUp", 'rounding="up"')],
@@ -186,6 +195,7 @@ def test_a_wrong_rounding_is_explained(name, words):
     assert words in finding.explanation
 
 
+@pytest.mark.slow
 def test_a_branch_that_most_passing_cases_take_too_is_not_named(tmp_path):
     body = """
     sources = None
@@ -202,6 +212,7 @@ def test_a_branch_that_most_passing_cases_take_too_is_not_named(tmp_path):
     assert finding.suspect == ""
 
 
+@pytest.mark.slow
 def test_a_profile_that_mends_only_the_shrunk_case_is_not_offered():
     def nan_resets(x, p):
         return reference.max_pool(

@@ -50,6 +50,7 @@ def certified(backend, known=None, **keywords):
     )
 
 
+@pytest.mark.slow
 def test_the_entry_that_a_finding_prints_covers_it(known):
     (finding,) = certified(CountsOverhang).findings
     result = certified(CountsOverhang, known(finding.known_entry))
@@ -64,6 +65,7 @@ def test_an_entry_hides_nothing_outside_its_conditions(known):
     assert finding.shapes[0][0] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "condition",
     [

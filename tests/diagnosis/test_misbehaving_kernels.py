@@ -17,6 +17,7 @@ from support.misbehaving import TOP, adapter, certified
 from poolcert.conformance import certify
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "kind", "words"),
     [
@@ -43,6 +44,7 @@ def test_a_hostile_case_is_a_finding_and_the_run_goes_on(tmp_path, statement, ki
     assert result.counts.passed > 150
 
 
+@pytest.mark.slow
 def test_one_crash_does_not_hide_another(tmp_path):
     body = """
     dtypes = ("float32", "int8")
@@ -63,6 +65,7 @@ def test_one_crash_does_not_hide_another(tmp_path):
     assert result.counts.judged == 250
 
 
+@pytest.mark.slow
 def test_runaway_memory_is_stopped(tmp_path):
     hoard = "[np.ones(1 << 24) for _ in range(24)] and time.sleep(20)"
     result = certified(adapter(tmp_path, hoard, condition="True"), max_cases=1)
@@ -71,6 +74,7 @@ def test_runaway_memory_is_stopped(tmp_path):
     assert "2 GiB" in result.findings[0].message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("statement", ["os.abort()", "y += 1", "raise RuntimeError('no')"])
 def test_a_backend_that_fails_everywhere_is_given_up(tmp_path, statement):
     result = certify(adapter(tmp_path, statement, condition="True"), jobs=1)
@@ -114,6 +118,7 @@ def avg_pool(self, x, p):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body", [CACHE % "p.layout", CACHE % "p.count_include_pad" + 'layouts = ("BCHW", "BHWC")']
 )
@@ -127,6 +132,7 @@ def test_a_cache_whose_key_lacks_a_parameter_is_traced_to_two_calls(tmp_path, bo
     assert run(sys.executable, script, cwd=tmp_path).returncode == 1
 
 
+@pytest.mark.slow
 def test_a_fault_on_every_nth_call_gets_a_script_that_makes_those_calls(tmp_path):
     body = """
     calls = 0
@@ -144,6 +150,7 @@ def test_a_fault_on_every_nth_call_gets_a_script_that_makes_those_calls(tmp_path
     assert run(sys.executable, script, cwd=tmp_path).returncode == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("statement", ["os._exit(0)", "outside(x, x.size).value", "y += 1"])
 def test_the_script_fails_until_the_bug_is_fixed(tmp_path, statement):
     result = certified(adapter(tmp_path, statement), max_cases=60, out=tmp_path / "out")

@@ -31,6 +31,7 @@ def off_if(condition, op="avg_pool"):
     return method
 
 
+@pytest.mark.slow
 def test_a_bug_in_an_op_and_its_gradient_in_every_dtype_and_rank_is_one_finding():
     def wrong(x, p):
         return max(p.dilation) > 1 and p.ceil_mode
@@ -86,6 +87,7 @@ def test_a_bug_that_goes_wrong_in_another_way_is_found_inside_a_trigger():
     assert doubled.params["ceil_mode"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("common", "hidden", "op"),
     [
@@ -101,6 +103,7 @@ def test_a_bug_of_large_cases_is_found_among_the_failures_of_another(common, hid
     assert small < 10 < 1_000 < large
 
 
+@pytest.mark.slow
 def test_the_forms_of_one_bug_turn_into_each_other():
     def loses_nan(x, p):
         y = reference.max_pool(x, p)
@@ -111,6 +114,7 @@ def test_the_forms_of_one_bug_turn_into_each_other():
     assert "dilat" not in finding.conditions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("op", "condition", "words"),
     [
@@ -134,6 +138,7 @@ def test_a_fill_value_that_is_cut_to_an_integer_is_not_said_to_be_lost():
     assert not finding.explanation
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("condition", "words"),
     [
@@ -159,6 +164,7 @@ def test_a_fault_of_rank_1_says_so():
     assert str(finding.signatures[0].when) in ("rank == 1", "not several_axes")
 
 
+@pytest.mark.slow
 def test_tracing_costs_no_more_calls_than_its_allowance():
     calls = []
 
@@ -185,6 +191,7 @@ OWN, FAULT = reference.Profile(overhang="count", nan="ignore"), %s
 """
 
 
+@pytest.mark.slow
 def test_another_convention_gets_the_line_that_declares_it_below_the_headline():
     def counted(x, p):
         return reference.avg_pool(x, replace(p, profile=Profile(overhang="count")))
@@ -196,6 +203,7 @@ def test_another_convention_gets_the_line_that_declares_it_below_the_headline():
     assert findings(avg_pool=counted, profiles=scope["profiles"]) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "left"), [(False, "nothing"), (True, "1 finding")])
 def test_detect_profile_prints_the_closest_one_and_what_still_fails(tmp_path, fault, left):
     write_adapter(tmp_path / "mine.py", FOLLOWS, top=TOP % fault)
@@ -214,6 +222,7 @@ def test_a_setting_at_the_end_of_int64_can_be_a_trigger():
     assert finding.params["start"] == -(2**63)
 
 
+@pytest.mark.slow
 def test_a_loss_of_precision_is_one_finding_with_its_overflows():
     def through_float32(x, p):
         with np.errstate(over="ignore"):

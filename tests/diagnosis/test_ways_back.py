@@ -10,6 +10,7 @@ from support.commands import poolcert, run
 from support.misbehaving import adapter, certified
 
 
+@pytest.mark.slow
 @pytest.mark.needs("gcc", "addr2line")
 @pytest.mark.parametrize(
     ("statement", "kind", "words"),

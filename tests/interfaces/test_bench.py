@@ -108,6 +108,7 @@ def test_what_is_missing_or_refused_is_noted_and_is_no_failure(bench, tmp_path):
     assert {one["section"] for one in timings(tmp_path)} == {"forward, BCHW"}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("without_peers")
 def test_the_index_links_both_whichever_ran_first(bench, tmp_path):
     bench("mine.py")

@@ -143,6 +143,7 @@ def test_an_exclusive_backend_has_one_instance_at_a_time(tmp_path):
     assert events == ["open", "close"] * (len(events) // 2)
 
 
+@pytest.mark.slow
 def test_the_number_of_jobs_does_not_change_the_result(tmp_path):
     body = """
     def avg_pool(self, x, p):

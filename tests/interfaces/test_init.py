@@ -4,6 +4,7 @@ import pytest
 from support.commands import SMALL_RUN, poolcert, poolcert_here
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind",
     [

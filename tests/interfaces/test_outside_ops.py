@@ -18,6 +18,7 @@ ROLL, MINE = re.split(r"(?=class Mine)", "".join(one.source for one in _EXAMPLES
 IMPORTS = "import numpy as np\nfrom poolcert.backends import Backend\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("home", ["adapter", "package"])
 def test_workers_scripts_replay_and_known_files_find_it(home, tmp_path):
     (site := tmp_path / "site").mkdir()

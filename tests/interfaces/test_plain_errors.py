@@ -38,6 +38,7 @@ def test_an_error_on_import_has_the_users_own_line(tmp_path, text, words):
     assert done.stderr.count("(inner.py") + done.stderr.count("(mine.py") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind",
     [
@@ -62,6 +63,7 @@ def test_a_byte_order_mark_changes_nothing(tmp_path, kind):
     assert results[0] == results[1]
 
 
+@pytest.mark.slow
 def test_a_published_report_has_no_absolute_path(tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     (elsewhere / "table.txt").write_text("1")

@@ -66,6 +66,7 @@ def test_cases_can_be_narrowed(case):
     assert x.size <= 40
 
 
+@pytest.mark.slow
 def test_cases_shrink_to_a_few_cells():
     def fails(case):
         try:

@@ -57,6 +57,7 @@ def test_a_seed_fixes_the_cases():
     assert ids(1) == ids(1) != ids(2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", ["max_pool", "index_backward"])
 def test_every_feasible_pair_of_traits_occurs_and_nearly_all_come_first(op):
     scope = Scope.of(NumpyBackend)

@@ -117,6 +117,7 @@ GUARDED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [pytest.param("k.c", marks=gcc), pytest.param("k.comp", marks=gl)])
 def test_the_search_reaches_narrow_branches(name, tmp_path):
     source, call = GUARDED[name]

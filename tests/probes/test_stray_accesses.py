@@ -1,25 +1,15 @@
 """What a driver or a compiler lets pass in silence, and other machines may not."""
 
-import shutil
 import sys
 
 import pytest
 from support import CHECKOUT
 from support.commands import poolcert, run
+from support.examples import edited
 
 from poolcert.backends import load
 from poolcert.conformance import certify, check
 from poolcert.conformance.probes.glsl.indices import accesses
-
-
-def edited(folder, example, file, *changes):
-    shutil.copytree(CHECKOUT / "examples" / example, folder, dirs_exist_ok=True)
-    text = (folder / file).read_text()
-    for old, new in zip(changes[::2], changes[1::2], strict=True):
-        assert old in text
-        text = text.replace(old, new)
-    (folder / file).write_text(text)
-    return folder / "adapter.py"
 
 
 def only_finding(path, **flags):
@@ -80,6 +70,7 @@ SCRATCH = "volatile char *t = __builtin_malloc(h.size); t[h.size] = 0; __builtin
 HEAP = ("    int cells = 0;", f"    int cells = 0; {SCRATCH}")
 
 
+@pytest.mark.slow
 @pytest.mark.needs("gcc")
 @pytest.mark.parametrize(
     ("changes", "flag", "kind", "words"),

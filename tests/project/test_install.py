@@ -71,6 +71,7 @@ def wheel(clone, tmp_path_factory):
     return next(dist.glob("*.whl"))
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_tracked_file_of_the_four_folders(clone, wheel):
     tracked = succeed("git", "ls-files", *FOLDERS, cwd=clone).splitlines()
     with zipfile.ZipFile(wheel) as archive:
@@ -121,6 +122,7 @@ def nox(clone, tmp_path_factory):
     return (*command, "--")
 
 
+@pytest.mark.slow
 def test_under_nox_an_adapter_imports_the_users_packages(nox, clone, tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
     packages, project = site_of(tmp_path / "env"), tmp_path / "project"

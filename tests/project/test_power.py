@@ -16,6 +16,8 @@ from power.shared_plans import scope_of
 from poolcert.conformance import certify
 from poolcert.conformance.ops import OPS
 
+pytestmark = pytest.mark.slow
+
 CASES_PER_CORRECT_OP = 200
 
 

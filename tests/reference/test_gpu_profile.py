@@ -44,6 +44,7 @@ def test_any_start_admits_the_gpu_maximum():
     assert certify(ReplacesNaN, **QUICK).verdict == "certified"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "words"),
     [

@@ -223,6 +223,7 @@ def test_a_built_in_backend_refuses_a_start_that_it_lacks(name, op):
         getattr(load(name), op)(*arrays, line(1, max_start="lowest"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_an_export_rejects_no_real_system(name):
     system = CORRECT[name]
@@ -260,6 +261,7 @@ class NaNAsSeven(Windows):
         return np.where(np.isnan(totals), 7, super().mean(totals))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "op", "key"),
     [
@@ -314,6 +316,7 @@ class DivisorOneTooMany(Shader):
         return super().counts() + (super().counts() > 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "op"),
     [

@@ -32,6 +32,7 @@ def baseline(tmp_path_factory):
     return folder / "poolcert-report"
 
 
+@pytest.mark.slow
 def test_an_old_bug_exits_0_under_another_seed_and_the_verdict_stays_true(tmp_path, baseline):
     shutil.copytree(baseline, tmp_path / "poolcert-report")
     done, result = certify(tmp_path, OLD, "--baseline", "poolcert-report", "--seed", 5)
@@ -56,6 +57,7 @@ def test_a_fixed_bug_is_named(tmp_path, baseline):
     assert "0 new, 1 fixed, 0 unchanged" in done.stdout
 
 
+@pytest.mark.slow
 def test_branches_that_are_lost_and_gained(tmp_path):
     body = "sources = None\ndef avg_pool(self, x, p):\n    if p.ceil_mode:\n        pass\n"
     body += "    return reference.avg_pool(x, p)\n"

@@ -11,6 +11,7 @@ from poolcert.reports.totals import branch_totals
 BUDGET = {"level": "standard", "max_cases": 1200, "jobs": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "language",
     [
@@ -38,6 +39,7 @@ def test_the_matrix_alone_misses_some(tmp_path):
     assert totals.taken < totals.total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("condition", "fault", "kind"),
     [

@@ -19,6 +19,7 @@ def test_a_supports_that_never_expected_them_is_no_error(tmp_path):
     assert certified(write_adapter(tmp_path / "mine.py", body)).verdict == "certified"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "kind"),
     [("os.abort()", "crash"), ("return y.ravel()", "shape"), ("outside(y, 0).value = 1", "memory")],

@@ -114,6 +114,7 @@ def test_a_fallback_for_one_dtype_narrows_the_certificate(tmp_path, kind):
     assert read_results(tmp_path / "out")[0].counts == result.counts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", EVERY_KIND)
 def test_a_kernel_whose_result_is_thrown_away_is_not_certified(tmp_path, kind):
     result = certify(adapter(tmp_path, "if y.size: LAUNCH\ny[...] = a + b", kind), **QUICK)
@@ -351,6 +352,7 @@ def test_merged_shards_keep_their_fallbacks(tmp_path):
     assert "its kernel answered no case" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags", [("--timeout", 9), ("--sanitize",), ("--fail-under", 5), ("--no-coverage",)]
 )
@@ -363,6 +365,7 @@ def test_shards_with_other_settings_do_not_merge(tmp_path, flags):
     assert "the shards of numpy differ in --" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_provider_that_takes_no_node_passes_nothing():
     options = {"provider": "AzureExecutionProvider"}
     result = certify("onnxruntime", set=options, op="max_pool", **QUICK | {"max_cases": 5})

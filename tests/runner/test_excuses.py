@@ -110,6 +110,7 @@ def test_a_finding_stays_unchanged_when_its_profile_comes_to_admit_more(report):
     assert finding.against_baseline == "unchanged"
 
 
+@pytest.mark.slow
 def test_a_crash_is_excused_and_a_wider_one_is_not(tmp_path):
     def crashing(*strides):
         return backend(lambda y, x, p: os.abort() if p.stride[1] in strides else y)
@@ -166,6 +167,7 @@ def test_a_limit_that_drops_by_one_fails(tmp_path):
     assert certify(limited(49), **QUICK, baseline=tmp_path, fail_fast=True).exit_code == 1
 
 
+@pytest.mark.slow
 def test_kept_cases_that_now_fail_do_not_cut_the_run_short(tmp_path):
     def sometimes(period):
         return backend(lambda y, x, p: y + (hash((x.shape, p.kernel)) % period == 0))

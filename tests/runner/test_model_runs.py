@@ -99,6 +99,7 @@ def test_a_limit_holds_and_the_layers_share_it(model):
     assert result.layers[4].status == "not run"
 
 
+@pytest.mark.slow
 def test_shards_split_the_layers_cases_and_merge_to_the_whole(model):
     whole = certified(WrongOnTheStem, model=model)
     shards = [certified(WrongOnTheStem, model=model, shard=f"{i}/2") for i in (1, 2)]
@@ -140,6 +141,7 @@ def test_the_terminal_and_the_record_name_the_layers(model, tmp_path):
     assert stored_result(tmp_path, "plain")["layers"][0]["shapes"] == "2x3x23x19"
 
 
+@pytest.mark.slow
 def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
     model = save_model(tmp_path, [node("Flatten", name="池")], SHAPE)
     arguments = ("--op", "reshape", "--max-cases", 4, "--level", "quick", "--jobs", 0)

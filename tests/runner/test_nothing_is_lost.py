@@ -26,6 +26,7 @@ def has_ended(process):
         return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("redirection", ["| true", ">&-", "> /dev/full 2>&1"])
 def test_the_report_and_the_status_do_not_depend_on_the_output_stream(tmp_path, redirection):
     write_adapter(tmp_path / "one.py", name="One")

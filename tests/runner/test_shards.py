@@ -37,6 +37,7 @@ def report(folder, *arguments):
     return done, stored_result(folder, "mine") if done.returncode != 2 else None
 
 
+@pytest.mark.slow
 def test_the_shards_add_up_to_the_whole_run(folder):
     _, whole = report(folder, "whole")
     done, merged = report(folder, "1", "2")

@@ -67,6 +67,7 @@ def test_the_certificate_has_the_hashes_and_the_commit(tmp_path):
     assert certified(path, max_cases=10).commit == f"{commit} with changes"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "words"),
     [("time.sleep(600)", "asleep"), ("sum(iter(int, 1))", "processor"), ("os.abort()", "Abort")],
@@ -90,6 +91,7 @@ def test_nor_is_one_in_the_worker_that_counts(tmp_path):
     assert (result.verdict, len(result.unexplained)) == ("incomplete", 1)
 
 
+@pytest.mark.slow
 def test_a_rare_deadlock_is_not_certified(tmp_path):
     path = adapter(tmp_path, "time.sleep(600)", "os.urandom(1)[0] < 3")
     result = certified(path, timeout=0.3, max_cases=1000, fail_fast=True)
@@ -98,6 +100,7 @@ def test_a_rare_deadlock_is_not_certified(tmp_path):
     assert "asleep" in "".join(one.message for one in (*result.findings, *result.unexplained))
 
 
+@pytest.mark.slow
 def test_a_sound_backend_is_certified_on_a_machine_whose_cores_are_all_busy(tmp_path):
     work = "end = time.process_time() + 0.15; all(time.process_time() < end for _ in iter(int, 1))"
     path = adapter(tmp_path, f"began = time.monotonic(); {work}; note(began)", "True")
@@ -119,6 +122,7 @@ def test_a_sound_backend_is_certified_on_a_machine_whose_cores_are_all_busy(tmp_
     assert max(map(float, (tmp_path / "took").read_text().split())) > 0.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "kind"), [("ctypes.string_at(0)", "crash"), ("raise OSError('busy')", "error")]
 )
@@ -133,6 +137,7 @@ def test_a_close_that_fails_is_a_finding(tmp_path, statement, kind, exclusive):
     assert script_status(tmp_path, finding) == 1
 
 
+@pytest.mark.slow
 def test_a_leak_is_a_finding_with_its_rate_and_its_workers_are_replaced(tmp_path):
     hoard = "self.__dict__.setdefault('kept', []).append(np.ones(1 << 18))"
     path = adapter(tmp_path, f"{hoard}; assert len(self.kept) < 600", "True")
@@ -144,6 +149,7 @@ def test_a_leak_is_a_finding_with_its_rate_and_its_workers_are_replaced(tmp_path
     assert script_status(tmp_path, finding) == 1
 
 
+@pytest.mark.slow
 def test_memory_of_poolcerts_own_is_no_leak(tmp_path, monkeypatch):
     """Hundreds of inputs fill the judge's guarded memory, call after call."""
     monkeypatch.setattr(last_checks, "_SUSPICIOUS_GROWTH", -math.inf)
@@ -170,6 +176,7 @@ def test_a_cache_that_grows_with_each_new_case_is_no_leak(tmp_path):
     assert certified(path).verdict == "certified"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("itself", "trigger"),
     [
@@ -199,6 +206,7 @@ def test_a_case_that_spoils_the_process_is_one_finding(tmp_path, itself, trigger
     assert script_status(tmp_path, finding) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "body", "top"),
     [
@@ -239,6 +247,7 @@ def test_a_narrow_scope_is_part_of_the_verdict(tmp_path):
         assert words in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "words"),
     [
