@@ -6,7 +6,8 @@ and backends record here what the suite needs to know about their kernels.
 
 import ast
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -68,6 +69,8 @@ kernels: set[Kernel] = set()  # every Shader and Library that this process has c
 emulated: set[str] = set()  # sentences for the report on what was emulated, and how
 emulated_calls = 0  # how many calls have run in emulation
 triton_counter: TritonCounter | None = None
+# Returns a context whose time does not count towards the limit on loading the backend.
+stopped_clock: Callable[[], AbstractContextManager[Any]] = nullcontext
 
 
 def arena() -> Arena | None:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from ...reference.errors import shortened
+from .. import hooks
 from ..errors import describe_error
 
 T = TypeVar("T")
@@ -147,8 +148,9 @@ def fall_back(reason: str, is_for_good: bool = False, is_foreign: bool = False) 
 
 
 def compiling() -> AbstractContextManager[Any]:
-    """Return a context that stops the call's clock, as a compiler's time is not the kernel's."""
-    return (_current() or Ledger()).stopped_clock()
+    """Return a context that stops the clock, as a compiler's time is not the kernel's."""
+    ledger = _current()
+    return ledger.stopped_clock() if ledger else hooks.stopped_clock()
 
 
 def note_hazard(kind: str, message: str, places: Sequence[str] = ()) -> None:

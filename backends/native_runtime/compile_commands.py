@@ -30,6 +30,10 @@ _NOT_PLAIN = re.compile(
 _DROPPED_WITH_VALUE = ("-o", "-MF", "-MT", "-MQ")
 # Fortran's -J names the folder to write modules to, which is searched for them too.
 _WITH_PATH = re.compile(r"(-I|-J|-isystem|-iquote|-idirafter|-include|-imacros|--sysroot=)(.*)")
+_MAKES_PRECOMPILED_HEADER = re.compile(r"-x ?c(\+\+)?-header\b")
+_CLANGS_PRECOMPILED_HEADER = re.compile(
+    r"-Xclang -include-pch -Xclang ('[^']*'|\S+) -Xclang -include -Xclang"
+)
 # The folder that holds the objects of one target: name.dir for CMake, and name.p for Meson.
 _TARGET_FOLDER = re.compile(r".*?/[^/]+\.(dir|p)(?=/)")
 
@@ -81,7 +85,11 @@ def _entry(record: _Record, database: str) -> Entry | None:
         return os.path.realpath(os.path.join(folder, path))
 
     file = absolute(record.file)
-    words = list(_expanded(record.arguments or shlex.split(record.command), folder))
+    command = shlex.join(_expanded(record.arguments or shlex.split(record.command), folder))
+    if _MAKES_PRECOMPILED_HEADER.search(command):
+        return None
+    # The header itself is included in place of its precompiled form, which may be out of date.
+    words = shlex.split(_CLANGS_PRECOMPILED_HEADER.sub("-include", command))
     while words and os.path.basename(words[0]) in _LAUNCHERS:
         words.pop(0)
     language = compiled_as(file)

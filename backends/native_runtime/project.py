@@ -11,11 +11,11 @@ from pathlib import Path
 
 from ...reference.errors import nearest
 from ..languages import CUDA
-from ..paths import Location, locate, stamps
+from ..paths import Location, locate, stamps, with_includes
 from .compile_commands import HOW_TO_WRITE, Entry, read_entries
 from .errors import LibraryError
 from .project_objects import rest_of_project
-from .recipe import Command, Recipe
+from .recipe import Command, Recipe, compiled_as
 
 _FILE_NAME = "compile_commands.json"
 # CMake defines this for a shared library, which is the same code as the static one.
@@ -49,6 +49,8 @@ def with_project(recipe: Recipe, database: str, glue: Sequence[str], target: str
             return known
 
     entries = read_entries(database)
+    sources = (path if path in glue else _compiled_in(path, entries) for path in recipe.sources)
+    recipe = recipe._replace(sources=tuple(dict.fromkeys(sources)))
     named = {
         path: _entry_for(path, entries, database, target)
         for path, _ in recipe.units
@@ -69,6 +71,16 @@ def with_project(recipe: Recipe, database: str, glue: Sequence[str], target: str
     files = [database, *recipe.sources, *whole.rest.files, *whole.rest.objects]
     _recent[key] = stamps(files), files, whole
     return whole
+
+
+def _compiled_in(path: str, entries: Sequence[Entry]) -> str:
+    """Return a source's path, or in a unity build that of the file which includes the source."""
+    real_path = os.path.realpath(path)
+    if compiled_as(path) and not any(entry.file == real_path for entry in entries):
+        for entry in entries:
+            if real_path in map(os.path.realpath, with_includes([entry.file], ())):
+                return entry.file
+    return path
 
 
 def _entry_for(path: str, entries: Sequence[Entry], database: str, target: str | None) -> Entry:

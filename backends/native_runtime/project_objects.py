@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,7 +79,13 @@ def rest_of_project(
             chosen = larger
     paths = chosen[len(own) :]
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        linked = dict(zip(paths, threads.map(_linkable, [built[p] for p in paths]), strict=True))
+        linked = dict(
+            zip(
+                paths,
+                threads.map(partial(_linkable, database), [built[p] for p in paths]),
+                strict=True,
+            )
+        )
 
     # Only the linker knows which symbols the system's libraries and the user's flags supply.
     missing = undefined_symbols(named._replace(rest=_as_rest(linked.values(), named_entries)))
@@ -170,7 +177,7 @@ def _symbols_of(paths: Sequence[str]) -> dict[str, _Symbols]:
     return symbols
 
 
-def _linkable(entry: Entry) -> _Linked:
+def _linkable(database: str, entry: Entry) -> _Linked:
     """Return an entry's object, compiled again if it is stale or unfit for a shared library."""
     command = [toolchain.program(entry.compiler), *entry.flags, "-fPIC", entry.file]
     failure = f"{os.path.basename(entry.file)} does not compile"
@@ -182,7 +189,9 @@ def _linkable(entry: Entry) -> _Linked:
         else:
             inputs = prerequisites(toolchain.run([*command, "-M"], failure, work))
         built_at = os.path.getmtime(entry.output)
-        if entry.is_linkable and all(os.path.getmtime(file) <= built_at for file in inputs):
+        # An object that is older than the database may have been built with other flags.
+        is_fresh = all(os.path.getmtime(file) <= built_at for file in (database, *inputs))
+        if entry.is_linkable and is_fresh:
             shutil.copyfile(entry.output, work / _OBJECT)
         else:
             toolchain.run([*command, "-g", "-c", "-o", _OBJECT], failure, work)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import Unavailable
+from ..evidence.ledger import compiling
 from ..languages import Language
 from .errors import LibraryError
 
@@ -56,15 +57,16 @@ def attempt(
 ) -> "subprocess.CompletedProcess[str]":
     """Run a tool in `folder`. Raise LibraryError only if it cannot be started."""
     try:
-        return subprocess.run(
-            command,
-            cwd=folder,
-            env={**os.environ, "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
+        with compiling():
+            return subprocess.run(
+                command,
+                cwd=folder,
+                env={**os.environ, "LC_ALL": "C"},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+            )
     except OSError as error:
         raise LibraryError(f"{failure}: {command[0]}: {error.strerror}") from None
 

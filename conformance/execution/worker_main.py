@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-from ...backends import Unavailable
+from ...backends import Unavailable, hooks
 from ...backends.discovery import LoadError
 from ...backends.native_runtime import sanitizers
 from .board import Board
@@ -51,6 +51,7 @@ def serve(pipe: int, board_file: int, after_task: Callable[[], None]) -> None:
     connection = Connection(pipe)
     board = Board(board_file)
     board.sign()
+    hooks.stopped_clock = board.stopped
 
     def start_again(libraries: Sequence[str]) -> NoReturn:
         # This exits on the spot, because the adapter might catch an exception.

@@ -75,7 +75,7 @@ def if_valid(case: Case, degenerate: bool = False) -> Case | None:
     """Return the case if it can be built, or None. A degenerate one must be asked for."""
     try:
         shapes = {*case.shapes, case.output_shape}
-    except InvalidParameter:
+    except (InvalidParameter, OverflowError):  # a mutation may have doubled a size past 2**63
         return None
     for shape in shapes:
         # numpy limits the sizes of an empty array too.

@@ -83,6 +83,33 @@ def test_a_stale_object_is_never_used(project):
     assert project.library().k() == 22
 
 
+def test_nor_is_one_that_was_built_with_other_flags(project):
+    project.add("k.c", KERNEL)
+    project.add("helper.c", "int helper(void) { return N; }", "-fPIC -DN=1")
+    project.records.pop()
+    project.add("helper.c", flags="-fPIC -DN=2", built=False)
+    assert project.library().k() == 2
+
+
+@pytest.mark.needs("cmake", "make")
+@pytest.mark.parametrize(
+    "compiler", ["gcc", pytest.param("clang", marks=pytest.mark.needs("clang"))]
+)
+def test_a_unity_build_with_a_precompiled_header(project, compiler):
+    (project.folder / "k.c").write_text("int k(void) { return N; }")
+    (project.folder / "n.h").write_text("#define N 7\n")
+    lists = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nadd_library(p k.c)\n"
+    (project.folder / "CMakeLists.txt").write_text(
+        lists + "target_precompile_headers(p PRIVATE n.h)"
+    )
+    options = (
+        f"-DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_C_COMPILER={compiler}"
+    )
+    build = f"cmake -B build {options} && cmake --build build"
+    subprocess.run(build, shell=True, cwd=project.folder, check=True, capture_output=True)
+    assert project.library().k() == 7
+
+
 def test_programs_mocks_and_code_that_does_not_link_are_left_out(project):
     project.add("mock.c", "int helper(void) { return -1; }", target="test")
     project.add("main.c", "int k(void); int main(void) { return k(); }", target="test")

@@ -118,11 +118,11 @@ def test_branches_are_counted(rig):
     text = f"""#version 450
         #extension GL_EXT_control_flow_attributes : require
         layout(push_constant) uniform P {{ uint n; }};
-        {OUTPUT}
+        {OUTPUT} layout(local_size_x_id = 0) in; shared float tile[gl_WorkGroupSize.x];
         void main() {{
             [[unroll]] for (uint i = 0; i < n; i++) {{
                 #pragma unroll
-                if (i > 1) y[0] += 1;
+                if (i > 1) y[0] += tile[0] = 1;
             }}
         }}"""
     kernel = Shader(rig.write("k.comp", text))

@@ -377,7 +377,7 @@ def test_a_function_that_was_never_entered_is_listed_and_is_no_gap(page, site):
     assert texts(page, "#coverage") == ["Coverage 100% of branches, 1 function never entered"]
     page.locator("#never-entered").get_by_text("max_pool").click()
     assert "int max_pool" in page.inner_text(":target")
-    assert texts(page, "#functions tbody tr") == [
+    assert texts(page, "#functions tbody tr, #other-functions tbody tr") == [
         "avg_pool 123,456 2/2 1/1",
         "max_pool never entered not in the figures",
     ]

@@ -12,8 +12,10 @@ SMALL = ("--level", "quick", "--max-cases", 40, "--jobs", 0, "--no-coverage")
 HUGE_WINDOW = "max_pool/float32/1x1x300x300/ramp.0/kernel=300"
 
 
-def test_a_case_past_the_limit_of_loops_is_not_judged(tmp_path):
-    adapter = edited(tmp_path, "shader", "adapter.py")
+# A variable of that name keeps the copy with counters from compiling.
+@pytest.mark.parametrize("declaration", ["", "int poolcert_0 = 0;"])
+def test_a_case_past_the_limit_of_loops_is_not_judged(tmp_path, declaration):
+    adapter = edited(tmp_path, "shader", "max_pool.comp", "void main", f"{declaration} void main")
     done = poolcert_here("replay", adapter, HUGE_WINDOW, cwd=tmp_path)
     assert (done.returncode, "after 65,535 turns" in done.stdout) == (3, True)
 

@@ -32,7 +32,7 @@ class CountedShader:
         table.accesses = accesses(source.text)
         self._shipped = source
         self._table = table
-        self._binding = _free_binding(source.text, device)
+        self._binding = free_binding(source.text, device)
         self._forms: dict[bool, tuple[Harness, Source]] = {}
         self._form(traced=False, device=device)
 
@@ -110,7 +110,7 @@ class CountedShader:
         return self._forms[traced]
 
 
-def _free_binding(text: str, device: Device) -> int:
+def free_binding(text: str, device: Device) -> int:
     """Return the highest storage buffer binding that the shader leaves free for the counts."""
     used = set(map(int, re.findall(r"\bbinding\s*=\s*(\d+)", text)))
     return max(set(range(device.bindings)) - used, default=0)

@@ -35,23 +35,23 @@ _SCALARS_AND_VECTORS = [
     *(f"{kind}vec{n}" for kind in ("highp ", "highp i", "highp u", "b") for n in (2, 3, 4)),
 ]
 
+_BUFFER = "layout(std430, binding = {}) buffer poolcert_Counts {{ highp uint poolcert_words[]; }};"
 # `poolcert_test` counts the outcome of a condition, and `poolcert_at` checks an index.
 _COUNTING = """
-layout(std430, binding = {binding}) buffer poolcert_Counts {{ highp uint poolcert_words[]; }};
-bool poolcert_test(inout highp uint yes, bool outcome) {{
+bool poolcert_test(inout highp uint yes, bool outcome) {
     yes += uint(outcome);
     return outcome;
-}}
-bool poolcert_test(inout highp uint yes, inout highp uint no, bool outcome) {{
+}
+bool poolcert_test(inout highp uint yes, inout highp uint no, bool outcome) {
     no += uint(!outcome);
     return poolcert_test(yes, outcome);
-}}
+}
 highp ivec3 poolcert_stray = ivec3(0);  // the first: its access, index, and length plus 1
-highp int poolcert_at(highp int access, highp int size, highp int index) {{
+highp int poolcert_at(highp int access, highp int size, highp int index) {
     bool first = uint(index) >= uint(size) && poolcert_stray.z == 0;
     poolcert_stray = first ? ivec3(access, index, size + 1) : poolcert_stray;
     return index;
-}}
+}
 """
 # Each comparison keeps (the left operand, the nearest left, the nearest right, their key). A key
 # grows with nearness, and its low bits settle ties, so that the order of invocations cannot. The
@@ -103,12 +103,15 @@ void main() {{
         atomicMax(poolcert_words[{first_stray} + 2 * poolcert_stray.x], uint(poolcert_stray.y));
         atomicMax(poolcert_words[{first_stray} + 2 * poolcert_stray.x + 1], uint(poolcert_stray.z));
     }}
-    // Past its limit, llvmpipe ends each loop at once. No compiler can tell that this bound is 2.
-    for (done = 0; done < 2 + int(poolcert_words[{cut_short}] >> 1); done++) {{}}
-    if (done < 2) {{
-        poolcert_words[{cut_short}] = 1u;
-    }}
+    {loop_check}
 }}
+"""
+# Past its limit, llvmpipe ends each loop at once. No compiler can tell that this bound is 2.
+_LOOP_CHECK = f"""
+    for (done = 0; done < 2 + int(poolcert_words[{_CUT_SHORT}] >> 1); done++) {{}}
+    if (done < 2) {{
+        poolcert_words[{_CUT_SHORT}] = 1u;
+    }}
 """
 _FLUSH_COMPARISONS = """
     highp ivec4 nears[{comparisons}] = ivec4[{comparisons}]({names});
@@ -167,7 +170,7 @@ class Harness:
 
     def _preamble(self, binding: int, es: bool) -> str:
         """Return the declarations that go before the shader's code. `es` is true for GLSL ES."""
-        parts = [_COUNTING.format(binding=binding)]
+        parts = [_BUFFER.format(binding), _COUNTING]
         parts += [f"highp uint poolcert_{n} = 0u;" for n in range(self._counters)]
         if self._comparisons:
             kinds = _SCALARS_AND_VECTORS + ([] if es else ["double"])
@@ -201,8 +204,15 @@ class Harness:
             flush_comparisons=flush if self._comparisons else "",
             first_count=_FIRST_COUNT,
             first_stray=self._first_stray,
-            cut_short=_CUT_SHORT,
+            loop_check=_LOOP_CHECK,
         )
+
+
+def with_loop_check(text: str, binding: int) -> str:
+    """Return a shader with no counters, but with the flag for a loop that was cut short."""
+    renamed = re.sub(r"\bmain(?=\s*\()", "poolcert_main", text)
+    main = f"void main() {{ poolcert_main(); highp int done; {_LOOP_CHECK} }}"
+    return f"{renamed}{_BUFFER.format(binding)}{_one_line(main)}\n"
 
 
 def _one_line(code: str) -> str:

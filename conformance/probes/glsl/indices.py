@@ -27,7 +27,8 @@ class Access(NamedTuple):
 
     def opening(self, number: int) -> tuple[int, str]:
         """Return the offset and the text that start the check of this access, the `number`th."""
-        return self.bracket.start + 1, f"poolcert_at({number}, {self.array}.length(), int(("
+        length = f"int({self.array}.length())"  # a specialisation constant may make it unsigned
+        return self.bracket.start + 1, f"poolcert_at({number}, {length}, int(("
 
     def closing(self) -> tuple[int, str]:
         """Return the offset and the text that end the check."""

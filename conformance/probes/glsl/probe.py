@@ -6,7 +6,10 @@ offers to the workers that judge cases.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
+
+import numpy as np
 
 from ....backends import hooks
 from ....backends import shader as shaders
@@ -18,7 +21,8 @@ from ....backends.shader_programs import Device, program_for
 from ..kernel_files import KernelFiles
 from ..model import Named, Position, Site, Tally, keep_nearest
 from ..sources import Sources
-from .counted import CountedShader
+from .counted import CountedShader, free_binding
+from .harness import with_loop_check
 from .places import ExpandedPlaces, PlainPlaces
 from .statements import walk
 
@@ -37,7 +41,14 @@ def check_dispatch(dispatch: Dispatch) -> tuple[str | None, bool]:
         with suppress(ShaderError):  # if the shader itself is at fault, the real dispatch raises it
             was_cut_short = shader.dispatch(dispatch, traced=False) is None
             return shader.stray, was_cut_short
-    return None, False
+        return None, False
+    # The driver's limit must be noticed even in a shader that takes no counters.
+    words = np.zeros(1, np.uint32)
+    binding = free_binding(source.text, dispatch.device)
+    with suppress(ShaderError):
+        watched = replace(source, text=with_loop_check(source.text, binding))
+        dispatch._replace(buffers={**dispatch.buffers, binding: words}).run(watched)
+    return None, bool(words[0])
 
 
 @lru_cache(_VARIANTS_KEPT)
@@ -94,10 +105,8 @@ class GlslProbe:
             for site in shader.newly_taken():
                 self._witnesses.setdefault(site, case)
         for path in self._cut_short:
-            self._notes.setdefault(
-                path,
-                "its loops reached llvmpipe's limit of 65,535 iterations in one invocation, where "
-                f"they end silently; such dispatches are not counted, the first in {case.id}",
+            self._notes[path] = (
+                "a dispatch is not counted if llvmpipe ends its loops at 65,535 turns"
             )
         self._run_in_case = {}
         self._cut_short = []
@@ -135,7 +144,8 @@ class GlslProbe:
             shader = CountedShader(expansion.source, table, device) if table.outlines else None
         except (ShaderError, RecursionError) as error:
             program_for(expansion.source, device)  # raises if the fault is the shader's own
-            reason = f"cannot be instrumented: {' '.join(str(error).splitlines()[:2][-1:])}"
+            cause = " ".join(str(error).splitlines()[:2][-1:])
+            reason = f"cannot be instrumented, so its indices are not checked either: {cause}"
             self._unmeasured |= dict.fromkeys(filter(None, paths.values()), reason)
             return None
         return shader
