@@ -42,8 +42,9 @@ class Library:
     directory. Builds are cached by content, so a Library is cheap to make anywhere.
 
     With `compile_commands`, the path of a project's compile_commands.json, each source is compiled
-    as the project does it, and the rest of the project is linked. `target` chooses among several
-    ways of compiling one source. `glue` are further files that the project does not have.
+    as the project does it, and the rest of the project is linked. `target` names the targets to
+    prefer, where several have one source or define one function. `glue` are further files that the
+    project does not have.
     """
 
     def __init__(
@@ -52,7 +53,7 @@ class Library:
         flags: Flags | None = None,
         *,
         compile_commands: Location | None = None,
-        target: str | None = None,
+        target: str | Iterable[str] = (),
         glue: Location | Iterable[Location] = (),
     ) -> None:
         caller = sys._getframe(1).f_code.co_filename
@@ -62,8 +63,9 @@ class Library:
             recipe = Recipe.of(files, flags or (), caller)
             if compile_commands is not None:
                 database = project.find_database(compile_commands, caller)
-                recipe = project.with_project(recipe, database, glue_files, target)
-            elif target is not None:
+                targets = [target] if isinstance(target, str) else list(target)
+                recipe = project.with_project(recipe, database, glue_files, targets)
+            elif target:
                 raise invalid("target", target, "needs compile_commands")
             self._load(recipe, caller)
 

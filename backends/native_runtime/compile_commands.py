@@ -34,6 +34,7 @@ _MAKES_PRECOMPILED_HEADER = re.compile(r"-x ?c(\+\+)?-header\b")
 _CLANGS_PRECOMPILED_HEADER = re.compile(
     r"-Xclang -include-pch -Xclang ('[^']*'|\S+) -Xclang -include -Xclang"
 )
+_EXPORTS = re.compile(r"-D\w+_EXPORTS")  # CMake defines this for a shared library
 # The folder that holds the objects of one target: name.dir for CMake, and name.p for Meson.
 _TARGET_FOLDER = re.compile(r".*?/[^/]+\.(dir|p)(?=/)")
 
@@ -55,17 +56,15 @@ class Entry(NamedTuple):
     flags: tuple[str, ...]
     output: str  # the object file
     is_linkable: bool  # whether that file can go into a shared library as it is
+    target: str  # the folder of the library or program that this is built for, or "" if unknown
+    target_name: str  # its name in CMake or Meson, or else the object file as the command gives it
 
     @property
-    def target(self) -> str:
-        """Return the folder of the library or program that this is built for, or "" if unknown."""
-        folder = _TARGET_FOLDER.match(self.output)
-        return folder[0] if folder else ""
-
-    @property
-    def target_name(self) -> str:
-        """Return the target's name in CMake or Meson, or else the object file's name."""
-        return Path(self.target).stem or Path(self.output).name
+    def way(self) -> tuple[str, ...]:
+        """Return what decides the code. A static and a shared library's entries agree in this."""
+        own_folder = f"-I{self.target}"
+        flags = (flag for flag in self.flags if flag != own_folder and not _EXPORTS.fullmatch(flag))
+        return self.file, self.compiler, *flags
 
 
 def read_entries(database: str) -> list[Entry]:
@@ -115,7 +114,11 @@ def _entry(record: _Record, database: str) -> Entry | None:
     compiler = os.path.join(folder, words[0]) if "/" in words[0] else words[0]
     is_pic = not {"-fPIC", "-fpic"}.isdisjoint(words)
     is_linkable = is_pic and not any(map(_NOT_PLAIN.fullmatch, words))
-    return Entry(file, language, compiler, tuple(flags), absolute(output), is_linkable)
+    target = match[0] if (match := _TARGET_FOLDER.match(absolute(output))) else ""
+    name = Path(target).stem or output
+    return Entry(
+        file, language, compiler, tuple(flags), absolute(output), is_linkable, target, name
+    )
 
 
 def _expanded(words: Sequence[str], folder: str) -> Iterator[str]:

@@ -18,8 +18,6 @@ from .project_objects import rest_of_project
 from .recipe import Command, Recipe, compiled_as
 
 _FILE_NAME = "compile_commands.json"
-# CMake defines this for a shared library, which is the same code as the static one.
-_EXPORTS = re.compile(r"-D\w+_EXPORTS")
 # The flags that say what a file's text means. Any compiler, and the emulation of CUDA, takes them.
 _OF_THE_TEXT = re.compile(r"-[DIU].*|-i[a-z]+.+")
 
@@ -33,26 +31,33 @@ def find_database(path: Location, caller: str) -> str:
         found = locate(path, caller)
         return locate(Path(found, _FILE_NAME), caller) if os.path.isdir(found) else found
     except FileNotFoundError:
-        problem = f"compile_commands: there is no database at {os.fspath(path)}"
+        problem = f"found no {_FILE_NAME} at {os.fspath(path)!r}"
         raise LibraryError(f"{problem}; to write one, {HOW_TO_WRITE}") from None
 
 
-def with_project(recipe: Recipe, database: str, glue: Sequence[str], target: str | None) -> Recipe:
+def with_project(
+    recipe: Recipe, database: str, glue: Sequence[str], targets: Sequence[str]
+) -> Recipe:
     """Return a recipe that builds as the project does, and links the rest of the project.
 
     `glue` are those of its sources that are not the project's, and so not in the database.
     """
-    key = recipe, database, tuple(glue), target
+    key = recipe, database, tuple(glue), tuple(targets)
     if key in _recent:
-        stamp, files, known = _recent[key]
+        stamp, files, whole = _recent[key]
         if stamp == stamps(files):
-            return known
+            return whole
 
     entries = read_entries(database)
+    known = {entry.target_name for entry in entries}
+    for target in set(targets) - known:
+        raise LibraryError(
+            f"target: {database} has no {target!r}; did you mean {nearest(target, known)!r}?"
+        )
     sources = (path if path in glue else _compiled_in(path, entries) for path in recipe.sources)
     recipe = recipe._replace(sources=tuple(dict.fromkeys(sources)))
     named = {
-        path: _entry_for(path, entries, database, target)
+        path: _entry_for(path, entries, database, targets)
         for path, _ in recipe.units
         if path not in glue
     }
@@ -67,7 +72,9 @@ def with_project(recipe: Recipe, database: str, glue: Sequence[str], target: str
             commands[path] = _command_of(model) if is_alike else _only_the_text(model)
     alone = recipe._replace(commands=tuple(commands.items()))
 
-    whole = alone._replace(rest=rest_of_project(alone, list(named.values()), entries, database))
+    whole = alone._replace(
+        rest=rest_of_project(alone, list(named.values()), entries, database, targets)
+    )
     files = [database, *recipe.sources, *whole.rest.files, *whole.rest.objects]
     _recent[key] = stamps(files), files, whole
     return whole
@@ -83,7 +90,7 @@ def _compiled_in(path: str, entries: Sequence[Entry]) -> str:
     return path
 
 
-def _entry_for(path: str, entries: Sequence[Entry], database: str, target: str | None) -> Entry:
+def _entry_for(path: str, entries: Sequence[Entry], database: str, targets: Sequence[str]) -> Entry:
     """Return the one way in which the project compiles a named file."""
     name = os.path.basename(path)
     candidates = [entry for entry in entries if entry.file == os.path.realpath(path)]
@@ -94,24 +101,11 @@ def _entry_for(path: str, entries: Sequence[Entry], database: str, target: str |
             advice = f"it lists {namesake}. If the project has moved, {HOW_TO_WRITE}"
         raise LibraryError(f"{path} is not in {database}: {advice}")
 
-    targets = {entry.target_name for entry in entries}
-    if target is not None and target not in targets:
-        hint = f"did you mean {nearest(target, targets)!r}?"
-        raise LibraryError(f"target: {database} has no {target!r}; {hint}")
-    candidates = [entry for entry in candidates if entry.target_name == target] or candidates
-    ways = {
-        (entry.compiler, *(flag for flag in entry.flags if not _is_of_its_target(flag, entry)))
-        for entry in candidates
-    }
-    if len(ways) > 1:
+    candidates = [entry for entry in candidates if entry.target_name in targets] or candidates
+    if len({entry.way for entry in candidates}) > 1:
         names = ", ".join(sorted({entry.target_name for entry in candidates}))
         raise LibraryError(f"{name} has different flags in {names}: choose one with `target`")
     return max(candidates, key=lambda entry: os.path.exists(entry.output))
-
-
-def _is_of_its_target(flag: str, entry: Entry) -> bool:
-    """Return whether a flag only says which target a file is built for, and changes no code."""
-    return bool(_EXPORTS.fullmatch(flag)) or flag == f"-I{entry.target}"
 
 
 def _command_of(entry: Entry) -> Command:

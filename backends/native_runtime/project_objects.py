@@ -32,6 +32,9 @@ _OBJECT = "object.o"
 _SYMBOL = re.compile(r"^(.*): (\S+) (\w)", re.MULTILINE)
 _STRONG = "BDGRSTi"  # the types of which a second definition is an error
 _WEAK = "CVWu"
+# Where several objects define a symbol, this is their order. A program's comes last, as a test may
+# have a mock, and is linked only if something needs it.
+_CHOSEN, _OWN, _OF_A_LIBRARY, _OF_A_PROGRAM = range(4)
 # The flags of a compiler that the linker needs too.
 _FOR_LINKING = re.compile(r"-fopenmp.*|-pthread|-stdlib=.*|-fopenacc")
 
@@ -51,9 +54,16 @@ class _Symbols(NamedTuple):
 
 
 def rest_of_project(
-    named: Recipe, named_entries: Sequence[Entry], entries: Sequence[Entry], database: str
+    named: Recipe,
+    named_entries: Sequence[Entry],
+    entries: Sequence[Entry],
+    database: str,
+    targets: Sequence[str],
 ) -> Rest:
-    """Return what to link to the files of `named`. Raise LibraryError if a function is missing."""
+    """Return what to link to the files of `named`, from `targets` where there is a choice.
+
+    Raise LibraryError if a function is missing, or if it is not clear which definition is meant.
+    """
     build_first = f"build the project first, as with `cmake --build {os.path.dirname(database)}`"
     named_files = {entry.file for entry in named_entries}
     others = [e for e in entries if e.file not in named_files and e.language is not CUDA]
@@ -70,10 +80,18 @@ def rest_of_project(
     own = [str(folder / f"{number}.o") for number in range(len(named.units))]
     symbols = _symbols_of([*own, *built])
     own_targets = {entry.target for entry in named_entries}
-    definers, optional = _by_preference(list(built.values()), symbols, own_targets)
+    ranks = _ranks(built.values(), symbols, own_targets, targets)
+    in_order = sorted(built, key=ranks.__getitem__)
+    definers: dict[str, str] = {}
+    for path in in_order:
+        for name in _definitions([path], symbols):
+            definers.setdefault(name, path)
     required = _with_needs(own, [], definers, symbols)
+    for name in sorted(_needs(required, symbols) - _definitions(own, symbols)):
+        rivals = [path for path in in_order if name in symbols[path].strong]
+        _require_one_way(name, [built[path] for path in rivals if ranks[path] == ranks[rivals[0]]])
     chosen = required
-    for path in optional:
+    for path in (path for path in in_order if ranks[path] < _OF_A_PROGRAM):
         larger = _with_needs([path], chosen, definers, symbols)
         if len(larger) > len(chosen) and not _has_duplicates(larger, symbols):
             chosen = larger
@@ -89,14 +107,20 @@ def rest_of_project(
 
     # Only the linker knows which symbols the system's libraries and the user's flags supply.
     missing = undefined_symbols(named._replace(rest=_as_rest(linked.values(), named_entries)))
-    if lacking := sorted(missing & _needs(required, symbols)):
+    # An object that runs code as it loads may register a kernel, though nothing calls it.
+    registering = [path for path in paths if ranks[path] <= _OWN and _runs_on_loading(path)]
+    if lacking := sorted(
+        missing & _needs(_with_needs(registering, required, definers, symbols), symbols)
+    ):
         advice = "add its library to flags, as in -lblas" if is_whole else build_first
         raise LibraryError(f"nothing in the project's build defines {lacking[0]}; {advice}")
     while broken := [path for path in linked if symbols[path].needed & missing]:
         for path in broken:
             del linked[path]
         missing |= _definitions(broken, symbols) - _definitions([*own, *linked], symbols)
-    return _as_rest(linked.values(), named_entries)
+    needed = _needs(own, symbols) - _definitions(own, symbols)
+    called = (built[path].file for path in linked if symbols[path].strong & needed)
+    return _as_rest(linked.values(), named_entries)._replace(called=tuple(sorted(called)))
 
 
 def _as_rest(objects: Collection[_Linked], named_entries: Sequence[Entry]) -> Rest:
@@ -111,24 +135,37 @@ def _as_rest(objects: Collection[_Linked], named_entries: Sequence[Entry]) -> Re
     )
 
 
-def _by_preference(
-    entries: Sequence[Entry], symbols: dict[str, _Symbols], own_targets: set[str]
-) -> tuple[dict[str, str], list[str]]:
-    """Return the object to take for each symbol, and the objects to link even if none needs them.
-
-    The named files' own targets come first, and programs last, since a test may have a mock.
-    """
-    mains = [entry for entry in entries if "main" in symbols[entry.output].strong]
+def _ranks(
+    entries: Collection[Entry],
+    symbols: dict[str, _Symbols],
+    own_targets: set[str],
+    chosen_targets: Sequence[str],
+) -> dict[str, int]:
+    """Return for each object how late its definitions are considered."""
+    mains = {entry for entry in entries if "main" in symbols[entry.output].strong}
     programs = {entry.target for entry in mains} - own_targets - {""}
-    ordered = sorted(
-        (entry for entry in entries if entry not in mains),
-        key=lambda entry: (entry.target not in own_targets, entry.target in programs),
-    )
-    definers: dict[str, str] = {}
-    for entry in [*ordered, *mains]:
-        for name in symbols[entry.output].strong | symbols[entry.output].weak:
-            definers.setdefault(name, entry.output)
-    return definers, [entry.output for entry in ordered if entry.target not in programs]
+
+    def rank(entry: Entry) -> int:
+        if entry in mains:
+            return _OF_A_PROGRAM
+        if entry.target_name in chosen_targets:
+            return _CHOSEN
+        if entry.target in programs:
+            return _OF_A_PROGRAM
+        return _OWN if entry.target in own_targets else _OF_A_LIBRARY
+
+    return {entry.output: rank(entry) for entry in entries}
+
+
+def _require_one_way(symbol: str, rivals: Sequence[Entry]) -> None:
+    """Raise if objects with an equal claim define a symbol. A guess might test a mock."""
+    if len({entry.way for entry in rivals}) > 1:
+        names = ", ".join(sorted({entry.target_name for entry in rivals}))
+        raise LibraryError(f"{symbol} is defined in each of {names}: choose one with `target`")
+
+
+def _runs_on_loading(path: str) -> bool:
+    return b".init_array" in Path(path).read_bytes()
 
 
 def _with_needs(

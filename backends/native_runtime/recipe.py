@@ -38,6 +38,7 @@ class Rest(NamedTuple):
     objects: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()  # for the linker
     files: tuple[str, ...] = ()  # what the objects were made from
+    called: tuple[str, ...] = ()  # the sources among those that the named files refer to
 
 
 class Recipe(NamedTuple):

@@ -122,6 +122,23 @@ def test_programs_mocks_and_code_that_does_not_link_are_left_out(project):
     assert not any(hasattr(library, name) for name in ("main", "blas", "user"))
 
 
+def test_a_function_that_two_libraries_define_needs_a_target(project):
+    project.add("k.c", KERNEL)
+    project.add("mock.c", "int helper(void) { return -1; }", target="mocks")
+    project.add("helper.c", "int helper(void) { return 1; }", target="helpers")
+    with pytest.raises(LibraryError, match="helper is defined in each of helpers, mocks: choose"):
+        project.library()
+    assert project.library(target="helpers").k() == 1
+
+
+def test_an_object_that_registers_itself_is_not_dropped_for_a_missing_library(project):
+    project.add("k.c", "int chosen; int k(void) { return chosen; }")
+    tuned = "extern int chosen; int sgemm_(void);\n"
+    project.add("t.c", tuned + "__attribute__((constructor)) void t(void) { chosen = sgemm_(); }")
+    with pytest.raises(LibraryError, match="defines sgemm_; add its library to flags"):
+        project.library()
+
+
 def test_a_file_that_is_compiled_in_several_ways_needs_a_target(project):
     project.add("k.c", "int k(void) { return N; }", "-DN=1", target="plain")
     project.add("k.c", flags="-DN=1 -Dshared_EXPORTS -fPIC", target="shared")
@@ -156,7 +173,9 @@ def test_fortran_uses_the_project_s_modules_until_one_changes(project):
 
 def test_each_error_says_what_to_run(project):
     (project.folder / "k.c").write_text(KERNEL)
-    with pytest.raises(LibraryError, match=r"no database at .*CMAKE_EXPORT_COMPILE_COMMANDS=ON"):
+    with pytest.raises(
+        LibraryError, match=r"no compile_commands.json at .*CMAKE_EXPORT_COMPILE_COMMANDS=ON"
+    ):
         project.library()
     project.add("helper.c", "int helper(void) { return 1; }", built=False)
     with pytest.raises(LibraryError, match=r"k.c is not in .*`glue`.*CMAKE_EXPORT_COMPILE"):
@@ -181,6 +200,7 @@ def test_the_manual_s_commands_certify_the_cmake_example(tmp_path):
     assert (done.returncode, "coverage: 100% of branches (" in done.stdout) == (0, True), (
         done.stdout
     )
+    assert "the library also uses window.c" in done.stdout
     result = stored_result(tmp_path, "cmakeexample")
     assert "src/window.c" not in [file["path"] for file in result["coverage"]]
     assert "src/window.c" in result["hashes"]

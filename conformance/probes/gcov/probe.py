@@ -20,6 +20,8 @@ from .notes import Notes
 if TYPE_CHECKING:
     from .counted import CountedLibrary
 
+_MOST_NAMES = 6  # of files, in a note that should fit on a line
+
 
 class GcovProbe:
     """Implements `Probe` for compiled code, through hooks in `Library` and in programs."""
@@ -29,6 +31,7 @@ class GcovProbe:
         self._seen: set[Recipe] = set()
         self._libraries: dict[Recipe | str, CountedLibrary] = {}  # a program's key is its path
         self._unmeasured: dict[str, str] = {}
+        self._notes: dict[str, str] = {}
         self._tracing = False
         self._last_operands: dict[Position, tuple[int, int]] = {}
         self._sources = sources
@@ -62,6 +65,7 @@ class GcovProbe:
     def drain_into(self, tally: Tally) -> None:
         self._files.drain_into(tally)
         tally.unmeasured |= self._unmeasured
+        tally.notes |= self._notes
         for library in self._libraries.values():
             library.drain_into(tally)
 
@@ -93,6 +97,10 @@ class GcovProbe:
         sources = {file: source for file, source in by_file.items() if source}
         if not sources:
             return
+        if called := [Path(file).name for file in recipe.rest.called]:
+            names = ", ".join(called[:_MOST_NAMES]) + " and more" * (len(called) > _MOST_NAMES)
+            note = f"the library also uses {names}; name a file in Library to measure it"
+            self._notes[next(iter(sources.values())).path] = note
         try:
             binary = Binary(recipe)
             self._libraries[recipe] = CountedLibrary(
