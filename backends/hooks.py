@@ -34,7 +34,9 @@ class Arena(Protocol):
 class ShaderChecks(Protocol):
     """Looks for what the answer of a shader does not show."""
 
-    may_loop_long: bool  # the case is so large that a right loop may reach the driver's limit
+    @property
+    def may_loop_long(self) -> bool:
+        """Return whether the case is so large that a right loop may reach the driver's limit."""
 
     def before(self, dispatch: Any) -> None:
         """Let the suite check a shader's dispatch before it runs."""

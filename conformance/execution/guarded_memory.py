@@ -61,7 +61,7 @@ class Arena:
     def __init__(self, guard_pages: bool, checks_shaders: bool = False) -> None:
         self.guard_pages = guard_pages
         self.checks_shaders = checks_shaders
-        self.shaders = ShaderChecks(0, checks_shaders)
+        self.shaders = ShaderChecks(None, checks_shaders)
         # The part of the case's seed that picks how an adapter calls a plain function or module.
         self.usage = 0
         self._aligns = False
@@ -76,7 +76,7 @@ class Arena:
         # A backend may keep an array for later calls, and its memory is then its own.
         self._spare += [region for _, region, _ in self._used if region.is_reusable()]
         self._used = []
-        self.shaders = ShaderChecks(case.work, self.checks_shaders)
+        self.shaders = ShaderChecks(case, self.checks_shaders)
         self._poison = poison_of(case)
         self._at_end = ends_at_guard(case) and not self._aligns
         self.usage = case.seed >> SeedBits.USAGE

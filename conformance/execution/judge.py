@@ -236,10 +236,9 @@ def _unsafe_behaviour(trial: Trial, arena: Arena) -> Failure | None:
             raise Unavailable(hazard.message)
         return Failure(cast(Kind, hazard.kind), hazard.message, backtrace=hazard.places)
     if shader := arena.shaders.endless:
-        headline = f"a loop in {shader} does not end"
-        message = (
-            f"{headline}: the driver stopped it after {MOST_TURNS:,} turns on this small input"
-        )
+        headline = f"a loop in {shader} runs away"
+        message = f"{headline}: the driver stopped it after {MOST_TURNS:,} turns, on a small input"
+        message += "; on a larger one, this cannot be told from a long loop"
         return Failure("error", message, headline=headline)
     if damage := arena.damage():
         failure = Failure("memory", damage)

@@ -3,9 +3,10 @@
 A shader works on copies in the driver's memory, where no guard can lie. So a copy of the shader
 with checks runs on copies of the arrays. Mesa's software drivers also end an invocation's loops
 after 65,535 turns, silently. On a large case that is a limit of the driver. On a small case it
-means that a loop would never have ended.
+means that a loop has run away.
 """
 
+import math
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -13,11 +14,13 @@ from typing import Any
 import numpy as np
 
 from ...backends.shader import Dispatch
+from ..ops.case import Case
 
 MOST_TURNS = 65_535
-# No right shader needs more turns than this for each element that a case touches, even if one
-# invocation does all the work in nested loops.
+# The most turns that a right shader needs, even if one invocation does everything in nested loops:
+# so many for each element that a case touches, and for each pair of an input and an output element.
 _TURNS_PER_ELEMENT = 32
+_TURNS_PER_PAIR = 4
 
 
 class ShaderChecks:
@@ -27,17 +30,25 @@ class ShaderChecks:
     kept, to be checked only if the case fails.
     """
 
-    def __init__(self, work: int, at_once: bool) -> None:
-        self.may_loop_long = work * _TURNS_PER_ELEMENT > MOST_TURNS
+    def __init__(self, case: Case | None, at_once: bool) -> None:
+        self._case = case
         self.stray: str | None = None  # describes the first access out of bounds
         self._at_once = at_once
         self._cut_short: str | None = None  # the file of the first shader that was
         self._unchecked: list[Dispatch] = []
 
     @property
+    def may_loop_long(self) -> bool:
+        """Return whether the case is so large that a right shader could reach the limit."""
+        if self._case is None:
+            return False
+        pairs = self._case.size * math.prod(self._case.output_shape)
+        return _TURNS_PER_ELEMENT * self._case.work + _TURNS_PER_PAIR * pairs > MOST_TURNS
+
+    @property
     def endless(self) -> str | None:
         """Return the file of a shader that reached the driver's limit on this small case."""
-        return None if self.may_loop_long else self._cut_short
+        return self._cut_short if self._cut_short and not self.may_loop_long else None
 
     def before(self, dispatch: Dispatch) -> None:
         """Check or keep a dispatch that is about to run."""
@@ -57,7 +68,7 @@ class ShaderChecks:
             dispatch = self._unchecked.pop(0)
             with dispatch.device:
                 self._check(dispatch)
-        return self.may_loop_long and self._cut_short is not None
+        return self._cut_short is not None and self.may_loop_long
 
     def _check(self, dispatch: Dispatch) -> str | None:
         """Note whether a dispatch is cut short, and describe its first access out of bounds."""

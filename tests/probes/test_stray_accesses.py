@@ -25,6 +25,11 @@ READ_AHEAD = ("    y[element] = best;", "    y[element] = x[element - 1] == 1234
 SHARED = ("uniform ivec2", "shared float tile[2][63]; uniform ivec2")
 SHARED += ("    int element =", "    tile[1][gl_LocalInvocationID.x] = 0.0; int element =")
 
+LOCAL = (
+    "    y[element] = best;",
+    "    float a[2], b[1][1]; b[0][kernel[0]] = a[1] = best; y[element] = a[1];",
+)
+
 
 @pytest.mark.gl
 @pytest.mark.parametrize(
@@ -33,6 +38,7 @@ SHARED += ("    int element =", "    tile[1][gl_LocalInvocationID.x] = 0.0; int 
         (OFF_BY_ONE, {}, "out of bounds at max_pool.comp:2"),
         (OFF_BY_ONE, {"no_coverage": True}, "out of bounds at max_pool.comp:2"),
         (READ_AHEAD, {}, "reads out of bounds at max_pool.comp:28: `x[element - 1]` has index -1"),
+        (LOCAL, {}, "writes out of bounds at max_pool.comp:28: `b[0][kernel[0]]` has index 1"),
         (SHARED, {}, "writes out of bounds at max_pool.comp:11: `tile[1][gl_LocalInvocationID.x]`"),
     ],
 )
@@ -62,7 +68,7 @@ def test_each_form_of_array_is_found_and_no_other():
     """
     found = [(one.array, one.verb) for one in accesses(text)]
     writes = [("block.a", "writes"), ("d", "writes"), ("d[0]", "writes")]
-    assert sorted(found) == sorted([*writes, ("b", "reads"), ("c", "reads")])
+    assert sorted(found) == sorted([*writes, ("b", "reads"), ("b2", "reads"), ("c", "reads")])
 
 
 OVERFLOW = ("    int cells = 0;", "    int cells = 0; volatile int wide = h.kernel * 1500000000;")

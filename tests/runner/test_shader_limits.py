@@ -43,7 +43,7 @@ def test_a_loop_that_only_the_limit_ends_is_a_finding_though_the_answer_is_right
     adapter = edited(tmp_path, "shader", "max_pool.comp", *changes)
     result = certify(adapter, level="quick", max_cases=30, jobs=1, fail_fast=True)
     assert [finding.title.partition(" when")[0] for finding in result.findings] == [
-        "a loop in max_pool.comp does not end"
+        "a loop in max_pool.comp runs away"
     ]
 
 

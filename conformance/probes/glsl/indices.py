@@ -1,4 +1,4 @@
-"""Finds each index into a buffer or a shared array of a shader, so that it can be checked.
+"""Finds each index into a shader's buffers and shared or local arrays, so that it can be checked.
 
 An out-of-bounds access may do no harm on the device that runs the tests, but a GPU need not drop
 it. So the instrumented copy passes each index through `poolcert_at`, which `harness.py` defines.
@@ -44,12 +44,34 @@ class Access(NamedTuple):
 
 
 def accesses(text: str) -> list[Access]:
-    """Return the accesses to buffers and shared arrays in all the functions of a shader."""
+    """Return a shader's accesses to buffers, shared arrays and local arrays."""
     items = parse(text)
     arrays = set(_checked_arrays(items))
     pairs = itertools.pairwise(items)
     bodies = (body for head, body in pairs if (head.text, body.text) == ("(", "{"))
-    return [access for body in bodies for access in _accesses_in(body.inner, arrays, text)]
+    found = []
+    for body in bodies:
+        local = dict(_local_arrays(body.inner))
+        in_sight = arrays | {(name,) for name in local.values()}
+        found += [
+            a for a in _accesses_in(body.inner, in_sight, text) if a.bracket.start not in local
+        ]
+    return found
+
+
+def _local_arrays(items: Items) -> Iterator[tuple[int, str]]:
+    """Yield the offset of each bracket that declares a variable array, with the array's name."""
+    for item in items:
+        yield from _local_arrays(item.inner)
+    for statement in split(items, [";", "{"]):
+        words = [item.text for item in statement[:2]]
+        is_declaration = len(words) == 2 and all(map(str.isidentifier, words))
+        if not is_declaration or words[0] in (*_BEFORE_A_VALUE, "const", "case"):
+            continue
+        for declarator in split(statement, [","]):
+            declared = declarator[: find(declarator, ["="])]
+            names = [item.text for item in declared if item.text.isidentifier()]
+            yield from ((item.start, names[-1]) for item in declared if item.text == "[" and names)
 
 
 def _checked_arrays(items: Items) -> Iterator[tuple[str, ...]]:

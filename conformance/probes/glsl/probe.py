@@ -90,7 +90,7 @@ class GlslProbe:
             path = self._files.path_of(dispatch.variant.path, GLSL.name)
             self._cut_short.append(path or min(shader.outlines))
             if (arena := hooks.arena()) and not arena.shaders.may_loop_long:
-                self._stray = self._stray or "ran a loop that did not end"
+                self._stray = self._stray or "let a loop run away"
         keep_nearest(self._operands, operands or ())
         return True
 
