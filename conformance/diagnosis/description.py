@@ -38,7 +38,7 @@ def finding_for(bug: Bug) -> Finding:
         claim = explanation.claim
         hits, compared = bug.fit
         if hits < compared:
-            claim += f" (in {hits:,} of {compared:,} failing cases that were compared)"
+            claim += f" (in {hits:,} of {compared:,} failing cases, nearby ones included)"
         finding = replace(finding, explanation=claim, explanation_key=bug.explanation)
     if finding.kind != lead.kind:  # a stray access says more than the wrong value that it leads to
         return worded(finding, _plain_headline(bug))

@@ -54,6 +54,8 @@ def window_drawing(case: Case, x: Array, wrong: tuple[int, ...]) -> Drawing | No
             return None
         index[number] = wrong[number] if backward else depths[0]
         caption += f", at depth {index[number]}"
+        if len(depths) > 1:
+            caption += f" (one of the {len(depths)} depths that it covers)"
 
     def tile(*spots: _Spot) -> Tile:
         """Return the tile where a row and a column cross."""

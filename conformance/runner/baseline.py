@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...reports.errors import ReportError
 from ...reports.finding_text import finding_line
 from ...reports.record import Comparison, Result, SourceFile
 from ...reports.store import read_results
@@ -15,7 +16,10 @@ class Baseline:
     def __init__(self, path: str | Path) -> None:
         """Read the report at once, since this run may overwrite it. Raise ReportError if bad."""
         self._path = path
-        self._results = read_results(path)
+        try:
+            self._results = read_results(path)
+        except ReportError as error:
+            raise ReportError(f"--baseline takes an earlier run's report folder: {error}") from None
 
     def result_for(self, backend: str) -> Result:
         """Return a backend's earlier result. Raise ValueError if there is no finished one."""

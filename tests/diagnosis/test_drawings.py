@@ -41,7 +41,7 @@ def test_a_gradient_is_drawn_at_the_depth_of_the_wrong_element():
     case_id = "avg_pool_backward/float32/1x1x2x1x1/literal.0/kernel=2,1,1/layout=BCDHW/values=5,6:1"
     drawing = wrong_at(case_id, (0, 0, 1, 0, 0)).drawing
 
-    assert drawing.caption.endswith("at depth 1")
+    assert drawing.caption.endswith("at depth 1 (one of the 2 depths that it covers)")
     assert drawing.rows[0][0].text == "6"
 
 
