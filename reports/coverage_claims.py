@@ -7,8 +7,6 @@ from .record import Result, SourceFile
 from .text import percent, plural
 from .totals import Totals, branch_totals, was_entered
 
-_MAY_KILL = ("crash", "timeout", "memory")  # the kinds of finding whose cases may end the process
-
 
 def coverage_claim(result: Result) -> str:
     """Return the coverage with all that limits it, such as "100% of branches, adapter only"."""
@@ -46,7 +44,9 @@ def notes(result: Result) -> Iterator[str]:
     if result.uncounted:
         later = plural(result.uncounted, "later case")
         yield f"the counts leave out {later}, since earlier ones had taken every line and branch"
-    has_died = any(not finding.kinds.isdisjoint(_MAY_KILL) for finding in result.findings)
+    has_died = any(
+        finding.backtrace or finding.kinds & {"crash", "timeout"} for finding in result.findings
+    )
     if has_died and branch_totals(result).measured:
         yield "a case that crashes or hangs leaves no counts, even in the functions that it entered"
 

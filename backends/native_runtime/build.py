@@ -218,8 +218,9 @@ def _link_command(recipe: Recipe, folder: Path) -> list[str]:
     return [
         *compiler_for(recipe, first_file, driver),
         "-shared",
+        *recipe.rest.first,
         *(str(folder / f"{number}.o") for number in range(len(recipe.units))),
-        *recipe.rest.objects,
+        *(path for path in recipe.rest.objects if path not in recipe.rest.first),
         *filter(is_binary, recipe.sources),
         *recipe.flags_for(None),
         *recipe.rest.flags,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..languages import Language
+from ..languages import LANGUAGES, Language
 from .errors import LibraryError
 from .recipe import compiled_as
 
@@ -17,6 +17,8 @@ HOW_TO_WRITE = (
     "configure CMake with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON, run `meson setup`, "
     "or run `bear -- make -B`"
 )
+
+ASSEMBLY = (".s", ".S", ".sx")
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 # These flags say what the compiler writes, or turn a warning into an error. Our builds choose both.
@@ -68,7 +70,7 @@ class Entry(NamedTuple):
 
 
 def read_entries(database: str) -> list[Entry]:
-    """Return the entries for C, C++, CUDA and Fortran. Raise LibraryError if it cannot be read."""
+    """Return the entries for C, C++, CUDA, Fortran and assembly, or raise LibraryError."""
     try:
         records = msgspec.json.decode(Path(database).read_text("utf-8-sig"), type=list[_Record])
         return [entry for record in records if (entry := _entry(record, database))]
@@ -91,7 +93,7 @@ def _entry(record: _Record, database: str) -> Entry | None:
     words = shlex.split(_CLANGS_PRECOMPILED_HEADER.sub("-include", command))
     while words and os.path.basename(words[0]) in _LAUNCHERS:
         words.pop(0)
-    language = compiled_as(file)
+    language = _language_of(file)
     if not (language and words):
         return None
 
@@ -121,6 +123,11 @@ def _entry(record: _Record, database: str) -> Entry | None:
     )
 
 
+def _language_of(path: str) -> Language | None:
+    """Return a source's language. C's compiler assembles too, and needs no other runtime for it."""
+    return LANGUAGES["c"] if path.endswith(ASSEMBLY) else compiled_as(path)
+
+
 def _expanded(words: Sequence[str], folder: str) -> Iterator[str]:
     """Yield the words, with the contents of each response file in place of its `@name`."""
     for word in words:
@@ -140,4 +147,4 @@ def _with_absolute_path(option: str, path: str, folder: str) -> str:
 
 def _is_input(word: str, folder: str) -> bool:
     """Return whether a word names a source file. One command may compile several."""
-    return bool(compiled_as(word)) and os.path.isfile(os.path.join(folder, word))
+    return bool(_language_of(word)) and os.path.isfile(os.path.join(folder, word))

@@ -23,7 +23,7 @@ from ..reading.files import is_installed
 from . import toolchain
 from .build import compile_only, prerequisites, undefined_symbols
 from .cache import cached, key_of
-from .compile_commands import Entry
+from .compile_commands import ASSEMBLY, Entry
 from .errors import LibraryError
 from .recipe import Recipe, Rest
 
@@ -91,11 +91,15 @@ def rest_of_project(
         rivals = [path for path in in_order if name in symbols[path].strong]
         _require_one_way(name, [built[path] for path in rivals if ranks[path] == ranks[rivals[0]]])
     chosen = required
-    for path in (path for path in in_order if ranks[path] < _OF_A_PROGRAM):
+    for path in in_order:
+        # Another library's object that only registers itself may be a plug-in, or a test's.
+        is_plug_in = ranks[path] == _OF_A_LIBRARY and not symbols[path].strong
+        if is_plug_in or ranks[path] == _OF_A_PROGRAM:
+            continue
         larger = _with_needs([path], chosen, definers, symbols)
         if len(larger) > len(chosen) and not _has_duplicates(larger, symbols):
             chosen = larger
-    paths = chosen[len(own) :]
+    paths = [path for path in built if path in chosen]  # in the project's own order
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         linked = dict(
             zip(
@@ -118,9 +122,18 @@ def rest_of_project(
         for path in broken:
             del linked[path]
         missing |= _definitions(broken, symbols) - _definitions([*own, *linked], symbols)
-    needed = _needs(own, symbols) - _definitions(own, symbols)
-    called = (built[path].file for path in linked if symbols[path].strong & needed)
-    return _as_rest(linked.values(), named_entries)._replace(called=tuple(sorted(called)))
+    # Another object's strong definition also replaces a weak one of a named file.
+    wanted = _needs(own, symbols).union(*(symbols[path].weak for path in own))
+    wanted -= {name for path in own for name in symbols[path].strong}
+    called = (built[path].file for path in linked if symbols[path].strong & wanted)
+    earlier = entries[: min(map(entries.index, named_entries))]
+    before = [
+        path for path in linked if built[path] in earlier and built[path].target in own_targets
+    ]
+    rest = _as_rest(linked.values(), named_entries)
+    return rest._replace(
+        called=tuple(sorted(called)), first=tuple(linked[path].path for path in before)
+    )
 
 
 def _as_rest(objects: Collection[_Linked], named_entries: Sequence[Entry]) -> Rest:
@@ -221,7 +234,7 @@ def _linkable(database: str, entry: Entry) -> _Linked:
     include_dirs = [flag[2:] for flag in entry.flags if flag.startswith("-I")]
 
     def build_into(work: Path) -> list[str]:
-        if entry.language.name == "fortran":
+        if entry.language.name == "fortran" or entry.file.endswith(ASSEMBLY):
             inputs = with_includes([entry.file], include_dirs)
         else:
             inputs = prerequisites(toolchain.run([*command, "-M"], failure, work))

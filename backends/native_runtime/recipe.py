@@ -36,6 +36,9 @@ class Rest(NamedTuple):
     """The rest of a project, which is linked to the named files and is not measured."""
 
     objects: tuple[str, ...] = ()
+    # Those of the objects that the project links before the named files. Where several have an
+    # inline function, the linker takes the first.
+    first: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()  # for the linker
     files: tuple[str, ...] = ()  # what the objects were made from
     called: tuple[str, ...] = ()  # the sources among those that the named files refer to

@@ -139,6 +139,27 @@ def test_an_object_that_registers_itself_is_not_dropped_for_a_missing_library(pr
         project.library()
 
 
+def test_another_target_s_plug_in_is_linked_only_on_request(project):
+    project.add("k.c", "int chosen; int k(void) { return chosen; }")
+    plug_in = "extern int chosen; __attribute__((constructor)) static void t(void) { chosen = 1; }"
+    project.add("t.c", plug_in, target="plug_in")
+    assert (project.library().k(), project.library(target="plug_in").k()) == (0, 1)
+
+
+@pytest.mark.needs("g++")
+def test_the_first_of_two_inline_functions_wins_as_in_the_project(project):
+    code = 'inline int n() {{ return {}; }} extern "C" int {}() {{ return n(); }}'
+    project.add("a.cpp", code.format(1, "a"), compiler="g++")
+    project.add("k.cpp", code.format(2, "k"), compiler="g++")
+    assert project.library("k.cpp").k() == 1
+
+
+def test_assembly_is_linked(project):
+    project.add("k.c", "extern int n; int k(void) { return n; }")
+    project.add("n.S", ".data\n.globl n\nn: .long N", "-DN=9")
+    assert project.library().k() == 9
+
+
 def test_a_file_that_is_compiled_in_several_ways_needs_a_target(project):
     project.add("k.c", "int k(void) { return N; }", "-DN=1", target="plain")
     project.add("k.c", flags="-DN=1 -Dshared_EXPORTS -fPIC", target="shared")

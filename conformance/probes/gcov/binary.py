@@ -160,6 +160,7 @@ def _load(recipe: Recipe) -> tuple[Path, ctypes.CDLL]:
             sources=(*recipe.sources, _RUNTIME),
             flags=(*kept, *_FLAGS, *extra),
             by_language=by_language,
+            rest=recipe.rest._replace(first=()),  # so that the inline functions with counters win
         )
         path = build(counting).library
         try:

@@ -99,7 +99,7 @@ class GcovProbe:
             return
         if called := [Path(file).name for file in recipe.rest.called]:
             names = ", ".join(called[:_MOST_NAMES]) + " and more" * (len(called) > _MOST_NAMES)
-            note = f"the library also uses {names}; name a file in Library to measure it"
+            note = f"the library also uses {names}, of which nothing is measured"
             self._notes[next(iter(sources.values())).path] = note
         try:
             binary = Binary(recipe)
