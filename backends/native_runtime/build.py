@@ -34,6 +34,11 @@ _PREREQUISITE = re.compile(r"(?:\\ |\S)+")
 # Matches the files that a compiler or a linker may find by searching a folder.
 _FINDABLE = re.compile(r"\.(a|so|dylib|s?mod|h|hh|hpp|hxx|cuh|inc|inl)$")
 _LIBRARY = "library.so"
+# The flags that decide what code means. gcc may refuse the others of a project that uses clang.
+_FOR_ANY_COMPILER = re.compile(
+    r"-[DIUOi].*|-std=.*|-pthread|-m(arch=.*|avx.*|sse.*|ssse3|fma|f16c|bmi2?)"
+    r"|-f(no-)?(openmp|exceptions|rtti|wrapv|(un)?signed-char|short-enums|ms-extensions)"
+)
 _UNDEFINED = re.compile(r"undefined (?:reference to [`']|symbol: )([^'\s]+)")
 # These environment variables change what a compiler or a linker finds.
 _SEARCH_PATH_VARIABLES = (
@@ -250,8 +255,8 @@ def _compile_command(recipe: Recipe, path: str, language: Language) -> list[str]
     user_flags = (flag for flag in recipe.flags_for(language) if not is_binary(flag))
     command = recipe.command_for(path)
     project_flags = command.flags if command else (_DEFAULT_OPTIMISATION,)
-    if recipe.needs_gcc:  # gcc refuses a warning that only the project's compiler knows
-        project_flags = tuple(flag for flag in project_flags if not flag.startswith("-W"))
+    if recipe.needs_gcc:
+        project_flags = tuple(filter(_FOR_ANY_COMPILER.fullmatch, project_flags))
     return [
         *compiler_for(recipe, path, language),
         *language_flags,

@@ -1,6 +1,7 @@
 """What each command does. Each imports what it alone needs, to keep the others quick to start."""
 
 import argparse
+import faulthandler
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 DEFAULT_BACKENDS = (Spec("numpy"), Spec("numba"), Spec("gl"))
 EXPORTED_CASES = 1_000  # without --level and --max-cases
+
+_STDERR = 2  # the descriptor, which stays valid if `sys.stderr` is replaced
 
 
 def run_certify(args: argparse.Namespace) -> int:
@@ -74,6 +77,7 @@ def run_replay(args: argparse.Namespace) -> int:
         raise ValueError("replay needs a backend, and at least one CASE_ID")
     options = _settings(args).options
     spec = backend.imitating(args.like)
+    faulthandler.enable(_STDERR, all_threads=False)  # or a crash would end the process in silence
     return reproduce(spec, case_ids, options=options, sanitize=args.sanitize, device=args.device)
 
 

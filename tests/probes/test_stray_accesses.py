@@ -68,7 +68,9 @@ def test_each_form_of_array_is_found_and_no_other():
     """
     found = [(one.array, one.verb) for one in accesses(text)]
     writes = [("block.a", "writes"), ("d", "writes"), ("d[0]", "writes")]
-    assert sorted(found) == sorted([*writes, ("b", "reads"), ("b2", "reads"), ("c", "reads")])
+    assert sorted(found) == sorted(
+        [*writes, ("b", "reads"), ("b2", "reads"), ("c", "reads"), ("e", "reads")]
+    )
 
 
 OVERFLOW = ("    int cells = 0;", "    int cells = 0; volatile int wide = h.kernel * 1500000000;")

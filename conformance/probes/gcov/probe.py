@@ -109,5 +109,5 @@ class GcovProbe:
             self._counting_builds[recipe] = binary.path
             binary.trace(self._tracing)
         except (LibraryError, Unavailable) as error:
-            reason = f"cannot be instrumented: {error}"
+            reason = f"cannot be instrumented, which takes gcc: {error}"
             self._unmeasured |= {source.path: reason for source in sources.values()}

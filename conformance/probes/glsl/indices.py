@@ -1,4 +1,4 @@
-"""Finds each index into a shader's buffers and shared or local arrays, so that it can be checked.
+"""Finds each index into a shader's buffers and arrays, so that it can be checked.
 
 An out-of-bounds access may do no harm on the device that runs the tests, but a GPU need not drop
 it. So the instrumented copy passes each index through `poolcert_at`, which `harness.py` defines.
@@ -44,7 +44,7 @@ class Access(NamedTuple):
 
 
 def accesses(text: str) -> list[Access]:
-    """Return a shader's accesses to buffers, shared arrays and local arrays."""
+    """Return a shader's accesses to buffers and to uniform, shared and local arrays."""
     items = parse(text)
     arrays = set(_checked_arrays(items))
     pairs = itertools.pairwise(items)
@@ -75,12 +75,14 @@ def _local_arrays(items: Items) -> Iterator[tuple[int, str]]:
 
 
 def _checked_arrays(items: Items) -> Iterator[tuple[str, ...]]:
-    """Yield the tokens that name each buffer or shared array: `name`, or `instance . name`."""
+    """Yield the tokens that name each array outside functions: `name`, or `instance . name`."""
     for declaration in split(items, [";"]):
-        if (at := find(declaration, ["shared"])) < len(declaration):
-            yield from ((name,) for name in _array_names(declaration[at:]))
-        elif (at := find(declaration, ["buffer"])) < len(declaration):
-            block, *instance = declaration[find(declaration, ["{"], at) :] or [declaration[at]]
+        at = find(declaration, ["shared", "buffer", "uniform"])
+        if not has(declaration[at:], ["{"]):
+            variables = declaration[at : find(declaration, ["="], at)]
+            yield from ((name,) for name in _array_names(variables))
+        else:
+            block, *instance = declaration[find(declaration, ["{"], at) :]
             owner = (instance[0].text, ".") if len(instance) == 1 else ()
             if len(instance) < 2:
                 yield from ((*owner, name) for name in _array_names(block.inner))
