@@ -9,8 +9,7 @@ import gzip
 import os
 import re
 import shutil
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -26,15 +25,9 @@ from .cache import cached, key_of
 from .compile_commands import ASSEMBLY, Entry
 from .errors import LibraryError
 from .recipe import Recipe, Rest
+from .symbols import OWN, SymbolGraph, ranks_of, symbols_of
 
 _OBJECT = "object.o"
-# A line of `nm -A -P`: the file, the symbol and its type.
-_SYMBOL = re.compile(r"^(.*): (\S+) (\w)", re.MULTILINE)
-_STRONG = "BDGRSTi"  # the types of which a second definition is an error
-_WEAK = "CVWu"
-# Where several objects define a symbol, this is their order. A program's comes last, as a test may
-# have a mock, and is linked only if something needs it.
-_CHOSEN, _OWN, _OF_A_LIBRARY, _OF_A_PROGRAM = range(4)
 # The flags of a compiler that the linker needs too.
 _FOR_LINKING = re.compile(r"-fopenmp.*|-pthread|-stdlib=.*|-fopenacc")
 
@@ -45,12 +38,6 @@ class _Linked(NamedTuple):
     entry: Entry
     path: str
     inputs: tuple[str, ...]  # its source, and the project's headers that it includes
-
-
-class _Symbols(NamedTuple):
-    strong: set[str]
-    weak: set[str]
-    needed: set[str]
 
 
 def rest_of_project(
@@ -78,62 +65,31 @@ def rest_of_project(
     _require_same_modules(folder, named.include_dirs)
 
     own = [str(folder / f"{number}.o") for number in range(len(named.units))]
-    symbols = _symbols_of([*own, *built])
+    symbols = symbols_of([*own, *built])
     own_targets = {entry.target for entry in named_entries}
-    ranks = _ranks(built.values(), symbols, own_targets, targets)
-    in_order = sorted(built, key=ranks.__getitem__)
-    definers: dict[str, str] = {}
-    for path in in_order:
-        for name in _definitions([path], symbols):
-            definers.setdefault(name, path)
-    required = _with_needs(own, [], definers, symbols)
-    for name in sorted(_needs(required, symbols) - _definitions(own, symbols)):
-        rivals = [path for path in in_order if name in symbols[path].strong]
-        _require_one_way(name, [built[path] for path in rivals if ranks[path] == ranks[rivals[0]]])
-    chosen = required
-    for path in in_order:
-        # Another library's object that only registers itself may be a plug-in, or a test's.
-        is_plug_in = ranks[path] == _OF_A_LIBRARY and not symbols[path].strong
-        if is_plug_in or ranks[path] == _OF_A_PROGRAM:
-            continue
-        larger = _with_needs([path], chosen, definers, symbols)
-        if len(larger) > len(chosen) and not _has_duplicates(larger, symbols):
-            chosen = larger
+    ranks = ranks_of(built.values(), symbols, own_targets, targets)
+    graph = SymbolGraph(built, symbols, ranks)
+    required = graph.with_needs(own, [])
+    graph.require_no_rivals(graph.needs(required) - graph.definitions(own))
+    chosen = graph.with_all_that_fit(required)
     paths = [path for path in built if path in chosen]  # in the project's own order
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        linked = dict(
-            zip(
-                paths,
-                threads.map(partial(_linkable, database), [built[p] for p in paths]),
-                strict=True,
-            )
-        )
+        objects = threads.map(partial(_linkable, database), [built[path] for path in paths])
+        linked = dict(zip(paths, objects, strict=True))
 
     # Only the linker knows which symbols the system's libraries and the user's flags supply.
     missing = undefined_symbols(named._replace(rest=_as_rest(linked.values(), named_entries)))
     # An object that runs code as it loads may register a kernel, though nothing calls it.
-    registering = [path for path in paths if ranks[path] <= _OWN and _runs_on_loading(path)]
-    if lacking := sorted(
-        missing & _needs(_with_needs(registering, required, definers, symbols), symbols)
-    ):
+    registering = [path for path in paths if ranks[path] <= OWN and _runs_on_loading(path)]
+    if lacking := sorted(missing & graph.needs(graph.with_needs(registering, required))):
         advice = "add its library to flags, as in -lblas" if is_whole else build_first
         raise LibraryError(f"nothing in the project's build defines {lacking[0]}; {advice}")
-    while broken := [path for path in linked if symbols[path].needed & missing]:
-        for path in broken:
-            del linked[path]
-        missing |= _definitions(broken, symbols) - _definitions([*own, *linked], symbols)
-    # Another object's strong definition also replaces a weak one of a named file.
-    wanted = _needs(own, symbols).union(*(symbols[path].weak for path in own))
-    wanted -= {name for path in own for name in symbols[path].strong}
-    called = (built[path].file for path in linked if symbols[path].strong & wanted)
+    kept = [linked[path] for path in graph.without_broken(paths, own, missing)]
+
     earlier = entries[: min(map(entries.index, named_entries))]
-    before = [
-        path for path in linked if built[path] in earlier and built[path].target in own_targets
-    ]
-    rest = _as_rest(linked.values(), named_entries)
-    return rest._replace(
-        called=tuple(sorted(called)), first=tuple(linked[path].path for path in before)
-    )
+    first = (o.path for o in kept if o.entry in earlier and o.entry.target in own_targets)
+    called = (o.entry.file for o in kept if graph.is_used_by(o.entry.output, own))
+    return _as_rest(kept, named_entries)._replace(first=tuple(first), called=tuple(sorted(called)))
 
 
 def _as_rest(objects: Collection[_Linked], named_entries: Sequence[Entry]) -> Rest:
@@ -148,83 +104,8 @@ def _as_rest(objects: Collection[_Linked], named_entries: Sequence[Entry]) -> Re
     )
 
 
-def _ranks(
-    entries: Collection[Entry],
-    symbols: dict[str, _Symbols],
-    own_targets: set[str],
-    chosen_targets: Sequence[str],
-) -> dict[str, int]:
-    """Return for each object how late its definitions are considered."""
-    mains = {entry for entry in entries if "main" in symbols[entry.output].strong}
-    programs = {entry.target for entry in mains} - own_targets - {""}
-
-    def rank(entry: Entry) -> int:
-        if entry in mains:
-            return _OF_A_PROGRAM
-        if entry.target_name in chosen_targets:
-            return _CHOSEN
-        if entry.target in programs:
-            return _OF_A_PROGRAM
-        return _OWN if entry.target in own_targets else _OF_A_LIBRARY
-
-    return {entry.output: rank(entry) for entry in entries}
-
-
-def _require_one_way(symbol: str, rivals: Sequence[Entry]) -> None:
-    """Raise if objects with an equal claim define a symbol. A guess might test a mock."""
-    if len({entry.way for entry in rivals}) > 1:
-        names = ", ".join(sorted({entry.target_name for entry in rivals}))
-        raise LibraryError(f"{symbol} is defined in each of {names}: choose one with `target`")
-
-
 def _runs_on_loading(path: str) -> bool:
     return b".init_array" in Path(path).read_bytes()
-
-
-def _with_needs(
-    added: Sequence[str],
-    chosen: Sequence[str],
-    definers: dict[str, str],
-    symbols: dict[str, _Symbols],
-) -> list[str]:
-    """Return the chosen objects, the added ones, and all that those need, as a linker would."""
-    new = [path for path in added if path not in chosen]
-    defined = _definitions([*chosen, *new], symbols) if new else set()
-    for path in new:  # The list grows during the loop.
-        for name in sorted(symbols[path].needed):
-            if name not in defined and name in definers:
-                new.append(definers[name])
-                defined |= _definitions(new[-1:], symbols)
-    return [*chosen, *new]
-
-
-def _definitions(paths: Iterable[str], symbols: dict[str, _Symbols]) -> set[str]:
-    return set().union(*(symbols[path].strong | symbols[path].weak for path in paths))
-
-
-def _needs(paths: Iterable[str], symbols: dict[str, _Symbols]) -> set[str]:
-    return set().union(*(symbols[path].needed for path in paths))
-
-
-def _has_duplicates(paths: Iterable[str], symbols: dict[str, _Symbols]) -> bool:
-    counts = Counter(name for path in paths for name in symbols[path].strong)
-    return max(counts.values(), default=0) > 1
-
-
-def _symbols_of(paths: Sequence[str]) -> dict[str, _Symbols]:
-    """Return what each object file defines and needs."""
-    symbols = {path: _Symbols(set(), set(), set()) for path in paths}
-    listing = toolchain.run(
-        ["nm", "-A", "-P", "-g", *symbols], "nm cannot read the project's objects"
-    )
-    for path, name, kind in _SYMBOL.findall(listing):
-        if kind in _STRONG:
-            symbols[path].strong.add(name)
-        elif kind in _WEAK:
-            symbols[path].weak.add(name)
-        elif kind == "U":
-            symbols[path].needed.add(name)
-    return symbols
 
 
 def _linkable(database: str, entry: Entry) -> _Linked:
