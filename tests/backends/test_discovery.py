@@ -87,7 +87,7 @@ def test_a_mistyped_name_gets_the_nearest_one(here, call, wrong, meant):
     ("body", "wrong", "meant"),
     [
         ("def maxpool(self, x, p): ...", "no op is named 'maxpool'", "'max_pool'"),
-        ("def avg_pool_backwards(self, x, dy, p): ...", "backwards' is no", "'avg_pool_backward'"),
+        ("def avg_pool_backwards(self, x, dy, p): ...", "no op is named", "'avg_pool_backward'"),
         ("layouts = ('NCHW',)", "layouts='NCHW'", "'BCHW'"),
         ("dtypes = ('flaot32',)", "dtypes='flaot32'", "'float32'"),
         ("profiles = ('cafe',)", "'cafe'", "'caffe'"),

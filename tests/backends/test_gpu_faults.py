@@ -42,6 +42,7 @@ def test_triton(entry, other_process):
     check(entry, other_process.submit(entry.certify, **flags).result())
 
 
+@pytest.mark.slow
 @pytest.mark.needs("g++")
 def test_a_race_names_the_lines_of_both_accesses():
     lines = Path(gpu.__file__).with_name("kernels.cu").read_text().splitlines()

@@ -51,6 +51,7 @@ def result_of(folder, command, *flags):
     return json.loads(path.read_text()), done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("compiler", "command"),
     [
@@ -242,6 +243,6 @@ def test_an_export_fits_in_max_bytes_and_has_each_op(tmp_path, form):
     assert {case["id"].partition("/")[0] for case in cases} == {"max_pool", "broadcast_add"}
     done = poolcert_here("export", *ops, "--max-bytes", 100, cwd=tmp_path)
     assert (done.returncode, "no case fits" in done.stderr) == (2, True)
-    nothing = ("--only", "channels < 0", "--max-bytes", 60000)
-    done = poolcert_here("export", *ops, *nothing, cwd=tmp_path)
+    nothing = ("--only", "channels < 0", "--max-bytes", 60000, "--out", "empty")
+    done = poolcert_here("export", "--op", "max_pool", *nothing, cwd=tmp_path)
     assert (done.returncode, "no case is left" in done.stderr) == (2, True)

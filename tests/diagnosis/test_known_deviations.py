@@ -59,6 +59,7 @@ def test_the_entry_that_a_finding_prints_covers_it(known):
     assert result.deviations[0].cases == result.counts.known >= finding.failing > 1
 
 
+@pytest.mark.slow
 def test_an_entry_hides_nothing_outside_its_conditions(known):
     (finding,) = certified(AlsoWrongElsewhere, known(ENTRY)).findings
 

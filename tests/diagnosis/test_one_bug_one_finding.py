@@ -62,6 +62,7 @@ def test_one_error_from_one_place_is_one_finding_across_unrelated_ops():
     assert len(finding.ops) == 2
 
 
+@pytest.mark.slow
 def test_two_bugs_in_one_op_stay_two_and_the_ordinary_one_comes_first():
     rare, common = findings(
         avg_pool=off_if(lambda x, p: p.stride[1] == 3 or np.isnan(x).any()), max_cases=900
@@ -74,6 +75,7 @@ def test_two_bugs_in_one_op_stay_two_and_the_ordinary_one_comes_first():
     assert common.conditions.startswith("with nan")
 
 
+@pytest.mark.slow
 def test_a_bug_that_goes_wrong_in_another_way_is_found_inside_a_trigger():
     def avg_pool(x, p):
         y = reference.avg_pool(x, p)

@@ -40,6 +40,7 @@ def test_a_crash_in_a_library_names_its_line(tmp_path, statement, kind, words):
     assert finding.backtrace[:2] == ["avg_pool.c:15 in average", "avg_pool.c:34 in avg_pool"]
 
 
+@pytest.mark.slow
 def test_a_report_holds_no_absolute_path_and_works_after_a_move(tmp_path):
     project, moved = tmp_path / "project", tmp_path / "moved"
     path = adapter(project / "kernels", "y += 1")

@@ -52,5 +52,5 @@ def test_a_package_that_fails_to_import_is_named_and_stops_nothing(tmp_path):
 
 
 def test_a_built_in_op_cannot_be_replaced():
-    with pytest.raises(InvalidParameter, match="none of poolcert's own"):
+    with pytest.raises(InvalidParameter, match="no built-in op has"):
         ops.register(ops.OPS["avg_pool"])

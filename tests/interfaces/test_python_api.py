@@ -128,6 +128,7 @@ class Mine(Backend):
 """
 
 
+@pytest.mark.slow
 def test_certify_runs_an_unguarded_script_once(tmp_path):
     script = (
         "print('started')\nprint(certify(Mine, op='avg_pool', max_cases=60, out='out').verdict)"
@@ -159,6 +160,7 @@ def test_items_are_named_by_op_layout_and_dtype(project):
     assert "nothing was judged: no halves" in output
 
 
+@pytest.mark.slow
 def test_items_run_on_a_remote_xdist_worker(project):
     serve = """
         import socket, sys

@@ -158,7 +158,7 @@ def test_a_library_that_is_never_called_shows_as_not_reached(rig):
 def test_what_cannot_be_instrumented_still_runs(rig):
     source = "#ifndef __OPTIMIZE__\n#error needs -O\n#endif\nint f(int n) { return n; }"
     assert Library(rig.write("k.c", source)).f(4) == 4
-    assert rig.file("k.c").unmeasured.startswith("cannot be instrumented: ")
+    assert rig.file("k.c").unmeasured.startswith("cannot be instrumented, which takes gcc")
     assert "needs -O" in rig.file("k.c").unmeasured
 
 

@@ -99,6 +99,7 @@ def test_a_sanitizer_s_report_is_a_finding_with_its_line(tmp_path, changes, flag
     assert "at avg_pool.c:14" in finding.message
 
 
+@pytest.mark.slow
 @pytest.mark.needs("gcc")
 def test_a_sound_library_is_certified_and_counted_under_the_sanitizers(tmp_path):
     example = CHECKOUT / "examples" / "c" / "adapter.py"

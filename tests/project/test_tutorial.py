@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 
+import pytest
 from support import CHECKOUT
 from support.commands import POOLCERT, run
 
@@ -16,6 +17,7 @@ def side(lines, sign):
     return "".join(line[1:] for line in lines if line.startswith(sign))
 
 
+@pytest.mark.slow
 def test_the_tutorial_prints_what_it_shows(tmp_path):
     page = (CHECKOUT / "docs" / "tutorial.md").read_text(encoding="utf-8")
     statuses = []

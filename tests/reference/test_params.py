@@ -131,7 +131,12 @@ def test_invalid_calls(call, named, rule):
     ("make", "arguments", "named", "rule"),
     [
         (Adaptive, [0], "size=0", "at least 1"),
-        (Pad, [[(0, 0)], "constant", 10**400], "value=", "fit in a float64"),
+        (
+            Pad,
+            [[(0, 0)], "constant", 10**400],
+            "value=100000000000000000...0000000000000000000",
+            "fit in a float64",
+        ),
         (Unpool, [(2, 2), "BCW"], "size=(2, 2)", "one entry per spatial axis"),
         (ChannelPool, [0], "size=0", "at least 1"),
         (ChannelPool, [3, 0], "stride=0", "at least 1"),
@@ -166,7 +171,7 @@ def test_invalid_arguments_of_the_other_classes(make, arguments, named, rule):
         ("reverse_index", Reindex([0, 0, -3], 2, False), "indices=(0, 0, -3)", "out of range"),
         ("pack_mask", Mask([True]), "mask=(True,)", "as long as the axis"),
         ("pack_mask", Mask([1, 1, 1, 0]), "mask=(True, True, True, False)", "as long as the axis"),
-        ("unpack_mask", Mask([1, 0, 1]), "mask=(True, False, True)", "true as often"),
+        ("unpack_mask", Mask([1, 0, 1]), "mask=(True, False, True)", "3 true entries"),
         *[(op, Trim(4), "count=4", "at most") for op in ("slice_left", "slice_right")],
         *[(op, Trim(4, drop=True), "count=4", "at most") for op in ("ltrim", "rtrim")],
         ("strided_slice", Slice(axis=-2), "axis=-2", "out of range"),

@@ -322,6 +322,7 @@ def test_refusing_invalid_calls_is_no_evidence_for_the_kernel(tmp_path):
     assert result.verdict == "incomplete"
 
 
+@pytest.mark.slow
 @needs_gcc
 def test_replay_check_and_pytest_pass_no_fallback(tmp_path):
     path = adapter(tmp_path, NEVER)

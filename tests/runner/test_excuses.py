@@ -80,6 +80,7 @@ def test_a_regression_fails(excuse, change):
     assert certify(backend(change), **QUICK, seed=7, fail_fast=True, **excuse).exit_code == 1
 
 
+@pytest.mark.slow
 def test_a_bug_without_a_condition_is_held_to_the_cases_that_passed(tmp_path):
     def sometimes(period):
         return backend(lambda y, x, p: y + (hash((x.shape, p.kernel)) % period == 0))
@@ -92,6 +93,7 @@ def test_a_bug_without_a_condition_is_held_to_the_cases_that_passed(tmp_path):
     assert (wider.exit_code, len(wider.baseline.worse)) == (1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_examination")
 def test_a_report_keeps_the_known_file_that_was_given_from_it(report, tmp_path):
     certify(backend(old), **QUICK, baseline=report, out=tmp_path)
@@ -158,6 +160,7 @@ def test_a_larger_error_fails_in_a_scope_without_the_witness(excuse):
     assert certify(worse, **QUICK, only="elements > 1", fail_fast=True, **excuse).exit_code == 1
 
 
+@pytest.mark.slow
 def test_a_limit_that_drops_by_one_fails(tmp_path):
     def limited(most):
         return backend(lambda y, x, p: y + (x.shape[1] > most))

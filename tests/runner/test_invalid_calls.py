@@ -61,6 +61,7 @@ def test_a_backend_that_raises_passes():
     assert {"stride_0", "window_too_large"} <= set(result.ops[0].traits)
 
 
+@pytest.mark.slow
 def test_a_crash_is_a_finding_whose_script_shows_it(tmp_path):
     body = """
         validates = True

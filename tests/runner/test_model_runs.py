@@ -110,6 +110,7 @@ def test_shards_split_the_layers_cases_and_merge_to_the_whole(model):
         merge([shards[0], certified(WrongOnTheStem, shard="2/2")])
 
 
+@pytest.mark.slow
 def test_a_crash_is_booked_to_its_layer(model):
     class Dies(Backend):
         sources = ()

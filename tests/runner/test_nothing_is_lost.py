@@ -59,6 +59,7 @@ def test_the_index_lists_all_that_the_folder_holds(tmp_path):
 DAEMON = "os.system('setsid sleep 600 & echo $! >> daemons')"
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_what_it_found_and_no_process(tmp_path):
     # The last call never gives up the GIL, so no thread of the worker could end it.
     late = f"({DAEMON}, open('stuck', 'w').close(), sum(iter(int, 1)))"

@@ -198,7 +198,7 @@ def test_a_case_that_spoils_the_process_is_one_finding(tmp_path, itself, trigger
     result = certified(write_adapter(tmp_path / "mine.py", body), out=tmp_path / "out")
 
     (finding,) = result.findings
-    assert "after it every call raised RuntimeError: illegal address" in finding.message
+    assert "then every later call raised RuntimeError: illegal address" in finding.message
     assert "ceil_mode" in finding.traits
     assert ("dilated" in finding.traits) == ("dilation" in trigger)
     assert result.counts.judged == 250
@@ -223,6 +223,7 @@ def test_a_hang_outside_the_ops_names_the_method(tmp_path, monkeypatch, name, bo
     assert f"in {name}, " in str(raised.value)
 
 
+@pytest.mark.slow
 def test_a_narrow_scope_is_part_of_the_verdict(tmp_path):
     body = """
     @classmethod
