@@ -17,7 +17,7 @@ def coverage_claim(result: Result) -> str:
     if 0 < totals.taken == totals.total and totals.lines_run < totals.lines:
         parts.append(f"{plural(totals.lines - totals.lines_run, 'line')} not run")
     if totals.never_entered:
-        parts.append(f"{plural(totals.never_entered, 'function')} never entered")
+        parts.append(f"{plural(totals.never_entered, 'function')} {unentered_words(result)}")
     if result.adapter_only is not None:
         parts.append("adapter only")
     if unmeasured_files := sum(source.unmeasured is not None for source in result.coverage):
@@ -35,7 +35,7 @@ def coverage_claim(result: Result) -> str:
 def file_claim(result: Result, source: SourceFile) -> str:
     """Return the same as `coverage_claim`, for one file."""
     if source.unmeasured is None and source.lines and not was_entered(source):
-        return "never entered"
+        return unentered_words(result)
     return coverage_claim(replace(result, coverage=[source]))
 
 
@@ -44,11 +44,17 @@ def notes(result: Result) -> Iterator[str]:
     if result.uncounted:
         later = plural(result.uncounted, "later case")
         yield f"the counts leave out {later}, since earlier ones had taken every line and branch"
-    has_died = any(
-        finding.backtrace or finding.kinds & {"crash", "timeout"} for finding in result.findings
-    )
-    if has_died and branch_totals(result).measured:
+    if _has_deaths(result) and branch_totals(result).measured:
         yield "a case that crashes or hangs leaves no counts, even in the functions that it entered"
+
+
+def unentered_words(result: Result) -> str:
+    """Return what can be said of code without counts, which a crashing case may have entered."""
+    return "entered by no surviving case" if _has_deaths(result) else "never entered"
+
+
+def _has_deaths(result: Result) -> bool:
+    return any(f.backtrace or f.kinds & {"crash", "timeout"} for f in result.findings)
 
 
 def why_unmeasured(result: Result) -> str:

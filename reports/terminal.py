@@ -140,6 +140,7 @@ def _function_lines(result: Result) -> list[str]:
         counted = sorted(counted_functions(result), key=lambda row: -row.totals.total)
         if names := [row.function.name for row in counted]:
             lines.append(f"  the figures are for: {_first_names(names)}")
+    unentered = coverage_claims.unentered_words(result)
     unentered_files = []
     for source in result.coverage:
         # Another arm of an `#if` may define a function again, under the name of one that ran.
@@ -153,10 +154,10 @@ def _function_lines(result: Result) -> list[str]:
         if names and not (was_entered(source) or any(f.counts for f in source.functions)):
             unentered_files.append(source.path)
         elif names:
-            lines.append(f"  never entered in {source.path}: {_first_names(names)}")
-    lines = _shortened(lines, "  never entered")
+            lines.append(f"  {unentered} in {source.path}: {_first_names(names)}")
+    lines = _shortened(lines, f"  {unentered}")
     if unentered_files:
-        lines.append(f"  never entered at all: {_first_names(unentered_files)}")
+        lines.append(f"  files {unentered}: {_first_names(unentered_files)}")
     return lines
 
 

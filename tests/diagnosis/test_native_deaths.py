@@ -4,6 +4,7 @@ import pytest
 
 from poolcert.conformance import certify
 from poolcert.conformance.execution.last_words import cause_of_death
+from poolcert.reports.coverage_claims import coverage_claim
 
 pytestmark = pytest.mark.needs("gcc", "addr2line")
 
@@ -55,6 +56,11 @@ def run(folder, statement, validates=False, name="k.c", **flags):
 def test_a_death_is_one_finding_with_its_line(tmp_path, statement, message):
     (finding,) = run(tmp_path, statement, no_coverage=True).findings
     assert (finding.message, finding.backtrace) == (message, ["k.c:5 in check"])
+
+
+def test_a_function_that_crashes_is_not_called_never_entered(tmp_path):
+    claim = coverage_claim(run(tmp_path, "unset();"))
+    assert claim.endswith("2 functions entered by no surviving case")
 
 
 @pytest.mark.needs("gfortran")
