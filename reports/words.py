@@ -9,8 +9,8 @@ _GCOV = "gcov's name for one branch of a condition"
 OWN_WORDS = {
     "falls through": f"{_GCOV}: the next instruction runs. For a plain `if`, that enters the body",
     "jumps": f"{_GCOV}: control goes elsewhere. For a plain `if`, that skips the body",
-    "never entered": "no case that survived called this code. It is in the figures only if an entered function "
-    "can call it, or `sources` names it",
+    "never entered": "no case that survived called this code. It is in the figures only if "
+    "an entered function can call it, or `sources` names it",
     "adapter only": "the counts cover only the adapter, and not the kernel that it calls",
     "Refused": "the backend raised Unsupported, which is neither a pass nor a failure",
     "Fell back": "something other than the kernel answered, so it is no pass",
