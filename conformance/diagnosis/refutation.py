@@ -58,6 +58,9 @@ def delimit(
         terms = [term for term in pool if term not in untestable]
         return learn(terms, judged, nearby, list(map(_least_rate, terms)), least_gain)
 
+    def ignored() -> Table:
+        return Table(cases_of([f for f in rerunner.strays if likeness.holds(f.failure)]))
+
     size = _FIRST_ROUND
     previous = None
     for _ in range(_MOST_ROUNDS):
@@ -76,10 +79,10 @@ def delimit(
         if fresh.failing:
             pool = shared_terms(Table(failing_cases))
         if condition == previous:
-            untestable |= _untested(condition, nearby)
+            untestable |= _untested(condition, nearby, ignored())
         previous = condition
     condition = best_condition(_FINAL_GAIN)
-    while untested := _untested(condition, nearby):
+    while untested := _untested(condition, nearby, ignored()):
         untestable |= untested
         condition = best_condition(_FINAL_GAIN)
     terms = (_with_margin(term, condition, nearby) for term in condition.terms)
@@ -95,10 +98,17 @@ def _near_miss_counts(condition: Condition, nearby: Evidence) -> dict[Term, int]
     return {term: int(near_misses(condition, term, nearby.table).sum()) for term in condition.terms}
 
 
-def _untested(condition: Condition, nearby: Evidence) -> set[Term]:
-    """Return the terms that have had too few near misses to be trusted."""
-    counts = _near_miss_counts(condition, nearby)
-    return {term for term, count in counts.items() if count < _FEWEST_NEAR_MISSES}
+def _untested(condition: Condition, nearby: Evidence, ignored: Table) -> set[Term]:
+    """Return the terms that have had too few near misses to be trusted.
+
+    `ignored` are the cases that failed, but were put down to another bug. If they are most of a
+    term's near misses, the term may only mark where that bug's condition begins.
+    """
+    return {
+        term
+        for term, count in _near_miss_counts(condition, nearby).items()
+        if count < max(_FEWEST_NEAR_MISSES, near_misses(condition, term, ignored).sum() / 2)
+    }
 
 
 def _challenges(

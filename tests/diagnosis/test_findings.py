@@ -151,6 +151,25 @@ def test_a_second_fault_does_not_erase_the_conditions_of_the_first():
     assert [len(other.params["indices"]) for other in others] == [7]
 
 
+@pytest.mark.slow
+def test_a_term_that_only_borders_on_another_bug_is_not_printed():
+    def two_bugs(x, p):
+        """It starts at the lowest finite number, and a NaN erases the maximum so far."""
+        y = np.full(p.output_shape(x.shape), np.finfo(np.float32).min)
+        (axis,) = p.axes(x.shape)
+        for taps in axis.taps().T:
+            cells = x[..., np.maximum(taps, 0)]
+            y = np.where((taps < 0) | (cells < y), y, cells)
+        return y
+
+    def supports(op, p, shapes, dtype):
+        return p.dilation == (1,) and min(p.pads[0]) >= 0 and shapes[0][2] > 0
+
+    found = findings(two_bugs, "max_pool", 200, layouts=("BCW",), supports=staticmethod(supports))
+    (lost_nan,) = (finding for finding in found if "NaN" in finding.title)
+    assert "output" not in lost_nan.conditions
+
+
 def test_a_finding_names_the_branch_that_only_its_cases_take(tmp_path):
     body = """
     sources = None
