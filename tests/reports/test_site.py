@@ -374,7 +374,9 @@ def test_a_word_is_explained_on_hover_and_by_its_link(page, site, path, word, me
 @in_browser
 def test_a_function_that_was_never_entered_is_listed_and_is_no_gap(page, site):
     visit(page, site / "ranked/index.html")
-    assert texts(page, "#coverage") == ["Coverage 100% of branches, 1 function never entered"]
+    # This result has a crash, whose case may have entered the function.
+    claim = "100% of branches, 1 function entered by no surviving case"
+    assert texts(page, "#coverage") == [f"Coverage {claim}"]
     page.locator("#never-entered").get_by_text("max_pool").click()
     assert "int max_pool" in page.inner_text(":target")
     assert texts(page, "#functions tbody tr, #other-functions tbody tr") == [
