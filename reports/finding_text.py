@@ -116,7 +116,11 @@ def scope(finding: Finding) -> str:
 
 
 def remarks(finding: Finding) -> list[str]:
-    """Return how a finding shows in other ops, and stands to the baseline and its like."""
+    """Return the notes for a finding's headline.
+
+    They say which of its ops fail in another way, whether the baseline has it, and which earlier
+    finding it resembles.
+    """
     kinds_by_op: dict[str, list[str]] = {}
     for signature in finding.signatures:
         kinds_by_op.setdefault(signature.op, []).extend(signature.symptom.kinds)

@@ -3,6 +3,7 @@
 Stored results must open in every later version, so a new field needs a default.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -106,6 +107,11 @@ class Function:
     def counts(self) -> bool:
         """Whether its lines are in the coverage figures."""
         return bool(self.calls) or self.required or self.is_callable
+
+    @property
+    def short_name(self) -> str:
+        """The name without its class, namespace or module."""
+        return re.split(r"\.|::", self.name)[-1]
 
     @property
     def body(self) -> range:

@@ -1,6 +1,5 @@
 """Adds up the line and branch counts of a result's source files."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -87,7 +86,7 @@ def counted_lines(source: SourceFile) -> list[Line]:
 
 
 def lines_set_aside(source: SourceFile) -> set[int]:
-    """Return the lines of the functions that have nothing to do with the code that ran."""
+    """Return the lines of the functions that are not entered, callable or required."""
     return {
         line.line
         for line, owners in _with_owners(source)
@@ -115,7 +114,7 @@ def merged_functions(functions: Iterable[Function]) -> list[Function]:
     for function in sorted(
         functions, key=lambda function: (function.line, -len(function.name), function.name)
     ):
-        key = function.last, re.split(r"\.|::", function.name)[-1]
+        key = function.last, function.short_name
         same = merged.get(key, replace(function, calls=0))
         is_callable = same.is_callable or function.is_callable
         merged[key] = replace(same, calls=same.calls + function.calls, is_callable=is_callable)

@@ -62,8 +62,11 @@ class Entry(NamedTuple):
     target_name: str  # its name in CMake or Meson, or else the object file as the command gives it
 
     @property
-    def way(self) -> tuple[str, ...]:
-        """Return what decides the code. A static and a shared library's entries agree in this."""
+    def code_identity(self) -> tuple[str, ...]:
+        """Return the file, compiler and flags, without those that only name the target.
+
+        Two entries that agree in these give the same code, as for a static and a shared library.
+        """
         own_folder = f"-I{self.target}"
         flags = (flag for flag in self.flags if flag != own_folder and not _EXPORTS.fullmatch(flag))
         return self.file, self.compiler, *flags

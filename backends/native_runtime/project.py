@@ -18,8 +18,8 @@ from .project_objects import rest_of_project
 from .recipe import Command, Recipe, compiled_as
 
 _FILE_NAME = "compile_commands.json"
-# The flags that say what a file's text means. Any compiler, and the emulation of CUDA, takes them.
-_OF_THE_TEXT = re.compile(r"-[DIU].*|-i[a-z]+.+")
+# Defines and include folders, which any compiler takes, and the emulation of CUDA too.
+_FOR_THE_PREPROCESSOR = re.compile(r"-[DIU].*|-i[a-z]+.+")
 
 # This process's recipes, each with the stamps of the files that it was made from.
 _recent: dict[object, tuple[object, list[str], Recipe]] = {}
@@ -50,10 +50,10 @@ def with_project(
 
     entries = read_entries(database)
     known = {entry.target_name for entry in entries}
-    for target in set(targets) - known:
-        raise LibraryError(
-            f"target: {database} has no {target!r}; did you mean {nearest(target, known)!r}?"
-        )
+    for target in targets:
+        if target not in known:
+            hint = f"did you mean {nearest(target, known)!r}?"
+            raise LibraryError(f"target: {database} has no {target!r}; {hint}")
     sources = (path if path in glue else _compiled_in(path, entries) for path in recipe.sources)
     recipe = recipe._replace(sources=tuple(dict.fromkeys(sources)))
     named = {
@@ -66,10 +66,10 @@ def with_project(
     commands = {path: _command_of(entry) for path, entry in named.items()}
     for path, language in recipe.units:
         if path in glue:
-            # Glue sees the project's headers as a named file does, best one in its own language.
+            # Glue takes the flags of a named file, preferably one in its own language.
             model = max(named.values(), key=lambda entry: entry.language is language)
             is_alike = model.language is language
-            commands[path] = _command_of(model) if is_alike else _only_the_text(model)
+            commands[path] = _command_of(model) if is_alike else _preprocessor_flags_only(model)
     alone = recipe._replace(commands=tuple(commands.items()))
 
     whole = alone._replace(
@@ -102,7 +102,7 @@ def _entry_for(path: str, entries: Sequence[Entry], database: str, targets: Sequ
         raise LibraryError(f"{path} is not in {database}: {advice}")
 
     candidates = [entry for entry in candidates if entry.target_name in targets] or candidates
-    if len({entry.way for entry in candidates}) > 1:
+    if len({entry.code_identity for entry in candidates}) > 1:
         names = ", ".join(sorted({entry.target_name for entry in candidates}))
         raise LibraryError(f"{name} has different flags in {names}: choose one with `target`")
     return max(candidates, key=lambda entry: os.path.exists(entry.output))
@@ -111,11 +111,11 @@ def _entry_for(path: str, entries: Sequence[Entry], database: str, targets: Sequ
 def _command_of(entry: Entry) -> Command:
     """Return a named file's command. Its functions stay visible, so that Python can call them."""
     if entry.language is CUDA:
-        return _only_the_text(entry)
+        return _preprocessor_flags_only(entry)
     flags = (flag for flag in entry.flags if not flag.startswith("-fvisibility"))
     return Command(entry.compiler, tuple(flags))
 
 
-def _only_the_text(entry: Entry) -> Command:
+def _preprocessor_flags_only(entry: Entry) -> Command:
     """Return a command with an entry's defines and include folders, for the usual compiler."""
-    return Command("", tuple(filter(_OF_THE_TEXT.fullmatch, entry.flags)))
+    return Command("", tuple(filter(_FOR_THE_PREPROCESSOR.fullmatch, entry.flags)))

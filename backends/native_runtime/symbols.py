@@ -48,7 +48,7 @@ def ranks_of(
     own_targets: set[str],
     chosen_targets: Sequence[str],
 ) -> dict[str, int]:
-    """Return for each object how late its definitions are considered."""
+    """Return each object's rank. Of two that define a symbol, the lower rank is taken."""
     mains = {entry for entry in entries if "main" in symbols[entry.output].strong}
     programs = {entry.target for entry in mains} - own_targets - {""}
 
@@ -100,7 +100,7 @@ class SymbolGraph:
         return [*chosen, *new]
 
     def with_all_that_fit(self, chosen: list[str]) -> list[str]:
-        """Return the chosen objects, and each other library's that defines nothing again."""
+        """Return the chosen objects, with every other that repeats none of their definitions."""
         for path in self._in_order:
             rank = self._ranks[path]
             # Another library's object that only registers itself may be a plug-in, or a test's.
@@ -126,7 +126,7 @@ class SymbolGraph:
         for name in sorted(names):
             paths = [path for path in self._in_order if name in self._symbols[path].strong]
             rivals = [self._built[p] for p in paths if self._ranks[p] == self._ranks[paths[0]]]
-            if len({entry.way for entry in rivals}) > 1:
+            if len({entry.code_identity for entry in rivals}) > 1:
                 targets = ", ".join(sorted({entry.target_name for entry in rivals}))
                 raise LibraryError(
                     f"{name} is defined in each of {targets}: choose one with `target`"

@@ -88,11 +88,8 @@ class InputLayout:
             return whole.tobytes().ljust(block.size, b"\0")
         values = {}
         for member in block.members:
-            for name in {
-                member,
-                f"{instance}.{member}",
-                f"{block.name}.{member}",
-            } & uniforms.keys():
+            spellings = {member, f"{instance}.{member}", f"{block.name}.{member}"}
+            for name in spellings & uniforms.keys():
                 unused.discard(name)
                 values[member] = uniforms[name]
         return block.pack(values)

@@ -101,7 +101,7 @@ def _with_crash_details(death: Failure, code: int, log: str) -> Failure:
     if overrun:
         death = death._replace(kind="memory")
         message = f"touched memory {overrun}, and hit a guard page: {message}"
-        headline = f"touched memory {overrun}{at and ','}{at}"
+        headline = f"touched memory {overrun},{at}" if at else f"touched memory {overrun}"
     return death._replace(message=message, headline=headline)
 
 

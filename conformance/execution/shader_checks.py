@@ -34,7 +34,7 @@ class ShaderChecks:
         self._case = case
         self.stray: str | None = None  # describes the first access out of bounds
         self._at_once = at_once
-        self._cut_short: str | None = None  # the file of the first shader that was
+        self._cut_short: str | None = None  # the file of the first shader whose loop was ended
         self._unchecked: list[Dispatch] = []
 
     @property

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 
 from ...backends.languages import LANGUAGES, PYTHON
 from ...reports.record import Function, SourceFile
+from .uncompiled import STRING
 
-_STRING = r'"(?:\\.|[^"\\\n])*"'
 # A name before a bracket, perhaps with template arguments, or after Fortran's `call`.
 _CALL = re.compile(r"\b(\w+)\s*(?:<[^;()]{0,200}>\s*)?\(|\bcall\s+(\w+)")
 
@@ -23,15 +23,14 @@ def mark_callable(files: Sequence[SourceFile]) -> None:
     by_name: defaultdict[str, list[tuple[SourceFile, Function]]] = defaultdict(list)
     for file in compiled:
         for function in file.functions:
-            function.is_callable = False
-            by_name[_short_name(file, function)].append((file, function))
+            by_name[_name_in_calls(file, function)].append((file, function))
 
     reached = [
         (file, function) for file in compiled for function in file.functions if function.calls
     ]
     code = {file.path: _code_lines(file) for file in compiled if file.functions}
     # Of several functions with one name, a call is taken to mean those that it was seen to enter.
-    settled = {_short_name(file, function) for file, function in reached}
+    settled = {_name_in_calls(file, function) for file, function in reached}
     for file, caller in reached:  # The list grows during the loop.
         body = "\n".join(code[file.path][caller.first - 1 : caller.last])
         for name in {bracketed or called for bracketed, called in _CALL.findall(body)} - settled:
@@ -41,8 +40,9 @@ def mark_callable(files: Sequence[SourceFile]) -> None:
             reached += by_name.get(name, ())
 
 
-def _short_name(file: SourceFile, function: Function) -> str:
-    name = re.split(r"\.|::", function.name)[-1]
+def _name_in_calls(file: SourceFile, function: Function) -> str:
+    """Return the name by which `_code_lines` shows a call to the function."""
+    name = function.short_name
     return name.lower() if LANGUAGES[file.language].ignores_case else name
 
 
@@ -50,7 +50,7 @@ def _code_lines(file: SourceFile) -> list[str]:
     """Return a file's lines without comments and strings. An excluded line is empty."""
     language = LANGUAGES[file.language]
     text = file.text.lower() if language.ignores_case else file.text
-    not_code = re.compile(f"{language.comment.pattern}|{_STRING}", re.DOTALL)
+    not_code = re.compile(f"{language.comment.pattern}|{STRING}", re.DOTALL)
     lines = not_code.sub(lambda match: "\n" * match[0].count("\n"), text).split("\n")
     excluded = {line.line for line in file.lines if line.excluded}
     return ["" if number in excluded else line for number, line in enumerate(lines, 1)]

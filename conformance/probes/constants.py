@@ -72,7 +72,7 @@ class Constants:
                 # The limit keeps a huge power or shift from being computed.
                 limit = 64 if isinstance(op, ast.Pow | ast.LShift) else 2**64
                 if left is not None and right is not None and 0 < right <= limit:
-                    if abs(left) > 2**64:  # no size, and a chain of powers would never end
+                    if abs(left) > 2**64:  # too large for a size, and slow to raise to a power
                         return None
                     return _OPERATORS[type(op)](left, right)
         return None

@@ -16,7 +16,7 @@ from .glsl.statements import walk
 from .model import Outline, entry_site
 from .sources import Source
 
-_STRING = r'"(?:\\.|[^"\\\n])*"'
+STRING = r'"(?:\\.|[^"\\\n])*"'
 _DIRECTIVE = re.compile(r"\s*#\s*(\w*)(.*)")
 
 
@@ -53,7 +53,7 @@ def uncompiled(source: Source, compiled: Outline) -> Outline:
     Macros are not expanded.
     """
     language = LANGUAGES[source.language]
-    comment_or_string = f"{language.comment.pattern}|{_STRING}"
+    comment_or_string = f"{language.comment.pattern}|{STRING}"
     text = re.sub(comment_or_string, _blank_comment, source.text, flags=re.DOTALL)
     lines = text.split("\n")
     root = _parse_arms(lines)

@@ -139,12 +139,13 @@ class Binary:
         data = Path(folder, f"{unit}.gcda")
         if not data.exists():
             return None
-        notes = self.path.with_name(f"{unit}.gcno").read_bytes()
+        whole_notes = self.path.with_name(f"{unit}.gcno")
         if only_entered:
             if unit not in self._notes:
-                self._notes[unit] = PrunableNotes(notes)
-            notes = self._notes[unit].only_entered(data.read_bytes())
-        data.with_suffix(".gcno").write_bytes(notes)
+                self._notes[unit] = PrunableNotes(whole_notes.read_bytes())
+            data.with_suffix(".gcno").write_bytes(self._notes[unit].only_entered(data.read_bytes()))
+        else:
+            data.with_suffix(".gcno").symlink_to(whole_notes)
         return data.name
 
 

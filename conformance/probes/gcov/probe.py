@@ -98,7 +98,9 @@ class GcovProbe:
         if not sources:
             return
         if called := [Path(file).name for file in recipe.rest.called]:
-            names = ", ".join(called[:_MOST_NAMES]) + " and more" * (len(called) > _MOST_NAMES)
+            names = ", ".join(called[:_MOST_NAMES])
+            if len(called) > _MOST_NAMES:
+                names += " and more"
             note = f"the library also uses {names}, of which nothing is measured"
             self._notes[next(iter(sources.values())).path] = note
         try:
