@@ -29,7 +29,8 @@ class Backend:
     dtypes: ClassVar[Sequence[str]] = ("float32",)
     layouts: ClassVar[Sequence[str]] = ("BCHW",)
     profiles: ClassVar[Sequence[str | Profile]] = ("canonical",)
-    strided: ClassVar[bool] = False
+    strided: ClassVar[bool | Sequence[str]] = False
+    call_forms: ClassVar[Sequence[str]] = ()
     validates: ClassVar[bool] = False
     sources: ClassVar[Sequence[str] | None] = None
     max_cases: ClassVar[int | None] = None

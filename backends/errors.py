@@ -26,6 +26,10 @@ class Unsupported(Exception):
     """The backend refuses this case. A refusal is never a pass."""
 
 
+class OverLimit(Exception):
+    """poolcert, the driver or the machine cannot carry this call, which is no bug."""
+
+
 class LoadError(Exception):
     """What the user named is not a usable backend."""
 

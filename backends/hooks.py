@@ -24,6 +24,9 @@ class Arena(Protocol):
     def empty(self, shape: int | Sequence[int], dtype: np.dtype[Any]) -> Array:
         """Return an output array that is filled with poison and lies between guards."""
 
+    def allow_writing(self, array: Array) -> None:
+        """Let the call write to one of its inputs."""
+
     def align(self) -> None:
         """Start every later array at an aligned address, as a GPU kernel may expect."""
 

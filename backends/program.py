@@ -17,7 +17,7 @@ from .. import reference
 from ..reference.arrays import Array, Shape, as_dtype
 from ..reference.errors import integer, one_of
 from .base import Backend
-from .errors import LoadError
+from .errors import LoadError, OverLimit
 from .evidence import ledger
 from .pipe.greeting import Greeting
 from .pipe.link import Link
@@ -27,6 +27,7 @@ from .runtimes.methods import as_method
 COUNTED = ".counted"  # a counting copy is named like the program, with this suffix
 _OPS = [name for name in reference.__all__ if name.islower()]
 _PAGE_BYTES = 4096
+_MOST_BYTES = 1 << 30  # Every byte of a call is copied through the pipe, zeros too.
 
 # The gcov probe sets this in a worker that measures coverage. It is called with the link to each
 # counting copy that starts, and with the copy's path.
@@ -86,6 +87,8 @@ class ProgramBackend(Backend):
         # The first input of broadcast_where is its condition, which is always boolean.
         values = inputs[1] if op.startswith("broadcast_where") else inputs[0]
         call = Call(op, p, tuple(array.shape for array in forward_inputs), values.dtype.name)
+        if sum(slot.bytes for slot in (*call.inputs, *call.outputs)) > _MOST_BYTES:
+            raise OverLimit(f"the pipe to a program carries at most {_MOST_BYTES >> 30} GiB a call")
         if not self._link.is_open:
             self._link = self._start()
         # The suite puts a case's arrays against a guard page, either at their start or at their

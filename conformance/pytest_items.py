@@ -115,7 +115,7 @@ class _Suite:
         if result.counts.judged or counts.fell_back:
             reasons = [*result.reasons, *self._scope.declared.untested]
             return "\n".join([*reasons, *sentences(result)]) if reasons else None
-        refusal = next(iter(result.ops[0].refusals | result.ops[0].driver_limits), None)
+        refusal = next(iter(result.ops[0].refusals | result.ops[0].not_judged), None)
         limits = " or ".join(filter(None, [self._scope.declared.flags, "supports()"]))
         if not refusal and find_anchors(self._scope, op, Dice()):
             pytest.skip(f"{limits} rules out this layout and dtype")

@@ -57,25 +57,26 @@ def reproduce(
 ) -> int:
     """Return 1 if a case fails, else 3 if one is refused or falls back, else 0.
 
-    The cases run in this process, so that a debugger works, unless `isolate` or `sanitize` is set.
-    With `leaks` they are then repeated, to see whether memory grows. A relative path is looked
-    for from `near` upwards, and then from the working directory upwards.
+    The cases run in this process, so that a debugger works, unless `isolate` or `sanitize` is set,
+    or a case is so large that it may have to be stopped. With `leaks` they are then repeated, to
+    see whether memory grows. A relative path is looked for from `near` upwards, and then from the
+    working directory upwards.
     """
     if near and options:
         paths = (key for key in options if str(options[key]).startswith(("./", "../")))
         options = {**options, **{key: found_near(near, str(options[key])) for key in paths}}
     settings = Settings(set=options, timeout=timeout, sanitize=sanitize, device=device)
-    isolate = isolate or sanitize
     target = BackendSpec.of(backend)
     if near:
         target = target.found_from(near)
     with target.importing_for_unknown_ops():
         built = [Case.from_id(case) if isinstance(case, str) else case for case in cases]
+    isolate = isolate or sanitize or any(case.needs_limits for case in built)
     job = Job(target.for_workers() if isolate else target.given, settings, checks_shaders=True)
     statuses = {_PASSED}
     with lone_worker(job, isolate) as worker:
         for case in built:
-            _require_room(case)
+            _require_room(case.miniature or case)
             try:
                 is_only_case = len(cases) == 1
                 status, text = worker.call(_replay, case, is_only_case)

@@ -8,7 +8,7 @@ import triton.language as tl
 @triton.autotune([triton.Config({"BLOCK": block}) for block in (16, 64, 256)], key=["outputs"])
 @triton.jit
 def average(x, y, width, out_width, outputs, kernel, stride, padding, BLOCK: tl.constexpr):
-    lane = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    lane = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     is_output = lane < outputs
     row, start = lane // out_width, lane % out_width * stride - padding
     total = tl.zeros([BLOCK], tl.float32)

@@ -69,12 +69,17 @@ class Axis(NamedTuple):
             return _cached_taps(self)
         return _taps(self)
 
+    def taps_of(self, windows: Array) -> Array:
+        """Return the rows of `taps` for these windows."""
+        first = windows * self.stride - self.before
+        position = first[:, None] + np.arange(self.kernel) * self.dilation
+        taps = np.where((position >= self.start) & (position < self.stop), position, PADDING)
+        taps[position >= self.padded_stop] = OVERHANG
+        return taps
+
 
 def _taps(axis: Axis) -> Array:
-    first = np.arange(axis.outputs) * axis.stride - axis.before
-    position = first[:, None] + np.arange(axis.kernel) * axis.dilation
-    taps = np.where((position >= axis.start) & (position < axis.stop), position, PADDING)
-    taps[position >= axis.padded_stop] = OVERHANG
+    taps = axis.taps_of(np.arange(axis.outputs))
     taps.flags.writeable = False
     return taps
 

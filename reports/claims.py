@@ -61,7 +61,7 @@ def narrowed_by(result: Result) -> list[str]:
     causes = {
         "supports": any(map(has_limits, result.ops)),
         "refusals": result.counts.unsupported,
-        "limits of the driver": result.counts.over_limit,
+        "cases not judged": result.counts.over_limit,
         "fallbacks": result.counts.fell_back,
         "kernels that never ran": result.never_launched,
         "filters": result.filters.keys() - {"shard"},
@@ -131,7 +131,7 @@ def op_verdict(result: Result, op: OpResult) -> str:
 
 
 def is_mostly_over_limit(op: OpResult) -> bool:
-    """Return whether the driver could not run most cases, which certifies nothing."""
+    """Return whether most cases were not judged, which certifies nothing."""
     return op.counts.over_limit > op.counts.judged
 
 

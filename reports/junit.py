@@ -48,7 +48,7 @@ def _add_op(suite: Element, result: Result, op: OpResult) -> None:
     test = _add_test(suite, op.op)
     summary = f"{plural(op.counts.judged, 'case')} judged, {op.counts.unsupported:,} refused"
     if op.counts.over_limit:
-        summary += f", {op.counts.over_limit:,} past a limit of the driver"
+        summary += f", {op.counts.over_limit:,} not judged"
     if op.counts.fell_back:
         summary += f", {op.counts.fell_back:,} fell back"
     verdict = claims.op_verdict(result, op)

@@ -47,7 +47,7 @@ def left_out_in_short(result: Result) -> str:
 def absent_remark(result: Result, what: str) -> str:
     """Return what a list of undeclared views or layouts means, which few would see in the names."""
     if what == "views":
-        return ", so only contiguous inputs"
+        return ", so no input with such strides"
     lacks_channels_last = any(name.endswith("C") for name in result.absent[what])
     has_channels_last = any(name.endswith("C") for name in result.layouts)
     if what == "layouts" and lacks_channels_last and not has_channels_last:
@@ -93,9 +93,9 @@ def refusals(result: Result) -> dict[str, dict[str, int]]:
     return groups
 
 
-def driver_limits(result: Result) -> list[str]:
-    """Return a sentence for each limit of the driver that kept cases from being judged."""
-    counts = sum((Counter(op.driver_limits) for op in result.ops), Counter[str]())
+def not_judged(result: Result) -> list[str]:
+    """Return a sentence for each limit that kept cases from being judged."""
+    counts = sum((Counter(op.not_judged) for op in result.ops), Counter[str]())
     return [f"{plural(count, 'case')}, as {reason}" for reason, count in counts.items()]
 
 

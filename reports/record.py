@@ -53,7 +53,7 @@ class Counts:
     unsupported: int = 0
     known: int = 0
     fell_back: int = 0  # something other than the kernel answered, and that is no failure
-    over_limit: int = 0  # the driver could not run the case, so it was not judged
+    over_limit: int = 0  # it met a limit of poolcert's or the driver's, and was not judged
 
     @property
     def judged(self) -> int:
@@ -271,7 +271,7 @@ class OpResult:
     why_cut_short: str = ""
     left_out: list[Condition] = field(default_factory=list)  # `supports` refuses what meets one
     leaves_out_more: bool = False  # it also refused cases that meet none of those
-    driver_limits: dict[str, int] = field(default_factory=dict)  # the cases not judged, by reason
+    not_judged: dict[str, int] = field(default_factory=dict)  # the cases not judged, by reason
 
 
 @dataclass

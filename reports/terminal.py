@@ -102,7 +102,7 @@ def _evidence_lines(result: Result) -> list[str]:
         f"fell back, and not counted as passed: {text}" for text in fallbacks.sentences(result)
     ]
     lines = _shortened(lines, "fell back")
-    lines += [f"not judged: {text}" for text in not_tested.driver_limits(result)]
+    lines += [f"not judged: {text}" for text in not_tested.not_judged(result)]
     if result.never_launched:
         lines.append(f"not tested, as no case launched it: {_first_names(result.never_launched)}")
     if plain := fallbacks.ops_without_kernel(result):

@@ -20,6 +20,7 @@ from ..evidence.kinds import EXTENSION, Kind, extension_names
 from ..reading.files import PythonFile, file_of_module
 from ..reading.reach import Code, Reach, everything_in, named, reach
 from ..runtimes.methods import as_method
+from . import features
 from .binding import Binding
 from .calls import Caller
 from .promises import Promises, promises_in
@@ -88,7 +89,7 @@ class Imitation(Backend):
         ]
         return fitting[sum(shape) // 2 % len(fitting)] if fitting else None
 
-    def _answer(self, op: str, arrays: Sequence[Any], p: Any) -> Any:
+    def _answer(self, op: str, arrays: Sequence[Any], p: Any, out: Any) -> Any:
         """Run one op. Each of the generated class's op methods comes here."""
         first_input = arrays[0][0] if op.startswith("concat") else arrays[0]
         shape = first_input.shape
@@ -96,7 +97,7 @@ class Imitation(Backend):
         arena = hooks.arena()
         assert binding
         call = binding.call_for(op, p, shape, usage_numbered(arena.usage if arena else 0))
-        return binding.caller.call(op, arrays, p, call)
+        return binding.caller.call(op, arrays, p, call, out)
 
 
 def importing(file: PythonFile | None, name: str, like: str) -> AbstractContextManager[Any]:
@@ -152,6 +153,8 @@ def adapter_for(targets: list[Target], like: str, were_named: bool) -> type[Back
         "dtypes": tuple(dict.fromkeys(dtype for binding in bindings for dtype in binding.dtypes)),
         "layouts": tuple(filter(None, (binding.api.layout for binding in bindings)))
         or Backend.layouts,
+        "strided": features.views_of(bindings[0].api),
+        "call_forms": tuple(dict.fromkeys(form for binding in bindings for form in binding.forms)),
         "profiles": (bindings[0].caller.kind.profile,),
     }
     return type(first_name, (Imitation,), members)
@@ -186,4 +189,9 @@ def _promises_of(targets: list[Target], were_named: bool) -> list[Promises]:
 
 def _method(op: str) -> Any:
     """Return the generated class's method for an op."""
-    return as_method(lambda self, arrays, p: self._answer(op, arrays, p))
+
+    def method(self: Imitation, *arguments: Any, out: Any = None, **named: Any) -> Any:
+        answer = as_method(lambda self, arrays, p: self._answer(op, arrays, p, out))
+        return answer(self, *arguments, **named)
+
+    return method

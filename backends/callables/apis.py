@@ -59,6 +59,9 @@ class Api:
     # Other ops that it does through one more argument, as `return_indices` gives max_pool_indices.
     # Each has that argument's name, and a function that gets its value from the parameters.
     variants: Mapping[str, tuple[str, Callable[[Any], Any]]] = field(default_factory=dict)
+    has_out: bool = False  # whether the caller may pass the output, as `out`
+    takes_a_number: bool = False  # whether its last operand may be a Python number
+    is_in_place: bool = False  # whether it writes the result into its first operand
 
     @property
     def library(self) -> str:
@@ -231,8 +234,15 @@ def _array_functions(library: str) -> Iterator[Api]:
         spellings = {long_names.get(op, op)}
         if is_torch:  # torch has both `sub` and `subtract`.
             spellings.add(op)
+        api = Api("", f"broadcast_{op}", {}, ref.Elementwise(), shapes)
+        api = replace(api, takes_a_number=not (is_torch and op in ("maximum", "minimum")))
+        # numpy's `where` is no ufunc.
+        has_out = is_torch or (library == "numpy" and op != "where")
         for name in spellings:
-            yield Api(f"{library}.{name}", f"broadcast_{op}", {}, ref.Elementwise(), shapes)
+            yield replace(api, name=f"{library}.{name}", has_out=has_out)
+        if op in long_names and library != "jax.numpy":
+            method = f"Tensor.{op}_" if is_torch else f"ndarray.__i{op.replace('div', 'truediv')}__"
+            yield replace(api, name=f"{library}.{method}", allows=_keeps_shape, is_in_place=True)
     axis = {"dim" if is_torch else "axis": _plain("axis", 0)}
     order = {"dims" if is_torch else "axes": _plain("order")}
     yield Api(
@@ -247,7 +257,8 @@ def _array_functions(library: str) -> Iterator[Api]:
         {"dims" if is_torch else "reps": _plain("repeats")},
         ref.Tile((1, 2)),
     )
-    yield Api(f"{library}.{'cat' if is_torch else 'concatenate'}", "concat", axis, ref.Concat())
+    join = f"{library}.{'cat' if is_torch else 'concatenate'}"
+    yield Api(join, "concat", axis, ref.Concat(), has_out=library != "jax.numpy")
     size = {"shape": Argument(attrgetter("shape"), real_name="size" if is_torch else "")}
     yield Api(f"{library}.broadcast_to", "broadcast_to", size, ref.Broadcast((2, 2, 3)))
     shape = {"shape": _plain("shape")}
@@ -257,6 +268,11 @@ def _array_functions(library: str) -> Iterator[Api]:
     if not is_torch:
         pad = {"pad_width": _plain("pads"), "mode": _plain("mode", "constant")}
         yield Api(f"{library}.pad", "pad_axes", pad, ref.Pad([(0, 1), (1, 0)]), allows=_fits_pad)
+
+
+def _keeps_shape(p: ref.Elementwise, shapes: Sequence[Shape]) -> bool:
+    """Return whether the result has the first operand's shape, and so can be written into it."""
+    return p.output_shape(shapes) == shapes[0]
 
 
 def _fits_pad(p: ref.Pad, shapes: Sequence[Shape]) -> bool:

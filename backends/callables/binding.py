@@ -5,16 +5,23 @@ Trial calls show what else works. The "form" of a size is how it is passed: as o
 axes, or as a tuple. A usage is a way to call, such as under `no_grad`, which a case's seed picks.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ...reference.arrays import Shape
 from ..evidence.kinds import EXTENSION, TRITON, Kind
+from . import features
 from .apis import REQUIRED, Sample
 from .calls import INDICES, Call, Caller
-from .promises import declared_forms
+from .promises import declared_forms, may_be_a_number
 from .trials import Outcome, Trial, try_out
 from .usage import PLAIN, Usage
+
+# Trials of several dtypes often fail with one message, but for the dtype's name in it.
+_DTYPE_NAME = re.compile(
+    r"\b(b?f(loat|p)?\d+|u?i(nt)?\d+|bool|half|double|char|byte|int|long)\b", re.I
+)
 
 
 class Binding:
@@ -38,12 +45,16 @@ class Binding:
         self._has_cpu_backward = self._has_cpu_path and self._backward_accepts_the_cpu()
         self.ops = [api.op, *filter(self._has_variant, api.variants)]
         has_backward = caller.promises.has_backward
-        if self._should_test("the gradient", f"{api.op}_backward", is_promised=has_backward):
+        # Autograd does not let a call overwrite an input whose gradient is wanted.
+        if not api.is_in_place and self._should_test(
+            "the gradient", self._try(self._samples, f"{api.op}_backward"), has_backward
+        ):
             self.ops += [f"{op}_backward" for op in self.ops if op != INDICES]
-        self.dtypes = ["float32"]
-        for dtype in sorted({"float16", *caller.promises.dtypes}):
-            if self._should_test(dtype, api.op, dtype, is_promised=dtype in caller.promises.dtypes):
-                self.dtypes.append(dtype)
+        dtypes = sorted({*features.dtypes_of(api), *caller.promises.dtypes})
+        self.dtypes = ["float32", *filter(self._takes_dtype, dtypes)]
+        self.forms = list(features.OUT_FORMS if caller.has_out else ())
+        if api.takes_a_number and self._takes_a_number():
+            self.forms.append(features.PYTHON_SCALAR)
 
     def allows(self, p: Any, shapes: Sequence[Shape], dtype: str) -> bool:
         """Return whether the callable can be given a case."""
@@ -88,14 +99,21 @@ class Binding:
             yield f"it has no {' or '.join(lacking)}, so only the default"
         if self.caller.through_kwargs:
             yield f"its **kwargs gets {', '.join(self.caller.through_kwargs)}"
-        known = {*api.arguments, *(name for name, _ in api.variants.values())}
+        known = {"out"} if self.caller.has_out else set()
+        known |= {*api.arguments, *(name for name, _ in api.variants.values())}
         if unknown := [name for name in parameters if name not in known]:
             yield f"{', '.join(unknown)} is never passed"
         if self._integers and self._has_several_window_axes():
             yield f"one integer for all axes in {', '.join(sorted(self._integers))}"
         if self._has_cpu_path:
             yield "half of its calls get tensors on the CPU, and the others on an emulated GPU"
-        yield from (text for name, text in self._left_out.items() if name not in chosen_dtypes)
+        by_reason: dict[str, list[str]] = {}
+        for feature, reason in self._left_out.items():
+            if feature not in chosen_dtypes:
+                by_reason.setdefault(_DTYPE_NAME.sub("#", reason), []).append(feature)
+        for untested in by_reason.values():
+            verb = "are" if untested[1:] else "is"
+            yield f"{', '.join(untested)} {verb} not tested: {self._left_out[untested[0]]}"
 
     def _has_several_window_axes(self) -> bool:
         return len(self.api.layout or "") > len("BCW")
@@ -123,7 +141,7 @@ class Binding:
         """Return False if the `backward` fails an `assert` on the CPU, where `forward` works."""
         trial = self._try(self._samples, f"{self.api.op}_backward")
         if trial.is_assertion:
-            self._left_out["cpu"] = f"the gradient is not tested on the CPU: {trial.remark}"
+            self._left_out["the gradient on the CPU"] = trial.remark
         return not trial.is_assertion
 
     def _has_the_default(self, name: str) -> bool:
@@ -179,7 +197,7 @@ class Binding:
         for name in names:
             trial = self._try(samples, self.api.op, tuples=[name])
             if trial.outcome in (Outcome.REFUSES, Outcome.FAILS):
-                self._left_out[name] = f"a tuple for {name} is not tested: {trial.remark}"
+                self._left_out[f"a tuple for {name}"] = trial.remark
                 # Code that takes no tuple for its kernel was written for integers throughout.
                 if name == next(iter(self.api.arguments)):
                     self._integers.update(names)
@@ -190,21 +208,39 @@ class Binding:
         """Return whether to test an op that the API does through one more argument."""
         name = self.api.variants[op][0]
         if name in self.caller.parameters:
-            return self._should_test(name, op, is_promised=True)
+            return self._should_test(name, self._try(self._samples, op), is_promised=True)
         # Some callables have no `return_indices`, and always return the indices too.
         return op == INDICES and self._try(self._samples, op).outcome is Outcome.WORKS
 
-    def _should_test(
-        self, feature: str, op: str, dtype: str = "float32", *, is_promised: bool
-    ) -> bool:
-        """Make a trial call of a feature, and return whether the cases are to test it.
+    def _takes_dtype(self, dtype: str) -> bool:
+        promises = self.caller.promises
+        is_promised = dtype in promises.dtypes
+        if (
+            dtype in features.WIDER_THAN_FLOAT32
+            and promises.computes_in_float32
+            and not is_promised
+        ):
+            self._left_out[dtype] = "it says that it computes in float32"
+            return False
+        return self._should_test(dtype, self._try(self._samples, self.api.op, dtype), is_promised)
+
+    def _takes_a_number(self) -> bool:
+        """Return whether to pass the last operand as a Python number too."""
+        operand = self.caller.last_operand
+        is_promised = operand is not None and (
+            operand.name in self.caller.promises.tested or may_be_a_number(operand)
+        )
+        samples = [Sample(p, [*shapes[:-1], ()]) for p, shapes in self._samples]
+        return self._should_test("a Python number", self._try(samples, self.api.op), is_promised)
+
+    def _should_test(self, feature: str, trial: Trial, is_promised: bool) -> bool:
+        """Return whether the cases are to test a feature, given its trial call.
 
         A feature is left out if it is refused, or if it fails and was never promised. A broken
         promise and a crash stay in, so that the cases report them.
         """
-        trial = self._try(self._samples, op, dtype)
         if trial.outcome is Outcome.REFUSES or (trial.outcome is Outcome.FAILS and not is_promised):
-            self._left_out[feature] = f"{feature} is not tested: {trial.remark}"
+            self._left_out[feature] = trial.remark
             return False
         return True
 

@@ -6,6 +6,8 @@ such as a `backward`. The ledger records whether a kernel ran, or a fallback ans
 """
 
 import inspect
+import re
+import traceback
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -14,7 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...reference.arrays import Array, Shape
-from ..errors import LoadError, Unsupported
+from .. import hooks
+from ..errors import LoadError, Unsupported, place_of
 from ..evidence import ledger
 from .apis import REQUIRED, Api
 from .array_kinds import KINDS
@@ -24,6 +27,10 @@ from .usage import Usage
 
 INDICES = "max_pool_indices"
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+# Matches a check that an array is contiguous, or its message, but not the error of torch's `view`.
+_ASKS_FOR_CONTIGUITY = re.compile(r"contiguous(?! subspaces)", re.IGNORECASE)
+# A module is not called first on a changed copy of an array with more elements than this.
+_MOST_COPIED = 1 << 22
 
 
 class Call(NamedTuple):
@@ -48,6 +55,8 @@ class Caller:
         self.name = name if self.target is target else f"{name}.apply"
         self.parameters: dict[str, inspect.Parameter] = {}  # those after the arrays
         self.through_kwargs: list[str] = []  # the API's arguments that go to its **kwargs
+        self.last_operand: inspect.Parameter | None = None  # if its signature shows one
+        self.has_out = api.has_out and not self.is_class
         self._read_signature()
 
     def arguments(self, op: str, p: Any, tuples: Collection[str]) -> dict[str, Any]:
@@ -70,7 +79,9 @@ class Caller:
                 named[name] = None
         return named
 
-    def call(self, op: str, arrays: Sequence[Any], p: Any, call: Call) -> Any:
+    def call(
+        self, op: str, arrays: Sequence[Any], p: Any, call: Call, out: Array | None = None
+    ) -> Any:
         """Run an op on numpy arrays and return numpy arrays, as a backend's method does."""
         is_list = self.api.op == "concat"
         inputs = [*arrays[0], *arrays[1:]] if is_list else list(arrays)
@@ -79,16 +90,38 @@ class Caller:
             with (
                 nullcontext() if call.usage.on_the_cpu else self.kind.running(self.promises.kernels)
             ):
-                function = self._as_array_function(op, inputs, p, call)
                 if dy is None:
-                    with self.kind.inference(call.usage.inference):
-                        y = self.kind.unwrap(function(*map(self.kind.wrap, inputs)))
+                    y = self._forward(op, inputs, p, call, out)
                     has_int32_indices = op == INDICES and getattr(y, "dtype", None) == np.int32
                     return y.astype(np.int64) if has_int32_indices else y
+                function = self._as_array_function(op, inputs, p, call)
                 gradients = tuple(map(self.kind.unwrap, self._gradients(function, inputs, dy)))
                 return gradients[0] if len(gradients) == 1 and not is_list else gradients
         except NotImplementedError as error:
             raise Unsupported(str(error)) from error
+        except Exception as error:
+            if _refuses_a_view(error, [*inputs, dy, out]):
+                raise Unsupported(f"it asks for contiguous arrays ({place_of(error)})") from error
+            raise
+
+    def _forward(self, op: str, inputs: list[Any], p: Any, call: Call, out: Array | None) -> Any:
+        """Return the callable's result. What it writes to `out`, or in place, is in that array."""
+        if self.api.is_in_place:
+            inputs[0] = out = _writable(inputs[0])
+        # An output that is also an input must be the very same object.
+        arrays = {id(array): array for array in (*inputs, out) if isinstance(array, np.ndarray)}
+        wrapped = {key: self.kind.wrap(array) for key, array in arrays.items()}
+        if out is not None and not self.api.is_in_place:
+            call = call._replace(named={**call.named, "out": wrapped[id(out)]})
+        function = self._as_array_function(op, inputs, p, call)
+        with self.kind.inference(call.usage.inference):
+            result = function(*(wrapped.get(id(value), value) for value in inputs))
+            if out is None:
+                return self.kind.unwrap(result)
+            written = self.kind.unwrap(wrapped[id(out)])
+            if written.shape == out.shape and not np.may_share_memory(written, out):
+                out[...] = written  # A real GPU has worked on a copy.
+            return out if self.api.is_in_place else self.kind.unwrap(result)
 
     def call_source(self, op: str, p: Any, shapes: Sequence[Shape], call: Call) -> str:
         """Return the call as the user would write it."""
@@ -138,7 +171,8 @@ class Caller:
         If the usage asks for an earlier call of the same instance, that call is made here.
         """
         apply = self._with_arguments(call)
-        has_earlier_call = self.is_class and call.usage.earlier
+        is_small = max(map(np.size, inputs)) <= _MOST_COPIED
+        has_earlier_call = self.is_class and call.usage.earlier and is_small
         if has_earlier_call and not self._survives_earlier_call(apply, inputs, call.usage):
             # The error may have spoiled the first instance.
             apply = self._with_arguments(call)
@@ -185,7 +219,8 @@ class Caller:
 
         That call is not judged: other cases are there to find what goes wrong in it.
         """
-        earlier = [usage.earlier_input(array, is_pool=bool(self.api.layout)) for array in inputs]
+        is_pool = bool(self.api.layout)
+        earlier = [usage.earlier_input(np.asarray(array), is_pool) for array in inputs]
         try:
             with ledger.unjudged(), self.kind.inference(usage.inference):
                 module(*map(self.kind.wrap, earlier))
@@ -220,6 +255,9 @@ class Caller:
             for parameter in declared[array_count:]
             if parameter.kind not in _VARIADIC
         }
+        self.has_out &= "out" in self.parameters
+        if 0 < array_count <= len(declared):
+            self.last_operand = declared[array_count - 1]
         for name, parameter in self.parameters.items():
             if name not in names and parameter.default is parameter.empty:
                 rule = f"{api.name} has only {', '.join(names) or 'its arrays'}"
@@ -231,6 +269,24 @@ class Caller:
         for name, argument in api.arguments.items():
             if argument.default is REQUIRED and name not in self.parameters:
                 raise LoadError(f"{self.name} has no argument {name!r}, which {api.name} needs")
+
+
+def _writable(array: Array) -> Array:
+    """Return an input that the call may overwrite: itself, or a copy if its elements repeat."""
+    if 0 in array.strides:
+        return array.copy()
+    if arena := hooks.arena():
+        arena.allow_writing(array)
+    return array
+
+
+def _refuses_a_view(error: Exception, arguments: Sequence[Any]) -> bool:
+    """Return whether an error comes from a check for contiguity that one of the arguments fails."""
+    if all(value.flags.c_contiguous for value in arguments if isinstance(value, np.ndarray)):
+        return False
+    line = traceback.extract_tb(error.__traceback__)[-1].line or ""
+    text = f"{line} {error}" if isinstance(error, AssertionError) else str(error)
+    return bool(_ASKS_FOR_CONTIGUITY.search(text))
 
 
 def _always_passed(name: str) -> inspect.Parameter:

@@ -8,7 +8,7 @@ code that the callable leads to by name.
 import ast
 import inspect
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..evidence.holdings import kinds_in
@@ -26,6 +26,7 @@ _INTEGER = re.compile(r"\bint\b|Integral")
 _SEQUENCE = re.compile(r"(tuple|list|sequence|iterable)(\[([^\[\]]|\[[^\[\]]*\])*\])?", re.I)
 # Matches the name of a function that turns a number into a tuple, such as torch's `_pair`.
 _MAKES_TUPLE = re.compile(r"single|pair|triple|tuple", re.IGNORECASE)
+_TESTS_A_TYPE = re.compile(r"isinstance|isscalar|is_tensor")
 
 
 class Promises(NamedTuple):
@@ -36,6 +37,8 @@ class Promises(NamedTuple):
     backward_kernels: tuple[Kind, ...]  # the kinds that its `backward` can reach
     dtypes: frozenset[str]  # those that it handles besides float32
     tuples: frozenset[str]  # the variables that it checks for a tuple, or turns into one
+    tested: frozenset[str]  # the variables whose type it tests, as for a Python number
+    computes_in_float32: bool  # whether it converts to float32, whatever it is given
     asks_for_the_device: bool  # whether it may take different paths on the CPU and on a GPU
 
 
@@ -50,6 +53,9 @@ def promises_in(roots: Sequence[Code]) -> Promises:
         backward_kernels=kinds_in(reach(forward.gradients)),
         dtypes=frozenset((*_dtypes_tested_for(forward), *_dtypes_converted(forward))),
         tuples=frozenset(_variables_taken_as_tuples(forward)),
+        tested=frozenset(_variables_tested(forward, _TESTS_A_TYPE)),
+        computes_in_float32=any(_dtypes_converted(forward))
+        or any(map(_is_tritons_float32, forward.nodes())),
         asks_for_the_device=any(map(_asks_for_the_device, forward.nodes())),
     )
 
@@ -63,6 +69,11 @@ def declared_forms(parameter: inspect.Parameter) -> set[str]:
     if "_size_" in text:  # torch's `_size_2_t`, under postponed annotations
         forms = {"integer", "tuple"}
     return forms
+
+
+def may_be_a_number(parameter: inspect.Parameter) -> bool:
+    """Return whether the annotation of an operand allows a Python number."""
+    return bool(re.search(r"\b(float|int|Number|Scalar)\b", str(parameter.annotation)))
 
 
 def _dtypes_tested_for(code: Reach) -> Iterator[str]:
@@ -99,21 +110,31 @@ def _dtypes_converted(code: Reach) -> Iterator[str]:
             yield "float16"
 
 
-def _variables_taken_as_tuples(code: Reach) -> Iterator[str]:
-    """Yield the variables that the code turns into a tuple, or tests with `isinstance`.
+def _is_tritons_float32(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and dotted(node) == "tl.float32"
 
-    A test that leads to a `raise` does not count, since it may be there to refuse a tuple.
+
+def _variables_taken_as_tuples(code: Reach) -> Iterator[str]:
+    """Yield the variables that the code turns into a tuple, or tests with `isinstance`."""
+    yield from _first_arguments(code.nodes(), _MAKES_TUPLE)
+    yield from _variables_tested(code, re.compile("^isinstance$"))
+
+
+def _variables_tested(code: Reach, test: re.Pattern[str]) -> Iterator[str]:
+    """Yield the variables that a branch passes to a function with such a name.
+
+    A test that leads to a `raise` does not count, since it may be there to refuse that type.
     """
     for node in code.nodes():
-        calls: list[ast.AST] = []
-        if isinstance(node, ast.Call) and _MAKES_TUPLE.search(dotted(node.func)):
-            calls = [node]
-        elif isinstance(node, ast.IfExp) or (isinstance(node, ast.If) and not _refuses(node)):
-            tests = (part for part in ast.walk(node.test) if isinstance(part, ast.Call))
-            calls = [test for test in tests if dotted(test.func) == "isinstance"]
-        for call in calls:
-            if isinstance(call, ast.Call) and call.args:
-                yield dotted(call.args[0]).rpartition(".")[2]
+        if isinstance(node, ast.IfExp) or (isinstance(node, ast.If) and not _refuses(node)):
+            yield from _first_arguments(ast.walk(node.test), test)
+
+
+def _first_arguments(nodes: Iterable[ast.AST], function: re.Pattern[str]) -> Iterator[str]:
+    """Yield the name of the first argument in each call of a function with such a name."""
+    for node in nodes:
+        if isinstance(node, ast.Call) and node.args and function.search(dotted(node.func)):
+            yield dotted(node.args[0]).rpartition(".")[2]
 
 
 def _asks_for_the_device(node: ast.AST) -> bool:

@@ -84,6 +84,15 @@ class TorchArrays(NumpyArrays):
         self.library.set_num_threads(1)  # OpenMP would wait for threads that the fork lacks.
 
     def wrap(self, array: Array) -> Any:
+        """Return a tensor with the array's strides, which lies where it does in its storage."""
+        whole = array.base
+        if not (isinstance(whole, np.ndarray) and whole.flags.c_contiguous and array.size):
+            return self._on_the_device(array)
+        offset = (array.ctypes.data - whole.ctypes.data) // array.itemsize
+        strides = [stride // array.itemsize for stride in array.strides]
+        return self._on_the_device(whole).as_strided(array.shape, strides, offset).detach()
+
+    def _on_the_device(self, array: Array) -> Any:
         # torch cannot convert numpy's bfloat16, so the bits travel as int16.
         if array.dtype.name == "bfloat16":
             tensor = self.library.from_numpy(array.view(np.int16)).view(self.library.bfloat16)

@@ -92,6 +92,8 @@ def _call(caller: Caller, sample: Sample, op: str, dtype: str, call: Call) -> Tr
     """Make one trial call on arrays of ones, and return how it went."""
     p, shapes = sample
     arrays: list[Any] = [np.ones(shape, as_dtype(dtype)) for shape in shapes]
+    if not shapes[-1]:
+        arrays[-1] = 1.0  # A sample's operand with no axes stands for a Python number.
     if caller.api.op == "broadcast_where":
         arrays[0] = arrays[0] > 0
     is_list = caller.api.op == "concat"

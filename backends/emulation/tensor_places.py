@@ -16,6 +16,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
 
+from ..evidence import ledger
+from ..lazy_memory import MOST_FILLED_BYTES, mapped
 from . import legacy_types
 
 GPU = torch.device("cuda", 0)
@@ -26,6 +28,7 @@ _HOST_MARK = "poolcert_is_on_host"
 _PINNED_MARK = "poolcert_is_pinned"
 _Tensor = torch.Tensor
 _UNINITIALIZED = (torch.empty, torch.empty_like, torch.empty_strided, _Tensor.new_empty)
+_ZEROS = (torch.zeros, torch.zeros_like, _Tensor.new_zeros)
 # For each function that asks where a tensor is: its answer, given whether that is the GPU.
 _DEVICE_QUERIES: dict[Any, Callable[[bool], Any]] = {
     _Tensor.is_cuda.__get__: lambda on_gpu: on_gpu,
@@ -134,13 +137,27 @@ class Places(TorchFunctionMode):  # type: ignore[misc]
         is_pinned = named.get("pin_memory")
         if is_pinned:
             named = named | {"pin_memory": False}
-        result = self._call(function, arguments, named)
+        result = _unfilled_if_huge(function, arguments, named)
+        if result is None:
+            result = self._call(function, arguments, named)
+            if function in _UNINITIALIZED and result.is_floating_point():
+                result.detach().fill_(math.nan)  # NaN shows an element that is never written.
 
-        if function in _UNINITIALIZED and result.is_floating_point():
-            result.detach().fill_(math.nan)  # NaN shows an element that is never written.
         if is_pinned:
             return _mark_pinned(result)
         return result if wants_host is None else _placed(result, wants_host, tensors)
+
+
+def _unfilled_if_huge(function: Any, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
+    """Return a new huge tensor of zeros without touching its memory, or None for any other call."""
+    if function not in (*_UNINITIALIZED, *_ZEROS) or not ledger.may_skip_blocks():
+        return None
+    outline = function(*arguments, **named | {"device": "meta"})
+    size = outline.untyped_storage().nbytes()
+    if size <= MOST_FILLED_BYTES:
+        return None
+    flat = torch.frombuffer(mapped(size), dtype=outline.dtype)
+    return flat.as_strided(outline.shape, outline.stride()).detach()
 
 
 def _is_gpu(value: object) -> bool:

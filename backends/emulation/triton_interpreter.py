@@ -7,7 +7,7 @@ of Triton: `PATCHES`, at the end, says which.
 """
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -45,6 +45,8 @@ _CHOOSING_ATOMICS = ("MAX", "MIN")
 _DEFAULT_WARPS = 4  # Triton's default for `num_warps`
 
 _memory = Memory({}, _DEFAULT_WARPS)  # the tensors of the current launch
+_grid = (1, 1, 1)  # the whole grid of the current launch
+_programs: list[Sequence[int]] = []  # for each axis of that grid, the programs that are run
 _is_language_patched = False  # True only while a kernel is running
 accumulated: list[str] = []  # the tensors that the last launch both read and wrote, by name
 
@@ -69,8 +71,8 @@ def _launch(executor: Any, /, *arguments: Any, **named: Any) -> None:
     hooks.emulated_calls += 1
     if triton.knobs.runtime.interpret:
         hooks.emulated.add("no compiler checked it, as TRITON_INTERPRET is set")
-    if isinstance(executor.grid, list):
-        executor.grid = tuple(executor.grid)
+    asked_grid = executor.grid
+    executor.grid = partial(_grid_to_run, asked_grid)
     with torch._C.DisableTorchFunction(), np.errstate(all="ignore"):
         by_name = dict(zip(executor.arg_names, arguments, strict=False)) | named
         _memory = Memory(by_name, named.get("num_warps") or _DEFAULT_WARPS)
@@ -82,9 +84,31 @@ def _launch(executor: Any, /, *arguments: Any, **named: Any) -> None:
                 cause = cause.__cause__
             raise cause from None
         finally:
+            executor.grid = asked_grid
             accumulated[:] = _memory.accumulated()
             _memory = Memory({}, _DEFAULT_WARPS)
             _is_language_patched = False
+
+
+def _grid_to_run(asked: Any, arguments: dict[str, Any]) -> tuple[int, ...]:
+    """Choose the programs to run, and return how many there are along each axis.
+
+    Raises LaunchError if the grid is too large.
+    """
+    global _grid
+    sizes = tuple(asked(arguments) if callable(asked) else asked)
+    _grid = sizes + (1,) * (3 - len(sizes))
+    for axis, (blocks, most) in enumerate(zip(_grid, device.MOST_BLOCKS, strict=True)):
+        if blocks > most and all(_grid):
+            limit = f"{blocks:,} programs along axis {axis}, where {most:,} is the limit"
+            raise LaunchError(f"CUDA refuses a grid with {limit}")
+    ledger.note_grid(*_grid)
+    chosen = ledger.blocks_to_run(_grid, _memory.was_written)
+    half = ledger.EDGE_BLOCKS // 2
+    _programs[:] = [range(0 if chosen is ledger.Blocks.NONE else size) for size in _grid]
+    if chosen is ledger.Blocks.EDGES:
+        _programs[:] = [sorted({*axis[:half], *axis[-half:]}) for axis in _programs]
+    return tuple(map(len, _programs))
 
 
 def _patch_language_once(function: Any) -> Any:
@@ -114,17 +138,18 @@ def _convert_argument(argument: Any) -> Any:
         handle = interpreter.TensorHandle(np.array([argument], np.float32), tl.float32)
         return tl.tensor(handle, tl.float32)
     converted = _original_convert(argument)
+    if isinstance(argument, int) and 2**31 <= argument < 2**32:
+        # Compiled it is an int64, but the interpreter keeps it in a uint32.
+        converted.handle.data = converted.handle.data.astype(np.int64)
     if hasattr(argument, "data_ptr"):
         converted.handle.data |= _memory.tag_of(argument)
     return converted
 
 
-def _begin_program(builder: Any, *program: int) -> None:
-    """Start the program at these grid indices. Raises LaunchError if the grid is too large."""
-    for axis, (blocks, most) in enumerate(zip(builder.grid_dim, device.MOST_BLOCKS, strict=True)):
-        if blocks > most:
-            limit = f"{blocks:,} programs along axis {axis}, where {most:,} is the limit"
-            raise LaunchError(f"CUDA refuses a grid with {limit}")
+def _begin_program(builder: Any, *turns: int) -> None:
+    """Start the program whose turn it is along each axis."""
+    program = tuple(programs[turn] for programs, turn in zip(_programs, turns, strict=True))
+    builder.grid_dim = _grid
     _original_builder["set_grid_idx"](builder, *program)
     axes = 3 if builder.grid_dim[2] > 1 else 2 if builder.grid_dim[1] > 1 else 1
     _memory.order.begin_program(program[:axes])

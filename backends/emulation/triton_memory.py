@@ -61,6 +61,13 @@ class Memory:
         starts = {start for (start, _), shadow in self._shadows.items() if shadow.is_accumulated}
         return [buffer.name for buffer in self._buffers if buffer.start in starts]
 
+    def was_written(self, addresses: Array) -> Array:
+        """Mark the addresses of cells to which the launch has made a plain store."""
+        marks = np.zeros(addresses.shape, bool)
+        for shadow in self._shadows.values():
+            marks |= shadow.was_written(addresses)
+        return marks
+
     def checked(self, pointers: Any, mask: Any, verb: Verb, values: Any = None) -> tuple[Any, Any]:
         """Check an access, report any fault, and return the untagged pointers and the mask to use.
 

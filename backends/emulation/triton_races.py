@@ -16,6 +16,7 @@ import numpy as np
 
 from ...reference.arrays import Array
 from ..evidence import ledger
+from ..lazy_memory import lazy_zeros
 
 
 class Verb(IntEnum):
@@ -116,6 +117,14 @@ class Shadow:
         """Whether the launch has used an atomic on the tensor, or has both read and written it."""
         return bool(self._verbs_seen) and self._verbs_seen not in ({Verb.READS}, {Verb.WRITES})
 
+    def was_written(self, addresses: Array) -> Array:
+        """Mark the addresses of this tensor's cells whose last write was a plain store."""
+        cells = (addresses - self._start) // self._width
+        marks: Array = (cells >= 0) & (cells < self._cells) & (Verb.WRITES in self._verbs_seen)
+        if marks.any():
+            marks[marks] = self._verbs[cells[marks]] == Verb.WRITES
+        return marks
+
     def note(self, access: Access, cells: Array, lanes: Array, values: Array | None) -> None:
         """Check and record an access in which each of `lanes` touches the matching one of `cells`.
 
@@ -138,11 +147,13 @@ class Shadow:
     def _start_records(self, reads: list[tuple[Access, Array, Array]]) -> None:
         """Allocate the records at the first write, and enter the reads that were put aside."""
         self._deferred_reads = None
-        self._writes, self._first_reads, self._last_reads = np.zeros((3, 2, self._cells), np.int32)
-        self._verbs = np.zeros(self._cells, np.int8)  # the Verb of each cell's last write
+        self._writes, self._first_reads, self._last_reads = lazy_zeros(
+            (3, 2, self._cells), np.int32
+        )
+        self._verbs = lazy_zeros([self._cells], np.int8)  # the Verb of each cell's last write
         # A cell is "agreed" if a write left its value unchanged beside an unordered access, as when
         # several lanes store the same value. Reading such a cell is no race.
-        self._is_agreed = np.zeros(self._cells, bool)
+        self._is_agreed = lazy_zeros([self._cells], bool)
         for access, cells, lanes in reversed(reads):
             _record(self._first_reads, access, cells, lanes)
         for access, cells, lanes in reads:

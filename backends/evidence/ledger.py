@@ -6,20 +6,36 @@ Afterwards the judge reads whether a kernel ran, whether something else answered
 whether an emulator saw a fault (a hazard).
 """
 
+import math
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
+from ...reference.arrays import Array
 from ...reference.errors import shortened
 from .. import hooks
-from ..errors import describe_error
+from ..errors import OverLimit, describe_error
 
 T = TypeVar("T")
 
 Results = defaultdict[str, deque[Any]]  # what each kernel returned, launch by launch
+
+
+# In a very large case, an emulator runs a launch in full only up to this many blocks.
+_MOST_BLOCKS_IN_FULL = 256
+EDGE_BLOCKS = 4  # Of a larger launch it runs so many along each axis, half at each end.
+
+
+class Blocks(IntEnum):
+    """Which blocks of a launch an emulator is to run, as in native_runtime/device/runtime.cpp."""
+
+    NONE = 0
+    ALL = 1
+    EDGES = 2
 
 
 class Fallback(NamedTuple):
@@ -61,6 +77,16 @@ class Ledger:
     # launch returns a kept result.
     recorded: Results | None = None
     replayed: Results | None = None
+    # These three serve a very large case, of whose launches an emulator may run only some blocks.
+    may_skip_blocks: bool = False
+    # Once blocks have been skipped, this marks the addresses to which the others stored a value.
+    was_written: Callable[[Array], Array] | None = None
+    has_skipped_a_launch: bool = False
+
+    def require_every_launch(self) -> None:
+        """Raise OverLimit if the emulator has left out a whole launch."""
+        if self.has_skipped_a_launch:
+            raise OverLimit("the emulation ran a part of one launch, and so could not run the next")
 
 
 _ledger_by_thread: dict[int, Ledger] = {}
@@ -176,6 +202,26 @@ def note_grid(*blocks: int) -> None:
     if ledger := _current():
         grid = (*blocks, 1, 1)[:3]
         ledger.grid = tuple(map(max, grid, ledger.grid or grid))
+
+
+def may_skip_blocks() -> bool:
+    """Return whether the call in progress is so large that only a part of it may be emulated."""
+    ledger = _current()
+    return ledger is not None and ledger.may_skip_blocks
+
+
+def blocks_to_run(grid: Sequence[int], was_written: Callable[[Array], Array]) -> Blocks:
+    """Return which blocks of a launch to emulate. `was_written` is for use after that launch."""
+    ledger = _current()
+    if not (ledger and ledger.may_skip_blocks):
+        return Blocks.ALL
+    if ledger.was_written:  # This launch might read what the skipped blocks were to write.
+        ledger.has_skipped_a_launch = True
+        return Blocks.NONE
+    if math.prod(grid) <= _MOST_BLOCKS_IN_FULL:
+        return Blocks.ALL
+    ledger.was_written = was_written
+    return Blocks.EDGES
 
 
 @contextmanager

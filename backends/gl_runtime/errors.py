@@ -1,5 +1,7 @@
 """The errors that running a shader raises. A wrong argument raises InvalidParameter instead."""
 
+from ..errors import OverLimit
+
 
 class ShaderError(RuntimeError):
     """The shader cannot run as it was asked to."""
@@ -17,5 +19,5 @@ class CompileError(ShaderError):
         return f"{self.path} does not compile:\n{self.log}"
 
 
-class DriverLimit(ShaderError):
+class DriverLimit(ShaderError, OverLimit):
     """This driver cannot run a call that another could, so the case says nothing of the shader."""

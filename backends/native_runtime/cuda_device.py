@@ -15,6 +15,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ...reference.arrays import Array
 from .. import hooks
 from ..evidence import ledger
 from .build import build
@@ -48,7 +51,7 @@ def load_and_get_linker_flags() -> tuple[str, ...]:
     global _runtime
     path = str(build(Recipe((_SOURCE,), _FLAGS)).library)
     _runtime = ctypes.CDLL(path)
-    _runtime.poolcert_connect(_on_report, _may_launch)
+    _runtime.poolcert_connect(_on_report, _blocks_to_run)
     _runtime.poolcert_know_all_memory.restype = ctypes.c_bool
     return path, "-Wl," + ",".join(f"--wrap={name}" for name in _WRAPPED)
 
@@ -97,16 +100,24 @@ def calling(knows_all_memory: bool) -> Iterator[None]:
         _runtime.poolcert_know_all_memory(before)
 
 
-@ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_uint, ctypes.c_uint, ctypes.c_uint)  # type: ignore[untyped-decorator]
-def _may_launch(*grid: int) -> bool:
-    """Note a launch in the ledger, and tell the device whether to run it.
+@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, ctypes.c_uint, ctypes.c_uint)  # type: ignore[untyped-decorator]
+def _blocks_to_run(*grid: int) -> ledger.Blocks:
+    """Note a launch in the ledger, and tell the device which of its blocks to run.
 
     The ledger leaves launches out while it tests whether an answer depends on the kernel.
     """
     allowed: list[bool] = []
     ledger.note_grid(*grid)
     ledger.launch("a CUDA kernel", lambda: allowed.append(True))
-    return bool(allowed)
+    return ledger.blocks_to_run(grid, _was_written) if allowed else ledger.Blocks.NONE
+
+
+def _was_written(addresses: Array) -> Array:
+    """Mark the addresses to which the last launch has stored a value, and not atomically."""
+    marks = [
+        _runtime.poolcert_was_written(ctypes.c_void_p(at)) for at in addresses.ravel().tolist()
+    ]
+    return np.array(marks, bool).reshape(addresses.shape)
 
 
 @ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)  # type: ignore[untyped-decorator]

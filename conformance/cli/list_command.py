@@ -17,7 +17,7 @@ from ..ops import invalid_calls
 from ..ops.measures import DERIVED, is_derived, measure_names
 from ..ops.registry import import_installed
 from ..ops.table import OPS
-from ..ops.traits import RANKS, VALUE_TRAITS, VIEWS
+from ..ops.traits import SHARED_TRAITS
 from ..planning.settings import Settings
 
 
@@ -41,7 +41,7 @@ def print_listing() -> None:
         ((name, _choices(profile)) for name, profile in PROFILES.items()),
     )
     traits = {name: text for op in OPS.values() for name, text in op.family.traits.items()}
-    traits |= VALUE_TRAITS | VIEWS | RANKS | invalid_calls.TRAITS
+    traits |= SHARED_TRAITS | invalid_calls.TRAITS
     section("Traits: properties of a case, for --only and --skip", traits.items())
     layouts = " ".join(LAYOUTS)
     dtypes = " ".join(ALL_DTYPES)

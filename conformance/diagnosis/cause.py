@@ -7,6 +7,7 @@ wrong answer, such as "zero". An explanation is a known way to get a wrong answe
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from ...reports.condition import Condition
 from ...reports.finding_words import Region
@@ -22,6 +23,13 @@ from .signatures import covers
 _NEARLY_ALL = 0.9
 # The share is taken of at least this many cases, so that a handful cannot reach it.
 _ENOUGH_NEARBY = 8
+
+
+class Overflow(NamedTuple):
+    """The size at which a bug begins, which is where a 32-bit integer ends."""
+
+    limit: str  # such as "2^31 elements"
+    passed_with: int  # the elements of the largest array in a like case that passed
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +49,7 @@ class Cause:
     root: Case | None = None  # the case shrunk again, free to enter earlier causes' triggers
     branch: Site | None = None  # a branch that the failing cases take, and few passing ones do
     branch_evidence: str = ""
+    overflow: Overflow | None = None
 
     @property
     def case(self) -> Case:

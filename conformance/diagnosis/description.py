@@ -31,6 +31,13 @@ def finding_for(bug: Bug) -> Finding:
         network_case=bug.network[1].id if bug.network else "",
         against_baseline="unchanged" if bug.is_old else "",
     )
+    if overflow := lead.overflow:
+        evidence = (
+            f"it fails with an array of {lead.case.largest_array:,} elements, and like calls "
+            f"pass with {overflow.passed_with:,}; a 32-bit integer ends between the two"
+        )
+        headline = f"an offset or a size overflows at {overflow.limit}"
+        return worded(replace(finding, explanation=evidence), headline, "always")
     headline = ""
     if bug.explanation:
         explanation = explanations_of(finding.op)[bug.explanation]

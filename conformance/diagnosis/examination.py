@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...reports.condition import Condition
 from ...reports.record import Damage, Signature, Symptom
-from ..execution.judge import FATAL
+from ..execution.failure import FATAL
 from ..execution.symptoms import STORED
 from ..ops.conditions import Table
 from ..planning.declaration import Declaration
@@ -67,7 +67,10 @@ def examine_in_op(
     judged = op_results.evidence(failing[len(causes) :])
     from_tracing = sum((cause.nearby for cause in causes), Evidence())
     from_tracing = Evidence(list(filter(is_own, from_tracing.failing)), from_tracing.passing)
-    when, nearby = delimit(judged, failing, from_tracing, rerunner, declared, keys)
+    if all(cause.case.has_huge_array for cause in causes):
+        when, nearby = lead.trigger, from_tracing  # Tracing has seen smaller cases pass.
+    else:
+        when, nearby = delimit(judged, failing, from_tracing, rerunner, declared, keys)
     compared = [*rerun.failing, *nearby.failing[len(from_tracing.failing) :]]
     failing += nearby.failing
 

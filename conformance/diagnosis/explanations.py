@@ -14,8 +14,9 @@ import numpy as np
 from ...reference.arrays import Array, float_info, is_float
 from ...reference.conventions import CONVENTIONS
 from ...reference.profiles import GPU_MAXIMUM, LOOSE, PROFILES, Profile
+from ..execution.comparison import NOT_FINITE, compare
 from ..execution.guarded_memory import poison_of
-from ..execution.judge import NOT_FINITE, Trial, compare
+from ..execution.judge import Trial
 from ..execution.symptoms import OFF_BY_ONE
 from ..ops.case_id import profile_as_python
 from ..ops.common_mistakes import Mistake
@@ -86,7 +87,7 @@ def explanations_of(op: str) -> dict[str, Explanation]:
 
 def fitting(trial: Trial, keys: Collection[str] | None = None) -> list[str]:
     """Return the keys, among `keys` if given, whose explanations give this trial's wrong answer."""
-    if not trial.failure or trial.failure.kind not in PREDICTED:
+    if not trial.failure or trial.failure.kind not in PREDICTED or trial.case.miniature:
         return []
     by_key = explanations_of(trial.case.op)
     return [key for key in by_key if (keys is None or key in keys) and _holds(by_key[key], trial)]

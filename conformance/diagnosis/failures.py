@@ -10,7 +10,8 @@ import numpy as np
 from ...reference.arrays import Array
 from ...reports.record import Finding
 from ..display.findings import finding_of
-from ..execution.judge import Failure, Trial
+from ..execution.failure import Failure
+from ..execution.judge import Trial
 from ..execution.session import Died
 from ..ops.case import Case
 from ..ops.conditions import Table
@@ -39,7 +40,7 @@ class Failed:
         """This failure as a finding. Unless one was drawn, it lacks the backend's answer."""
         if self.drawn:
             return self.drawn
-        arrays = self.case.arrays()
+        arrays = self.case.cells()
         trial = Trial(self.case, arrays, self.case.expected(arrays), failure=self.failure)
         return finding_of(trial)
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 
-from ..execution.judge import FATAL, Trial
+from ..execution.failure import FATAL
+from ..execution.judge import Trial
 from ..execution.session import Died, Session
 from ..execution.workers import Worker
 from ..ops.case import Case

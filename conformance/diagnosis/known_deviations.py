@@ -18,7 +18,7 @@ from ...reference.profiles import PROFILES, Profile
 from ...reports.condition import Condition
 from ...reports.migrations import with_older_keys
 from ...reports.record import NATURES, Damage, Deviation, Kind, Signature, Symptom
-from ..execution.judge import without_numbers
+from ..execution.failure import without_numbers
 from ..execution.symptoms import LEAK, STORED
 from ..ops.case import Case
 from ..ops.conditions import check_names, meets

@@ -64,7 +64,7 @@ def joined(groups: list[Group], odds: Mapping[tuple[Cause, Cause], float]) -> li
 
 def certain_evidence(first: Cause, second: Cause) -> float | None:
     """Return the log odds from the first rule that applies to two causes, or None if none does."""
-    for rule in (_by_missing_check, _by_state, _by_place, _by_error, _by_explanation):
+    for rule in _RULES:
         if (evidence := rule(first, second)) is not None:
             return evidence
     return None
@@ -134,6 +134,13 @@ def _by_state(first: Cause, second: Cause) -> float | None:
     return SAME if first.kind == second.kind and are_comparable(first, second) else DIFFERENT
 
 
+def _by_size(first: Cause, second: Cause) -> float | None:
+    """Keep causes that need a huge array apart from the others, and join them within an op."""
+    if first.case.has_huge_array != second.case.has_huge_array:
+        return DIFFERENT
+    return SAME if first.case.has_huge_array and first.case.op == second.case.op else None
+
+
 def _by_place(first: Cause, second: Cause) -> float | None:
     """Compare causes by where they happen: a branch, native frames or a line of Python."""
     ours, theirs = first.shown.failure, second.shown.failure
@@ -179,3 +186,6 @@ def _by_explanation(first: Cause, second: Cause) -> float | None:
             if by_key[whole.telling_key].choices.keys() & by_key[part.telling_key].choices.keys():
                 return SAME
     return None
+
+
+_RULES = (_by_missing_check, _by_state, _by_size, _by_place, _by_error, _by_explanation)

@@ -34,6 +34,11 @@ def _count_reason(reasons: Counter[str], reason: str) -> None:
     reasons[reason if is_listed else "other reasons"] += 1
 
 
+def _is_worth_keeping(case: Case, kept: Sequence[Case]) -> bool:
+    """Return whether a pass can be run again and again: it is cheap, or at least the first."""
+    return not case.needs_limits and (case.work < _CHEAP_WORK or not kept)
+
+
 class OpResults:
     def __init__(self, op: str, declared: Declaration) -> None:
         self.op = op
@@ -42,7 +47,7 @@ class OpResults:
         self.set_aside: list[Failed] = []  # failures that killed a worker, or that the baseline has
         self.passing: list[Case] = []  # a few cheap passes, to run again
         self.refusals: Counter[str] = Counter()
-        self.driver_limits: Counter[str] = Counter()
+        self.not_judged: Counter[str] = Counter()
         self.fallbacks: Counter[str] = Counter()
         self.launched = 0  # the passes in which the kernel was seen to run
         self.most_blocks = 0
@@ -81,7 +86,7 @@ class OpResults:
         """Offer a pass to the samples. The even sample is halved whenever it gets too long."""
         if not case.has_elements:
             return
-        if len(self.passing) < _MOST_PASSING and (case.work < _CHEAP_WORK or not self.passing):
+        if len(self.passing) < _MOST_PASSING and _is_worth_keeping(case, self.passing):
             self.passing.append(case)
         if self._passes % self._sample_step == 0:
             self._sample.append(case)
@@ -110,8 +115,8 @@ class OpResults:
     def keep_refusal(self, reason: str) -> None:
         _count_reason(self.refusals, reason)
 
-    def keep_driver_limit(self, reason: str) -> None:
-        _count_reason(self.driver_limits, reason)
+    def keep_not_judged(self, reason: str) -> None:
+        _count_reason(self.not_judged, reason)
 
     def keep_fallback(self, case: Case, reason: str) -> None:
         _count_reason(self.fallbacks, reason)
@@ -122,8 +127,7 @@ class OpResults:
 
     def keep_launch(self, case: Case) -> None:
         self.launched += 1
-        has_room = len(self.launching) < _MOST_LAUNCHING
-        if has_room and (case.work < _CHEAP_WORK or not self.launching):
+        if len(self.launching) < _MOST_LAUNCHING and _is_worth_keeping(case, self.launching):
             self.launching.append(case)
 
     def _table(self, cases: Sequence[frozenset[str]]) -> Array:
@@ -153,7 +157,7 @@ class OpResults:
             traits=traits,
             pairs={s: self._pairs[s][kept].tolist() for s in _STATUSES if s in self._pairs},
             out_of_scope=self.in_order(self.left_out.traits - set(traits)),
-            driver_limits=dict(self.driver_limits.most_common()),
+            not_judged=dict(self.not_judged.most_common()),
             refusals=dict(self.refusals.most_common()),
             left_out=self.left_out.conditions,
             leaves_out_more=self.left_out.has_more,

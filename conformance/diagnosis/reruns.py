@@ -16,8 +16,9 @@ from typing import NamedTuple, TypeVar
 
 from ...reports.record import Signature
 from ..display.findings import finding_of
+from ..execution.failure import Failure
 from ..execution.guarded_memory import Arena, aligned, ends_at_guard
-from ..execution.judge import Failure, Trial
+from ..execution.judge import Trial
 from ..execution.native_faults import describe_faults
 from ..execution.session import Died, Outcome, Session
 from ..execution.symptoms import Symptoms
@@ -240,7 +241,8 @@ class Rerunner:
         """Return whether a crash comes only from arrays that start off a vector's boundary."""
         if not ends_at_guard(case) or not self.dies_without_guard_pages(case):
             return False
-        if self.first_failing(Likeness(["crash"]), [aligned(case.with_arrays(case.arrays()))]):
+        with_its_values = case if case.miniature else case.with_arrays(case.arrays())
+        if self.first_failing(Likeness(["crash"]), [aligned(with_its_values)]):
             return False
         # Check again, or a flaky crash could be mistaken for a need for alignment.
         return self.dies_without_guard_pages(case)

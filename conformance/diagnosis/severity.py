@@ -63,7 +63,7 @@ def layers_that_may_meet(
 def _layers(like: Case) -> Iterator[tuple[str, Case]]:
     """Yield each network's layers as cases like `like`, but without its view or rare options."""
     plain = {name: options[0] for name, options in like.family.options.items()}
-    knobs = {**like.knobs(), **plain, "view": None, "invalid": None}
+    knobs = {**like.knobs(), **plain, "view": None, "form": None, "invalid": None}
     for network, layer in like.family.layers():
         for placed in as_layer(layer, knobs):
             if like.layout and len(placed["layout"]) - 2 != len(layer["size"]):

@@ -7,7 +7,7 @@ which is a case that fails. A sign is a property of a wrong answer, such as "zer
 import itertools
 
 from ...reports.record import Damage, Signature, Symptom
-from ..execution.judge import Failure
+from ..execution.failure import Failure
 from ..execution.symptoms import LEAK, Symptoms
 from ..ops.case import Case
 from ..ops.conditions import meets

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from ...reference.profiles import PROFILES
 from ...reports.condition import Compares, Condition, Has, Lacks, Term
-from ..execution.judge import FATAL
+from ..execution.failure import FATAL
 from ..execution.symptoms import BAD_ADDRESS
 from ..ops.case import Case
 from ..ops.conditions import Table, meets
@@ -26,6 +26,7 @@ from .failures import Evidence, Failed, cases_of, cheapest_first, thinned
 from .learning import learn
 from .op_results import OpResults
 from .order_dependence import trace_state, untraceable
+from .overflow import cause_of_overflow, without_huge_array
 from .refutation import delimit
 from .reruns import Likeness, Rerunner
 from .signatures import covers, missing_signs
@@ -51,6 +52,11 @@ class Tracer:
 
     def shrunk(self, seed: Failed, earlier: Sequence[Cause], share: float = 0.6) -> Case:
         """Shrink the seed on `share` of the calls left, without slipping into an earlier cause."""
+        start = seed.case
+        if start.has_huge_array:
+            start = without_huge_array(seed, self._rerunner) or start
+            if start.has_huge_array:
+                return start
         kind = seed.failure.kind
         # Errors and explained causes are told apart by how they fail, the rest only by triggers.
         rivals = [old for old in earlier if old.kind == kind != "error" and not old.telling_key]
@@ -58,7 +64,7 @@ class Tracer:
         avoided = [old.trigger for old in rivals if not meets(seed.case, old.trigger)]
         likeness = _likeness(seed, earlier)
         # After memory is spoiled, a process may die anywhere.
-        if kind == "crash" and not self._rerunner.first_failing(likeness, [seed.case]):
+        if kind == "crash" and not self._rerunner.first_failing(likeness, [start]):
             likeness = likeness._replace(origins=())
 
         def first_failing(cases: Sequence[Case]) -> Case | None:
@@ -72,13 +78,15 @@ class Tracer:
         steps = _STEPS.get(kind, _MOST_STEPS)
         calls = self._rerunner.calls_left * share
         with self._rerunner.expecting(likeness):
-            return shrink(seed.case, self._declared, first_failing, steps, calls, leaps)
+            return shrink(start, self._declared, first_failing, steps, calls, leaps)
 
     def root(self, seed: Failed, case: Case, earlier: Sequence[Cause]) -> Case:
         """Shrink a case again, free to enter earlier causes' triggers.
 
         If two causes end at the same root, they are likely to be forms of one bug.
         """
+        if case.has_huge_array:
+            return case
         kinds = {old.kind for old in earlier}
         if seed.failure.kind not in kinds.intersection(PREDICTED) or not kinds.isdisjoint(FATAL):
             return case
@@ -96,6 +104,8 @@ class Tracer:
         self, seed: Failed, case: Case, others: Sequence[Failed], earlier: Sequence[Cause]
     ) -> Cause:
         """Return the cause of a failure that shrank to `case`, with its members among `others`."""
+        if case.has_huge_array and (cause := cause_of_overflow(seed, others, self._rerunner)):
+            return replace(cause, shown=closer_look(cause.shrunk, self._rerunner))
         kind = seed.failure.kind
         likeness = _likeness(seed, earlier)
         alike = [failed for failed in others if Likeness.of(seed.failure).holds(failed.failure)]

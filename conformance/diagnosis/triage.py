@@ -163,6 +163,7 @@ class Triage:
         rerunner = self._rerunner
         if cause.kind not in PREDICTED or rerunner.calls_left < _CALLS_FOR_A_SEARCH:
             return None
+        members = [failed for failed in members if not failed.case.miniature]
         cheap = [failed for failed in members if cost([failed.case]) <= rerunner.calls_left / 40]
         cheap.sort(key=lambda failed: -failed.case.work)
         others = [other.signature for other in self._causes if other is not cause]
@@ -217,6 +218,6 @@ def _is_same_call(first: Case | None, second: Case) -> bool:
     """Return whether two cases differ in nothing but their values."""
 
     def call(case: Case) -> object:
-        return case.p, case.shapes, case.dtype, case.view and case.view.kind
+        return case.p, case.shapes, case.dtype, case.view and case.view.kind, case.form
 
     return first is not None and call(first) == call(second)

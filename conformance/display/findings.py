@@ -6,9 +6,11 @@ import textwrap
 import numpy as np
 
 from ...reference.arrays import Array
-from ...reports.record import Finding, Shown
-from ..execution.judge import Trial, first_index, number_text
+from ...reports.record import Drawing, Finding, Shown
+from ..execution.comparison import first_index, number_text
+from ..execution.judge import Trial
 from ..ops.case_id import as_json, as_python
+from ..ops.traits import FORMS
 from .operand_drawing import operand_drawing
 from .window_drawing import window_drawing
 
@@ -22,6 +24,35 @@ def finding_of(trial: Trial) -> Finding:
     """Return the finding for a failed trial, with its arrays and a drawing of a wrong element."""
     case = trial.case
     assert trial.failure is not None
+    if case.miniature:  # Its arrays are too large to show.
+        arrays = [Shown(operand.name, list(operand.shape), []) for operand in case.operands]
+        drawing = None
+    else:
+        arrays, drawing = _arrays_and_drawing(trial)
+    call = as_python(case.p, case.shapes[0])
+    if case.breach:
+        call += f", but with {case.breach.text(case.operands)}"
+    if case.form:
+        call += f", with {FORMS[case.form]}"
+    return Finding(
+        op=case.op,
+        kind=trial.failure.kind,
+        case_id=case.id,
+        shapes=[list(shape) for shape in case.shapes],
+        params=as_json(case.p),
+        traits=sorted(case.traits),
+        dtype=case.dtype,
+        message=trial.failure.message,
+        call=textwrap.shorten(call, _LONGEST_CALL),
+        arrays=arrays,
+        drawing=drawing,
+        backtrace=list(trial.failure.backtrace),
+    )
+
+
+def _arrays_and_drawing(trial: Trial) -> tuple[list[Shown], Drawing | None]:
+    """Return the inputs and outputs as text, and a drawing of a wrong element if there is one."""
+    case = trial.case
     arrays, _ = case.as_called(trial.arrays)
     inputs = [
         _shown(operand.name, array) for operand, array in zip(case.operands, arrays, strict=True)
@@ -41,23 +72,7 @@ def finding_of(trial: Trial) -> Finding:
         if wrong is not None and wrong.any():
             index = first_index(wrong)
             drawing = operand_drawing(trial, index) or window_drawing(case, trial.arrays[0], index)
-    call = as_python(case.p, case.shapes[0])
-    if case.breach:
-        call += f", but with {case.breach.text(case.operands)}"
-    return Finding(
-        op=case.op,
-        kind=trial.failure.kind,
-        case_id=case.id,
-        shapes=[list(shape) for shape in case.shapes],
-        params=as_json(case.p),
-        traits=sorted(case.traits),
-        dtype=case.dtype,
-        message=trial.failure.message,
-        call=textwrap.shorten(call, _LONGEST_CALL),
-        arrays=inputs[:_MOST_ARRAYS] + outputs[: 2 * _MOST_ARRAYS],
-        drawing=drawing,
-        backtrace=list(trial.failure.backtrace),
-    )
+    return inputs[:_MOST_ARRAYS] + outputs[: 2 * _MOST_ARRAYS], drawing
 
 
 def _shown(name: str, array: Array, wrong: Array | None = None) -> Shown:

@@ -4,7 +4,8 @@ import numpy as np
 
 from ...reference.arrays import Array, Shape
 from ...reports.record import Drawing, Tile
-from ..execution.judge import Trial, number_text
+from ..execution.comparison import number_text
+from ..execution.judge import Trial
 from ..ops.table import OPS
 
 _NEIGHBOURS = 6  # how many elements are shown on each side of the marked one

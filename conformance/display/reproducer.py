@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...reference.arrays import Array
 from ...reports.record import Finding
-from ..execution.judge import number_text
+from ..execution.comparison import number_text
 from ..ops.case import Case
 from ..ops.case_id import as_python, write_number
 from ..ops.registry import BUILT_IN
@@ -130,7 +130,7 @@ def _case_source(case: Case, literal: bool) -> str:
     """Return an expression for a case, with its values written out if `literal` and it is small."""
     if case.op not in BUILT_IN:
         return repr(case.id)  # an id is parsed only after the backend has registered its op
-    literal = literal and not case.invalid
+    literal = literal and not (case.invalid or case.miniature)
     arrays = case.arrays() if literal else []
     call = as_python(case.p, case.shapes[0])
     if not literal or sum(array.size + 1 for array in arrays) + len(call) > _MOST_LITERALS:
@@ -142,6 +142,8 @@ def _case_source(case: Case, literal: bool) -> str:
     lines.append(f"seed={case.seed},  # places the arrays in memory")
     if case.view:
         lines.append(f"view={tuple(case.view)!r},")
+    if case.form:
+        lines.append(f"form={case.form!r},")
     return "Case.of(\n" + "".join(f"        {line}\n" for line in lines) + "    )"
 
 

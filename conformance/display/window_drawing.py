@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...reference.arrays import Array
 from ...reference.geometry import Axis
 from ...reports.record import Drawing, Tile
-from ..execution.judge import number_text
+from ..execution.comparison import number_text
 from ..ops.case import Case
 from ..ops.table import OPS
 

@@ -10,17 +10,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
+from .allowances import NO_ALLOWANCE, Allowance
+
 # What the backend may be running, in the words that an error message uses.
 CASE = "a case"
 ACTIVITIES = (CASE, "the import", "__init__()", "supports()", "environment()", "close()")
-SIZE = 56  # in bytes: seven 64-bit numbers
+SIZE = 72  # in bytes: nine 64-bit numbers
 
 # How often an interpreted kernel may restart its timeout, for each unit of its case's work.
 # A kernel may load each element more than once, and a module may be called twice in one case.
 _STEPS_PER_WORK = 8
 
 # The position of each number on the board.
-_SERIAL, _ACTIVITY, _INDEX, _CASES, _PROCESS, _WORK, _REFUSABLE = range(7)
+_SERIAL, _ACTIVITY, _INDEX, _CASES, _PROCESS, _WORK, _REFUSABLE, _SECONDS, _MEBIBYTES = range(9)
 
 
 class Board:
@@ -72,6 +74,12 @@ class Board:
         """Return the key of the last case to start if the backend may refuse it, or else 0."""
         return self._numbers[_REFUSABLE]
 
+    @property
+    def allowance(self) -> Allowance | None:
+        """Return what the running case may take, if it is a very large one."""
+        allowance = Allowance(self._numbers[_SECONDS], self._numbers[_MEBIBYTES])
+        return allowance if allowance != NO_ALLOWANCE and self.activity == CASE else None
+
     def sign(self) -> None:
         """Write this process's id, which the parent lacks because it does not fork workers."""
         self._numbers[_PROCESS] = os.getpid()
@@ -80,13 +88,16 @@ class Board:
         """Reset the index, so that a death is not blamed on a position in an earlier task."""
         self._numbers[_INDEX] = 0
 
-    def over(self, index: int, work: int = 0, refusable: int = 0) -> Self:
+    def over(
+        self, index: int, work: int = 0, refusable: int = 0, allowance: Allowance = NO_ALLOWANCE
+    ) -> Self:
         """Announce the case at `index` of the task, and return the context to run it in."""
         self._numbers[_INDEX] = index
         self._numbers[_WORK] = work
         self._numbers[_REFUSABLE] = refusable
         self._numbers[_CASES] += 1
-        self._steps_left = _STEPS_PER_WORK * work
+        self._numbers[_SECONDS], self._numbers[_MEBIBYTES] = allowance
+        self._steps_left = _STEPS_PER_WORK * work if allowance == NO_ALLOWANCE else 0
         return self.doing(CASE)
 
     def step(self) -> None:

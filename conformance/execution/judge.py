@@ -6,81 +6,42 @@ answer that did not come from the kernel is a fallback, and no pass. An excuse i
 or a baseline, which lets a failure through if it looks like the recorded one.
 """
 
-import itertools
 import os
-import re
-import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
 from ...backends import Backend, Unavailable, Unsupported, hooks
-from ...backends.errors import describe_error, place_of
+from ...backends.errors import OverLimit, describe_error, place_of
 from ...backends.evidence.kinds import Kind as KernelKind
 from ...backends.evidence.ledger import Fallback, Ledger, build_errors, keeping
-from ...backends.gl_runtime.errors import CompileError, DriverLimit
+from ...backends.gl_runtime.errors import CompileError
 from ...backends.pipe.reply import Fault
-from ...reference.arrays import Array, is_float
+from ...reference.arrays import Array
 from ...reference.errors import shortened
 from ...reference.expected import Expected
-from ...reports.record import Damage, Kind
+from ...reports.record import Kind
+from ..ops.call_forms import PYTHON_SCALAR, SMALL_OUT
 from ..ops.case import Case
 from ..ops.table import OPS
-from . import symptoms
+from . import allowances
+from .comparison import compare, with_value_symptoms
+from .edges import EndNotWritten, judged_part
+from .failure import Failure
 from .guarded_memory import Arena
 from .shader_checks import MOST_TURNS
-from .symptoms import Span, Symptoms
-
-FATAL = ("crash", "timeout", "state")  # the kinds of failure that end the worker
-NOT_FINITE = sys.float_info.max  # stands for an error that is NaN or infinite, which JSON lacks
 
 During = AbstractContextManager[Any] | None  # a context to enter around the backend's call
 
 _lock = threading.Lock()  # guards `hooks.arenas` and `_warning_filter`
 _warning_filter = ExitStack()
 
-# What changes in a message from case to case, or from machine to machine: a path, an address, a
-# shape of any rank, a number and a dtype.
-_VARYING = re.compile(
-    r"\S*/\S*|0x[0-9a-f]+|(?<=[(\[])[-\d, ]*(?=[)\]])"
-    r"|\b(?:b?float|u?int)\d+|-?\d(?:[\d.]|[,_]\d{3})*(?:e[-+]?\d+)?"
-)
-# In characters. Reports store such messages, to recognise an error in a later run.
-_LONGEST_STABLE_MESSAGE = 120
 _LONGEST_LOG = 2_000  # in characters; a compiler's later errors mostly follow from its first
-_LONGEST_WITHOUT_EXPONENT = 8  # digits; a longer number is easier to read with an exponent
-
-
-class Failure(NamedTuple):
-    """How one case failed."""
-
-    kind: Kind
-    message: str
-    signal: int = 0  # the one that killed the process, if one did
-    backtrace: tuple[str, ...] = ()  # of native code, the innermost frame first
-    symptoms: Symptoms = frozenset()
-    damage: Damage = Damage(1)  # how many elements are wrong, and by how much
-    spans: tuple[Span, ...] = ()  # of the wrong elements, along each axis
-    place: str = ""  # the line of the user's Python that raised, or that was running at a crash
-    headline: str = ""  # a few words, where the message is long
-    uncompiled: str = ""  # the name of the shader's file, if the failure is that it did not compile
-    is_deliberate: bool = False  # the code ended its own process, as a failed `assert` does
-
-    @property
-    def stable_message(self) -> str:
-        """Return the part of the message that is the same in every case that raises the error."""
-        text = self.message.removeprefix("raised ").replace(f" ({self.place})", "")
-        return without_numbers(text.partition("\n")[0])[:_LONGEST_STABLE_MESSAGE].strip()
-
-
-def without_numbers(text: str) -> str:
-    """Replace paths, addresses, shapes, numbers and dtypes by "#", so that messages compare."""
-    return _VARYING.sub("#", text)
 
 
 @dataclass
@@ -88,12 +49,12 @@ class Trial:
     """A case and its input arrays. `run` fills in the answer and the outcome."""
 
     case: Case
-    arrays: list[Array]
+    arrays: list[Array]  # for a case with a miniature, these and the answers are the miniature's
     expected: tuple[Expected, ...] = ()  # empty if the answer is not to be judged
     got: list[Array] = field(default_factory=list)  # valid until the arena's next case
     failure: Failure | None = None
-    refusal: str | None = None  # why the backend declined the case, or the driver could not run it
-    is_over_limit: bool = False  # whether the refusal is the driver's
+    refusal: str | None = None  # why the backend declined the case, or why it was not judged
+    is_over_limit: bool = False  # whether the refusal is a limit's, and not the backend's
     fallback: Fallback | None = None  # something other than the kernel answered, and did not fail
     ledger: Ledger = field(default_factory=Ledger)
 
@@ -105,7 +66,19 @@ class Trial:
 
     @classmethod
     def of(cls, case: Case) -> "Trial":
-        return cls(case, case.arrays())
+        return cls(case, case.cells(), ledger=Ledger(may_skip_blocks=bool(case.miniature)))
+
+    def leave_unjudged(self, reason: str) -> None:
+        """Record that the case met a limit which is not the kernel's."""
+        self.failure = self.fallback = None
+        self.refusal = reason
+        self.is_over_limit = True
+
+    def forget_the_call(self) -> None:
+        self.failure = self.refusal = self.fallback = None
+        self.ledger.hazard = self.ledger.was_written = None
+        self.is_over_limit = self.ledger.has_skipped_a_launch = False
+        self.got = []
 
 
 def trials_of(cases: Sequence[Case], judged: bool) -> list[Trial]:
@@ -131,36 +104,20 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
     """Call the backend, inside `during`, and compare its answer with the expected one, if any."""
     case = trial.case
     ledger = trial.ledger
-    arrays, p = case.as_called(trial.arrays)
-    inputs = arena.lay_out(case, arrays)
     kinds = kernel_kinds(type(backend), case) if trial.expected else []
     try:
-        with (
-            during or nullcontext(),
-            _allocating_from(arena),
-            keeping(ledger),
-            backend._on_its_device(),
-        ):
-            result = OPS[case.op].call(getattr(backend, case.op), inputs, p)
-    except Unsupported as refusal:
-        # For an invalid call, refusing is the right answer.
-        trial.refusal = None if case.invalid else shortened(str(refusal)) or "no reason given"
-    except DriverLimit as limit:
-        trial.refusal = str(limit)
-        trial.is_over_limit = True
-    except Unavailable:
-        raise
-    except Fault as fault:
-        trial.failure = Failure(cast(Kind, fault.kind), shortened(fault))
-    except (Exception, SystemExit) as error:
-        _record_error(trial, error)
-    else:
-        _record_result(trial, result)
+        _call(backend, trial, arena, during)
+    except OverLimit as limit:
+        trial.leave_unjudged(str(limit))
+        if isinstance(limit, EndNotWritten) and not (case.has_huge_array or ledger.hazard):
+            # The grid may be too small for the output. Millions of elements can be run in full.
+            trial.forget_the_call()
+            ledger.may_skip_blocks = False
+            return run(backend, trial, arena, during)
 
     if arena.was_misaligned:
         # The kernel asked for aligned arrays only during this call, so the call is made again.
-        trial.failure = trial.refusal = trial.fallback = ledger.hazard = None
-        trial.got = []
+        trial.forget_the_call()
         return run(backend, trial, arena, during)
     if ledger.fallback and ledger.fallback.is_foreign:
         # The code that answered is not under test, so it cannot fail the case.
@@ -169,27 +126,65 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
     if unsafe := _unsafe_behaviour(trial, arena):
         trial.failure = unsafe
         trial.refusal = None
+        trial.is_over_limit = False
     if trial.expected and not (trial.failure or trial.refusal or trial.fallback):
-        trial.failure = compare(trial.expected, trial.got)
+        excerpts = case.output_excerpts() if case.miniature else ()
+        trial.failure = compare(trial.expected, trial.got, excerpts)
         if not trial.failure:
             trial.fallback = _fallback(ledger, [kind for kind in kinds if kind.is_required()])
         elif ledger.fallback:
             ledger.remark += f"; a fallback gave this answer: {ledger.fallback.reason}"
-    if trial.failure and arena.shaders.met_loop_limit():
-        trial.failure = None
-        trial.refusal = (
+    # A loop that is cut short leaves wrong values, but it does not make a shader write astray.
+    if trial.failure and not unsafe and arena.shaders.met_loop_limit():
+        trial.leave_unjudged(
             f"Mesa's software drivers end an invocation's loops after {MOST_TURNS:,} turns"
         )
-        trial.is_over_limit = True
     if trial.failure and ledger.remark:
         trial.failure = trial.failure._replace(message=trial.failure.message + ledger.remark)
     return trial
 
 
+def _call(backend: Backend, trial: Trial, arena: Arena, during: During) -> None:
+    """Make the call, and record its answer or its error. Raise OverLimit if it meets a limit."""
+    case = trial.case
+    arrays, p = case.as_called(trial.arrays)
+    inputs: list[Any] = arena.lay_out(case, arrays)
+    out = arena.output_for(case, inputs)
+    if case.form == PYTHON_SCALAR:
+        inputs[-1] = inputs[-1].item()
+    named = {} if out is None else {"out": out}
+    try:
+        with (
+            during or nullcontext(),
+            _allocating_from(arena),
+            keeping(trial.ledger),
+            backend._on_its_device(),
+        ):
+            result = OPS[case.op].call(getattr(backend, case.op), inputs, p, **named)
+    except Unsupported as refusal:
+        # For an invalid call, refusing is the right answer.
+        trial.refusal = None if case.invalid else shortened(str(refusal)) or "no reason given"
+    except (Unavailable, OverLimit):
+        raise
+    except Fault as fault:
+        trial.failure = Failure(cast(Kind, fault.kind), shortened(fault))
+    except (Exception, SystemExit) as error:
+        trial.ledger.require_every_launch()
+        _record_error(trial, error)
+    else:
+        trial.ledger.require_every_launch()
+        _record_result(trial, result)
+        if out is not None:
+            _record_given_output(trial, result, out)
+        elif case.miniature and not trial.failure:
+            _keep_the_edges(trial)
+
+
 def _record_error(trial: Trial, error: BaseException) -> None:
     """Record what the backend raised as a fallback, a refusal or a failure.
 
-    An invalid call must raise, so for that nothing is recorded. An exit is never a refusal.
+    An invalid call must raise, and one with too small an output may, so for those nothing is
+    recorded. An exit is never a refusal.
     """
     case = trial.case
     if trial.ledger.fallback and trial.ledger.fallback.is_for_good:
@@ -197,6 +192,15 @@ def _record_error(trial: Trial, error: BaseException) -> None:
     elif case.is_degenerate and isinstance(error, Exception):
         what = "rank 0" if case.layout is None else "an empty batch or no channels"
         trial.refusal = f"raised {type(error).__name__} on {what}, which is allowed"
+    elif case.needs_limits and (
+        isinstance(error, MemoryError) or allowances.says_out_of_memory(str(error))
+    ):
+        raise OverLimit(allowances.OUT_OF_MEMORY)
+    elif case.needs_limits and allowances.refuses_the_size(error):
+        place = f" ({place_of(error)})" if place_of(error) else ""
+        trial.refusal = f"raised {type(error).__name__}{place} on a very large call"
+    elif case.form == SMALL_OUT and isinstance(error, Exception):
+        trial.expected = ()
     elif not (case.invalid and isinstance(error, Exception)):
         message = f"raised {shortened(describe_error(error))}"
         headline = f"raises {type(error).__name__}"
@@ -226,6 +230,33 @@ def _record_result(trial: Trial, result: Any) -> None:
     trial.got = [np.asarray(output) for output in outputs]
 
 
+def _record_given_output(trial: Trial, result: Any, out: Array) -> None:
+    """Take `out` as the answer, unless the call has also returned an array that is wrong."""
+    if trial.case.form == SMALL_OUT:
+        # Like torch, the backend may have put a larger array in its place.
+        if not trial.got or trial.got[0].shape == out.shape:
+            text = f"answered a call whose out has the shape {out.shape}, where it must raise"
+            trial.failure = Failure("accepted", text, headline="accepts an out that is too small")
+    elif result is None or not (trial.failure or compare(trial.expected, trial.got)):
+        trial.failure = None
+        trial.got = [out]
+        if result is not None and trial.expected and compare(trial.expected, trial.got):
+            trial.ledger.remark += "; that is in `out`, and the returned array is right"
+
+
+def _keep_the_edges(trial: Trial) -> None:
+    """Replace a very large answer by the part that is judged, if it has the right shapes."""
+    excerpts = trial.case.output_excerpts()
+    shapes = [array.shape for array in trial.got]
+    wanted = [excerpt.shape for excerpt in excerpts]
+    outputs, trial.got = trial.got, []
+    if shapes != wanted:
+        got_text, wanted_text = (" and ".join(map(str, each)) for each in (shapes, wanted))
+        trial.failure = Failure("shape", f"output has shape {got_text}, expected {wanted_text}")
+    elif trial.expected:
+        trial.got = judged_part(outputs, excerpts, trial.expected, trial.ledger.was_written)
+
+
 def _unsafe_behaviour(trial: Trial, arena: Arena) -> Failure | None:
     """Return a failure for what is wrong whatever the answer.
 
@@ -243,7 +274,7 @@ def _unsafe_behaviour(trial: Trial, arena: Arena) -> Failure | None:
     if damage := arena.damage():
         failure = Failure("memory", damage)
         if trial.expected and trial.got:
-            return _with_value_symptoms(failure, compare(trial.expected, trial.got))
+            return with_value_symptoms(failure, compare(trial.expected, trial.got))
         return failure
     return None
 
@@ -264,100 +295,6 @@ def _fallback(ledger: Ledger, kinds: Sequence[KernelKind]) -> Fallback | None:
         return ledger.fallback
     reason = f"the {' or '.join(kind.title for kind in kinds)} did not run"
     return Fallback("; building one raised ".join([reason, *build_errors]))
-
-
-def compare(expected: Sequence[Expected], got: Sequence[Array]) -> Failure | None:
-    """Return the first failure in the outputs' number, shapes, dtypes or values, if any."""
-    if len(got) != len(expected):
-        return Failure("shape", f"returned {len(got)} arrays, expected {len(expected)}")
-    for number, (right, array) in enumerate(zip(expected, got, strict=True)):
-        name = f"outputs[{number}]" if len(got) > 1 else "output"
-        if array.shape != right.value.shape:
-            message = f"{name} has shape {array.shape}, expected {right.value.shape}"
-            shown = symptoms.of_shape(array.shape, right.value.shape)
-            sizes = itertools.zip_longest(array.shape, right.value.shape, fillvalue=1)
-            distance = sum(abs(got_size - right_size) for got_size, right_size in sizes)
-            damage = Damage(1 + _wrong_once_reshaped(right, array), distance)
-            return Failure("shape", message, symptoms=shown, damage=damage)
-        if array.dtype != right.dtype:
-            failure = Failure("dtype", f"{name} has dtype {array.dtype}, expected {right.dtype}")
-            if array.dtype.kind in "cOSU":  # complex numbers, objects and strings cannot be cast
-                return failure
-            with np.errstate(all="ignore"):
-                return _with_value_symptoms(failure, compare([right], [array.astype(right.dtype)]))
-        wrong = right.wrong(array)
-        if wrong.any():
-            message = _first_difference(name, right, array, wrong)
-            got_values = array[wrong]
-            right_values = right.value[wrong]
-            shown = symptoms.of_values(got_values, right_values)
-            failure = Failure("value", message, symptoms=shown)
-            return failure._replace(
-                damage=_damage(got_values, right_values), spans=symptoms.spans_of(wrong)
-            )
-    return None
-
-
-def _wrong_once_reshaped(right: Expected, got: Array) -> int:
-    """Count the wrong values in an array of the wrong shape, if it can be reshaped.
-
-    Otherwise an excuse for the wrong shape would hide wrong values too.
-    """
-    if got.size != right.value.size or got.dtype != right.dtype:
-        return 0
-    return int(np.count_nonzero(right.wrong(got.reshape(right.value.shape))))
-
-
-def _with_value_symptoms(failure: Failure, value_failure: Failure | None) -> Failure:
-    """Add to a dtype or memory failure how its values compared with the reference.
-
-    Otherwise an excuse for this failure would cover wrong values too.
-    """
-    if value_failure is None:
-        return failure._replace(symptoms=frozenset({symptoms.RIGHT_VALUES}))
-    damage = Damage(1 + value_failure.damage.elements, value_failure.damage.largest_error)
-    return failure._replace(symptoms=value_failure.symptoms, damage=damage)
-
-
-def _damage(got: Array, right: Array) -> Damage:
-    """Return the number and the largest error of the wrong elements, which `got` holds."""
-    with np.errstate(all="ignore"):
-        error = np.abs(got.astype(np.float64) - right.astype(np.float64)).max()
-    return Damage(got.size, float(error) if np.isfinite(error) else NOT_FINITE)
-
-
-def first_index(mask: Array) -> tuple[int, ...]:
-    """Return the index of the first true element, in row-major order."""
-    return tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
-
-
-def number_text(value: Any) -> str:
-    """Return a short text for a numpy scalar that reads back as the same value in its dtype."""
-    if not is_float(value.dtype):
-        return str(value)
-    # Enough digits for the whole part keep a number such as 1234567 from getting an exponent.
-    whole_digits = len(f"{float(value):.0f}")
-    if whole_digits > _LONGEST_WITHOUT_EXPONENT:
-        whole_digits = 0
-    least_digits = 6 if value.dtype.itemsize > 2 else 3
-    for digits in range(least_digits, 18):  # 17 digits identify any float64
-        text = f"{float(value):.{max(digits, whole_digits)}g}"
-        with np.errstate(all="ignore"):
-            if np.array(float(text)).astype(value.dtype) == value:
-                break
-    return text
-
-
-def _first_difference(name: str, right: Expected, got: Array, wrong: Array) -> str:
-    """Return the message for wrong values: the first wrong element, and how many there are."""
-    index = first_index(wrong)
-    with np.errstate(all="ignore"):
-        answer = right.value[index].astype(right.dtype)
-    text = f"{name}{list(index)} is {number_text(got[index])}, expected {number_text(answer)}"
-    if right.bound is not None and right.bound[index]:
-        text += f" ± {right.bound[index]:.1e}"
-    count = np.count_nonzero(wrong)
-    return text + (f" ({count} of {wrong.size} elements are wrong)" if count > 1 else "")
 
 
 @contextmanager

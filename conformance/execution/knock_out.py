@@ -15,7 +15,8 @@ from ...backends.evidence.ledger import Fallback, Ledger
 from ...reference.arrays import Array
 from ...reference.expected import Expected
 from ..generators.seed_bits import SeedBits
-from .judge import Trial, compare
+from .comparison import compare
+from .judge import Trial
 
 UNUSED = Fallback("a kernel ran, but the answer stays right when its launch is left out")
 

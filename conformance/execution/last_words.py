@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 
 from ...backends import library
 from ...backends.native_runtime.source_lines import frames_at
-from .judge import Failure
+from .failure import Failure
 from .native_faults import MARK
 from .symptoms import BAD_ADDRESS
 

@@ -18,7 +18,7 @@ from ...backends.native_runtime.sanitizers import address_is_watched
 from ..ops.case import Case
 from ..ops.table import OPS
 from ..planning.shrink import cost
-from .judge import Failure
+from .failure import Failure
 from .session import Session
 from .symptoms import LEAK
 

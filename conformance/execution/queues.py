@@ -111,7 +111,8 @@ def in_batches(cases: Iterable[Case], count: int | None = None) -> Iterator[list
         )
         # No batch ends on a degenerate case, such as an empty one: the next call in the same
         # process shows whether that case has spoiled the backend's state.
-        if (len(batch) >= size or work >= _WORK_PER_CASE * size) and not case.is_degenerate:
+        is_full = len(batch) >= size or work >= _WORK_PER_CASE * size or case.needs_limits
+        if is_full and not case.is_degenerate:
             yield batch
             batch = _Batch()
             work = 0

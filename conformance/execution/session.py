@@ -11,8 +11,8 @@ import math
 import pickle
 import platform
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -28,16 +28,20 @@ from ...backends.evidence.ledger import Fallback
 from ...reference import Profile
 from ...reports.record import RUNS_ON
 from ..generators.seed_bits import SeedBits
+from ..ops.call_forms import SMALL_OUT
 from ..ops.case import Case
 from ..ops.table import OPS
 from ..planning.case_stream import CaseStream, Part, Survey
 from ..planning.declaration import Declaration, as_tuple
+from ..planning.huge_cases import HugeCases
 from ..planning.levels import LEVELS
 from ..planning.scope import Scope
 from ..planning.settings import Settings
+from .allowances import NEEDS_A_WORKER, allowance_for
 from .board import Board
+from .failure import Failure
 from .guarded_memory import Arena
-from .judge import Failure, Trial, kernel_kinds, run, trials_of
+from .judge import Trial, kernel_kinds, run, trials_of
 from .knock_out import UNUSED, answers_without_kernel
 
 if TYPE_CHECKING:
@@ -59,9 +63,9 @@ class Job:
     sentinel: str | None = None
     checks_shaders: bool = False  # each shader first runs as a copy that checks its indices
     knocks_out: tuple[str, ...] = ()  # the ops whose cases each run again without their kernels
-    # The cases that the backend has refused by ending its process, each by its key, with the
-    # message. They are not run again.
-    aborted: tuple[tuple[int, str], ...] = ()
+    # The cases that ended a process without being bugs, by their keys: the backend refused them by
+    # aborting, or was stopped at a limit. They are not run again.
+    ended: Mapping[int, Failure] = field(default_factory=dict)
 
 
 class Died(Exception):
@@ -86,7 +90,7 @@ class Outcome(NamedTuple):
     is_kernels_pass: bool = False
     kernels: frozenset[str] = frozenset()  # the names of those that ran
     blocks: int = 0  # of its largest launch, if it had a grid
-    is_over_limit: bool = False  # whether the refusal is the driver's
+    is_over_limit: bool = False  # whether the refusal is a limit's, and not the backend's
 
 
 class Session:
@@ -108,7 +112,8 @@ class Session:
             name = scope.declared.name
             raise LoadError(f"--device is for Python and CUDA of your own, and not for {name}")
         self._knocks_out = job.knocks_out
-        self._aborted = dict(job.aborted)
+        self._ended = job.ended
+        self._can_be_stopped = guard_pages  # Only a worker process has them.
         self._sentinel = Case.from_id(job.sentinel) if job.sentinel else None
 
         def supports(case: Case) -> bool:
@@ -172,7 +177,7 @@ class Session:
         """
         on_instance = vars(self.backend)
         names = [op for op in OPS if callable(on_instance.get(op)) and not hasattr(self._class, op)]
-        for name in ("dtypes", "layouts", "profiles", "strided", "validates"):
+        for name in ("dtypes", "layouts", "profiles", "strided", "call_forms", "validates"):
             declared = as_tuple(getattr(self._class, name))
             if any(value not in declared for value in as_tuple(on_instance.get(name) or None)):
                 names.append(name)
@@ -219,6 +224,9 @@ class Session:
         """Draw one part of an op's cases, given the `anchors`: cases known to be in scope."""
         return self._stream(op).part(part, anchors)
 
+    def huge_cases(self, op: str, anchors: Sequence[Case]) -> HugeCases:
+        return self._stream(op).huge_cases(anchors)
+
     def in_scope(self, cases: Sequence[Case]) -> list[bool]:
         return [self.scope.allows(case) for case in cases]
 
@@ -232,7 +240,7 @@ class Session:
         trials = trials_of(cases, judged=True)
         traits = [trial.case.traits_with_arrays(trial.arrays) for trial in trials]
         for index, trial in enumerate(trials):
-            if trial.case.op in self._knocks_out:
+            if trial.case.op in self._knocks_out and not trial.case.needs_limits:
                 self.knock_out(trial, index)
             else:
                 self.judge(trial, index)
@@ -276,13 +284,24 @@ class Session:
         """
         case = trial.case
         key = _refusal_key(case)
-        if key in self._aborted:
+        if ending := self._ended.get(key):
             # For an invalid call, refusing is the right answer.
-            trial.refusal = None if case.invalid else self._aborted[key]
+            is_right = case.invalid or case.form == SMALL_OUT
+            trial.refusal = None if is_right else ending.headline
+            trial.is_over_limit = ending.is_over_limit
             return trial
+        if case.needs_limits and not self._can_be_stopped:
+            trial.leave_unjudged(NEEDS_A_WORKER)
+            return trial
+        if case.miniature and self.scope.supports(case.miniature):
+            # This compiles the kernel if need be, which must not count against a short allowance.
+            self.run(Trial.of(case.miniature), index)
         trial.ledger.on_step = self._board.step
         trial.ledger.stopped_clock = self._board.stopped
-        run(self.backend, trial, self.arena, self._board.over(index, case.work, key))
+        backend = self.backend
+        run(
+            backend, trial, self.arena, self._board.over(index, case.work, key, allowance_for(case))
+        )
         # The sentinel must raise twice, since one error may be chance.
         if (
             self._sentinel
@@ -311,8 +330,8 @@ class Session:
 
 
 def _refusal_key(case: Case) -> int:
-    """Return a number that identifies an invalid or degenerate case, or 0 for any other."""
-    if not (case.invalid or case.is_degenerate):
+    """Return a number that identifies a case which a backend may refuse, or else 0."""
+    if not (case.invalid or case.is_degenerate or case.needs_limits or case.form == SMALL_OUT):
         return 0
     return int.from_bytes(hashlib.sha256(case.id.encode()).digest()[:7]) + 1
 

@@ -54,6 +54,9 @@ class ShaderChecks:
         """Check or keep a dispatch that is about to run."""
         if self.stray or self._cut_short or not (self._at_once or self.may_loop_long):
             return
+        sizes = (getattr(array, "nbytes", 0) for array in dispatch.buffers.values())
+        if max(sizes, default=0) > dispatch.device.largest_buffer:
+            return  # The dispatch itself is about to say so.
         copy = dispatch._replace(
             buffers=_copied(dispatch.buffers), uniforms=_copied(dispatch.uniforms)
         )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar, TypeVarTuple
 
-from .judge import Failure
+from .failure import Failure
 from .launcher import Launcher
 from .session import Job, Session
 from .workers import LocalWorker, ProcessWorker, Worker, closing_failure

@@ -17,8 +17,8 @@ from typing import Any
 import psutil
 
 from ...backends.discovery import LoadError
-from . import board
-from .judge import Failure
+from . import allowances, board
+from .failure import Failure
 from .last_words import cause_of_death
 from .launcher import Launcher
 from .session import Died, Job
@@ -36,6 +36,7 @@ CLOSE_SECONDS = 5  # how long a worker may take to exit before it is killed
 _WORK_PER_TIMEOUT = 1 << 19
 _MOST_TIMEOUTS = 8
 _POLL_SECONDS = 0.05  # between checks of a busy worker's time and memory
+_HASTY_POLL_SECONDS = 0.01  # in a very large case, where a kernel may fill gigabytes in a second
 _LONGEST_LOG = 1 << 20  # in bytes; a longer log is emptied, so that printing cannot fill the disk
 
 
@@ -117,7 +118,7 @@ class WorkerProcess:
         serial = 0
         memory_before = 0
         stopwatch = Stopwatch(0)
-        while not wait([self._connection, self._lifeline], _POLL_SECONDS):
+        while not wait([self._connection, self._lifeline], self._poll_seconds()):
             if os.fstat(self._log.fileno()).st_size > _LONGEST_LOG:
                 self._log.truncate(0)
             activity = self._board.activity
@@ -128,6 +129,14 @@ class WorkerProcess:
                 stopwatch = Stopwatch(self._board.process)
                 continue
             stopwatch.tick()
+            if allowance := self._board.allowance:
+                seconds = min(allowance.seconds, timeout)
+                if stopwatch.seconds > seconds:
+                    raise self._stop(f"the call took over {seconds:g} s, and was stopped")
+                if self.memory() - memory_before > allowance.mebibytes << 20:
+                    taken = f"{allowance.mebibytes:,} MiB"
+                    raise self._stop(f"the call took over {taken}, and was stopped")
+                continue
             timeouts = min(1 + self._board.work // _WORK_PER_TIMEOUT, _MOST_TIMEOUTS)
             limit = timeout * timeouts if activity == board.CASE else self._setup_limit
             if stopwatch.seconds > limit:
@@ -137,11 +146,22 @@ class WorkerProcess:
                 message = f"was stopped after it took more than {MEMORY_LIMIT >> 30} GiB of memory"
                 raise self._blame(activity, Failure("crash", message))
 
+    def _poll_seconds(self) -> float:
+        return _HASTY_POLL_SECONDS if self._board.allowance else _POLL_SECONDS
+
+    def _stop(self, reason: str) -> Died:
+        """Return the end of a very large case that has met a limit."""
+        return Died(self._board.index, Failure("timeout", "", headline=reason, is_over_limit=True))
+
     def _death_error(self) -> Exception:
         """Return the exception that explains the worker's death, from its exit code and its log."""
         code = self._exit_code(CLOSE_SECONDS)
         self._log.seek(0)
-        failure = cause_of_death(code, self._log.read().decode(errors="replace"))
+        log = self._log.read().decode(errors="replace")
+        is_out_of_memory = code == -signal.SIGKILL or allowances.says_out_of_memory(log)
+        if self._board.allowance and is_out_of_memory:
+            return self._stop(allowances.OUT_OF_MEMORY)
+        failure = cause_of_death(code, log)
         likeliest_activity = board.CASE if self.has_run_cases else "the import"
         return self._blame(self._board.activity or likeliest_activity, failure)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Protocol, TypeVar, TypeVarTuple
 
 from .board import Board
-from .judge import Failure
+from .failure import Failure
 from .launcher import Launcher
 from .session import Died, Job, Session
 from .worker_main import Preload
@@ -116,8 +116,8 @@ class ProcessWorker:
     def call(self, task: Callable[[Session, *A], R], *arguments: *A) -> R:
         """Run `task(session, *arguments)` in the process, and return or raise what it does.
 
-        The task runs again in a new process if the backend asks for libraries to be preloaded, or
-        refuses a case by aborting.
+        The task runs again in a new process if the backend asks for libraries to be preloaded,
+        refuses a case by aborting, or has to be stopped in a very large case.
         """
         if self._first_memory and self._last_memory - self._first_memory > _MOST_GROWTH:
             self.close()
@@ -130,10 +130,11 @@ class ProcessWorker:
                 raise error
         except BaseException as ending:
             self._process = None
+            key = process.refusable_case
             process.end(grace=0)
-            if isinstance(ending, Died) and ending.failure.is_deliberate and process.refusable_case:
-                refusal = process.refusable_case, ending.failure.headline
-                self._job = replace(self._job, aborted=(*self._job.aborted, refusal))
+            failure = ending.failure if isinstance(ending, Died) else None
+            if key and failure and (failure.is_deliberate or failure.is_over_limit):
+                self._job = replace(self._job, ended={**self._job.ended, key: failure})
             elif isinstance(ending, Preload) and not self._preload:
                 self._preload = ending.args
             else:

@@ -5,6 +5,7 @@ named settings, and a trait is a named fact about it. The functions for plain sh
 other generators whose arrays have no layout.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -12,6 +13,7 @@ from typing import ClassVar, TypeVar
 
 from ...reference.arrays import Shape
 from ...reference.shape_params import AlongAxis
+from . import huge
 from .family import Dice, Family, Knobs, Shapes, Variation, fitted
 from .planes import TRAITS, draw_tiled, factors_above, is_above_rung
 
@@ -20,6 +22,7 @@ A = TypeVar("A", bound=AlongAxis)
 SHAPE_TRAITS = {
     "several_axes": "an input with more than one axis",
     "high_rank": "an input with more than three axes",
+    "over_6_axes": "an input or an output with seven or eight axes",
     "empty_input": "an input with no elements",
     "empty_output": "an output with no elements",
     "long_axis": TRAITS["long_axis"],
@@ -33,6 +36,7 @@ def shape_traits(shapes: Shapes, output: Shape) -> dict[str, object]:
     return {
         "several_axes": len(shapes[0]) > 1,
         "high_rank": len(shapes[0]) > 3,
+        "over_6_axes": max(map(len, (*distinct, output))) > 6,
         "empty_input": any(0 in shape for shape in distinct),
         "empty_output": 0 in output,
         "long_axis": any(max(shape, default=0) > 32 for shape in distinct),
@@ -40,9 +44,15 @@ def shape_traits(shapes: Shapes, output: Shape) -> dict[str, object]:
     }
 
 
+def draw_rank(dice: Dice) -> int:
+    """Draw a number of axes, from 1 to 8."""
+    return dice.between(6, 8) if dice.chance(0.12) else dice.pick((1, 2, 2, 2, 3, 3, 3, 4, 4, 5))
+
+
 def draw_shape(dice: Dice, rank: int) -> Shape:
     """Draw a small shape, now and then with one long axis or an empty one."""
-    shape = [dice.pick((1, 2, 2, 3, 3, 4, 5) if rank < 4 else (1, 2, 2, 3)) for _ in range(rank)]
+    sizes = (1, 2, 2, 3, 3, 4, 5) if rank < 4 else (1, 2, 2, 3) if rank < 6 else (1, 1, 2, 2, 2)
+    shape = [dice.pick(sizes) for _ in range(rank)]
     if rank and dice.chance(0.15):
         shape[dice.between(0, rank - 1)] = dice.between(6, 70)
     if rank and dice.chance(0.05):
@@ -69,6 +79,7 @@ class Along(Family[A]):
     """
 
     floors: ClassVar[Mapping[str, int]] = {"outer": 1, "inner": 1}
+    free_sizes = ("outer", "inner")
     options: Mapping[str, tuple[object, ...]] = {"from_end": (False, True)}
     traits: ClassVar[Mapping[str, str]] = {
         **SHAPE_TRAITS,
@@ -96,8 +107,12 @@ class Along(Family[A]):
     def traits_along(self, p: A, shapes: Shapes) -> Mapping[str, object]:
         """Return, for each trait that the subclass adds, whether the case has it."""
 
+    def far_along(self, knobs: Knobs, length: int) -> Knobs | None:
+        """Return the subclass's knobs for reading a few positions near the ends of a long axis."""
+        return None
+
     def draw(self, dice: Dice, layout: str) -> Knobs:
-        other_sizes = draw_shape(dice, dice.pick((0, 1, 1, 1, 2, 2, 3, 4)))
+        other_sizes = draw_shape(dice, draw_rank(dice) - 1)
         axis = dice.between(0, len(other_sizes))
         frame = {
             "outer": other_sizes[:axis],
@@ -145,6 +160,26 @@ class Along(Family[A]):
         outer, length, inner = draw_large_shape(dice)
         return self._with_sizes(outer, length, inner, knobs)
 
+    def far_apart(self, reach: int) -> Iterator[Variation]:
+        yield partial(self._far_apart, reach, (huge.SLICES,), ())
+        yield partial(self._far_apart, reach, (), (1 << 16,))
+        yield partial(self._far_apart, reach, (), ())
+
+    def _far_apart(self, reach: int, outer: Shape, inner: Shape, knobs: Knobs) -> Iterator[Knobs]:
+        length = huge.beyond(reach) // math.prod(outer + inner)
+        if length <= huge.LONGEST_AXIS and (along := self.far_along(knobs, length)):
+            yield {**knobs, "outer": outer, "inner": inner, **along}
+
+    def many_outputs(self, reach: int) -> Iterator[Variation]:
+        yield partial(self._with_many_slices, reach)
+
+    def _with_many_slices(self, reach: int, knobs: Knobs) -> Iterator[Knobs]:
+        """Yield the case with so many rows and columns that an array has over `reach` elements."""
+        p, shapes = self.build({**knobs, "outer": (), "inner": ()})
+        length = max(1, *map(math.prod, (*shapes, self.output_shape(p, shapes))))
+        rows, columns = huge.tall(huge.beyond(reach) // length)
+        yield {**knobs, "outer": (rows,), "inner": (columns,)}
+
     def _with_sizes(self, outer: int, length: int, inner: int, knobs: Knobs) -> Iterator[Knobs]:
         """Yield the case with this many elements before the axis, along it and after it."""
 
@@ -154,5 +189,6 @@ class Along(Family[A]):
             return fitted((size,), max(len(knobs[name]), 1), 1)
 
         frame = {"outer": side("outer", outer), "inner": side("inner", inner)}
-        if len(frame["outer"] + frame["inner"]) < 5:
-            yield {**knobs, **frame, **self.draw_along(Dice(knobs["seed"]), length)}
+        along = self.draw_along(Dice(knobs["seed"]), length)
+        if len(frame["outer"] + frame["inner"]) < 6:  # Indices may bring further axes.
+            yield {**knobs, **frame, **along}

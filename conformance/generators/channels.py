@@ -12,7 +12,7 @@ from typing import ClassVar
 
 from ...reference import ChannelPool, channel_pool
 from ...reference.arrays import Array, Shape
-from . import networks, planes
+from . import huge, networks, planes
 from .family import Dice, Family, Knobs, Measures, Operand, PooledAxis, Shapes, Variation, setting
 from .seed_bits import SeedBits
 from .sliding import Sliding, axis_traits
@@ -28,6 +28,7 @@ _AXIS_TRAITS = (
 class Channels(Family[ChannelPool]):
     params = ChannelPool
     has_layout = True
+    free_sizes = ("batch", "size")
     floors: ClassVar = {"window": 1, "stride": 1, "pad": 0, **planes.FLOORS}
     two_cells: ClassVar = {"window": 2, "stride": 1, "pad": 0}
     options: Mapping[str, tuple[str, ...]] = {"reducer": ("sum", "max")}
@@ -109,6 +110,15 @@ class Channels(Family[ChannelPool]):
         yield {**large, "window": dice.pick((knobs["window"], dice.between(5, 40)))}
         yield large
 
+    def many_outputs(self, reach: int) -> Iterator[Variation]:
+        yield partial(_with_large_planes, reach)
+
+    def with_huge_step(self, step: int) -> Iterator[Variation]:
+        yield setting(stride=step)
+
+    def steps(self, p: ChannelPool) -> Shape:
+        return (p.stride,)
+
     def layers(self) -> Iterator[tuple[str, Knobs]]:
         names = ("channels", "size", "window", "stride", "pad")
         for network, *values in networks.ACROSS_CHANNELS:
@@ -148,3 +158,9 @@ def _large_window(size: int, knobs: Knobs) -> Iterator[Knobs]:
         "size": (1,),
     }
     yield {**window, "channels": size, "pad": size // 2, "stride": 1}
+
+
+def _with_large_planes(reach: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield the case with planes so large that the input has over `reach` elements."""
+    cells = -(-huge.beyond(reach) // (huge.SLICES * knobs["channels"]))
+    yield {**knobs, "batch": huge.SLICES, "size": huge.cube(cells, planes.rank_of(knobs))}

@@ -12,7 +12,7 @@ import numpy as np
 from ...reference import GatherElements
 from ...reference.arrays import Array, Shape
 from .along_axis import Along, draw_length
-from .family import Dice, Knobs, Operand, Shapes
+from .family import Cut, Dice, Knobs, Operand, Shapes
 
 
 class Picking(Along[GatherElements]):
@@ -45,6 +45,10 @@ class Picking(Along[GatherElements]):
             x_size - index_size for x_size, index_size in zip(*map(p.resized, shapes), strict=True)
         )
         return {**super().knobs(p, shapes), "fewer": max(shortfalls, default=0)}
+
+    def cut(self, p: GatherElements, shapes: Shapes, backward: bool) -> Cut | None:
+        """Return None if the indices are smaller than x, since the ends of the two then differ."""
+        return Cut() if p.resized(shapes[0]) == p.resized(shapes[1]) else None
 
     def knobs_along(self, p: GatherElements, lengths: list[int]) -> Knobs:
         return {"length": lengths[0], "count": lengths[1]}

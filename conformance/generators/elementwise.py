@@ -16,12 +16,11 @@ import numpy as np
 from ...reference import Elementwise
 from ...reference.arrays import Array, Shape, float_info
 from ...reference.errors import invalid
-from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_shape, shape_traits
-from .family import Dice, Family, Knobs, Measures, Operand, Shapes, Variation, setting
+from . import huge
+from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_rank, draw_shape, shape_traits
+from .family import Cut, Dice, Family, Knobs, Measures, Operand, Shapes, Variation, setting
 from .planes import factors_above, is_above_rung
 
-# A rank that is repeated is drawn more often.
-_RANKS = (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6)
 # Each operand has a trait for each of these ways to be stretched.
 _WAYS = {
     "leading": "stretched along the first axis",
@@ -63,6 +62,8 @@ class Combining(Family[Elementwise]):
     """Generates ops that combine two operands, `a` and `b`, element by element."""
 
     params = Elementwise
+    is_elementwise = True
+    free_sizes = ("target",)
     # For each of its axes, an operand's knob has 1 for the target's size, and 0 for a size of 1.
     floors: ClassVar[Mapping[str, int]] = {"target": 1, "a": 1, "b": 1}
     traits: ClassVar[Mapping[str, str]] = {
@@ -79,7 +80,7 @@ class Combining(Family[Elementwise]):
     _names: tuple[str, ...] = ("a", "b")
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
-        return self._draw_stretching(draw_shape(dice, dice.pick(_RANKS)), dice)
+        return self._draw_stretching(draw_shape(dice, draw_rank(dice)), dice)
 
     def _draw_stretching(self, target: Shape, dice: Dice) -> Knobs:
         """Draw which axes of the target each operand has. Mostly one operand has them all."""
@@ -183,6 +184,17 @@ class Combining(Family[Elementwise]):
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
         yield {**knobs, **self._draw_stretching(draw_large_shape(dice), dice)}
 
+    def many_outputs(self, reach: int) -> Iterator[Variation]:
+        """Yield a row added to many rows, operands of one shape, and a column added to columns."""
+        elements = huge.beyond(reach)
+        rows = huge.tall(elements)
+        yield setting(**self._with_one_smaller("b", rows, (1,)))
+        equal_shapes = [(huge.SLICES, elements // huge.SLICES), (elements,)]
+        yield lambda knobs: (
+            knobs | self._with_one_smaller("b", shape, (1,) * len(shape)) for shape in equal_shapes
+        )
+        yield setting(**self._with_one_smaller("b", rows[::-1], (1, 0)))
+
     def two_sizes(self, first: int, second: int) -> list[Knobs]:
         return [self._with_one_smaller("b", (first, second), (0, 1))]
 
@@ -222,6 +234,10 @@ class Subtracting(Combining):
 
 
 class Dividing(Combining):
+    def cut(self, p: Elementwise, shapes: Shapes, backward: bool) -> Cut | None:
+        """Return None if the gradient of `a` is a sum, which would take in 0 / 0."""
+        return None if backward and shapes[0] != p.output_shape(shapes) else Cut()
+
     def adjusted(self, arrays: list[Array], p: Any, seed: int, backward: bool) -> list[Array]:
         """Move small divisors away from 0, so that no quotient overflows.
 

@@ -21,7 +21,7 @@ from ...reference.params import Params
 T = TypeVar("T")
 P = TypeVar("P", bound=Params)
 
-# Besides a family's own knobs, there are dtype, profile, pattern, seed, view and maybe layout.
+# Besides a family's own knobs there are dtype, profile, pattern, seed, view, form and maybe layout.
 Knobs = dict[str, Any]
 Shapes = tuple[Shape, ...]
 # A measure that is a tuple has an entry for each spatial axis.
@@ -53,6 +53,14 @@ class PooledAxis(NamedTuple):
     def regular(cls, axis: Axis) -> "PooledAxis":
         """Describe an axis whose windows slide evenly."""
         return cls(axis.outputs, lambda window: (axis, window))
+
+
+class Cut(NamedTuple):
+    """How to get a case's miniature, in which the middle of each long axis is left out."""
+
+    knobs: Knobs = {}  # noqa: RUF012 - the miniature's, where they differ from the case's
+    # The positions that are kept of some axes of the first input. Others keep their two ends.
+    positions: Mapping[int, Array] = {}
 
 
 class Dice:
@@ -104,6 +112,10 @@ class Family(ABC, Generic[P]):
     two_cells: ClassVar[Knobs] = {}
     # The index of the first of the method's arrays that has the case's dtype.
     subject = 0
+    # Whether each element of the output comes from the operands' elements at the same place.
+    is_elementwise: ClassVar[bool] = False
+    # The knobs that are sizes of axes along which the op treats each slice alike, and on its own.
+    free_sizes: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def draw(self, dice: Dice, layout: str) -> Knobs:
@@ -136,6 +148,29 @@ class Family(ABC, Generic[P]):
     def layers(self) -> Iterable[tuple[str, Knobs]]:
         """Return layers of well-known networks, each as the network's name and some knobs."""
         return ()
+
+    def far_apart(self, reach: int) -> Iterable[Variation]:
+        """Return variations that read a few cells, some beyond `reach`, and have a small output."""
+        return ()
+
+    def many_outputs(self, reach: int) -> Iterable[Variation]:
+        """Return variations with over `reach` elements, all of which take part in the op."""
+        return ()
+
+    def with_huge_step(self, step: int) -> Iterable[Variation]:
+        """Return variations with small arrays, in which one of the `steps` is this large."""
+        return ()
+
+    def steps(self, p: P) -> Sequence[int]:
+        """Return the strides, dilations and the like, which may be far longer than the input."""
+        return ()
+
+    def cut(self, p: P, shapes: Shapes, backward: bool) -> Cut | None:
+        """Return how to get a miniature, besides shortening `free_sizes`, or None if none can be.
+
+        A case id rebuilds its arrays through this method, so the result is a stored format.
+        """
+        return Cut()
 
     def two_sizes(self, first: int, second: int) -> Iterable[Knobs]:
         """Return changes to the knobs that give two neighbouring axes of the input these sizes."""

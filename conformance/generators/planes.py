@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from ...reference.arrays import Shape, spatial_axes, spatial_size, with_sizes
+from . import huge
 from .family import Dice, Knobs, Variation, fitted, replaced, setting
 from .seed_bits import SeedBits
 
@@ -25,12 +26,20 @@ TRAITS = {
     "no_channels": "0 channels",
 }
 FLOORS = {"batch": 1, "channels": 1, "size": 1}  # the simplest value of each knob
+FREE_SIZES = ("batch", "channels")
 DEGENERATE = (setting(batch=0), setting(channels=0))  # inputs with no planes
 # The sizes are odd, so that alternating values lie as on a chessboard, and so that a vector of 16
 # leaves a tail.
 CHESSBOARD = {"batch": 1, "channels": 19, "size": (3, 19)}
 # These numbers of channels fill whole vectors or tiles, or just fail to.
 _TILE_EDGES = (8, 16, 24, 31, 32, 33, 40, 48, 63, 64, 65, 72, 96, 100, 128)
+# Planes that are not square, and have one side just under a tile of 16, 32 or 64.
+UNDER_A_TILE = [
+    size
+    for short in (1, 2, 4, 7, 8, 20)
+    for long in (15, 29, 30, 31, 63)
+    for size in ((short, long), (long, short))
+]
 
 
 def rank_of(knobs: Knobs) -> int:
@@ -92,6 +101,14 @@ def draw_large(knobs: Knobs, dice: Dice) -> Knobs:
         "channels": draw_channels(dice) if small == "channels" else draw_tiled(dice, 2304),
         "size": size[:1] * rank if dice.chance(0.6) else size,
     }
+
+
+def with_many_planes(reach: int, knobs: Knobs) -> Knobs:
+    """Return the knobs with so many planes that the input has over `reach` elements."""
+    count = -(-huge.beyond(reach) // math.prod(knobs["size"]))
+    # Some kernels take only whole vectors of channels.
+    channels = -(-huge.cube(count, 2)[0] // 32) * 32
+    return {**knobs, "batch": -(-count // channels), "channels": channels}
 
 
 def shape_of(knobs: Knobs) -> Shape:

@@ -11,13 +11,11 @@ from typing import ClassVar
 
 from ...reference import Broadcast, Reshape
 from ...reference.arrays import Shape
-from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_shape, shape_traits
+from . import huge
+from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_rank, draw_shape, shape_traits
 from .family import Dice, Family, Knobs, Shapes, Variation, replaced, setting
 from .planes import factors_above, is_above_rung
 from .seed_bits import SeedBits
-
-# A rank that is repeated is drawn more often.
-_RANKS = (1, 2, 2, 3, 3, 4, 5)
 
 
 class Reshaping(Family[Reshape]):
@@ -34,8 +32,8 @@ class Reshaping(Family[Reshape]):
     }
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
-        shape = draw_shape(dice, dice.pick(_RANKS))
-        target = [1] * dice.pick(_RANKS)
+        shape = draw_shape(dice, draw_rank(dice))
+        target = [1] * draw_rank(dice)
         # Each size is split into two factors, and each factor goes to some axis of the target.
         for size in shape:
             divisor = dice.pick([d for d in range(1, size + 1) if size % d == 0] or [3])
@@ -99,6 +97,7 @@ class Reshaping(Family[Reshape]):
 
 class Broadcasting(Family[Broadcast]):
     params = Broadcast
+    free_sizes = ("target",)
     # `kept` has an entry for each axis of the input: 1 if that axis has the target's size, and 0 if
     # it has size 1. The two shapes are aligned at their ends.
     floors: ClassVar = {"target": 1, "kept": 1}
@@ -110,7 +109,7 @@ class Broadcasting(Family[Broadcast]):
     }
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
-        target = draw_shape(dice, dice.pick(_RANKS))
+        target = draw_shape(dice, draw_rank(dice))
         rank = dice.between(1, len(target)) if dice.chance(0.5) else len(target)
         return {"target": target, "kept": tuple(dice.between(0, 1) for _ in range(rank))}
 
@@ -144,6 +143,9 @@ class Broadcasting(Family[Broadcast]):
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
         kept = tuple(dice.between(0, 1) for _ in range(dice.between(1, 3)))
         yield {**knobs, "target": draw_large_shape(dice), "kept": kept}
+
+    def many_outputs(self, reach: int) -> Iterator[Variation]:
+        yield partial(_with_one_axis_stretched, huge.tall(huge.beyond(reach)))
 
     def degenerate(self) -> Iterator[Variation]:
         yield from (setting(kept=()), setting(kept=(), target=(2,)), setting(kept=(), target=()))

@@ -40,6 +40,7 @@ class _Resizing(Family[R]):
     """What the generators of adaptive pooling and of unpooling share."""
 
     has_layout = True
+    free_sizes = planes.FREE_SIZES
     floors: ClassVar = {"outputs": 1, **planes.FLOORS}
 
     def build(self, knobs: Knobs) -> tuple[R, Shapes]:
@@ -62,6 +63,9 @@ class _Resizing(Family[R]):
         )
         yield {**large, "outputs": tuple(outputs)}
         yield large
+
+    def many_outputs(self, reach: int) -> Iterator[Variation]:
+        yield lambda knobs: [planes.with_many_planes(reach, knobs)]
 
     def degenerate(self) -> Iterable[Variation]:
         return planes.DEGENERATE
@@ -165,6 +169,8 @@ class Adapting(_Resizing[Adaptive]):
         pairs = Dice("pairs").shuffled(itertools.product(sizes, sizes))
         for cells, outputs in (*pairs, *_misrounded(np.float32), *_misrounded(np.float64)):
             yield partial(_on_some_axis, cells, outputs)
+        for size in planes.UNDER_A_TILE:
+            yield partial(_global_pool, size)
 
 
 class Unpooling(_Resizing[Unpool]):

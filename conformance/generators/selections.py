@@ -6,6 +6,7 @@ negative; its position is the place on the axis that it stands for.
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
@@ -14,7 +15,7 @@ import numpy as np
 from ...reference import Gather, Mask, Reindex, Scatter
 from ...reference.arrays import Array, Shape
 from .along_axis import Along, draw_length
-from .family import Dice, Knobs, Measures, Shapes, Variation, setting
+from .family import Cut, Dice, Knobs, Measures, Shapes, Variation, setting
 
 # Longer lists are made of runs, which an id spells in a few characters.
 _LONGEST_RANDOM = 100
@@ -81,7 +82,7 @@ def _index_traits(indices: object, positions: Array) -> Mapping[str, object]:
 
 def _most_duplicates(positions: Array) -> int:
     """Return how often the most frequent position occurs, and at least 1."""
-    return int(np.bincount(positions.ravel()).max(initial=1))
+    return max(Counter(positions.ravel().tolist()).values(), default=1)
 
 
 def _position_measures(positions: Array) -> Measures:
@@ -106,7 +107,7 @@ class Gathering(Along[Gather]):
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
         knobs = super().draw(dice, layout)
-        axes_left = 4 - len(knobs["outer"] + knobs["inner"])
+        axes_left = 7 - len(knobs["outer"] + knobs["inner"])
         return {**knobs, "rows": knobs["rows"][:axes_left]}
 
     def draw_along(self, dice: Dice, length: int) -> Knobs:
@@ -125,6 +126,16 @@ class Gathering(Along[Gather]):
         elif self._any_rank and min(knobs["rows"], default=0) > 0 and len(indices) >= row_size:
             indices = indices[: len(indices) // row_size * row_size].reshape(-1, *knobs["rows"])
         return Gather(indices, axis, knobs["profile"]), [knobs["length"]]
+
+    def far_along(self, knobs: Knobs, length: int) -> Knobs:
+        indices = (length - 1, 0, length // 2, length - 2)
+        return {"length": length, "indices": indices, "rows": (), "scalar": False}
+
+    def cut(self, p: Gather, shapes: Shapes, backward: bool) -> Cut:
+        """Keep only the positions that the indices name."""
+        named, indices = np.unique(p.positions(shapes[0]).ravel(), return_inverse=True)
+        knobs = {"length": len(named), "indices": tuple(indices.tolist())}
+        return Cut(knobs, {p.axis_in(shapes[0]): named})
 
     def degenerate(self) -> list[Variation]:
         return [setting(outer=(), inner=(), scalar=True)] if self._any_rank else []

@@ -12,10 +12,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
+
 from ...reference import Concat, Slice, Trim
 from ...reference.arrays import Shape
+from . import huge
 from .along_axis import Along
-from .family import Dice, Knobs, Operand, Shapes, Variation, setting
+from .family import Cut, Dice, Knobs, Operand, Shapes, Variation, setting
 from .planes import is_above_rung
 
 T = TypeVar("T")
@@ -47,6 +50,15 @@ class Trimming(Along[Trim]):
 
     def build_along(self, knobs: Knobs, axis: int) -> tuple[Trim, list[int]]:
         return Trim(knobs["count"], axis, knobs["profile"], drop=self._drop), [knobs["length"]]
+
+    def far_along(self, knobs: Knobs, length: int) -> Knobs:
+        return {"length": length, "count": length - 3 if self._drop else 3}
+
+    def cut(self, p: Trim, shapes: Shapes, backward: bool) -> Cut:
+        """Keep as many positions at each end as the op keeps at one."""
+        kept = p.rest_in(shapes[0]) if self._drop else p.count
+        is_long = p.length_in(shapes[0]) > max(2 * kept, huge.MOST_KEPT)
+        return Cut({"length": 2 * kept, "count": kept} if is_long else {})
 
     def resolved(self, p: Trim, shapes: Shapes) -> Trim:
         return replace(p, drop=self._drop)
@@ -102,6 +114,24 @@ class Slicing(Along[Slice]):
     def build_along(self, knobs: Knobs, axis: int) -> tuple[Slice, list[int]]:
         start, stop = (None if knobs[f"open_{end}"] else knobs[end] for end in ("start", "stop"))
         return Slice(start, stop, knobs["step"], axis, knobs["profile"]), [knobs["length"]]
+
+    def far_along(self, knobs: Knobs, length: int) -> Knobs:
+        step = (length - 1) // 4
+        return _slice_knobs(length, None, None, step if knobs["step"] > 0 else -step)
+
+    def with_huge_step(self, step: int) -> Iterator[Variation]:
+        yield lambda knobs: [{**knobs, "step": step if knobs["step"] > 0 else -step}]
+
+    def steps(self, p: Slice) -> Shape:
+        return (abs(p.step),)
+
+    def cut(self, p: Slice, shapes: Shapes, backward: bool) -> Cut:
+        """Keep only the positions that the slice takes, if they are few."""
+        taken = p.positions(shapes[0])
+        if len(taken) > huge.MOST_KEPT:
+            return Cut()
+        knobs = _slice_knobs(len(taken), None, None, 1 if p.step > 0 else -1)
+        return Cut(knobs, {p.axis_in(shapes[0]): np.array(sorted(taken), np.int64)})
 
     def knobs_along(self, p: Slice, lengths: list[int]) -> Knobs:
         return _slice_knobs(lengths[0], p.start, p.stop, p.step)

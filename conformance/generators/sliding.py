@@ -13,8 +13,8 @@ import numpy as np
 from ...reference import Pool, SumPool, max_pool
 from ...reference.arrays import Array, Shape, float_info, is_float, spatial_axes, spatial_size
 from ...reference.geometry import Axis, span
-from . import networks, planes, sliding_variations
-from .family import Dice, Family, Knobs, Measures, PooledAxis, Shapes, Variation, fitted
+from . import networks, planes, sliding_huge, sliding_variations
+from .family import Cut, Dice, Family, Knobs, Measures, PooledAxis, Shapes, Variation, fitted
 from .sliding_draws import NO_PADS, PER_AXIS, WINDOW_STYLES, draw_window_for
 from .window_measures import sliding_reads, window_measures
 
@@ -25,6 +25,7 @@ class Sliding(Family[Pool]):
     params: type[Pool] = Pool
     has_layout = True
     weight = 4
+    free_sizes = planes.FREE_SIZES
     floors: ClassVar = {**PER_AXIS, **planes.FLOORS}
     two_cells: ClassVar = {"kernel": (2,), "stride": (), "dilation": (), **NO_PADS}
     traits: ClassVar = {
@@ -150,6 +151,21 @@ class Sliding(Family[Pool]):
         large = {**knobs, **planes.draw_large(knobs, dice)}
         yield {**large, **draw_window_for(large["size"], dice)}
         yield large
+
+    def far_apart(self, reach: int) -> Iterator[Variation]:
+        return sliding_huge.far_apart(reach)
+
+    def many_outputs(self, reach: int) -> Iterator[Variation]:
+        return sliding_huge.many_outputs(reach)
+
+    def with_huge_step(self, step: int) -> Iterator[Variation]:
+        return sliding_huge.with_huge_step(step)
+
+    def steps(self, p: Pool) -> Shape:
+        return p.stride + p.dilation
+
+    def cut(self, p: Pool, shapes: Shapes, backward: bool) -> Cut | None:
+        return sliding_huge.cut(p, shapes[0])
 
     def layers(self) -> Iterator[tuple[str, Knobs]]:
         return ((window.network, window.knobs()) for window in networks.WINDOWS)

@@ -128,8 +128,26 @@ def _draw_shortcut(dice: Dice, rank: int) -> Knobs:
     return {**layer, "size": (side,) * rank}
 
 
+def _draw_narrow(dice: Dice, rank: int) -> Knobs:
+    """Draw a square window on an input no wider than itself, which only its pads let slide.
+
+    Every window then meets a border, and most meet both.
+    """
+    kernel = dice.pick((2, 2, 3, 3, 4, 5, 7, 7))
+    layer = (kernel, dice.pick((1, 1, 1, 2, 2, 3, 4)), dice.between(1, kernel - 1))
+    size = [dice.between(1, kernel) for _ in range(rank)]
+    if rank > 1 and dice.chance(0.4):
+        size[dice.between(0, rank - 1)] += dice.between(1, 6)
+    return {**layer_knobs(layer, rank), "size": tuple(size)}
+
+
 # One of these functions draws each random window. A repeated one is picked more often.
-WINDOW_STYLES = (*[_draw_window] * 20, *[_draw_common_layer] * 4, _draw_shortcut)
+WINDOW_STYLES = (
+    *[_draw_window] * 20,
+    *[_draw_common_layer] * 4,
+    *[_draw_narrow] * 2,
+    _draw_shortcut,
+)
 
 
 def layer_knobs(layer: tuple[int, int, int], rank: int) -> Knobs:

@@ -61,6 +61,8 @@ def enumerated(deep: bool, grid: bool) -> Iterator[Variation]:
         yield partial(_with_channels, channels)
     for channels in range(32, 1089, 32):
         yield partial(_whole_plane_of, channels)
+    for size in planes.UNDER_A_TILE:
+        yield partial(_whole_plane_of_size, size)
     if deep and grid:
         yield from _genix_grid()
 
@@ -172,6 +174,13 @@ def _whole_plane_of(channels: int, knobs: Knobs) -> Iterator[Knobs]:
     plane = ((49,), (7, 7), (2, 5, 5))[planes.rank_of(knobs) - 1]
     window = {"size": plane, "kernel": plane, "dilation": (), **NO_PADS}
     yield {**knobs, **window, "batch": 1, "channels": channels, "pattern": "integers"}
+
+
+def _whole_plane_of_size(size: tuple[int, ...], knobs: Knobs) -> Iterator[Knobs]:
+    """Yield a global pool of one image with planes of this size."""
+    window = {**knobs, "size": size, "kernel": size, "dilation": (), **NO_PADS, "batch": 1}
+    strides = SeedBits.SHAPE.pick(knobs["seed"], ((size, ()), ((), size)))
+    return ({**window, "stride": stride, "pattern": "uniform"} for stride in strides)
 
 
 def _genix_grid() -> Iterator[Variation]:

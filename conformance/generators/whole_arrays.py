@@ -7,19 +7,17 @@ its named settings, and a trait is a named fact about it.
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import ClassVar
 
 from ...reference import Pad, Permute, Tile
 from ...reference.array_params import PAD_MODES
 from ...reference.arrays import Shape, can_store
-from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_shape, shape_traits
-from .family import Dice, Family, Knobs, P, Shapes, Variation, fitted, setting
+from . import huge
+from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_rank, draw_shape, shape_traits
+from .family import Cut, Dice, Family, Knobs, P, Shapes, Variation, fitted, setting
 from .planes import factors_above, is_above_rung
-
-# A rank that is repeated is drawn more often.
-_RANKS = (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6)
 
 
 class _EveryAxis(Family[P]):
@@ -30,7 +28,7 @@ class _EveryAxis(Family[P]):
         """Draw the subclass's knobs, for an input of this shape."""
 
     def draw(self, dice: Dice, layout: str) -> Knobs:
-        shape = draw_shape(dice, dice.pick(_RANKS))
+        shape = draw_shape(dice, draw_rank(dice))
         return {"shape": shape, **self._draw_for(shape, dice)}
 
     def rungs(self, size: int) -> Iterator[Variation]:
@@ -42,6 +40,15 @@ class _EveryAxis(Family[P]):
 
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
         return self._with_shape(draw_large_shape(dice), knobs)
+
+    def many_outputs(self, reach: int) -> Iterator[Variation]:
+        yield partial(self._with_many_rows, reach)
+
+    def _with_many_rows(self, reach: int, knobs: Knobs) -> Iterator[Knobs]:
+        """Yield the case with short rows, and two long axes in front that have no settings."""
+        row = (16,)
+        shape = (*huge.cube(huge.beyond(reach) // row[0], 2), *row)
+        yield {**knobs, "shape": shape, **self._draw_for(row, Dice(knobs["seed"]))}
 
     def two_sizes(self, first: int, second: int) -> list[Knobs]:
         return [{"shape": (first, second)}]
@@ -121,6 +128,9 @@ class Padding(_EveryAxis[Pad]):
             "corners": sum(pad > 0 for pad in larger_pads) > 1,
         }
 
+    def cut(self, p: Pad, shapes: Shapes, backward: bool) -> Cut:
+        return _cut_unless(shapes[0], map(any, p.pads))
+
     def is_degenerate(self, shapes: Shapes, output: Shape) -> bool:
         """Count an empty input too, since few systems define a mirror or an edge for one."""
         return not shapes[0] or 0 in shapes[0]
@@ -144,6 +154,7 @@ class Padding(_EveryAxis[Pad]):
 
 class Permuting(_EveryAxis[Permute]):
     params = Permute
+    free_sizes = ("shape",)
     # Only the ranking of the entries of `order` counts, so that any change to it is valid.
     floors: ClassVar = {"order": 0, "shape": 1}
     traits: ClassVar = {
@@ -180,6 +191,10 @@ class Permuting(_EveryAxis[Permute]):
             "unit_axis": 1 in shapes[0],
         }
 
+    def many_outputs(self, reach: int) -> Iterator[Variation]:
+        yield setting(shape=huge.tall(huge.beyond(reach)), order=(1, 0))
+        yield partial(self._with_shape, huge.cube(huge.beyond(reach), 3))
+
     def enumerated(self, deep: bool) -> Iterator[Variation]:
         for shape in ((2, 3, 4), (3, 3, 3), (3, 1, 4), (2, 3, 4, 5), (2, 1, 3, 1), (2, 3, 2, 3, 2)):
             for order in itertools.permutations(range(len(shape))):
@@ -200,7 +215,7 @@ class Tiling(_EveryAxis[Tile]):
 
     def _draw_for(self, shape: Shape, dice: Dice) -> Knobs:
         # An input with more axes gets fewer repeats, so that the output stays small.
-        usual = (1, 2, 2, 3, 4, 5)[: 8 - len(shape)] + (1,) * (len(shape) // 2)
+        usual = (1, 2, 2, 3, 4, 5)[: max(8 - len(shape), 2)] + (1,) * (len(shape) // 2)
         repeats = []
         for _ in shape:
             repeat = dice.pick(usual)
@@ -229,7 +244,16 @@ class Tiling(_EveryAxis[Tile]):
     def terms(self, p: Tile, shapes: Shapes) -> int:
         return max(math.prod(p.repeats), 1)
 
+    def cut(self, p: Tile, shapes: Shapes, backward: bool) -> Cut:
+        return _cut_unless(shapes[0], (repeat != 1 for repeat in p.repeats))
+
     def rungs(self, size: int) -> Iterator[Variation]:
         yield from super().rungs(size)
         yield setting(shape=(2,), repeats=(size,), pattern="ones")
         yield setting(shape=(1, 3), repeats=(size, 1))
+
+
+def _cut_unless(shape: Shape, is_changed: Iterable[bool]) -> Cut:
+    """Return the cut that shortens each axis which the op leaves as it is."""
+    pairs = zip(shape, is_changed, strict=True)
+    return Cut({"shape": tuple(size if kept else huge.shortened(size) for size, kept in pairs)})

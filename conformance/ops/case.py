@@ -5,7 +5,7 @@ Planning, workers and diagnosis pass cases around, and build the arrays only whe
 An op's *family* is its case generator, which describes a case as *knobs*: named settings that can
 be changed one at a time. A *pattern* is a rule that makes an array's values from a seed. A *trait*
 is a named fact about a case, such as `padded`. A *breach* is a change that makes the call invalid,
-to test that a backend refuses it.
+to test that a backend refuses it. `excerpts.py` explains a large case's *miniature*.
 """
 
 import math
@@ -17,11 +17,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...reference.arrays import FLOATS, Array, Shape, as_dtype
+from ...backends.lazy_memory import lazy_zeros
+from ...reference.arrays import FLOATS, Array, Shape, as_dtype, spatial_axes
 from ...reference.errors import invalid, one_of, shortened
 from ...reference.expected import Expected
-from ..generators.family import Family, Knobs, Operand, Shapes
+from ..generators import huge
+from ..generators.family import Cut, Family, Knobs, Operand, Shapes
 from ..generators.seed_bits import SeedBits
+from . import call_forms
 from .case_id import (
     check_magnitudes,
     check_values,
@@ -33,12 +36,13 @@ from .case_id import (
     write_shapes,
     write_values,
 )
+from .excerpts import EDGES, Excerpt
+from .filling import Filling
 from .invalid_calls import BREACHES, INVALID_CALL_TRAIT, Breach
-from .patterns import LARGEST, PATTERNS, Limits, fill
+from .patterns import LARGEST, PATTERNS
 from .registry import op_named
 from .table import OPS
-from .traits import VIEWS, value_traits
-from .value_limits import Arithmetic
+from .traits import FORMS, HUGE, VIEWS, value_traits
 
 # These limits keep a case that a user gives from exhausting memory or time. The work of a case is
 # about the number of elements that a plain implementation touches.
@@ -46,21 +50,14 @@ MAX_ELEMENTS = 1 << 27
 MAX_WORK = 1 << 32
 # A pooling op's kernel size, pads and so on are limited too, since its taps are laid out in memory.
 _MAX_WINDOW_SETTING = 1 << 24
+_MAX_STEPS = {"stride": 2**31 - 1, "dilation": 2**31 - 1}
+# A case with a miniature may have far larger arrays. These limit each of them, and the miniature.
+_MAX_SPARSE_ELEMENTS = 1 << 34
+_MAX_MINIATURE_WORK = 1 << 20
 # This is the pattern of a case whose id lists its values.
 LITERAL = "literal"
 # These cached attributes are left out of a pickle: they are quicker to compute again than to send.
-_NOT_SENT = ("operands", "_measures", "_measure_row", "_traits_without_values")
-
-# The seed picks dy's pattern from these when the case's pattern is for x.
-_GRADIENT_PATTERNS = ("uniform", "integers", "uniform", "ones", "uniform", "sparse", "ramp")
-# A maximum only routes dy, so no intermediate overflows or vanishes, whatever its magnitude.
-_ROUTED_PATTERNS = (*_GRADIENT_PATTERNS, "small", "large", "wide")
-
-# Each array draws from a numbered stream of the seed's random bits, so that the arrays differ.
-_SHARED_STREAM = 0
-_DY_STREAM = 1
-_DERIVED_STREAM = 2
-_FIRST_APART_STREAM = 3
+_NOT_SENT = ("operands", "_measures", "_measure_row", "_traits_without_values", "miniature")
 
 
 class View(NamedTuple):
@@ -87,6 +84,7 @@ class Case:
     view: View | None = None
     values: tuple[tuple[float, ...], ...] | None = None  # each array, flat, in place of a pattern
     invalid: str | None = None  # a key of BREACHES: what is done to the call before it is made
+    form: str | None = None  # a key of FORMS: how the operands or the output are passed
 
     @classmethod
     def from_id(cls, case_id: str) -> "Case":
@@ -111,26 +109,36 @@ class Case:
         view_kind, _, view_operand = fields.pop("view", "").partition(".")
         values = read_values(fields.pop("values")) if "values" in fields else None
         breach = fields.pop("invalid", None)
+        form = fields.pop("form", None)
         p = family.resolved(read_params(family.params, fields), shapes)
         view = View(view_kind, int(view_operand)) if view_kind else None
-        return cls(op, p, shapes, dtype, pattern, int(seed), view, values, breach)
+        return cls(op, p, shapes, dtype, pattern, int(seed), view, values, breach, form)
 
     @classmethod
     def of(
-        cls, op: str, *arrays: Array, p: Any, seed: int = 0, view: tuple[str, int] | None = None
+        cls,
+        op: str,
+        *arrays: Array,
+        p: Any,
+        seed: int = 0,
+        view: tuple[str, int] | None = None,
+        form: str | None = None,
     ) -> "Case":
         """Return the case that has these arrays, given in the order of the method's arguments."""
         family = op_named(op).family
         shapes = family.forward_shapes([array.shape for array in arrays], OPS[op].backward)
         dtype = arrays[family.subject].dtype.name
-        case = cls(op, family.resolved(p, shapes), shapes, dtype, seed=seed)
+        case = cls(op, family.resolved(p, shapes), shapes, dtype, seed=seed, form=form)
         return replace(case.with_arrays(arrays), view=view and View(*view)).validated()
 
     @classmethod
     def from_knobs(cls, op: str, knobs: Knobs) -> "Case":
-        """Build the case that a generator's knobs describe, without checking the size limits."""
+        """Build the case that a generator's knobs describe, without checking the size limits.
+
+        A form that does not fit the call is dropped.
+        """
         p, shapes = OPS[op].family.build(knobs)
-        return cls(
+        case = cls(
             op,
             p,
             shapes,
@@ -139,20 +147,28 @@ class Case:
             seed=knobs["seed"],
             view=knobs["view"],
             invalid=knobs.get("invalid"),
+            form=knobs.get("form"),
         )
+        return case if case._has_a_fitting_form() else replace(case, form=None)
 
     def validated(self) -> "Case":
         """Return this case, or raise InvalidParameter if it is malformed or too large."""
         one_of("dtype", self.dtype, self.dtypes)
-        patterns = [LITERAL] if self.values is not None else [*PATTERNS, LARGEST]
+        patterns = [LITERAL] if self.values is not None else [*PATTERNS, LARGEST, EDGES]
         one_of("pattern", self.pattern, patterns)
         if self.view:
             one_of("view", self.view.kind, VIEWS)
-        check_magnitudes(self.p, _MAX_WINDOW_SETTING if self.layout else sys.maxsize)
+        if self.layout:
+            check_magnitudes(self.p, _MAX_WINDOW_SETTING, _MAX_STEPS)
+        else:
+            check_magnitudes(self.p, sys.maxsize, {})
         sizes = [math.prod(operand.shape) for operand in self.operands]
         # numpy limits the product of the nonzero axes even of an empty array.
         spans = [math.prod(filter(None, shape)) for shape in {*self.shapes, self.output_shape}]
-        if max(sum(sizes), *spans) > MAX_ELEMENTS or self.work > MAX_WORK:
+        if self.pattern == EDGES:
+            if not self.miniature:
+                raise invalid("pattern", EDGES, "this call cannot be judged by its edges")
+        elif max(sum(sizes), *spans) > MAX_ELEMENTS or self.work > MAX_WORK:
             rule = f"a case may have {MAX_ELEMENTS:,} elements and {MAX_WORK:,} taps at most"
             raise invalid("shapes", self.shapes, rule)
         if self.values is not None:
@@ -164,7 +180,21 @@ class Case:
             one_of("invalid", self.invalid, BREACHES)
             if not self.breach:
                 raise invalid("invalid", self.invalid, "does not apply to this call")
+        if self.form is not None:
+            one_of("form", self.form, FORMS)
+            if not self._has_a_fitting_form():
+                raise invalid("form", self.form, "does not apply to this call")
         return self
+
+    def _has_a_fitting_form(self) -> bool:
+        if self.form is None:
+            return True
+        if self.invalid:
+            return False
+        # No caller could write to an array that repeats.
+        if self.form == call_forms.IN_PLACE and self.view and self.view.kind == "zero_stride":
+            return False
+        return call_forms.applies(self.form, OPS[self.op], self.operands, self.output_shape)
 
     @cached_property
     def id(self) -> str:
@@ -173,6 +203,8 @@ class Case:
         parts += [f"{self.pattern}.{self.seed}", *write_params(self.p, self.shapes[0])]
         if self.view:
             parts.append(f"view={self.view.kind}.{self.view.operand}")
+        if self.form:
+            parts.append(f"form={self.form}")
         if self.invalid:
             parts.append(f"invalid={self.invalid}")
         if self.values is not None:
@@ -216,6 +248,65 @@ class Case:
         """Return the number of elements in the forward op's inputs together."""
         return sum(map(math.prod, self.shapes))
 
+    @cached_property
+    def largest_array(self) -> int:
+        """Return the number of elements in the largest input or output."""
+        return max(map(math.prod, {*self.shapes, self.output_shape}))
+
+    @property
+    def has_huge_array(self) -> bool:
+        return self.pattern == EDGES and self.largest_array > MAX_ELEMENTS
+
+    @property
+    def has_many_outputs(self) -> bool:
+        """Return whether the forward op has so many outputs that they take a kernel long."""
+        return math.prod(self.output_shape) > 1 << 20
+
+    @cached_property
+    def is_huge(self) -> bool:
+        """Return whether an array or a step is so large that a 32-bit integer may overflow."""
+        longest_step = max(self.family.steps(self.p), default=0)
+        return self.has_huge_array or longest_step > _MAX_WINDOW_SETTING
+
+    @property
+    def needs_limits(self) -> bool:
+        """Return whether a right kernel may take so much time or memory that it must be stopped."""
+        return self.pattern == EDGES or self.is_huge
+
+    @cached_property
+    def miniature(self) -> "Case | None":
+        """Return the small case whose values and answers lie at this one's edges, if it has one."""
+        if self.pattern != EDGES or self.view or self.form or not (self.has_elements and self.size):
+            return None
+        if self.largest_array > _MAX_SPARSE_ELEMENTS or (cut := self._cut()) is None:
+            return None
+        knobs = self.knobs()
+        knobs |= {name: huge.shortened(knobs[name]) for name in self.family.free_sizes}
+        small = Case.from_knobs(self.op, {**knobs, **cut.knobs, "pattern": "uniform"})
+        return small if small.work <= _MAX_MINIATURE_WORK else None
+
+    def _cut(self) -> Cut | None:
+        return self.family.cut(self.p, self.shapes, OPS[self.op].backward)
+
+    def input_excerpts(self) -> list[Excerpt]:
+        """Return where the miniature's values lie in each of the method's arrays."""
+        cut = self._cut()
+        assert cut
+        assert self.miniature
+        pairs = enumerate(zip(self.operands, self.miniature.operands, strict=True))
+        return [
+            Excerpt.of(real.shape, small.shape, {} if index else cut.positions)
+            for index, (real, small) in pairs
+        ]
+
+    def output_excerpts(self) -> list[Excerpt]:
+        """Return where the miniature's answers lie in each array that the method returns."""
+        assert self.miniature
+        if not OPS[self.op].backward:
+            return [Excerpt.of(self.output_shape, self.miniature.output_shape)]
+        pairs = zip(self.operands[:-1], self.input_excerpts(), strict=False)
+        return [excerpt for operand, excerpt in pairs if not operand.derived]
+
     @property
     def is_degenerate(self) -> bool:
         """Return whether a backend may refuse the call for having no planes, or no axes."""
@@ -227,11 +318,14 @@ class Case:
 
         If not, the case may pass on a faulty kernel, so its passing says nothing about a fault.
         """
-        return not (self.is_degenerate or self.invalid) and all(self.output_shape)
+        may_be_refused = self.is_degenerate or self.invalid or self.form == call_forms.SMALL_OUT
+        return not may_be_refused and all(self.output_shape)
 
     @cached_property
     def work(self) -> int:
         """Return about how many elements a plain implementation touches, as a measure of cost."""
+        if self.has_huge_array and self.miniature:
+            return self.miniature.work  # A kernel that touches far more is stopped.
         shapes = self.shapes
         output = self.output_shape
         if self.layout and 0 in output:
@@ -269,6 +363,7 @@ class Case:
         """
         pattern = "ramp" if self.values is not None else self.pattern
         shared = {"dtype": self.dtype, "profile": self.p.profile, "view": self.view}
+        shared["form"] = self.form
         family_knobs = self.family.knobs(self.p, self.shapes)
         if self.invalid:
             shared["invalid"] = self.invalid
@@ -276,13 +371,30 @@ class Case:
 
     def arrays(self) -> list[Array]:
         """Return new C-contiguous arrays, in the order in which the method takes them."""
-        operands = self.operands
+        if self.miniature:
+            arrays = [lazy_zeros(array.shape, as_dtype(array.dtype)) for array in self.operands]
+            self.write_edges(arrays, self.cells())
+            return arrays
+        return self.cells()
+
+    def write_edges(self, zeros: Sequence[Array], cells: Sequence[Array]) -> None:
+        """Put the miniature's arrays, `cells`, into arrays of zeros that have the real shapes."""
+        for operand, excerpt, array, values in zip(
+            self.operands, self.input_excerpts(), zeros, cells, strict=True
+        ):
+            # A decoy among the indices or in dy would change the right answer.
+            excerpt.write(array, values, with_decoys=not operand.derived and operand.name != "dy")
+
+    def cells(self) -> list[Array]:
+        """Return the arrays that decide the right answer: the miniature's, or else `arrays`."""
+        if self.miniature:
+            return self.miniature.arrays()
         if self.values is None:
-            arrays = self._arrays_from_pattern(operands)
+            arrays = self._arrays_from_pattern()
         else:
             arrays = [
                 np.array(flat, as_dtype(operand.dtype)).reshape(operand.shape)
-                for flat, operand in zip(self.values, operands, strict=True)
+                for flat, operand in zip(self.values, self.operands, strict=True)
             ]
         return self.family.settle(arrays, self.p)
 
@@ -292,8 +404,14 @@ class Case:
         return replace(self, pattern=LITERAL, values=values)
 
     def expected(self, arrays: Sequence[Array]) -> tuple[Expected, ...]:
-        """Return the right answers for each output. An invalid call has none."""
-        return () if self.invalid else OPS[self.op].expected(arrays, self.p)
+        """Return the right answers for each output, given `cells`. An invalid call has none."""
+        if not self.miniature:
+            return () if self.invalid else OPS[self.op].expected(arrays, self.p)
+        expected = self.miniature.expected(arrays)
+        if OPS[self.op].gives_positions:
+            x = self.input_excerpts()[0]
+            return (x.with_real_positions(expected[0], spatial_axes(self.p.layout)),)
+        return expected
 
     @property
     def traits(self) -> frozenset[str]:
@@ -301,9 +419,9 @@ class Case:
         return self.traits_with_arrays(None)
 
     def traits_with_arrays(self, arrays: list[Array] | None) -> frozenset[str]:
-        """Return `traits`, without building the arrays again if the caller has them."""
+        """Return `traits`, without building `cells` again if the caller has them."""
         if "_traits" not in self.__dict__:
-            self.__dict__["_traits"] = self._find_traits(arrays or self.arrays())
+            self.__dict__["_traits"] = self._find_traits(arrays or self.cells())
         traits: frozenset[str] = self.__dict__["_traits"]
         return traits
 
@@ -321,7 +439,8 @@ class Case:
             examined = np.concatenate(
                 [array.ravel() for operand, array in pairs if not operand.derived]
             )
-        holds = {**self.family.array_traits(arrays, self.p), **value_traits(examined)}
+        p = (self.miniature or self).p
+        holds = {**self.family.array_traits(arrays, p), **value_traits(examined)}
         return self.traits_without_values().union(trait for trait, held in holds.items() if held)
 
     def traits_without_values(self) -> frozenset[str]:
@@ -336,83 +455,29 @@ class Case:
             traits += [self.layout, f"{len(self.layout) - 2}d"]
         if self.view:
             traits.append(self.view.kind)
+        if self.form:
+            traits.append(self.form)
+        if self.is_huge:
+            traits.append(HUGE)
         if self.invalid:
             traits += [INVALID_CALL_TRAIT, self.invalid]
         return frozenset(traits)
 
-    def _arrays_from_pattern(self, operands: list[Operand]) -> list[Array]:
-        """Return the method's arrays, filled from the pattern and the seed.
-
-        Stored ids rebuild their values through this method, so its results must never change.
-        """
-        op = OPS[self.op]
-        arithmetic = op.arithmetic(self.p)
-        terms = self.family.terms(self.p, self.shapes)
-        limits = arithmetic.input_limits(as_dtype(self.dtype), self.p.profile, terms, op.backward)
-        arrays = self._fill_inputs(operands[:-1] if op.backward else operands, limits)
-        if op.backward:
-            arrays.append(self._fill_dy(arithmetic, terms))
-        arrays = self.family.adjusted(arrays, self.p, self.seed, op.backward)
+    def _arrays_from_pattern(self) -> list[Array]:
+        """Return the method's arrays, filled from the pattern and the seed."""
+        dtype = as_dtype(self.dtype)
+        filling = Filling(OPS[self.op], self.p, self.shapes, dtype, self.pattern, self.seed)
+        arrays = filling.arrays(self.operands)
         if self.view and self.view.kind == "zero_stride":
             # A view with a stride of 0 can hold only values that repeat along that axis.
             index = self.view.operand % len(arrays)
-            arrays[index] = _repeat_first_slice(arrays[index], self.view_axis(arrays[index]))
+            arrays[index] = _repeat_first_slice(arrays[index], self.view_axis(arrays[index].shape))
         return arrays
 
-    def _fill_inputs(self, inputs: list[Operand], limits: Limits) -> list[Array]:
-        """Return an array for each operand but dy.
-
-        Operands continue a single run of the pattern, so that a ramp tells them apart. The
-        exceptions are an operand marked `apart`, which gets a run to itself, and one marked
-        `derived`, which gets random values for the family to turn into indices or the like.
-        """
-        dtype = as_dtype(self.dtype)
-        sizes = [
-            0 if operand.derived or operand.apart else math.prod(operand.shape)
-            for operand in inputs
-        ]
-        shared_run = fill(self.pattern, self.seed, _SHARED_STREAM, (sum(sizes),), dtype, limits)
-        # In half of the cases, one of the last two operands has small integers if it is `apart`.
-        # That shows which operand's values a fault needs.
-        last_two = inputs[-2:]
-        plain = SeedBits.FILLING.pick(self.seed, (None, last_two[-1], None, last_two[0]))
-
-        arrays = []
-        start = 0
-        for position, (operand, size) in enumerate(zip(inputs, sizes, strict=True)):
-            shape = operand.shape
-            if operand.derived:
-                derived_dtype = as_dtype(operand.dtype)
-                array = fill("uniform", self.seed, _DERIVED_STREAM, shape, derived_dtype, Limits())
-            elif operand.apart:
-                pattern = "integers" if operand is plain else self.pattern
-                stream = _FIRST_APART_STREAM + position
-                array = fill(pattern, self.seed, stream, shape, dtype, limits)
-            else:
-                array = shared_run[start : start + size].reshape(shape)
-            arrays.append(array)
-            start += size
-        return arrays
-
-    def _fill_dy(self, arithmetic: Arithmetic, terms: int) -> Array:
-        """Return dy, the output's gradient, for a backward op whose sums have `terms` terms."""
-        dtype = as_dtype(self.dtype)
-        if arithmetic.linear or self.pattern == "ramp":
-            pattern = self.pattern
-        else:
-            patterns = _ROUTED_PATTERNS if arithmetic.compares else _GRADIENT_PATTERNS
-            pattern = SeedBits.GRADIENT_PATTERN.pick(self.seed, patterns)
-        if pattern == LARGEST and arithmetic.averages:
-            # A mean's gradient must divide dy before it adds, so dy needs no room for a sum.
-            limits = Limits()
-        else:
-            limits = arithmetic.gradient_limits(dtype, self.p.profile, terms)
-        return fill(pattern, self.seed, _DY_STREAM, self.output_shape, dtype, limits)
-
-    def view_axis(self, array: Array) -> int | None:
-        """Return the axis whose stride a view of this array changes, or None if none will do."""
-        long_axes = [axis for axis, size in enumerate(array.shape) if size > 1]
-        return SeedBits.VARIANT.pick(self.seed, long_axes) if long_axes and array.size else None
+    def view_axis(self, shape: Shape) -> int | None:
+        """Return the axis whose stride a view of this shape changes, or None if none will do."""
+        long_axes = [axis for axis, size in enumerate(shape) if size > 1]
+        return SeedBits.VARIANT.pick(self.seed, long_axes) if long_axes and all(shape) else None
 
 
 def _repeat_first_slice(array: Array, axis: int | None) -> Array:

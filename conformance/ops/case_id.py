@@ -111,16 +111,17 @@ def read_pairs(parts: Iterable[str], separator: str) -> dict[str, str]:
     return pairs
 
 
-def check_magnitudes(p: Params, largest: int) -> None:
-    """Raise InvalidParameter if `p` holds an integer outside [-largest - 1, largest]."""
+def check_magnitudes(p: Params, usual: int, by_name: Mapping[str, int]) -> None:
+    """Raise InvalidParameter if `p` holds an integer above its limit, or below -limit - 1."""
 
-    def is_too_large(value: Any) -> bool:
+    def is_too_large(value: Any, largest: int) -> bool:
         if isinstance(value, tuple):
-            return any(map(is_too_large, value))
+            return any(is_too_large(entry, largest) for entry in value)
         return isinstance(value, int) and not -largest - 1 <= value <= largest
 
     for name, value in fields_of(p).items():
-        if is_too_large(value):
+        largest = by_name.get(name, usual)
+        if is_too_large(value, largest):
             raise invalid(name, value, f"must be at most {largest:,} in magnitude")
 
 

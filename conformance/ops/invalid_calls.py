@@ -8,6 +8,7 @@ beside the valid call, so what each key of BREACHES does is a stored format.
 import copy
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,10 +71,10 @@ Breach = BadParameter | BadShape | BadLastIndex
 _BreachMaker = Callable[[Any, Sequence[Operand]], Breach | None]
 
 
-def _zero_parameter(*names: str) -> _BreachMaker:
-    """Return a maker that zeroes the first of these parameters that a call has.
+def _bad_window(value: int, *names: str) -> _BreachMaker:
+    """Return a maker that gives this value to the first of these parameters that a call has.
 
-    If the parameter has an entry for each axis, only the last is zeroed.
+    If the parameter has an entry for each axis, only the last gets it.
     """
 
     def breach(p: Any, operands: Sequence[Operand]) -> Breach | None:
@@ -82,22 +83,32 @@ def _zero_parameter(*names: str) -> _BreachMaker:
         for name in names:
             if name in vars(p):
                 old = getattr(p, name)
-                return BadParameter(name, replaced(old, -1, 0) if isinstance(old, tuple) else 0)
+                new = replaced(old, -1, value) if isinstance(old, tuple) else value
+                return BadParameter(name, new)
         return None
 
     return breach
 
 
-def _large_window(p: Any, operands: Sequence[Operand]) -> Breach | None:
-    """Return a breach that makes the kernel longer than the padded input on the last axis.
+def _negative_size(p: Any, operands: Sequence[Operand]) -> Breach | None:
+    """Return a breach that asks for an output whose last axis has a negative size."""
+    if isinstance(p, reference.Adaptive | reference.Unpool):
+        return BadParameter("size", replaced(p.size, -1, -2))
+    if isinstance(p, reference.Tile) and p.repeats:
+        return BadParameter("repeats", replaced(p.repeats, -1, -2))
+    return None
+
+
+def _large_window(index: int, p: Any, operands: Sequence[Operand]) -> Breach | None:
+    """Return a breach that makes the kernel longer than the padded input on one spatial axis.
 
     It is longer by two strides, since ceil mode still gives a window if it is only a little longer.
     """
     if not isinstance(p, reference.Pool) or p.auto_pad or p.profile.short_input != "formula":
         return None
-    axis = p.axes(operands[0].shape)[-1]
-    kernel = axis.size + axis.before + axis.after + 2 * p.stride[-1]
-    return BadParameter("kernel", replaced(p.kernel, -1, kernel))
+    axis = p.axes(operands[0].shape)[index]
+    kernel = axis.size + axis.before + axis.after + 2 * p.stride[index]
+    return BadParameter("kernel", replaced(p.kernel, index, kernel))
 
 
 def _bad_index(beyond: Callable[[int], int]) -> _BreachMaker:
@@ -141,6 +152,14 @@ def _bad_shapes(p: Any, operands: Sequence[Operand]) -> Breach | None:
     return None
 
 
+def _empty_against_many(p: Any, operands: Sequence[Operand]) -> Breach | None:
+    """Return a breach that empties b's last axis, where a's has more than one element."""
+    if not isinstance(p, reference.Elementwise):
+        return None
+    *_, a, b = (operand for operand in operands if operand.name != "dy")
+    return BadShape(operands.index(b), (*b.shape[:-1], 0)) if a.shape[-1:] > (1,) else None
+
+
 def _bad_gradient(p: Any, operands: Sequence[Operand]) -> Breach | None:
     """Return a breach that makes dy's last axis 1 too short.
 
@@ -159,10 +178,18 @@ def _last_axis_longer(shape: Shape) -> Shape:
 # Each kind of invalid call has a description and a maker. Its key starts with the thing that a
 # backend must check.
 BREACHES: dict[str, tuple[str, _BreachMaker]] = {
-    "stride_0": ("a stride or step of 0", _zero_parameter("stride", "step")),
-    "kernel_0": ("a window of size 0", _zero_parameter("kernel", "size")),
-    "dilation_0": ("a dilation of 0", _zero_parameter("dilation")),
-    "window_too_large": ("a window that is larger than the padded input", _large_window),
+    "stride_0": ("a stride or step of 0", _bad_window(0, "stride", "step")),
+    "kernel_0": ("a window of size 0", _bad_window(0, "kernel", "size")),
+    "dilation_0": ("a dilation of 0", _bad_window(0, "dilation")),
+    "stride_negative": ("a negative stride", _bad_window(-1, "stride")),
+    "kernel_negative": ("a window of negative size", _bad_window(-1, "kernel", "size")),
+    "dilation_negative": ("a negative dilation", _bad_window(-1, "dilation")),
+    "size_negative": ("an output of negative size", _negative_size),
+    "window_too_large": (
+        "a window that is wider than the padded input",
+        partial(_large_window, -1),
+    ),
+    "window_too_tall": ("a window that is too long on the first axis", partial(_large_window, 0)),
     "index_past_end": ("an index just past the end", _bad_index(lambda length: length)),
     "index_far_out": (
         "an index far past the end",
@@ -171,6 +198,7 @@ BREACHES: dict[str, tuple[str, _BreachMaker]] = {
     "index_too_low": ("a negative index out of range", _bad_index(lambda length: -length - 1)),
     "axis_out_of_range": ("an axis that is out of range, or named twice", _bad_axis),
     "shapes_mismatch": ("shapes that do not fit each other", _bad_shapes),
+    "shapes_empty": ("an empty axis against one of several elements", _empty_against_many),
     "dy_too_small": ("a dy that is smaller than the output", _bad_gradient),
 }
 # An invalid call has two traits: the general one, and its key.

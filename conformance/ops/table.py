@@ -37,7 +37,7 @@ from ..generators.whole_arrays import Padding, Permuting, Tiling
 from . import array_mistakes, invalid_calls, quantized_mistakes
 from . import common_mistakes as mistakes
 from .common_mistakes import AXIS, DIVISOR, GEOMETRY, WRONG_ELEMENT, Mistake
-from .traits import RANKS, VALUE_TRAITS, VIEWS
+from .traits import SHARED_TRAITS
 from .value_limits import (
     ADD,
     COMPARE,
@@ -69,17 +69,20 @@ class Op:
     mistakes: tuple[Mistake, ...] = ()  # the mistakes that a finding is compared with
     backward: bool = False
     returns_several: bool = False  # the method returns a gradient for each input
+    gives_positions: bool = False  # its output holds positions in a plane of the input
     gradient: str | None = None  # the name of its backward op
 
     @property
     def traits(self) -> tuple[str, ...]:
         """Return the names of the traits that the op's cases may have, except the profiles'."""
-        shared = (*VALUE_TRAITS, *VIEWS, *RANKS, *LAYOUTS, *ALL_DTYPES, *invalid_calls.TRAITS)
+        shared = (*SHARED_TRAITS, *LAYOUTS, *ALL_DTYPES, *invalid_calls.TRAITS)
         return (*self.family.traits, *shared)
 
-    def call(self, function: Callable[..., Any], arrays: Sequence[Array], p: Params) -> Any:
+    def call(
+        self, function: Callable[..., Any], arrays: Sequence[Any], p: Params, **named: Any
+    ) -> Any:
         """Call a backend's method, or the reference, with a case's arrays and parameters."""
-        return function(*self.family.arguments(arrays, self.backward), p)
+        return function(*self.family.arguments(arrays, self.backward), p, **named)
 
     def expected(self, arrays: Sequence[Array], p: Params) -> tuple[Expected, ...]:
         """Return the right answers for a call, with one entry for each output."""
@@ -146,7 +149,8 @@ def _sliding_ops() -> Iterator[Op]:
     max_mistakes = (*mistakes.MAXIMUM, *mistakes.ZERO_PADDING, *GEOMETRY, *mistakes.WRONG_CELL)
     maximum = _forward(maxima.expect_max_pool, max_family, MAX, *max_mistakes)
     yield from _with_backward(maximum, maxima.expect_max_pool_backward, *mistakes.MAXIMUM_GRADIENT)
-    yield _forward(maxima.expect_max_pool_indices, max_family, MAX, *GEOMETRY)
+    indices = _forward(maxima.expect_max_pool_indices, max_family, MAX, *GEOMETRY)
+    yield replace(indices, gives_positions=True)
 
     l2 = _forward(norms.expect_l2_pool, Sliding(), ROOT_MEAN_SQUARE, *DIVISOR, *GEOMETRY)
     yield from _with_backward(l2, norms.expect_l2_pool_backward)

@@ -1,6 +1,6 @@
 """The traits that any op's case may have: those of its values, strides and number of axes.
 
-A trait is a named fact about a case, which conditions and reports refer to. The first three tables
+A trait is a named fact about a case, which conditions and reports refer to. The first five tables
 map each name to the meaning that users are shown. The traits of an op's parameters belong to its
 generator.
 """
@@ -30,14 +30,27 @@ VIEWS = {
     "stepped": "an operand with gaps between its elements",
     "reversed": "an operand with a negative stride",
     "zero_stride": "an operand that repeats along an axis with stride 0",
+    "channels_last": "an operand whose second axis is innermost in memory",
+    "sliced": "an operand whose rows are parts of longer rows",
+    "offset": "an operand that does not start its storage",
 }
+FORMS = {
+    "python_scalar": "an operand that is a Python number",
+    "given_out": "an output from the caller, which holds old values",
+    "strided_out": "an output from the caller that is not contiguous",
+    "in_place": "an output from the caller that is one of the inputs",
+    "small_out": "an output from the caller that is too small",
+}
+HUGE = "huge"
+SIZE_TRAITS = {HUGE: "an array of over 2^27 elements, or a stride or dilation above 2^24"}
 RANKS = {f"{rank}d": f"{rank} spatial axes" for rank in (1, 2, 3)}
+SHARED_TRAITS = VALUE_TRAITS | VIEWS | FORMS | SIZE_TRAITS | RANKS
 
 # These sets decide a finding's severity. Few callers meet a case with an UNUSUAL trait, and almost
 # none meets a case with an EXTREME trait.
 UNUSUAL = {*VIEWS, "cropped", "wide_pads", "short_input", "late_window", "upsampling"}
 UNUSUAL |= {"fractional_norm", "high_rank", "many_inputs", "skipped_index", "all_false"}
-UNUSUAL |= {"invalid_call"}
+UNUSUAL |= {"invalid_call", HUGE, *FORMS}
 EXTREME = {"nan", "inf", "neg_inf", "subnormal", "empty_window", "lowest_window"}
 EXTREME |= {"empty_batch", "no_channels", "empty_input", "empty_output", "rank_0"}
 EXTREME_MAGNITUDES = {"large_values", "tiny_values", "tiny_powers"}

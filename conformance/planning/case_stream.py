@@ -6,7 +6,9 @@ as `padded`), so that any budget starts with those. Then parts of planned variat
 
 Knobs are the named settings from which a case is built. Anchors are cases that are known to be in
 the backend's scope, from which the sampler makes more. A twin is a near copy that runs right after
-its original, to expose a cache whose key leaves something out.
+its original, to expose a cache whose key leaves something out. An echo is the same call again, with
+other values, and often another view or call form. Planned cases are mostly plain but for their
+sizes, so their echoes are where a size meets a special value, a view or a second call.
 """
 
 import itertools
@@ -22,10 +24,11 @@ from ..ops.case import Case
 from ..ops.case_id import fields_of
 from ..ops.patterns import PATTERNS
 from ..ops.table import OPS
+from .huge_cases import HugeCases, huge_cases
 from .left_out import LeftOut, left_out
 from .levels import Level
 from .pairwise import covering
-from .sampler import Sampler, find_anchors
+from .sampler import Sampler, echo_of, find_anchors
 from .scope import Scope, build, if_valid
 from .variations import SOURCES, Planned, planned
 
@@ -117,17 +120,29 @@ class CaseStream:
             cases.append(case)
             if plan.twin and (twin := self.scope.admit(self.op, case.knobs() | plan.twin)):
                 cases.append(twin)
+            elif case.has_elements and sampler.dice.chance(self._odds_of_an_echo(part, case)):
+                echo = echo_of(case, self.scope.declared, sampler.dice)
+                cases += [echo] if echo and self.scope.allows(echo) else []
             if case.is_degenerate or case.invalid:
                 # An ordinary case follows, to show any state that the odd call has spoiled.
                 # It shares that call's seed, as a twin does.
                 cases.append(replace(sampler.next(), seed=case.seed, pattern="uniform"))
         return cases
 
+    def huge_cases(self, anchors: Sequence[Case]) -> HugeCases:
+        """Build the op's very large cases, which are no part of `cases`."""
+        dice = Dice(self.seed, self.op, "huge")
+        return huge_cases(self.scope, self.op, anchors, dice, self.level.huge_rounds)
+
     def cases(self, budget: int | None = None) -> Iterator[Case]:
         """Return the op's cases in order, all built in this process."""
         survey = self.survey()
         cases = survey.cases(partial(map, partial(self.part, anchors=survey.anchors)), budget)
         return filter(self.scope.declared.is_selected, cases)
+
+    def _odds_of_an_echo(self, part: Part, case: Case) -> float:
+        is_affordable = case.work <= self.level.echo_work
+        return SOURCES[part.kind].echoes if is_affordable else 0
 
     def _case_for(self, sampler: Sampler, plan: Planned, degenerate: bool) -> Case | None:
         """Apply the plan's variation to random cases, and return the first usable result."""

@@ -21,11 +21,12 @@ from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reference.errors import integer, one_of
 from ...reference.profiles import PROFILES, as_profile
 from ...reports.condition import Has
+from ..ops.call_forms import PYTHON_SCALAR
 from ..ops.case import Case
 from ..ops.conditions import check_names
 from ..ops.registry import import_installed, op_named
 from ..ops.table import OPS
-from ..ops.traits import VIEWS
+from ..ops.traits import FORMS, VIEWS
 from .class_inspection import defined_ops, integers_in_supports, untested_warnings
 from .selection import Conditions, Selection, as_flags, numbers_in, read_conditions, selection_for
 
@@ -84,7 +85,8 @@ class Declaration:
     dtypes: tuple[str, ...]
     layouts: tuple[str, ...]
     profiles: tuple[Profile, ...]
-    strided: bool = False  # whether it takes arrays that are not contiguous
+    views: tuple[str, ...] = ()  # the keys of VIEWS that it takes
+    forms: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)  # of FORMS, by op
     validates: bool = False  # whether it promises to refuse invalid calls
     max_cases: int | None = None
     max_work: int | None = None  # the run's limit on the elements that a case touches
@@ -145,9 +147,10 @@ class Declaration:
             and case.dtype in case.dtypes
             and case.layout in (None, *self.layouts)
             and case.p.profile in self.profiles
-            and (self.strided or case.view is None)
+            and (case.view is None or case.view.kind in self.views)
+            and (case.form is None or case.form in self.forms.get(case.op, ()))
             and (self.validates or case.invalid is None)
-            and (self.max_work is None or case.work <= self.max_work)
+            and (self.max_work is None or case.work <= self.max_work or case.has_huge_array)
             and self.is_selected(case)
         )
 
@@ -173,6 +176,11 @@ def declaration_of(backend: type[Backend]) -> Declaration:
         ]
         layouts = [one_of("layouts", layout, LAYOUTS) for layout in as_tuple(backend.layouts)]
         profiles = _uniquely_named(map(as_profile, as_tuple(backend.profiles)))
+        strided = backend.strided
+        is_listed = isinstance(strided, Iterable)
+        view_names = as_tuple(strided) if is_listed else VIEWS if strided else ()
+        views = tuple(one_of("strided", name, VIEWS) for name in view_names)
+        forms = [one_of("call_forms", name, FORMS) for name in as_tuple(backend.call_forms)]
         limit = None if backend.max_cases is None else integer("max_cases", backend.max_cases, 1)
     except (InvalidParameter, TypeError) as error:
         raise LoadError(f"{backend.name}: {error}") from None
@@ -185,12 +193,13 @@ def declaration_of(backend: type[Backend]) -> Declaration:
             "ops": [op for op in OPS if op not in ops],
             "dtypes": [dtype for dtype in ALL_DTYPES if dtype not in dtypes],
             "layouts": [layout for layout in LAYOUTS if layout not in layouts],
-            "views": [] if backend.strided else list(VIEWS),
+            "views": [name for name in VIEWS if name not in views],
         },
         dtypes=tuple(dtype for dtype in ALL_DTYPES if dtype in dtypes),
         layouts=tuple(layout for layout in LAYOUTS if layout in layouts),
         profiles=profiles,
-        strided=bool(backend.strided),
+        views=views,
+        forms=_forms_by_op(backend, ops, forms),
         validates=bool(backend.validates),
         max_cases=limit,
         exclusive=bool(backend.exclusive),
@@ -199,6 +208,22 @@ def declaration_of(backend: type[Backend]) -> Declaration:
         callables=_callables_of(backend),
         untested=tuple(untested_warnings(backend)),
     )
+
+
+def _forms_by_op(
+    backend: type[Backend], ops: Sequence[str], forms: Sequence[str]
+) -> dict[str, tuple[str, ...]]:
+    """Return each op's call forms. Those with an output need a method that has `out`."""
+    if not forms:
+        return {}
+    with_out = [op for op in ops if "out" in inspect.signature(getattr(backend, op)).parameters]
+    if set(forms) != {PYTHON_SCALAR} and not with_out:
+        raise LoadError(f"{backend.name}: call_forms needs a method with the parameter `out`")
+    return {
+        op: tuple(form for form in forms if form == PYTHON_SCALAR or op in with_out)
+        for op in ops
+        if not OPS[op].backward
+    }
 
 
 def _callables_of(backend: type[Backend]) -> tuple[tuple[str, str, str | None], ...]:

@@ -22,6 +22,7 @@ from ..ops.case import Case
 from ..ops.case_id import as_json
 from ..ops.conditions import Table, is_about_values
 from ..ops.measures import is_derived, is_window_measure, measures_of
+from ..ops.traits import HUGE
 from .sampler import Sampler, find_anchors
 from .scope import Scope
 from .supports_trials import ACCEPTED, DRAWS, Trials, is_bound, is_feature, is_setting
@@ -47,6 +48,12 @@ class LeftOut(NamedTuple):
         """Return the traits that are ruled out whatever else a case has."""
         terms = (condition.terms[0] for condition in self.conditions if len(condition.terms) == 1)
         return {trait for term in terms if isinstance(term, Has) for trait in term.traits}
+
+    def without_huge_arrays(self, accepted: Sequence[Case]) -> "LeftOut":
+        """Add that `supports` has refused every huge array, though it took these large cases."""
+        if any(case.is_huge for case in accepted):  # They have a huge step.
+            return self._replace(has_more=True)
+        return self._replace(conditions=[*self.conditions, Condition((Has((HUGE,)),))])
 
 
 def left_out(scope: Scope, op: str, given: Sequence[Case], dice: Dice) -> LeftOut:

@@ -21,6 +21,8 @@ class Level:
     ladder: tuple[int, ...]  # the sizes that each dimension is given in turn
     layer_work: int  # a network's layer with more taps than this runs with fewer channels
     rounds: int  # scales the number of planned cases that are large, degenerate, invalid or mixed
+    echo_work: int  # a planned case with more taps than this is never repeated
+    huge_rounds: int  # how often each very large case is planned
     enumerates: bool = True  # whether small geometries and all layers are run in full
     deep: bool = False  # whether those enumerations are longer
 
@@ -60,6 +62,8 @@ QUICK = Level(
     ladder=_SHORT_LADDER,
     layer_work=1 << 17,
     rounds=1,
+    echo_work=1 << 13,
+    huge_rounds=0,
     enumerates=False,
 )
 STANDARD = Level(
@@ -74,6 +78,8 @@ STANDARD = Level(
     ladder=_FULL_LADDER,
     layer_work=1 << 21,
     rounds=8,
+    echo_work=1 << 17,
+    huge_rounds=1,
 )
 DEEP = Level(
     name="deep",
@@ -87,6 +93,8 @@ DEEP = Level(
     ladder=_FULL_LADDER * 4,
     layer_work=1 << 25,
     rounds=80,
+    echo_work=1 << 21,
+    huge_rounds=4,
     deep=True,
 )
 LEVELS = {level.name: level for level in (QUICK, STANDARD, DEEP)}

@@ -5,7 +5,7 @@ from ...reference.profiles import PROFILES, Profile
 from ..ops import invalid_calls
 from ..ops.measures import DERIVED
 from ..ops.table import OPS
-from ..ops.traits import RANKS, VALUE_TRAITS, VIEWS
+from ..ops.traits import SHARED_TRAITS
 from .declaration import Declaration
 
 _AXES = {"B": "batch", "C": "channels", "D": "depth", "H": "height", "W": "width"}
@@ -17,7 +17,7 @@ def meanings(declared: Declaration) -> dict[str, str]:
     These depend only on what was declared, so all the shards of a run have the same.
     """
     words = {name: text for op in declared.ops for name, text in OPS[op].family.traits.items()}
-    words |= DERIVED | VALUE_TRAITS | VIEWS | RANKS
+    words |= DERIVED | SHARED_TRAITS
     if declared.validates:
         words |= invalid_calls.TRAITS
     for layout in (*declared.layouts, *declared.absent.get("layouts", ())):

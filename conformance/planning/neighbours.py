@@ -71,7 +71,7 @@ def most_work_near(case: Case) -> int:
 
 def _recipe(case: Case) -> object:
     """Return a key that is the same for cases that differ only in their seed or literals."""
-    return case.p, case.shapes, case.dtype, case.pattern, case.view
+    return case.p, case.shapes, case.dtype, case.pattern, case.view, case.form
 
 
 def _steps_by_setting(case: Case, declared: Declaration) -> Iterator[list[Step]]:
@@ -84,7 +84,8 @@ def _steps_by_setting(case: Case, declared: Declaration) -> Iterator[list[Step]]
         "profile": declared.profiles,
         "pattern": _PATTERNS,
         "layout": declared.layouts if case.layout else (),
-        "view": (None, View("stepped", 0), View("transposed", 0)) if declared.strided else (),
+        "view": (None, *(View(kind, 0) for kind in declared.views[:2])),
+        "form": (None, *declared.forms.get(case.op, ())),
     }
     for name, values in options.items():
         yield [partial(_set, name, value) for value in values if value != knobs.get(name)]

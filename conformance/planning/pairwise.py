@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from ...reference.arrays import ALL_DTYPES, FLOATS, LAYOUTS
 from ..ops.case import Case
 from ..ops.patterns import PATTERNS
-from ..ops.traits import RANKS, VALUE_TRAITS, VIEWS
+from ..ops.traits import FORMS, RANKS, VALUE_TRAITS, VIEWS
 from .sampler import Sampler
 
 # A combination that should occur this often in the pool by chance, and does not, is probably
@@ -36,7 +36,9 @@ def covering(sampler: Sampler, pool: Sequence[Case], order: int, tries: int) -> 
     chosen += [case for case in ranked if seen.add(case)]
 
     profiles = [profile.name for profile in sampler.scope.declared.profiles]
-    exclusive_groups = [set(group) for group in (ALL_DTYPES, LAYOUTS, RANKS, VIEWS, profiles)]
+    exclusive_groups = [
+        set(group) for group in (ALL_DTYPES, LAYOUTS, RANKS, VIEWS, FORMS, profiles)
+    ]
     cases_with = defaultdict(list)
     for case in pool:
         for trait in case.traits:

@@ -11,10 +11,11 @@ from typing import Any
 
 from ..generators.family import Dice, Family, Knobs
 from ..generators.knobs import filled, with_integer
+from ..ops.call_forms import PYTHON_SCALAR
 from ..ops.case import Case, View
 from ..ops.patterns import PATTERNS
 from ..ops.table import OPS
-from ..ops.traits import VIEWS
+from .declaration import Declaration
 from .scope import Scope, build
 
 # The search wants this many anchors, within _ANCHOR_DRAWS draws.
@@ -46,9 +47,30 @@ def draw_knobs(scope: Scope, op: str, dice: Dice) -> Knobs:
     knobs |= family.draw(dice, knobs.get("layout", ""))
     knobs["pattern"] = dice.pick(_PATTERNS + family.favoured_patterns)
     knobs["seed"] = dice.seed()
-    viewed = declared.strided and dice.chance(0.4)
-    knobs["view"] = View(dice.pick(list(VIEWS)), dice.between(0, 5)) if viewed else None
+    knobs |= draw_passing(declared, op, dice)
+    if knobs["form"] == PYTHON_SCALAR and family.is_elementwise:
+        knobs["b"] = ()
     return knobs
+
+
+def draw_passing(declared: Declaration, op: str, dice: Dice) -> Knobs:
+    """Draw the knobs that say how the arrays are passed: the view and the call form."""
+    forms = declared.forms.get(op)
+    is_viewed = declared.views and dice.chance(0.4)
+    return {
+        "view": View(dice.pick(declared.views), dice.between(0, 5)) if is_viewed else None,
+        "form": dice.pick(forms) if forms and dice.chance(0.4) else None,
+    }
+
+
+def echo_of(case: Case, declared: Declaration, dice: Dice) -> Case | None:
+    """Return the same call with other values, and half of the time passed in another way.
+
+    It keeps the seed, which keeps the two calls together when ops take turns.
+    """
+    patterns = [pattern for pattern in _PATTERNS if pattern != case.pattern]
+    passing = draw_passing(declared, case.op, dice) if dice.chance(0.5) else {}
+    return build(case.op, {**case.knobs(), **passing, "pattern": dice.pick(patterns)})
 
 
 def find_anchors(scope: Scope, op: str, dice: Dice) -> list[Case]:

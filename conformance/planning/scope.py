@@ -17,6 +17,7 @@ from ...reference.arrays import ALL_DTYPES, as_dtype
 from ...reference.profiles import PROFILES
 from ..generators.family import Knobs
 from ..ops.case import MAX_ELEMENTS, Case
+from ..ops.excerpts import EDGES
 from .declaration import Declaration, Filters, declaration_of, filtered
 
 
@@ -77,10 +78,13 @@ def if_valid(case: Case, degenerate: bool = False) -> Case | None:
         shapes = {*case.shapes, case.output_shape}
     except (InvalidParameter, OverflowError):  # a mutation may have doubled a size past 2**63
         return None
-    for shape in shapes:
-        # numpy limits the sizes of an empty array too.
-        if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > MAX_ELEMENTS:
-            return None
+    if any(min(shape, default=0) < 0 for shape in shapes):
+        return None
+    if case.pattern == EDGES:
+        return case if case.miniature else None
+    # numpy limits the sizes of an empty array too.
+    if any(math.prod(filter(None, shape)) > MAX_ELEMENTS for shape in shapes):
+        return None
     # The case is meant to break a rule, but that rule does not apply to this call.
     if case.invalid and not case.breach:
         return None

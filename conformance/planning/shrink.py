@@ -29,6 +29,7 @@ _BATCH = 24  # Candidates are handed over to be run this many at a time.
 _MOST_CALLS = 5_000  # No shrink costs more than about this many calls of a small case.
 _WORK_PER_CALL = 8_000  # Touching this many elements takes as long as a small call does.
 _INPUTS_PER_CALL = 30  # So does passing this many input arrays.
+_MINIATURE_SAVING = 16
 
 
 def shrink(
@@ -49,9 +50,12 @@ def shrink(
 
 def cost(cases: Iterable[Case]) -> float:
     """Return the cost of the cases, in calls of a small case. Unlike time, it is reproducible."""
-    return sum(
-        1 + case.work / _WORK_PER_CALL + len(case.shapes) // _INPUTS_PER_CALL for case in cases
-    )
+    return sum(1 + _cost_of_work(case) + len(case.shapes) // _INPUTS_PER_CALL for case in cases)
+
+
+def _cost_of_work(case: Case) -> float:
+    # Most of the time goes to the reference, which never sees all of a case that has a miniature.
+    return case.work / _WORK_PER_CALL / (_MINIATURE_SAVING if case.miniature else 1)
 
 
 def simplest_in(scope: Scope, case: Case) -> Case:
@@ -80,6 +84,7 @@ class _Shrinker:
         self._tried: set[object] = set()
         self._options: dict[str, Sequence[Any]] = {
             "view": [None],
+            "form": [None],
             "dtype": declared.dtypes_of(case.op),
             "profile": sorted(declared.profiles, key=lambda profile: len(profile.differences())),
             "pattern": _PLAIN_PATTERNS,
@@ -95,7 +100,7 @@ class _Shrinker:
         self._calls_left -= kept_for_values
         self._descend()
         self._calls_left = max(self._calls_left, 0) + kept_for_values
-        if sum(array.size for array in self.best.arrays()) <= MOST_LITERALS:
+        if sum(math.prod(operand.shape) for operand in self.best.operands) <= MOST_LITERALS:
             # Literal values are cropped with the shape, where a pattern would be laid out anew.
             self.best = self.best.with_arrays(self.best.arrays())
             self._calls_left -= kept_for_values / 2
@@ -236,7 +241,7 @@ class _Shrinker:
 def _recipe(case: Case) -> object:
     """Return a hashable key that tells cases apart, so that none is tried twice."""
     values = case.values and repr(case.values)
-    return case.p, case.shapes, case.dtype, case.pattern, case.seed, case.view, values
+    return case.p, case.shapes, case.dtype, case.pattern, case.seed, case.view, case.form, values
 
 
 def _complexity(case: Case) -> tuple[object, ...]:
@@ -262,6 +267,7 @@ def _complexity(case: Case) -> tuple[object, ...]:
         sum(map(bool, [*distances, *option_ranks])),
         sum(distances) + sum(option_ranks),
         case.view is not None,
+        case.form is not None,
         LAYOUTS.index(case.layout) if case.layout else len(distances),
         ALL_DTYPES.index(case.dtype),
         (len(profile.differences()), [*PROFILES, profile.name].index(profile.name)),

@@ -129,7 +129,9 @@ class Trials:
         """Return the case made ever more like the parent, while it meets the guess."""
         target = parent.knobs()
         knobs = case.knobs()
-        names = [name for name in knobs if name not in ("pattern", "seed", "view", "invalid")]
+        names = [
+            name for name in knobs if name not in ("pattern", "seed", "view", "form", "invalid")
+        ]
         # Each knob is tried twice, since one may have to wait for another, as a size does for
         # the kernel.
         for name in self._dice.shuffled(names) * 2:

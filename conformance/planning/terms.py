@@ -15,7 +15,7 @@ from ..ops.case_id import as_json
 from ..ops.conditions import Table
 from ..ops.measures import is_derived, is_window_measure, measures_of
 from ..ops.table import OPS
-from ..ops.traits import RANKS, VIEWS
+from ..ops.traits import FORMS, RANKS, VIEWS
 
 _EXACT = 2**53  # A table holds floats, and the end of a slice may be any 64-bit integer.
 _TILES = (2, 4, 8, 16, 32, 64)  # A bug may depend on a size's remainder by a tile or a vector.
@@ -25,6 +25,7 @@ _GROUPS = (
     tuple(RANKS),
     LAYOUTS,
     tuple(VIEWS),
+    tuple(FORMS),
     ("negative", "neg_inf"),
     ("inf", "neg_inf"),
     ("nan", "inf", "neg_inf"),

@@ -47,6 +47,7 @@ class Source(NamedTuple):
 
     plans: Callable[[Family[Any], Level], list[Planned]]
     part_size: int  # how many of its plans are used in one turn
+    echoes: float = 0  # the share of its cases that are followed by the same call with other values
 
 
 def _degenerate(family: Family[Any], level: Level) -> list[Planned]:
@@ -160,11 +161,11 @@ SOURCES = {
     "degenerate": Source(_degenerate, 6),
     "invalid": Source(_invalid, 2 * len(BREACHES)),
     "values": Source(_meeting_values, 20),
-    "large": Source(_several_large, 12),
-    "layers": Source(_layers, 8),
-    "ladder": Source(_ladder, 60),
+    "large": Source(_several_large, 12, echoes=0.7),
+    "layers": Source(_layers, 8, echoes=0.5),
+    "ladder": Source(_ladder, 60, echoes=0.4),
     "lookalikes": Source(_lookalikes, 8),
-    "enumerated": Source(_enumerated, 200),
+    "enumerated": Source(_enumerated, 200, echoes=0.05),
 }
 
 

@@ -14,7 +14,9 @@ from typing import NamedTuple
 from ..execution.queues import DiskQueue, in_batches
 from ..generators.family import Dice, Knobs
 from ..ops.case import Case
+from ..planning.declaration import Declaration
 from ..planning.mutations import at_random, by_constants, by_operands, repaired
+from ..planning.sampler import echo_of
 from ..probes import Gap
 from .coverage_run import RARE, Comparisons, CoverageRun, run_batch
 
@@ -60,12 +62,14 @@ class BranchSearch:
     def __init__(
         self,
         coverage_run: CoverageRun,
+        declared: Declaration,
         anchors: Mapping[str, Sequence[Case]],
         in_scope: Callable[[Sequence[Case]], list[Case]],
         seed: int,
     ) -> None:
         self.tried = DiskQueue()
         self._coverage_run = coverage_run
+        self._declared = declared
         self._anchors = anchors
         self._in_scope = in_scope
         self._dice = Dice(seed, "search")
@@ -146,10 +150,19 @@ class BranchSearch:
         for witness in map(Case.from_id, filter(None, dict.fromkeys(rare))):
             ideas = at_random(witness, (), self._donors(witness), self._dice, 3 * _NEIGHBOURS)
             cases += self._take(witness, ideas, _NEIGHBOURS)
-        batches = list(in_batches(cases))
+        batches = list(in_batches(self._with_echoes(cases)))
         self._coverage_run.count(batches)
         for batch in batches:
             self.tried.put(batch)
+
+    def _with_echoes(self, cases: Sequence[Case]) -> Iterator[Case]:
+        """Yield the cases, each followed by the same call with other values while any are left."""
+        for case in cases:
+            yield case
+            echo = echo_of(case, self._declared, self._dice) if self._left > 0 else None
+            echoes = self._in_scope([echo]) if echo else []
+            self._left -= len(echoes)
+            yield from echoes
 
     def _take(self, parent: Case, ideas: Iterator[Knobs], count: int) -> list[Case]:
         """Return the next `count` cases among these ideas that are valid, new and in scope."""
@@ -167,9 +180,9 @@ class BranchSearch:
         return self._anchors.get(case.op, [case])
 
     def _is_new(self, case: Case | None) -> bool:
-        if case is None:
+        if case is None or case.needs_limits:
             return False
-        key = hash((case.op, case.p, case.shapes, case.dtype, case.pattern, case.seed, case.view))
+        key = hash(case)
         new = key not in self._seen
         self._seen.add(key)
         return new

@@ -12,8 +12,8 @@ from contextlib import closing
 from ...reports.record import Finding
 from ..diagnosis.failures import Failed
 from ..diagnosis.reruns import Rerunner, outcomes_with
+from ..execution.failure import FATAL
 from ..execution.guarded_memory import aligned
-from ..execution.judge import FATAL
 from ..execution.queues import CoverageBacklog, Feed, in_batches
 from ..execution.session import Died, Outcome, Session
 from ..execution.worker_pool import WorkerPool
@@ -127,6 +127,8 @@ class Dispatcher:
         except Died as death:
             failed = self._unsettled_deaths[id(batch[death.index])] = Failed.of(death, batch)
             return failed
+        if batch[-1].needs_limits:
+            return outcomes  # The checks below would repeat the case, with no limit.
         self._results.by_op[batch[0].op].note_growth(worker.growth, batch)
         if self._spoil_watch:
             self._spoil_watch.check(worker, batch, outcomes)

@@ -238,7 +238,9 @@ class _Attempt:
 
         self._begin_stage("searching")
         settings = self._plan.settings
-        search = BranchSearch(coverage_run, self._judging.anchors, in_scope, settings.seed)
+        search = BranchSearch(
+            coverage_run, self._declared, self._judging.anchors, in_scope, settings.seed
+        )
         self._resources.enter_context(closing(search.tried))
         if coverage_run.working and settings.search:
             try:

@@ -6,6 +6,7 @@ what those leave of the budget goes back to the ops.
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,14 +17,18 @@ from ..execution.workers import Worker
 from ..generators.family import Dice
 from ..ops.case import Case
 from ..planning.case_stream import Part, Survey, with_other_values
+from ..planning.huge_cases import HugeCases
 from ..planning.levels import LEVELS
 from .dispatch import Dispatcher
+from .huge_run import judge_huge_cases
 from .model_results import ModelResults
 from .run_results import RunResults
 from .second_block import second_block_cases
 
 _SEARCH_SHARE = 5  # one case in this many is kept back for the search
 _MIXED_SHARE = 10  # one case in this many runs between the cases of other ops
+_HUGE_SHARE = 10  # at most one case in this many is a very large one
+_LEAST_HUGE = 4  # but a short run has these many, one from each group
 
 
 @dataclass
@@ -32,7 +37,8 @@ class _Share:
 
     op: str
     feed: Feed
-    left: int  # the cases that remain of its budget
+    budget: int  # over all shards
+    left: int  # the cases that remain of this shard's part of the budget
     mixed: int  # the cases that are to run between those of other ops
 
 
@@ -74,6 +80,8 @@ class Judging:
         for share in self._shares:
             self._judge(share, share.left - share.left // _SEARCH_SHARE - share.mixed)
         self._judge_in_turns()
+        if LEVELS[self._settings.level].huge_rounds:
+            self._judge_huge_cases()
         # The model's cases are counted last, so that a branch's witness is a small case if any is.
         for batch in in_batches(layers.survived):
             self._dispatcher.ran.put(batch)
@@ -103,7 +111,7 @@ class Judging:
         for turn, (op, survey) in enumerate(zip(ops, surveys, strict=True)):
             feed = Feed(shard.select(self._stream(op, survey, budgets[op]), turn))
             mixed = counts[turn] // _MIXED_SHARE if len(ops) > 1 else 0
-            self._shares.append(_Share(op, feed, counts[turn], mixed))
+            self._shares.append(_Share(op, feed, budgets[op], counts[turn], mixed))
             if survey.anchors:
                 self.anchors[op] = survey.anchors
         return from_model[shard.number - 1 :: shard.of]
@@ -130,11 +138,37 @@ class Judging:
     def _judge_in_turns(self) -> None:
         """Judge the ops' cases interleaved, to catch state that one op leaves for the next."""
         self._begin("the ops in turns")
-        by_op = self._results.by_op
-        before = [by_op[share.op].counts.judged for share in self._shares]
         streams = [itertools.islice(share.feed, share.mixed) for share in self._shares]
         cases = interleaved(streams, Dice(self._settings.seed, "turns"))
-        self._dispatcher.run(Feed(cases), sum(share.mixed for share in self._shares))
+        with self._spending():
+            self._dispatcher.run(Feed(cases), sum(share.mixed for share in self._shares))
+
+    def _judge_huge_cases(self) -> None:
+        """Judge the very large cases. They come late, so that small cases show a bug first."""
+        self._begin("huge cases")
+        by_op = self._results.by_op
+
+        def plan(worker: Worker, share: _Share) -> HugeCases:
+            return worker.call(Session.huge_cases, share.op, self.anchors.get(share.op, ()))
+
+        chosen = []
+        plans = zip(self._shares, self._pool.map(plan, self._shares), strict=True)
+        for turn, (share, (cases, are_ruled_out)) in enumerate(plans):
+            op_results = by_op[share.op]
+            if are_ruled_out:
+                op_results.left_out = op_results.left_out.without_huge_arrays(cases)
+            if share.op in self.anchors:
+                cases = cases[: max(share.budget // _HUGE_SHARE, _LEAST_HUGE)]
+            chosen.append(list(self._settings.part.select(cases, turn))[: share.left])
+        with self._spending():
+            judge_huge_cases(chosen, self._dispatcher, self._results)
+
+    @contextmanager
+    def _spending(self) -> Iterator[None]:
+        """Take the cases that are judged inside the block off their ops' budgets."""
+        by_op = self._results.by_op
+        before = [by_op[share.op].counts.judged for share in self._shares]
+        yield
         for share, judged in zip(self._shares, before, strict=True):
             share.left -= min(by_op[share.op].counts.judged - judged, share.left)
 

@@ -250,7 +250,7 @@ def _merge_ops(parts: Sequence[OpResult]) -> OpResult:
         limits=parts[0].limits,
         left_out=parts[0].left_out,
         leaves_out_more=parts[0].leaves_out_more,
-        driver_limits=dict(sum((Counter(op.driver_limits) for op in parts), Counter())),
+        not_judged=dict(sum((Counter(op.not_judged) for op in parts), Counter())),
         refusals=dict(sum((Counter(op.refusals) for op in parts), Counter())),
         fallbacks=dict(sum((Counter(op.fallbacks) for op in parts), Counter())),
         fallback_case=next((op.fallback_case for op in parts if op.fallback_case), ""),

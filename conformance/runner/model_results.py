@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ...reports.record import Counts, LayerResult, LayerStatus
-from ..execution.judge import FATAL
+from ..execution.failure import FATAL
 from ..execution.session import Outcome
 from ..execution.worker_pool import WorkerPool
 from ..models.layer import Call, Layer, Model

@@ -19,7 +19,7 @@ from ..diagnosis.failures import Failed, cases_of, cheapest_first
 from ..diagnosis.merging import bugs_among
 from ..diagnosis.severity import rank
 from ..display.reproducer import ScriptBackend, script
-from ..execution.judge import Failure
+from ..execution.failure import Failure
 from ..ops.case import Case
 from ..planning.declaration import Declaration
 from ..planning.meanings import meanings

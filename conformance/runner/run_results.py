@@ -12,7 +12,7 @@ from ...reports.record import Counts
 from ..diagnosis.cause import Bug, Cause
 from ..diagnosis.failures import Failed
 from ..diagnosis.op_results import OpResults
-from ..execution.judge import Failure
+from ..execution.failure import Failure
 from ..execution.session import Outcome
 from ..ops.case import Case
 from ..ops.conditions import meets
@@ -130,7 +130,7 @@ class RunResults:
         self.kernels |= outcome.kernels
         op_results.most_blocks = max(op_results.most_blocks, outcome.blocks)
         if outcome.is_over_limit and outcome.refusal:
-            op_results.keep_driver_limit(outcome.refusal)
+            op_results.keep_not_judged(outcome.refusal)
             return "over_limit"
         if outcome.refusal is not None:
             op_results.keep_refusal(outcome.refusal)
@@ -166,5 +166,5 @@ def _why_hopeless(counts: Counts, failed: int) -> str | None:
     if counts.unsupported >= _HOPELESS_AFTER * 3 and not counts.judged:
         return "every case was refused"
     if counts.over_limit >= _HOPELESS_AFTER * 3 and not counts.judged:
-        return "every case met a limit of the driver"
+        return "every case met a limit"
     return None

@@ -50,7 +50,7 @@ def decide(result: Result) -> None:
         if is_mostly_refused(op)
     ]
     gaps += [
-        f"{op.op}: most cases met a limit of the driver"
+        f"{op.op}: most cases met a limit, and were not judged"
         for op in result.ops
         if is_mostly_over_limit(op)
     ]

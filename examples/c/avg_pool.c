@@ -1,5 +1,7 @@
 /* Average pooling over planes of float32. */
 
+#include <stddef.h>
+
 typedef struct {
     int size, outputs, kernel, stride, before, after;
 } Axis;
@@ -15,7 +17,7 @@ static float average(const float *plane, Axis h, Axis w, int top, int left, int 
     double sum = 0;
     for (int row = max(top, 0); row < min(bottom, h.size); row++) {
         for (int column = max(left, 0); column < min(right, w.size); column++) {
-            sum += plane[row * w.size + column];
+            sum += plane[(size_t)row * w.size + column];
             cells++;
         }
     }
@@ -27,7 +29,7 @@ static float average(const float *plane, Axis h, Axis w, int top, int left, int 
 
 void avg_pool(const float *x, float *y, int planes, const Axis axes[2], int count_pad) {
     Axis h = axes[0], w = axes[1];
-    for (int plane = 0; plane < planes; plane++, x += h.size * w.size) {
+    for (int plane = 0; plane < planes; plane++, x += (size_t)h.size * w.size) {
         for (int i = 0; i < h.outputs; i++) {
             for (int j = 0; j < w.outputs; j++) {
                 int top = i * h.stride - h.before, left = j * w.stride - w.before;

@@ -8,7 +8,7 @@ const OUTCOMES = [
   { key: "passed", name: "passed", mark: "" },
   { key: "fell_back", name: "fallback", mark: "f" },
   { key: "unsupported", name: "refused", mark: "–" },
-  { key: "over_limit", name: "refused by the driver", mark: "–" },
+  { key: "over_limit", name: "not judged", mark: "–" },
 ];
 const STEPS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const readout = document.getElementById("readout");

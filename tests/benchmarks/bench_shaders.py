@@ -10,7 +10,7 @@ import pytest
 
 from poolcert.backends import load
 from poolcert.conformance import Case
-from poolcert.conformance.execution.judge import compare
+from poolcert.conformance.execution.comparison import compare
 from poolcert.reference import Pool
 
 SHAPE = (1, 32, 112, 112)

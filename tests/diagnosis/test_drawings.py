@@ -2,7 +2,8 @@
 
 from poolcert.conformance import Case
 from poolcert.conformance.display.findings import finding_of
-from poolcert.conformance.execution.judge import Failure, Trial
+from poolcert.conformance.execution.failure import Failure
+from poolcert.conformance.execution.judge import Trial
 from poolcert.conformance.ops.table import OPS
 from poolcert.reports.finding_text import finding_text
 

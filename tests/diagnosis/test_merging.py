@@ -10,7 +10,7 @@ from poolcert.conformance.diagnosis.cause import Cause
 from poolcert.conformance.diagnosis.failures import Failed
 from poolcert.conformance.diagnosis.merging import DIFFERENT, bugs_among, joined
 from poolcert.conformance.diagnosis.signatures import is_same_bug
-from poolcert.conformance.execution.judge import Failure
+from poolcert.conformance.execution.failure import Failure
 from poolcert.reports.condition import Condition
 
 CRASH = Failure("crash", "segmentation fault", signal=11)

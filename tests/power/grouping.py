@@ -11,8 +11,9 @@ from catalogue.plain import Windows
 
 from poolcert.backends import Backend
 from poolcert.conformance import Case
+from poolcert.conformance.execution.comparison import compare
 from poolcert.conformance.execution.guarded_memory import Arena
-from poolcert.conformance.execution.judge import compare, judge
+from poolcert.conformance.execution.judge import judge
 from poolcert.conformance.generators.family import Dice
 from poolcert.conformance.ops import OPS
 from poolcert.conformance.planning.declaration import declaration_of

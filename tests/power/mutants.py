@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 from poolcert.backends import moving, numpy_backend
 from poolcert.backends.numpy_backend import NumpyBackend
+from poolcert.conformance.execution.comparison import compare
 from poolcert.conformance.execution.guarded_memory import Arena
-from poolcert.conformance.execution.judge import Trial, compare, run
+from poolcert.conformance.execution.judge import Trial, run
 from poolcert.conformance.planning.case_stream import CaseStream
 from poolcert.conformance.planning.levels import LEVELS
 from poolcert.conformance.planning.scope import Scope

@@ -8,8 +8,9 @@ import pytest
 from support.correct_kernels import STYLES, Correct, Kernel, Style
 
 from poolcert import reference
+from poolcert.conformance.execution.comparison import compare
 from poolcert.conformance.execution.guarded_memory import Arena
-from poolcert.conformance.execution.judge import Trial, compare, judge, run
+from poolcert.conformance.execution.judge import Trial, judge, run
 from poolcert.conformance.ops.case import Case
 from poolcert.conformance.planning.case_stream import CaseStream, Part
 from poolcert.conformance.planning.levels import LEVELS

@@ -7,7 +7,7 @@ from support.pool_samples import REAL_LAYERS
 
 from poolcert.backends import load
 from poolcert.conformance import Case
-from poolcert.conformance.execution.judge import compare
+from poolcert.conformance.execution.comparison import compare
 from poolcert.conformance.ops import OPS
 
 

@@ -31,7 +31,10 @@ def test_such_cases_are_counted_and_most_of_them_certify_nothing(tmp_path):
 
     adapter.write_text(adapter.read_text().replace("x.shape[1] <= 2", "x.size % 7 == 0"))
     done = poolcert_here("certify", adapter, *SMALL, cwd=tmp_path)
-    assert (done.returncode, "most cases met a limit of the driver" in done.stdout) == (3, True)
+    assert (done.returncode, "most cases met a limit, and were not judged" in done.stdout) == (
+        3,
+        True,
+    )
 
 
 def test_a_loop_that_only_the_limit_ends_is_a_finding_though_the_answer_is_right(tmp_path):

@@ -38,10 +38,13 @@ public:
         }
         launch_start = ++now;
         block_starts.clear();
+        block_numbers.clear();
         published.clear();
     }
 
-    void begin_block() {
+    // `number` is the block's place in the grid, counted along x first.
+    void begin_block(size_t number) {
+        block_numbers.push_back(number);
         block_start = last_barrier = ++now;
         block_starts.push_back(now);
         acquired.clear();
@@ -92,7 +95,11 @@ public:
         return std::upper_bound(block_starts.begin(), block_starts.end(), time) - block_starts.begin() - 1;
     }
 
+    size_t block_number_at(Time time) const { return block_numbers[block_at(time)]; }
+
 private:
+    std::vector<size_t> block_numbers;
+
     struct Publication { Time fence, time; };
     struct Acquisition { uintptr_t cell; int thread; Time time; };
 

@@ -50,6 +50,13 @@ public:
         doubted.clear();
     }
 
+    // Returns whether the launch's last write to an address was a plain store.
+    bool was_written(uintptr_t address) const {
+        auto found = pages.find(address / PAGE);
+        if (found == pages.end()) return false;
+        return found->second.cells[address % PAGE >> found->second.shift].write.verb == WRITES;
+    }
+
 private:
     static constexpr size_t PAGE = 256, RECENT = 256;
 

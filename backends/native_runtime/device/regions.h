@@ -15,10 +15,11 @@
 
 namespace device {
 
-// An address this near to a region is taken to be meant for it.
+// An address this near to a region is taken to be meant for it. For a huge one it may be further.
 constexpr size_t NEIGHBOURHOOD = 16 << 10;
 constexpr size_t ALIGNMENT = 256;  // as cudaMalloc promises
 constexpr int POISON = 0xff;       // NaN in every float type
+constexpr size_t MOST_FILLED = 1 << 28;  // Larger memory is left as zeros, which take no room.
 
 struct Region {
     uintptr_t start = 0, end = 0;
@@ -66,12 +67,13 @@ inline void forget(const void* start) {
 // Returns where an out-of-bounds access lies, as in "2 elements past the end of x", or "" if no
 // region is near.
 inline std::string near_miss(uintptr_t address, size_t bytes) {
-    size_t least = NEIGHBOURHOOD;
+    size_t least = SIZE_MAX;
     std::string text;
     for (auto& [start, region] : regions) {
         bool is_before = address < start;
         size_t distance = is_before ? start - address : std::max(address, region.end) - region.end + 1;
-        if (distance >= least || region.space == POOLCERT_HOST || region.end == start) continue;
+        size_t size = region.end - start, reach = size > MOST_FILLED ? size : NEIGHBOURHOOD;
+        if (distance >= std::min(least, reach) || region.space == POOLCERT_HOST || region.end == start) continue;
         size_t item = region.item ? region.item : bytes;
         least = distance;
         text = counted((distance + item - 1) / item, "element");
@@ -89,7 +91,8 @@ inline char* map_pages(size_t bytes, int protection) {
 // Returns poisoned memory with unused addresses on both sides, so that an out-of-bounds access
 // lands in no other region.
 inline char* allocate_apart(size_t bytes, size_t alignment) {
-    size_t page = getpagesize(), gap = 16 * page, room = (bytes + alignment + page - 1) / page * page;
+    size_t page = getpagesize(), room = (bytes + alignment + page - 1) / page * page;
+    size_t gap = bytes > MOST_FILLED ? room : 16 * page;  // A wrapped offset leads that far.
     char* base = map_pages(room + 2 * gap, PROT_NONE);
     if (mprotect(base + gap, room, PROT_READ | PROT_WRITE)) {
         munmap(base, room + 2 * gap);
@@ -98,7 +101,8 @@ inline char* allocate_apart(size_t bytes, size_t alignment) {
     char* memory = base + gap + (room - std::max<size_t>(bytes, 1)) / alignment * alignment;
     std::lock_guard lock(regions_lock);
     mappings[memory] = {base, room + 2 * gap};
-    return static_cast<char*>(memset(memory, POISON, bytes));
+    if (bytes <= MOST_FILLED) memset(memory, POISON, bytes);
+    return memory;
 }
 
 inline void release(void* memory) {

@@ -14,7 +14,11 @@ namespace {
 
 enum { SUCCESS = 0, INVALID_VALUE = 1, INVALID_CONFIGURATION = 9 };
 
-bool (*may_launch)(unsigned, unsigned, unsigned);
+// Which blocks of a launch to run. The edges are so many at each end of each axis.
+enum Blocks { NONE, ALL, EDGES };
+constexpr unsigned AT_EACH_END = 2;
+
+Blocks (*blocks_to_run)(unsigned, unsigned, unsigned);
 std::set<uintptr_t> asking_libraries;  // the starts of the libraries that asked for a device address
 Report remark;  // a hint about the current launch, to show if the case fails
 
@@ -34,12 +38,17 @@ std::string broken_limit(const poolcert_launch& asked) {
     return "";
 }
 
-void run_blocks() {
+void run_blocks(Blocks chosen) {
+    auto advance = [chosen](int axis) {
+        unsigned& index = ++blockIdx[axis];
+        if (chosen == EDGES && index == AT_EACH_END && gridDim[axis] > 2 * AT_EACH_END)
+            index = gridDim[axis] - AT_EACH_END;
+    };
     // The order of the threads depends on the launch alone, so a failure can be repeated.
     size_t turn = launch->integer_sum;
-    for (blockIdx[2] = 0; blockIdx[2] < gridDim[2]; blockIdx[2]++)
-        for (blockIdx[1] = 0; blockIdx[1] < gridDim[1]; blockIdx[1]++)
-            for (blockIdx[0] = 0; blockIdx[0] < gridDim[0]; blockIdx[0]++) {
+    for (blockIdx[2] = 0; blockIdx[2] < gridDim[2]; advance(2))
+        for (blockIdx[1] = 0; blockIdx[1] < gridDim[1]; advance(1))
+            for (blockIdx[0] = 0; blockIdx[0] < gridDim[0]; advance(0)) {
                 backwards = __builtin_parityl(turn++);
                 shared_in_block = 0;
                 run_block();
@@ -53,9 +62,9 @@ extern "C" {
 
 // Python calls these, from cuda_device.py.
 
-void poolcert_connect(decltype(on_report) report, decltype(may_launch) launching) {
+void poolcert_connect(decltype(on_report) report, decltype(blocks_to_run) launching) {
     on_report = report;
-    may_launch = launching;
+    blocks_to_run = launching;
 }
 
 void poolcert_align_memory() { aligns = true; }
@@ -67,6 +76,8 @@ bool poolcert_know_all_memory(bool knows) {
 
 void poolcert_forget(const void* start) { forget(start); }
 
+int poolcert_was_written(uintptr_t address) { return races.was_written(address); }
+
 // The headers that stand in for CUDA's call these. include/device_on_host.h says what they do.
 
 int poolcert_run(const poolcert_launch* asked) {
@@ -75,7 +86,8 @@ int poolcert_run(const poolcert_launch* asked) {
         send({"remark", "the launch at {0} did not run: it has " + limit, {CALLER}});
         return asked->dynamic_shared > allowed_shared ? INVALID_VALUE : INVALID_CONFIGURATION;
     }
-    if (!may_launch(asked->grid[0], asked->grid[1], asked->grid[2])) return SUCCESS;
+    Blocks chosen = blocks_to_run(asked->grid[0], asked->grid[1], asked->grid[2]);
+    if (chosen == NONE) return SUCCESS;
 
     std::unique_lock lock(regions_lock);
     launch = asked;
@@ -91,7 +103,7 @@ int poolcert_run(const poolcert_launch* asked) {
     races.begin_launch();
     stop = remark = {};
     in_kernel = true;
-    run_blocks();
+    run_blocks(chosen);
     in_kernel = false;
 
     bool was_refused = stop.kind && !strcmp(stop.kind, "remark");

@@ -60,7 +60,7 @@ inline int stacks_made;
 }
 
 inline std::string thread_name(int thread, Time time) {
-    return "thread " + coordinates(thread, blockDim) + " of block " + coordinates(order.block_at(time), gridDim);
+    return "thread " + coordinates(thread, blockDim) + " of block " + coordinates(order.block_number_at(time), gridDim);
 }
 
 inline int in_turn(int turn) { return backwards ? thread_count - 1 - turn : turn; }
@@ -183,7 +183,7 @@ inline bool resume_block() {
 }
 
 inline void run_block() {
-    order.begin_block();
+    order.begin_block((size_t(blockIdx[2]) * gridDim[1] + blockIdx[1]) * gridDim[0] + blockIdx[0]);
     started = 0;
     for (int stack = 0; started < thread_count && !stop.kind; stack++) start_on_stack(stack);
     while (!stop.kind && (resume_warps() || (!stop.kind && resume_block()))) {}

@@ -19,7 +19,7 @@ from ....reference.arrays import Array
 from ....reference.errors import invalid
 from ....reference.expected import Expected
 from ....reports.benchmark import Timing
-from ...execution.judge import compare
+from ...execution.comparison import compare
 from ...ops.case import Case
 from .entrants import Call, Entrant
 from .layers import Work

@@ -8,7 +8,7 @@ static void pool_tile(const float *x, float *y, Cells cells, int channels, int l
     for (int lane = 0; lane < lanes; lane++) {
         y[lane] = -INFINITY;
         for (int cell = cells.first; cell < cells.end; cell++) {
-            float value = x[cell * channels + lane];
+            float value = x[(long)cell * channels + lane];
             if (value > y[lane] || isnan(value)) {
                 y[lane] = value;
             }
@@ -17,7 +17,7 @@ static void pool_tile(const float *x, float *y, Cells cells, int channels, int l
 }
 
 void max_pool(const float *x, float *y, int batch, int channels, const Axis *axis) {
-    for (int item = 0; item < batch; item++, x += axis->size * channels) {
+    for (int item = 0; item < batch; item++, x += (long)axis->size * channels) {
         for (int output = 0; output < axis->outputs; output++, y += channels) {
             int done = 0;
             for (; done + TILE <= channels; done += TILE) {

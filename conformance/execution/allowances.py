@@ -1,0 +1,55 @@
+"""What a very large case may take, and how to tell a limit or a refusal of it from a bug.
+
+A kernel that copies, fills or scans a huge array is not wrong. It is stopped before it harms the
+machine, and the case is not judged.
+"""
+
+import re
+from typing import NamedTuple
+
+from ..ops.case import Case
+
+OUT_OF_MEMORY = "the call asked for more memory than the machine has"
+NEEDS_A_WORKER = "a very large case needs a worker process, so that it can be stopped"
+
+# What C++, Fortran, torch, onnxruntime and CUDA say when an allocation fails.
+_ALLOCATION_FAILED = re.compile(
+    r"bad_alloc|out of memory|memory limit|resource.exhausted"
+    r"|(n't|not|failed to|unable to|error) alloc|allocation fail",
+    re.IGNORECASE,
+)
+_MENTIONS_SIZE = re.compile(
+    r"too (large|big|many|long|high)|32.?bit|int32|int_max|2 ?(\*\*|\^) ?3[12]|1 ?<< ?3[12]"
+    r"|exceed|overflow|support|\bfit\b|at most|(less|smaller) than",
+    re.IGNORECASE,
+)
+
+
+class Allowance(NamedTuple):
+    """The time, and the growth of its process, at which a call is stopped."""
+
+    seconds: int = 0
+    mebibytes: int = 0
+
+
+NO_ALLOWANCE = Allowance()
+_FOR_A_HUGE_ARRAY = Allowance(seconds=3, mebibytes=512)
+# A kernel has to get through such a case in full, and may be compiled for it first.
+_FOR_OTHERS = Allowance(seconds=10, mebibytes=1024)
+
+
+def allowance_for(case: Case) -> Allowance:
+    if not case.needs_limits:
+        return NO_ALLOWANCE
+    return _FOR_A_HUGE_ARRAY if case.has_huge_array else _FOR_OTHERS
+
+
+def says_out_of_memory(text: str) -> bool:
+    return bool(_ALLOCATION_FAILED.search(text))
+
+
+def refuses_the_size(error: BaseException) -> bool:
+    """Return whether an error comes from a check of a call's size, and not from an overflow."""
+    if isinstance(error, IndexError | OverflowError | SystemExit):
+        return False
+    return isinstance(error, AssertionError) or bool(_MENTIONS_SIZE.search(str(error)))

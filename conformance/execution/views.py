@@ -1,0 +1,71 @@
+"""Makes the views of `ops/traits.py`: arrays that are not contiguous, or lie inside larger ones."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ...reference.arrays import Array, Shape
+from ..ops.case import Case
+
+# Callers often have several such operands at once, and kernels have a path for that.
+_SHARED_KINDS = ("channels_last", "sliced", "offset")
+_FIRST_FOR_ALL = 3  # From this `operand` on, a view of such a kind is for every operand.
+
+
+def kind_for(case: Case, index: int, array: Array) -> str | None:
+    """Return the kind of view in which the case passes this operand, or None for a plain array."""
+    if not case.view:
+        return None
+    kind, operand = case.view
+    if kind in _SHARED_KINDS and operand >= _FIRST_FOR_ALL:
+        return kind
+    if index != operand % len(case.operands):
+        return None
+    axis = case.view_axis(array.shape)
+    if kind == "zero_stride" and not (axis is not None and _is_constant_along(array, axis)):
+        return None
+    return kind
+
+
+def view_of(
+    kind: str | None, shape: Shape, axis: int | None, allocate: Callable[[Sequence[int]], Array]
+) -> Array:
+    """Return an unfilled view of this kind and shape, into an array that `allocate` gives.
+
+    `axis` has the odd stride, where the kind leaves a choice. With no axis the array is plain.
+    """
+    if kind is None or axis is None:
+        return allocate(shape)
+    axes = range(len(shape))
+
+    def resized(changed: int, size: int) -> list[int]:
+        return [size if index == changed else shape[index] for index in axes]
+
+    def in_memory_order(order: Sequence[int]) -> Array:
+        return allocate([shape[index] for index in order]).transpose(np.argsort(order))
+
+    match kind:
+        case "transposed" if axis == axes[-1]:  # Rotating by all the axes would change nothing.
+            return in_memory_order(axes[::-1])
+        case "transposed":
+            return in_memory_order([*axes[axis + 1 :], *axes[: axis + 1]])
+        case "channels_last":
+            return in_memory_order([0, *axes[2:], *axes[1:2]])
+        case "stepped":
+            every_other = (*[slice(None)] * axis, slice(None, None, 2))
+            return allocate(resized(axis, 2 * shape[axis] - 1))[every_other]
+        case "sliced":
+            return allocate(resized(axes[-1], shape[-1] + 1))[..., 1:]
+        case "offset":
+            return allocate(resized(0, shape[0] + 1))[1:]
+        case "reversed":
+            return np.flip(allocate(shape), axis)
+        case _:
+            base = allocate(resized(axis, 1))
+            strides = [0 if index == axis else base.strides[index] for index in axes]
+            return np.ndarray(shape, base.dtype, base, strides=strides)
+
+
+def _is_constant_along(array: Array, axis: int) -> bool:
+    """Return whether all slices along an axis are equal, so that a stride of 0 can hold them."""
+    return np.broadcast_to(array.take([0], axis), array.shape).tobytes() == array.tobytes()

@@ -1,0 +1,123 @@
+"""Plans the cases with millions or billions of elements, and those with a step near 2^31.
+
+Each is a variation of a random case in scope, as in `variations.py`. A *reach* is a number of
+elements at which something may overflow, and `generators/huge.py` builds an array just beyond it.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from ...reference.arrays import as_dtype
+from ..generators.family import Dice, Family, Knobs, Variation
+from ..ops.case import Case
+from ..ops.excerpts import EDGES, WRAPS
+from ..ops.table import OPS
+from .sampler import Sampler, find_anchors
+from .scope import Scope, build
+
+_TRIES = 12  # random cases that a variation may start from
+# Each is just above what 65,535 blocks cover, with 128 or with 256 elements in a block.
+_MILLIONS = (1 << 23, 1 << 24)
+_STEPS = (2**31 - 1, 2**31 - 2)
+
+# One of a family's methods that give the variations for a reach.
+Source = Callable[[int], Iterable[Variation]]
+
+
+class Limit(NamedTuple):
+    """An offset at which a 32-bit integer wraps."""
+
+    offset: int
+    unit: str  # "elements" or "bytes"
+
+    def reach(self, dtype: str) -> int:
+        return self.offset // (as_dtype(dtype).itemsize if self.unit == "bytes" else 1)
+
+    def __str__(self) -> str:
+        return f"2^{self.offset.bit_length() - 1} {self.unit}"
+
+
+LIMITS = tuple(Limit(offset, unit) for unit in ("elements", "bytes") for offset in WRAPS)
+
+
+class HugeCases(NamedTuple):
+    cases: list[Case]  # the most telling first
+    are_ruled_out: bool  # whether `supports` refused every one that has a huge array
+
+
+def huge_cases(
+    scope: Scope, op: str, anchors: Sequence[Case], dice: Dice, rounds: int
+) -> HugeCases:
+    """Return an op's very large cases. `anchors` are small cases in scope, if there are any."""
+    small_scope = scope
+    if not anchors and scope.declared.flags:  # as under `--only huge`
+        small_scope = Scope(replace(scope.declared, only=(), skip=()), scope.supports)
+        anchors = find_anchors(small_scope, op, dice)
+    if not anchors:
+        return HugeCases([], False)
+    sampler = Sampler(small_scope, op, anchors, dice)
+    was_refused = False
+
+    def first_in_scope(variation: Variation) -> Case | None:
+        nonlocal was_refused
+        for _ in range(_TRIES):
+            for case in filter(scope.declared.covers, _varied(variation, sampler.next())):
+                if scope.supports(case):
+                    return case
+                was_refused |= case.has_huge_array
+        return None
+
+    groups = [filter(None, map(first_in_scope, plans * rounds)) for plans in _plans(OPS[op].family)]
+    cases = list(filter(None, itertools.chain.from_iterable(itertools.zip_longest(*groups))))
+    return HugeCases(cases, was_refused and not any(case.has_huge_array for case in cases))
+
+
+def like(case: Case, source: Source, reach: int) -> list[Case]:
+    """Return a case for each of a source's variations, with what else this one has."""
+    firsts = (next(_varied(_by_its_edges(variation), case), None) for variation in source(reach))
+    return list(filter(None, firsts))
+
+
+def _plans(family: Family[Any]) -> list[list[Variation]]:
+    """Return the variations in four groups, which are to take turns."""
+    far_apart = range(len(list(family.far_apart(WRAPS[0]))))
+    many_outputs = range(len(list(family.many_outputs(WRAPS[0]))))
+    # A variation meets a different limit each time round, so that a few cases have them all.
+    through_each_axis: list[Variation] = [
+        partial(_at, family.far_apart, number, LIMITS[(number + turn) % len(LIMITS)])
+        for turn in range(len(LIMITS))
+        for number in far_apart
+    ]
+    large_outputs: list[Variation] = [
+        partial(_at, family.many_outputs, number, limit)
+        for limit in LIMITS[:3]
+        for number in many_outputs
+    ]
+    millions = [
+        _by_its_edges(list(family.many_outputs(_MILLIONS[number % 2]))[number])
+        for number in many_outputs
+    ]
+    steps = [_plain(variation) for step in _STEPS for variation in family.with_huge_step(step)]
+    return [through_each_axis, large_outputs, millions, steps]
+
+
+def _at(source: Source, number: int, limit: Limit, knobs: Knobs) -> Iterable[Knobs]:
+    """Apply one of a source's variations, for the reach that the limit has in the case's dtype."""
+    return _by_its_edges(list(source(limit.reach(knobs["dtype"])))[number])(knobs)
+
+
+def _by_its_edges(variation: Variation) -> Variation:
+    return _plain(variation, EDGES)
+
+
+def _plain(variation: Variation, pattern: str = "uniform") -> Variation:
+    """Return the variation with this pattern, and with plain arrays."""
+    changes = {"pattern": pattern, "view": None, "form": None}
+    return lambda knobs: (varied | changes for varied in variation(knobs))
+
+
+def _varied(variation: Variation, base: Case) -> Iterator[Case]:
+    return filter(None, (build(base.op, knobs) for knobs in variation(base.knobs())))

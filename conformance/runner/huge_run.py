@@ -1,0 +1,81 @@
+"""Runs the very large cases, and gives up on them where the backend keeps having to be stopped.
+
+Each stop costs seconds and a new process. A kernel that copies or fills one huge array will do so
+with the next, so after a few stops such cases are counted as not judged, without being run.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..execution.queues import Feed
+from ..execution.session import Outcome
+from ..ops.case import MAX_ELEMENTS, Case
+from ..ops.table import OPS
+from .dispatch import Dispatcher
+from .run_results import RunResults
+
+# So many cases run side by side. It is fixed, so that --jobs does not change which cases run.
+_AT_ONCE = 4
+_HELD_BACK = "a similar very large case could not be judged"
+
+
+def judge_huge_cases(
+    by_op: Iterable[Sequence[Case]], dispatcher: Dispatcher, results: RunResults
+) -> None:
+    """Judge each op's cases in order. The ops take turns."""
+    patience = _Patience()
+    results.on_outcome = patience.note
+    for turn in itertools.zip_longest(*by_op):
+        waiting = filter(None, turn)
+        while cases := list(itertools.islice(waiting, _AT_ONCE)):
+            for case in filter(results.may_run, cases):
+                if patience.is_spent(case):
+                    results.record(
+                        [case], [Outcome(case.traits, refusal=_HELD_BACK, is_over_limit=True)]
+                    )
+            cases = list(itertools.filterfalse(patience.is_spent, cases))
+            dispatcher.run(Feed(cases), len(cases), to_count=False)
+    results.on_outcome = None
+    for case in patience.quick_passes:
+        dispatcher.ran.put([case])
+
+
+class _Patience:
+    """Counts the stops and the judged cases in each group of similar cases."""
+
+    def __init__(self) -> None:
+        self.quick_passes: list[Case] = []  # cheap enough to run again with branch counters
+        self._stops: Counter[object] = Counter()
+        self._judged: Counter[object] = Counter()
+
+    def note(self, case: Case, status: str, outcome: Outcome) -> None:
+        if outcome.refusal != _HELD_BACK:
+            counts = self._stops if outcome.is_over_limit else self._judged
+            counts.update(group for group, _ in _groups(case))
+        if status == "passed" and case.is_huge and not _has_huge_result(case):
+            self.quick_passes.append(case)
+
+    def is_spent(self, case: Case) -> bool:
+        """Return whether the case is in a group that has had all the stops that it may."""
+        return any(
+            self._stops[group] >= stops + self._judged[group] // 2 for group, stops in _groups(case)
+        )
+
+
+def _groups(case: Case) -> Iterator[tuple[object, int]]:
+    """Yield each group that a case is in, with the stops that it may have if no case is judged."""
+    if _has_huge_result(case):
+        yield "every op", 4  # Nearly every kernel fills its result.
+        yield (case.op, "result", case.has_many_outputs), 1
+    elif case.has_huge_array:
+        # A kernel may copy only in order to pad, or only in one layout, so it gets a second try.
+        yield (case.op, "input", case.has_many_outputs), 1 if case.has_many_outputs else 2
+    else:
+        yield (case.op, case.pattern), 1
+
+
+def _has_huge_result(case: Case) -> bool:
+    elements = case.size if OPS[case.op].backward else math.prod(case.output_shape)
+    return elements > MAX_ELEMENTS
