@@ -10,19 +10,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
+import psutil
+
 from .allowances import NO_ALLOWANCE, Allowance
 
 # What the backend may be running, in the words that an error message uses.
 CASE = "a case"
 ACTIVITIES = (CASE, "the import", "__init__()", "supports()", "environment()", "close()")
-SIZE = 72  # in bytes: nine 64-bit numbers
+SIZE = 80  # in bytes: ten 64-bit numbers
 
 # How often an interpreted kernel may restart its timeout, for each unit of its case's work.
 # A kernel may load each element more than once, and a module may be called twice in one case.
 _STEPS_PER_WORK = 8
 
 # The position of each number on the board.
-_SERIAL, _ACTIVITY, _INDEX, _CASES, _PROCESS, _WORK, _REFUSABLE, _SECONDS, _MEBIBYTES = range(9)
+_SERIAL, _ACTIVITY, _INDEX, _CASES, _PROCESS, _WORK, _REFUSABLE = range(7)
+_SECONDS, _MEBIBYTES, _MEMORY_BEFORE = range(7, 10)
 
 
 class Board:
@@ -80,6 +83,11 @@ class Board:
         allowance = Allowance(self._numbers[_SECONDS], self._numbers[_MEBIBYTES])
         return allowance if allowance != NO_ALLOWANCE and self.activity == CASE else None
 
+    @property
+    def memory_before(self) -> int:
+        """Return the worker's resident bytes at the start of the last case with an allowance."""
+        return self._numbers[_MEMORY_BEFORE]
+
     def sign(self) -> None:
         """Write this process's id, which the parent lacks because it does not fork workers."""
         self._numbers[_PROCESS] = os.getpid()
@@ -97,7 +105,10 @@ class Board:
         self._numbers[_REFUSABLE] = refusable
         self._numbers[_CASES] += 1
         self._numbers[_SECONDS], self._numbers[_MEBIBYTES] = allowance
-        self._steps_left = _STEPS_PER_WORK * work if allowance == NO_ALLOWANCE else 0
+        self._steps_left = _STEPS_PER_WORK * work
+        if allowance != NO_ALLOWANCE:
+            self._steps_left = 0
+            self._numbers[_MEMORY_BEFORE] = psutil.Process().memory_info().rss
         return self.doing(CASE)
 
     def step(self) -> None:

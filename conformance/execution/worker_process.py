@@ -18,6 +18,7 @@ import psutil
 
 from ...backends.discovery import LoadError
 from . import allowances, board
+from .allowances import Allowance
 from .failure import Failure
 from .last_words import cause_of_death
 from .launcher import Launcher
@@ -130,12 +131,7 @@ class WorkerProcess:
                 continue
             stopwatch.tick()
             if allowance := self._board.allowance:
-                seconds = min(allowance.seconds, timeout)
-                if stopwatch.seconds > seconds:
-                    raise self._stop(f"the call took over {seconds:g} s, and was stopped")
-                if self.memory() - memory_before > allowance.mebibytes << 20:
-                    taken = f"{allowance.mebibytes:,} MiB"
-                    raise self._stop(f"the call took over {taken}, and was stopped")
+                self._require_within(allowance, stopwatch.seconds, timeout)
                 continue
             timeouts = min(1 + self._board.work // _WORK_PER_TIMEOUT, _MOST_TIMEOUTS)
             limit = timeout * timeouts if activity == board.CASE else self._setup_limit
@@ -145,6 +141,14 @@ class WorkerProcess:
             if activity == board.CASE and self.memory() - memory_before > MEMORY_LIMIT:
                 message = f"was stopped after it took more than {MEMORY_LIMIT >> 30} GiB of memory"
                 raise self._blame(activity, Failure("crash", message))
+
+    def _require_within(self, allowance: Allowance, seconds: float, timeout: float) -> None:
+        """Raise Died if a very large case, which has run for `seconds`, has to be stopped."""
+        most_seconds = min(allowance.seconds, timeout)
+        if seconds > most_seconds:
+            raise self._stop(f"the call took over {most_seconds:g} s, and was stopped")
+        if self.memory() - self._board.memory_before > allowance.mebibytes << 20:
+            raise self._stop(f"the call took over {allowance.mebibytes:,} MiB, and was stopped")
 
     def _poll_seconds(self) -> float:
         return _HASTY_POLL_SECONDS if self._board.allowance else _POLL_SECONDS

@@ -83,7 +83,7 @@ def find_anchors(scope: Scope, op: str, dice: Dice) -> list[Case]:
     missing_choices |= set(declared.layouts if has_layout else ())
     hints = declared.hints or _USUAL_SIZES
     selection = declared.selection(op)
-    if not any(declared.possible_choices(op)):
+    if not any(declared.possible_choices(op)) or selection.needs_huge_cases:
         return []
     values_searched = 0
     anchors: list[Case] = []

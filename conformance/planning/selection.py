@@ -17,7 +17,7 @@ from ..generators.knobs import filled, written
 from ..ops.case import Case
 from ..ops.conditions import applies_to, is_about_values, meets
 from ..ops.table import OPS
-from ..ops.traits import RANKS
+from ..ops.traits import HUGE, RANKS
 
 Conditions = tuple[Condition, ...]
 
@@ -47,6 +47,7 @@ class Selection:
         self._skip_settings = [
             condition for condition in self._skip if self._without_values(condition) == condition
         ]
+        self.needs_huge_cases = Has((HUGE,)) in self._only.terms  # No random case is one.
         # This is true if a case's arrays must be built to tell whether it is selected.
         self.needs_values = (self._only, self._skip) != (self._only_settings, self._skip_settings)
 
