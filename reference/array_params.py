@@ -123,6 +123,7 @@ class Tile(Params):
 
     def output_shape(self, shape: Sequence[int]) -> Shape:
         _require_rank("repeats", self.repeats, shape)
+        integers("repeats", self.repeats, minimum=0)  # An invalid call has bypassed __init__.
         return tuple(map(operator.mul, shape, self.repeats))
 
 

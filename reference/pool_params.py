@@ -206,6 +206,8 @@ class _Resize(Params):
         self._store(size=per_axis("size", size, layout), layout=layout, profile=as_profile(profile))
 
     def output_shape(self, shape: Sequence[int]) -> Shape:
+        if min(self.size) < 1:  # An invalid call has bypassed __init__.
+            raise invalid("size", self.size, "must be at least 1")
         if min(spatial_size(shape, self.layout)) < 1:
             raise invalid("shape", tuple(shape), "each spatial axis needs a cell")
         return with_sizes(shape, spatial_axes(self.layout), self.size)

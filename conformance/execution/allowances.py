@@ -33,7 +33,7 @@ class Allowance(NamedTuple):
 
 
 NO_ALLOWANCE = Allowance()
-_FOR_A_HUGE_ARRAY = Allowance(seconds=3, mebibytes=512)
+_FOR_A_HUGE_ARRAY = Allowance(seconds=3, mebibytes=256)
 # A kernel has to get through such a case in full, and may be compiled for it first.
 _FOR_OTHERS = Allowance(seconds=10, mebibytes=1024)
 

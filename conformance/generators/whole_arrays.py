@@ -46,9 +46,9 @@ class _EveryAxis(Family[P]):
 
     def _with_many_rows(self, reach: int, knobs: Knobs) -> Iterator[Knobs]:
         """Yield the case with short rows, and two long axes in front that have no settings."""
-        row = (16,)
-        shape = (*huge.cube(huge.beyond(reach) // row[0], 2), *row)
-        yield {**knobs, "shape": shape, **self._draw_for(row, Dice(knobs["seed"]))}
+        one_row = next(self._with_shape((16,), knobs))
+        length = max(16, *self.output_shape(*self.build(one_row)))
+        yield {**one_row, "shape": (*huge.cube(huge.beyond(reach) // length, 2), 16)}
 
     def two_sizes(self, first: int, second: int) -> list[Knobs]:
         return [{"shape": (first, second)}]

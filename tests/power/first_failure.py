@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import resource
 from contextlib import contextmanager
 from unittest import mock
 
@@ -21,8 +22,22 @@ from .shared_plans import shared_plans
 
 def certify_here(backend, planned_as=None, **flags):
     """Nothing is counted, so no branch leads the search to a fault."""
+    if getattr(backend, "needs_a_worker", False):
+        with unlimited_addresses():
+            return certify(backend, **flags, jobs=1, no_coverage=True)
     with shared_plans(planned_as or backend):
         return certify(backend, **flags, jobs=0, no_coverage=True)
+
+
+@contextmanager
+def unlimited_addresses():
+    """Lift the limit that protects this process, since a huge array needs addresses."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (hard, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
 
 
 def first_failure(backend, level, seed=0, max_cases=None):
