@@ -68,28 +68,28 @@ class MovingBackend(Backend, ABC):
         )
 
     def slice_left(self, x: Array, p: Trim) -> Array:
-        return self._select(x, p, _split_from_start(x, p)[0])
+        return self._select(x, p, _first(p.count, x, p))
 
     def slice_left_backward(self, x: Array, dy: Array, p: Trim) -> Array:
-        return self._select_backward_unique(x, dy, p, _split_from_start(x, p)[0])
+        return self._select_backward_unique(x, dy, p, _first(p.count, x, p))
 
     def ltrim(self, x: Array, p: Trim) -> Array:
-        return self._select(x, p, _split_from_start(x, p)[1])
+        return self._select(x, p, _last(p.rest_in(x.shape), x, p))
 
     def ltrim_backward(self, x: Array, dy: Array, p: Trim) -> Array:
-        return self._select_backward_unique(x, dy, p, _split_from_start(x, p)[1])
+        return self._select_backward_unique(x, dy, p, _last(p.rest_in(x.shape), x, p))
 
     def slice_right(self, x: Array, p: Trim) -> Array:
-        return self._select(x, p, _split_from_end(x, p)[1])
+        return self._select(x, p, _last(p.count, x, p))
 
     def slice_right_backward(self, x: Array, dy: Array, p: Trim) -> Array:
-        return self._select_backward_unique(x, dy, p, _split_from_end(x, p)[1])
+        return self._select_backward_unique(x, dy, p, _last(p.count, x, p))
 
     def rtrim(self, x: Array, p: Trim) -> Array:
-        return self._select(x, p, _split_from_end(x, p)[0])
+        return self._select(x, p, _first(p.rest_in(x.shape), x, p))
 
     def rtrim_backward(self, x: Array, dy: Array, p: Trim) -> Array:
-        return self._select_backward_unique(x, dy, p, _split_from_end(x, p)[0])
+        return self._select_backward_unique(x, dy, p, _first(p.rest_in(x.shape), x, p))
 
     def strided_slice(self, x: Array, p: Slice) -> Array:
         return self._select(x, p, np.array(p.positions(x.shape), np.int64))
@@ -248,16 +248,15 @@ def _inverse(positions: Array, length: int) -> Array:
     return inverse
 
 
-def _split_from_start(x: Array, p: Trim) -> tuple[Array, Array]:
-    """Return the first `p.count` positions of the axis, and the rest."""
-    length = p.count + p.rest_in(x.shape)
-    return np.arange(p.count), np.arange(p.count, length)
+def _first(count: int, x: Array, p: Trim) -> Array:
+    """Return the first `count` positions of the axis, or raise if it is too short for `p`."""
+    p.rest_in(x.shape)
+    return np.arange(count)
 
 
-def _split_from_end(x: Array, p: Trim) -> tuple[Array, Array]:
-    """Return all but the last `p.count` positions of the axis, and those last ones."""
-    rest = p.rest_in(x.shape)
-    return np.arange(rest), np.arange(rest, rest + p.count)
+def _last(count: int, x: Array, p: Trim) -> Array:
+    """Return the last `count` positions of the axis, or raise if it is too short for `p`."""
+    return _first(count, x, p) + (p.length_in(x.shape) - count)
 
 
 def _targets(x: Array, p: Scatter | Reindex) -> Array:

@@ -65,6 +65,12 @@ def draw_large_shape(dice: Dice) -> Shape:
     return tuple(dice.shuffled((dice.between(2, 12), dice.between(9, 40), draw_tiled(dice, 300))))
 
 
+def shapes_with_plane(size: int) -> list[Shape]:
+    """Return the shapes of a matrix, an image and a video, whose planes have over `size` cells."""
+    plane = factors_above(size)
+    return [plane, (1, 2, *plane), (1, *plane, 2), (1, 1, 2, *plane)]
+
+
 def draw_length(dice: Dice) -> int:
     """Draw the length of the axis that an op works on."""
     return (

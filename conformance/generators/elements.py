@@ -4,7 +4,8 @@ The class implements `Along`, and `along_axis.py` and `family.py` explain its me
 built from knobs, its named settings, and a trait is a named fact about it.
 """
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ...reference import GatherElements
 from ...reference.arrays import Array, Shape
 from .along_axis import Along, draw_length
-from .family import Cut, Dice, Knobs, Operand, Shapes
+from .family import Cut, Dice, Knobs, Operand, Shapes, Variation, View, setting
 
 
 class Picking(Along[GatherElements]):
@@ -45,6 +46,13 @@ class Picking(Along[GatherElements]):
             x_size - index_size for x_size, index_size in zip(*map(p.resized, shapes), strict=True)
         )
         return {**super().knobs(p, shapes), "fewer": max(shortfalls, default=0)}
+
+    def enumerated(self, deep: bool) -> Iterator[Variation]:
+        """Yield indices that repeat along an axis, as those do that pick whole rows."""
+        frames = itertools.product(((), (2,), (2, 3)), ((), (4,), (3, 4)))
+        for (outer, inner), count in itertools.product([*frames] * 8, (1, 3)):
+            sizes = {"outer": outer, "inner": inner, "length": 3, "count": count, "fewer": 0}
+            yield setting(**sizes, view=View("zero_stride", 1), pattern="ramp")
 
     def cut(self, p: GatherElements, shapes: Shapes, backward: bool) -> Cut | None:
         """Return None if the indices are smaller than x, since the ends of the two then differ."""

@@ -17,9 +17,16 @@ from ...reference import Elementwise
 from ...reference.arrays import Array, Shape, float_info
 from ...reference.errors import invalid
 from . import huge
-from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_rank, draw_shape, shape_traits
+from .along_axis import (
+    SHAPE_TRAITS,
+    draw_large_shape,
+    draw_rank,
+    draw_shape,
+    shape_traits,
+    shapes_with_plane,
+)
 from .family import Cut, Dice, Family, Knobs, Measures, Operand, Shapes, Variation, setting
-from .planes import factors_above, is_above_rung
+from .planes import is_above_rung
 
 # Each operand has a trait for each of these ways to be stretched.
 _WAYS = {
@@ -179,7 +186,8 @@ class Combining(Family[Elementwise]):
         for name in self._names[-2:]:
             yield setting(**self._with_one_smaller(name, (size,), (0,)), pattern="ones")
         if is_above_rung(size):
-            yield partial(self._with_random_stretching, factors_above(size))
+            for target in shapes_with_plane(size):
+                yield partial(self._with_random_stretching, target)
 
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
         yield {**knobs, **self._draw_stretching(draw_large_shape(dice), dice)}

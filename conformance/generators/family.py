@@ -41,6 +41,13 @@ class Operand(NamedTuple):
     apart: bool = False  # its values start afresh, where other operands continue one pattern
 
 
+class View(NamedTuple):
+    """Says which operand of a case is not C-contiguous, and in what way."""
+
+    kind: str  # a key of VIEWS, in ops/traits.py
+    operand: int  # its position among the method's arrays
+
+
 class PooledAxis(NamedTuple):
     """The windows along one axis, for the drawing of a wrong element."""
 

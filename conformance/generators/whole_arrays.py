@@ -15,9 +15,16 @@ from ...reference import Pad, Permute, Tile
 from ...reference.array_params import PAD_MODES
 from ...reference.arrays import Shape, can_store
 from . import huge
-from .along_axis import SHAPE_TRAITS, draw_large_shape, draw_rank, draw_shape, shape_traits
+from .along_axis import (
+    SHAPE_TRAITS,
+    draw_large_shape,
+    draw_rank,
+    draw_shape,
+    shape_traits,
+    shapes_with_plane,
+)
 from .family import Cut, Dice, Family, Knobs, P, Shapes, Variation, fitted, setting
-from .planes import factors_above, is_above_rung
+from .planes import is_above_rung
 
 
 class _EveryAxis(Family[P]):
@@ -34,7 +41,7 @@ class _EveryAxis(Family[P]):
     def rungs(self, size: int) -> Iterator[Variation]:
         shapes: list[Shape] = [(size,), (size, 2), (3, size), (2, size, 3)]
         if is_above_rung(size):
-            shapes.append(factors_above(size))
+            shapes += shapes_with_plane(size)
         for shape in shapes:
             yield partial(self._with_shape, shape)
 
@@ -127,6 +134,14 @@ class Padding(_EveryAxis[Pad]):
             "outer_pad": any(map(any, p.pads[:-2])),
             "corners": sum(pad > 0 for pad in larger_pads) > 1,
         }
+
+    def rungs(self, size: int) -> Iterator[Variation]:
+        """Also pad every side of large planes, since a random pad leaves most axes alone."""
+        yield from super().rungs(size)
+        if is_above_rung(size):
+            for shape, mode in itertools.product(shapes_with_plane(size), PAD_MODES[:2]):
+                pads = tuple(int(length > 1) for length in shape)
+                yield setting(shape=shape, before=pads, after=pads, mode=mode, value=0)
 
     def cut(self, p: Pad, shapes: Shapes, backward: bool) -> Cut:
         return _cut_unless(shapes[0], map(any, p.pads))

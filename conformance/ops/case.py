@@ -13,7 +13,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from ...reference.arrays import FLOATS, Array, Shape, as_dtype, spatial_axes
 from ...reference.errors import invalid, one_of, shortened
 from ...reference.expected import Expected
 from ..generators import huge
-from ..generators.family import Cut, Family, Knobs, Operand, Shapes
+from ..generators.family import Cut, Family, Knobs, Operand, Shapes, View
 from ..generators.seed_bits import SeedBits
 from . import call_forms
 from .case_id import (
@@ -58,13 +58,6 @@ _MAX_MINIATURE_WORK = 1 << 20
 LITERAL = "literal"
 # These cached attributes are left out of a pickle: they are quicker to compute again than to send.
 _NOT_SENT = ("operands", "_measures", "_measure_row", "_traits_without_values", "miniature")
-
-
-class View(NamedTuple):
-    """Says which operand of a case is not C-contiguous, and in what way."""
-
-    kind: str  # a key of VIEWS
-    operand: int  # its position among the method's arrays
 
 
 @dataclass(frozen=True, eq=False, repr=False)

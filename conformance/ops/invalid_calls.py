@@ -128,6 +128,14 @@ def _bad_index(beyond: Callable[[int], int]) -> _BreachMaker:
     return breach
 
 
+def _emptied_axis(p: Any, operands: Sequence[Operand]) -> Breach | None:
+    """Return a breach that empties the axis from which a gather takes its positions."""
+    gathers = getattr(p, "gather", isinstance(p, reference.Gather | reference.GatherElements))
+    if not gathers or getattr(p, "indices", None) == ():
+        return None
+    return BadShape(0, p.resized(operands[0].shape, 0))
+
+
 def _bad_axis(p: Any, operands: Sequence[Operand]) -> Breach | None:
     """Return a breach that repeats an axis in a permutation, or puts `axis` just out of range."""
     rank = len(operands[0].shape)
@@ -196,6 +204,7 @@ BREACHES: dict[str, tuple[str, _BreachMaker]] = {
         _bad_index(lambda length: length + _FAR_PAST_END),
     ),
     "index_too_low": ("a negative index out of range", _bad_index(lambda length: -length - 1)),
+    "index_into_empty": ("an index into an axis of size 0", _emptied_axis),
     "axis_out_of_range": ("an axis that is out of range, or named twice", _bad_axis),
     "shapes_mismatch": ("shapes that do not fit each other", _bad_shapes),
     "shapes_empty": ("an empty axis against one of several elements", _empty_against_many),

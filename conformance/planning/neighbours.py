@@ -8,9 +8,9 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from ..generators.family import Dice, Knobs
+from ..generators.family import Dice, Knobs, View
 from ..generators.knobs import Slot, filled, read, slots, with_axes_reversed, written
-from ..ops.case import Case, View
+from ..ops.case import Case
 from .declaration import Declaration
 from .mutations import repaired
 from .shrink_values import cropped

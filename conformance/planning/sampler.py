@@ -9,10 +9,10 @@ searches for a few cases in scope, the anchors. Where fresh draws then mostly mi
 from collections.abc import Sequence
 from typing import Any
 
-from ..generators.family import Dice, Family, Knobs
+from ..generators.family import Dice, Family, Knobs, View
 from ..generators.knobs import filled, with_integer
 from ..ops.call_forms import PYTHON_SCALAR
-from ..ops.case import Case, View
+from ..ops.case import Case
 from ..ops.patterns import PATTERNS
 from ..ops.table import OPS
 from .declaration import Declaration
