@@ -12,7 +12,7 @@ from ...reports.condition import Condition, Has
 from ..generators.huge import SLICES
 from ..ops.case import MAX_ELEMENTS, Case
 from ..ops.traits import HUGE
-from ..planning.huge_cases import LIMITS, like
+from ..planning.huge_cases import LIMITS, MILLIONS, like
 from .cause import Cause, Overflow
 from .failures import Failed
 from .reruns import Likeness, Rerunner
@@ -24,7 +24,8 @@ _ANY_WRONG_ANSWER = Likeness(("value", "shape", "error", "memory", "race", "cras
 def without_huge_array(seed: Failed, rerunner: Rerunner) -> Case | None:
     """Return a like case that fails in the same way, and has no huge array, if there is one."""
     assert seed.case.miniature
-    cases = [seed.case.miniature, *_like(seed.case, MAX_ELEMENTS // 2)]
+    reaches = (*MILLIONS, MAX_ELEMENTS // 2)
+    cases = [seed.case.miniature, *(case for reach in reaches for case in _like(seed.case, reach))]
     failed = rerunner.first_failing(Likeness.of(seed.failure), cases)
     return failed.case if failed else None
 

@@ -186,8 +186,8 @@ class Combining(Family[Elementwise]):
         for name in self._names[-2:]:
             yield setting(**self._with_one_smaller(name, (size,), (0,)), pattern="ones")
         if is_above_rung(size):
-            for target in shapes_with_plane(size):
-                yield partial(self._with_random_stretching, target)
+            for shape in shapes_with_plane(size):
+                yield partial(self._with_random_stretching, shape)
 
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
         yield {**knobs, **self._draw_stretching(draw_large_shape(dice), dice)}

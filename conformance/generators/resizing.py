@@ -29,6 +29,7 @@ from .family import (
     Variation,
     fitted,
     replaced,
+    setting,
 )
 from .seed_bits import SeedBits
 from .window_measures import adaptive_reads, window_measures
@@ -170,7 +171,7 @@ class Adapting(_Resizing[Adaptive]):
         for cells, outputs in (*pairs, *_misrounded(np.float32), *_misrounded(np.float64)):
             yield partial(_on_some_axis, cells, outputs)
         for size in planes.UNDER_A_TILE:
-            yield partial(_global_pool, size)
+            yield setting(size=size, outputs=(), batch=1, pattern="negative")
 
 
 class Unpooling(_Resizing[Unpool]):

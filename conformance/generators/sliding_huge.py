@@ -83,18 +83,23 @@ def _large_planes(reach: int, knobs: Knobs) -> Iterator[Knobs]:
 
 def with_huge_step(step: int) -> Iterator[Variation]:
     """Yield small pools whose stride or dilation is so large that it is never taken."""
-    yield partial(_with_step, "dilation", step)
-    yield partial(_with_step, "stride", step)
+    yield partial(_with_dilation, step)
+    yield partial(_with_stride, step, True)
+    yield partial(_with_stride, step, False)
 
 
-def _with_step(knob: str, step: int, knobs: Knobs) -> Iterator[Knobs]:
+def _with_dilation(dilation: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield windows of one tap, some of which start where adding the dilation overflows."""
     rank = planes.rank_of(knobs)
-    small = {**knobs, "auto_pad": None, knob: (step,) * rank}
-    if knob == "dilation":
-        # An axis needs several windows, so that one starts where adding the dilation overflows.
-        single_taps = layer_knobs((1, 1, 0), rank)
-        small |= {**single_taps, "dilation": (step,) * rank, "size": (5,) * rank}
-    yield small
+    single_taps = layer_knobs((1, 1, 0), rank)
+    yield {**knobs, **single_taps, "dilation": (dilation,) * rank, "size": (5,) * rank}
+
+
+def _with_stride(stride: int, ceil_mode: bool, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield one window with a few cells after it, so that rounding up overflows."""
+    size = tuple(cells + 3 for cells in knobs["size"])
+    strides = (stride,) * len(size)
+    yield {**knobs, "size": size, "stride": strides, "ceil_mode": ceil_mode, "auto_pad": None}
 
 
 class _CutAxis(NamedTuple):

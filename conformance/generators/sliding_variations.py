@@ -177,10 +177,10 @@ def _whole_plane_of(channels: int, knobs: Knobs) -> Iterator[Knobs]:
 
 
 def _whole_plane_of_size(size: tuple[int, ...], knobs: Knobs) -> Iterator[Knobs]:
-    """Yield a global pool of one image with planes of this size."""
+    """Yield a global pool of one image with planes of this size, in which a stray 0 shows."""
     window = {**knobs, "size": size, "kernel": size, "dilation": (), **NO_PADS, "batch": 1}
     strides = SeedBits.SHAPE.pick(knobs["seed"], ((size, ()), ((), size)))
-    return ({**window, "stride": stride, "pattern": "uniform"} for stride in strides)
+    return ({**window, "stride": stride, "pattern": "negative"} for stride in strides)
 
 
 def _genix_grid() -> Iterator[Variation]:

@@ -327,6 +327,11 @@ class Case:
             output = tuple(size or 1 for size in output)
         return self.family.work(self.p, shapes, output)
 
+    @property
+    def effort(self) -> int:
+        """Return `work`, or far less if the reference, which takes most time, sees a miniature."""
+        return self.work // 16 if self.miniature else self.work
+
     @cached_property
     def operands(self) -> list[Operand]:
         """Return the name, shape and dtype of each array that the method takes, in order."""

@@ -20,8 +20,8 @@ from .scope import Scope, build
 
 _TRIES = 12  # random cases that a variation may start from
 # Each is just above what 65,535 blocks cover, with 128 or with 256 elements in a block.
-_MILLIONS = (1 << 23, 1 << 24)
-_STEPS = (2**31 - 1, 2**31 - 2)
+MILLIONS = (1 << 23, 1 << 24)
+_LARGEST_INT32 = 2**31 - 1
 
 # One of a family's methods that give the variations for a reach.
 Source = Callable[[int], Iterable[Variation]]
@@ -97,10 +97,10 @@ def _plans(family: Family[Any]) -> list[list[Variation]]:
         for number in many_outputs
     ]
     millions = [
-        _by_its_edges(list(family.many_outputs(_MILLIONS[number % 2]))[number])
+        _by_its_edges(list(family.many_outputs(MILLIONS[number % 2]))[number])
         for number in many_outputs
     ]
-    steps = [_plain(variation) for step in _STEPS for variation in family.with_huge_step(step)]
+    steps = list(map(_plain, family.with_huge_step(_LARGEST_INT32))) * 2
     return [through_each_axis, large_outputs, millions, steps]
 
 

@@ -83,7 +83,7 @@ class Mutator:
 
     def _pick_parents(self, parents: Sequence[Case], count: int) -> Iterator[Case]:
         """Yield a cheap parent for each try at `count` mutants, favouring the first parents."""
-        cheap = [case for case in parents if case.work <= self._most_work]
+        cheap = [case for case in parents if case.effort <= self._most_work]
         if cheap:
             for _ in range(_TRIES_FOR_A_MUTANT * count):
                 yield self._dice.pick(cheap[:_FIRST_PARENTS] if self._dice.chance(0.5) else cheap)
@@ -98,7 +98,7 @@ class Mutator:
         case = build(self._op, knobs, parent.is_degenerate) or repaired(parent, knobs)
         try:
             # A finding may store the mutant's id, so that id has to be valid when it is read.
-            return case.validated() if case and case.work <= self._most_work else None
+            return case.validated() if case and case.effort <= self._most_work else None
         except InvalidParameter:
             return None
 

@@ -54,7 +54,7 @@ class Neighbours:
         except IndexError:  # An earlier step has taken away that axis.
             return None
         case = repaired(start, knobs)
-        if case is None or case.work > most_work_near(self._case):
+        if case is None or case.effort > most_work_near(self._case):
             return None
         if start.values is not None and knobs["pattern"] == before["pattern"]:
             case = next(cropped(start, case), None) if case.size <= _MOST_LITERALS else None
@@ -66,7 +66,7 @@ class Neighbours:
 
 def most_work_near(case: Case) -> int:
     """Return how many elements a case near this one may touch, so that it stays cheap to run."""
-    return max(3 * case.work, _SMALL_WORK)
+    return max(3 * case.effort, _SMALL_WORK)
 
 
 def _recipe(case: Case) -> object:

@@ -29,7 +29,6 @@ _BATCH = 24  # Candidates are handed over to be run this many at a time.
 _MOST_CALLS = 5_000  # No shrink costs more than about this many calls of a small case.
 _WORK_PER_CALL = 8_000  # Touching this many elements takes as long as a small call does.
 _INPUTS_PER_CALL = 30  # So does passing this many input arrays.
-_MINIATURE_SAVING = 16
 
 
 def shrink(
@@ -50,12 +49,9 @@ def shrink(
 
 def cost(cases: Iterable[Case]) -> float:
     """Return the cost of the cases, in calls of a small case. Unlike time, it is reproducible."""
-    return sum(1 + _cost_of_work(case) + len(case.shapes) // _INPUTS_PER_CALL for case in cases)
-
-
-def _cost_of_work(case: Case) -> float:
-    # Most of the time goes to the reference, which never sees all of a case that has a miniature.
-    return case.work / _WORK_PER_CALL / (_MINIATURE_SAVING if case.miniature else 1)
+    return sum(
+        1 + case.effort / _WORK_PER_CALL + len(case.shapes) // _INPUTS_PER_CALL for case in cases
+    )
 
 
 def simplest_in(scope: Scope, case: Case) -> Case:
@@ -161,7 +157,7 @@ class _Shrinker:
         seen = set()
         for knobs in changes:
             case = build(best.op, knobs, best.is_degenerate)
-            if case is None or _recipe(case) in seen or case.work > max(4 * best.work, 30_000):
+            if case is None or _recipe(case) in seen or case.effort > max(4 * best.effort, 30_000):
                 continue
             seen.add(_recipe(case))
             if best.values is not None:
