@@ -7,20 +7,12 @@ import numpy as np
 from ...reference.arrays import Array, Shape
 from ..ops.case import Case
 
-# Callers often have several such operands at once, and kernels have a path for that.
-_SHARED_KINDS = ("channels_last", "sliced", "offset")
-_FIRST_FOR_ALL = 3  # From this `operand` on, a view of such a kind is for every operand.
-
 
 def kind_for(case: Case, index: int, array: Array) -> str | None:
     """Return the kind of view in which the case passes this operand, or None for a plain array."""
-    if not case.view:
+    if not (case.view and case.view.is_for(index, len(case.operands))):
         return None
-    kind, operand = case.view
-    if kind in _SHARED_KINDS and operand >= _FIRST_FOR_ALL:
-        return kind
-    if index != operand % len(case.operands):
-        return None
+    kind = case.view.kind
     axis = case.view_axis(array.shape)
     if kind == "zero_stride" and not (axis is not None and _is_constant_along(array, axis)):
         return None

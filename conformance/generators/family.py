@@ -47,6 +47,15 @@ class View(NamedTuple):
     kind: str  # a key of VIEWS, in ops/traits.py
     operand: int  # its position among the method's arrays
 
+    def is_for(self, index: int, operands: int) -> bool:
+        """Return whether the view is of this operand, among so many.
+
+        Callers often pass several operands of some kinds at once, and kernels have a path for that.
+        So from position 3 on, a view of such a kind is of every operand.
+        """
+        is_shared = self.kind in ("channels_last", "sliced", "offset") and self.operand >= 3
+        return is_shared or index == self.operand % operands
+
 
 class PooledAxis(NamedTuple):
     """The windows along one axis, for the drawing of a wrong element."""

@@ -42,7 +42,7 @@ from .invalid_calls import BREACHES, INVALID_CALL_TRAIT, Breach
 from .patterns import LARGEST, PATTERNS
 from .registry import op_named
 from .table import OPS
-from .traits import FORMS, HUGE, VIEWS, value_traits
+from .traits import DY_VIEW, FORMS, HUGE, VIEWS, value_traits
 
 # These limits keep a case that a user gives from exhausting memory or time. The work of a case is
 # about the number of elements that a plain implementation touches.
@@ -453,6 +453,9 @@ class Case:
             traits += [self.layout, f"{len(self.layout) - 2}d"]
         if self.view:
             traits.append(self.view.kind)
+            count = len(self.operands)
+            if OPS[self.op].backward and self.view.is_for(count - 1, count):
+                traits.append(DY_VIEW)
         if self.form:
             traits.append(self.form)
         if self.is_huge:

@@ -1,6 +1,6 @@
 """The traits that any op's case may have: those of its values, strides and number of axes.
 
-A trait is a named fact about a case, which conditions and reports refer to. The first five tables
+A trait is a named fact about a case, which conditions and reports refer to. The tables
 map each name to the meaning that users are shown. The traits of an op's parameters belong to its
 generator.
 """
@@ -42,15 +42,19 @@ FORMS = {
     "small_out": "an output from the caller that is too small",
 }
 HUGE = "huge"
-SIZE_TRAITS = {HUGE: "an array of over 2^27 elements, or a stride or dilation above 2^24"}
+DY_VIEW = "dy_view"
+_OTHERS = {
+    HUGE: "an array of over 2^27 elements, or a stride or dilation above 2^24",
+    DY_VIEW: "a dy that is a view of any kind",
+}
 RANKS = {f"{rank}d": f"{rank} spatial axes" for rank in (1, 2, 3)}
-SHARED_TRAITS = VALUE_TRAITS | VIEWS | FORMS | SIZE_TRAITS | RANKS
+SHARED_TRAITS = VALUE_TRAITS | VIEWS | FORMS | _OTHERS | RANKS
 
 # These sets decide a finding's severity. Few callers meet a case with an UNUSUAL trait, and almost
 # none meets a case with an EXTREME trait.
 UNUSUAL = {*VIEWS, "cropped", "wide_pads", "short_input", "late_window", "upsampling"}
 UNUSUAL |= {"fractional_norm", "high_rank", "many_inputs", "skipped_index", "all_false"}
-UNUSUAL |= {"invalid_call", HUGE, *FORMS}
+UNUSUAL |= {"invalid_call", HUGE, DY_VIEW, *FORMS}
 EXTREME = {"nan", "inf", "neg_inf", "subnormal", "empty_window", "lowest_window"}
 EXTREME |= {"empty_batch", "no_channels", "empty_input", "empty_output", "rank_0"}
 EXTREME_MAGNITUDES = {"large_values", "tiny_values", "tiny_powers"}
