@@ -39,7 +39,8 @@ def scope(result: Result, longest: float = math.inf) -> list[str]:
         parts.append(plural(len(known), "known deviation"))
     already_named = ("filters", "known deviations")
     if causes := [cause for cause in narrowed_by(result) if cause not in already_named]:
-        parts.append(f"narrowed by {', '.join(causes[:-2] + [' and '.join(causes[-2:])])}")
+        last_two = " and ".join(causes[-2:])
+        parts.append(f"narrowed by {', '.join([*causes[:-2], last_two])}")
     return parts
 
 

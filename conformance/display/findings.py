@@ -9,8 +9,9 @@ from ...reference.arrays import Array
 from ...reports.record import Drawing, Finding, Shown
 from ..execution.comparison import first_index, number_text
 from ..execution.judge import Trial
+from ..ops import call_forms
+from ..ops.case import Case
 from ..ops.case_id import as_json, as_python
-from ..ops.traits import FORMS
 from .operand_drawing import operand_drawing
 from .window_drawing import window_drawing
 
@@ -18,6 +19,12 @@ from .window_drawing import window_drawing
 _MOST_SHOWN = 256  # elements; a larger array is shown by its shape alone
 _MOST_ARRAYS = 8  # inputs, and as many pairs of expected and actual outputs
 _LONGEST_CALL = 600  # characters
+_FORM_TEXTS = {
+    call_forms.PYTHON_SCALAR: "b as a Python number",
+    call_forms.GIVEN_OUT: "an `out` that holds old values",
+    call_forms.STRIDED_OUT: "an `out` that is not contiguous",
+    call_forms.SMALL_OUT: "an `out` that is too small",
+}
 
 
 def finding_of(trial: Trial) -> Finding:
@@ -32,8 +39,7 @@ def finding_of(trial: Trial) -> Finding:
     call = as_python(case.p, case.shapes[0])
     if case.breach:
         call += f", but with {case.breach.text(case.operands)}"
-    if case.form:
-        call += f", with {FORMS[case.form]}"
+    call += passing_text(case)
     return Finding(
         op=case.op,
         kind=trial.failure.kind,
@@ -48,6 +54,22 @@ def finding_of(trial: Trial) -> Finding:
         drawing=drawing,
         backtrace=list(trial.failure.backtrace),
     )
+
+
+def passing_text(case: Case) -> str:
+    """Return how the case's arrays are passed, as in ", with out=b", or "" if they are plain."""
+    names = [operand.name for operand in case.operands]
+    ways = []
+    if view := case.view:
+        viewed = [name for index, name in enumerate(names) if view.is_for(index, len(names))]
+        ways.append(f"{'every input' if viewed[1:] else viewed[0]} as a view ({view.kind})")
+    if case.form == call_forms.IN_PLACE:
+        ways.append(
+            f"out={names[call_forms.overwritten(case.operands, case.output_shape, case.seed)]}"
+        )
+    elif case.form:
+        ways.append(_FORM_TEXTS[case.form])
+    return f", with {' and '.join(ways)}" if ways else ""
 
 
 def _arrays_and_drawing(trial: Trial) -> tuple[list[Shown], Drawing | None]:

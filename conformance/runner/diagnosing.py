@@ -21,6 +21,7 @@ from ..diagnosis.reruns import Rerunner
 from ..diagnosis.signatures import covers, shows_in_one_call
 from ..diagnosis.tracing import closer_look
 from ..diagnosis.triage import Triage
+from ..display.findings import passing_text
 from ..execution.session import Session
 from ..execution.symptoms import LEAK
 from ..execution.worker_pool import WorkerPool
@@ -190,5 +191,7 @@ def _is_excused_state(cause: Cause, results: RunResults) -> bool:
 def _with_call_as_written(bug: Bug, pool: WorkerPool) -> Bug:
     """Return the bug with its call written in the API that the user's function imitates."""
     lead, *others = bug.causes
-    drawn = replace(lead.shown.finding, call=pool.call(Session.call_source, lead.shown.case))
+    case = lead.shown.case
+    call = pool.call(Session.call_source, case) + passing_text(case)
+    drawn = replace(lead.shown.finding, call=call)
     return replace(bug, causes=[replace(lead, shown=replace(lead.shown, drawn=drawn)), *others])
