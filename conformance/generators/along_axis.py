@@ -183,7 +183,7 @@ class Along(Family[A]):
         """Yield the case with so many rows and columns that an array has over `reach` elements."""
         p, shapes = self.build({**knobs, "outer": (), "inner": ()})
         length = max(1, *map(math.prod, (*shapes, self.output_shape(p, shapes))))
-        rows, columns = huge.tall(huge.beyond(reach) // length)
+        rows, columns = huge.tall(-(-huge.beyond(reach) // length))
         yield {**knobs, "outer": (rows,), "inner": (columns,)}
 
     def _with_sizes(self, outer: int, length: int, inner: int, knobs: Knobs) -> Iterator[Knobs]:

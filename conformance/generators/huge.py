@@ -28,8 +28,8 @@ def cube(elements: int, rank: int) -> Shape:
 
 
 def tall(elements: int) -> Shape:
-    """Return rows and columns with this many elements, and more rows than a grid has in y."""
-    rows = SLICES << 12
+    """Return rows and columns with this many elements, if possible more rows than a grid has."""
+    rows = min(SLICES << 12, elements)
     return rows, -(-elements // rows)
 
 
