@@ -1,5 +1,6 @@
 """The exceptions of backends, and descriptions of any other exception that a user's code raises."""
 
+import dis
 import inspect
 import traceback
 from pathlib import Path
@@ -60,6 +61,18 @@ def place_of(error: BaseException) -> str:
         user_frames = [frame for frame in frames if Path(frame.filename).parent == first_folder]
     innermost = user_frames[-1]
     return f"{Path(innermost.filename).name}, line {innermost.lineno}"
+
+
+def is_raised_on_purpose(error: BaseException) -> bool:
+    """Return whether an error comes from a `raise` or `assert` in the user's own code."""
+    innermost = error.__traceback__
+    while innermost and innermost.tb_next:
+        innermost = innermost.tb_next
+    if innermost is None:
+        return False
+    code = innermost.tb_frame.f_code
+    is_raise = dis.opname[code.co_code[innermost.tb_lasti]] == "RAISE_VARARGS"
+    return is_raise and is_in_a_project(code.co_filename)
 
 
 def is_in_a_project(filename: str) -> bool:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from .condition import Condition, Has, Lacks
-from .record import OpResult, Result
+from .record import TAKEN_FOR, OpResult, Result
 from .text import plural
 
 _LONGEST_SUMMARY = 160  # characters, which is about two lines at the top of a certificate
@@ -28,8 +28,9 @@ def left_out_lines(result: Result) -> list[str]:
     """Return the same as `left_out`, as lines for the terminal, where they have no heading."""
     if not any(op.left_out or op.leaves_out_more for op in result.ops):
         return [f"left out: {words}" for words in left_out(result)]  # an older result's words
+    ruler = "the API or the signature" if TAKEN_FOR in result.environment else "supports()"
     return [
-        f"not tested{f' in {ops}' if ops else ''}, as supports() rules it out: {words}"
+        f"not tested{f' in {ops}' if ops else ''}, as {ruler} rules it out: {words}"
         for ops, words in _limits_by_ops(result)
     ]
 

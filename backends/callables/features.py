@@ -14,7 +14,10 @@ PYTHON_SCALAR = "python_scalar"
 # float32 does not hold every value of these.
 WIDER_THAN_FLOAT32 = ("float64", "int32", "int64")
 
-_TORCHS_VIEWS = ("transposed", "stepped", "zero_stride", "channels_last", "sliced", "offset")
+_TORCHS_VIEWS = (
+    *("transposed", "stepped", "zero_stride", "channels_last", "sliced", "offset"),
+    "far_strided",
+)
 # The arrays of jax and tinygrad have no strides that their callers can see.
 _VIEWS = {"torch": _TORCHS_VIEWS, "numpy": (*_TORCHS_VIEWS, "reversed")}
 _LACKED_DTYPES = {

@@ -5,9 +5,9 @@ argument the real cases will use. A `Sample` has the parameters and shapes of on
 fallback is an answer that did not come from the callable's kernel.
 """
 
-import dis
 import re
 import sys
+import traceback
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
 from importlib import import_module
@@ -17,7 +17,7 @@ import numpy as np
 
 from ...reference.arrays import as_dtype
 from ...reference.errors import shortened
-from ..errors import Unavailable, Unsupported, describe_error, is_in_a_project
+from ..errors import Unavailable, Unsupported, describe_error, is_raised_on_purpose
 from ..evidence.ledger import Ledger, keeping
 from ..forking import in_a_copy_of_the_process
 from ..native_runtime.errors import LibraryError
@@ -129,15 +129,8 @@ def _is_on_purpose(error: Exception, op: str) -> bool:
     It is if the user's own `raise` or `assert` rejects an argument, or says what is supported. An
     error that was raised while another was being handled never counts.
     """
-    innermost = error.__traceback__
-    while innermost and innermost.tb_next:
-        innermost = innermost.tb_next
-    if innermost is None or error.__context__:
-        return False
-    code = innermost.tb_frame.f_code
-    is_raise = dis.opname[code.co_code[innermost.tb_lasti]] == "RAISE_VARARGS"
-    is_torchs_assert = code.co_name in _TORCHS_ASSERTS
-    if not (is_raise and (is_torchs_assert or is_in_a_project(code.co_filename))):
+    is_torchs_assert = traceback.extract_tb(error.__traceback__)[-1].name in _TORCHS_ASSERTS
+    if error.__context__ or not (is_torchs_assert or is_raised_on_purpose(error)):
         return False
     # A `backward` has no argument to reject, so a check that fails in it is more likely a bug.
     rejects = is_torchs_assert or isinstance(error, AssertionError | TypeError | ValueError)

@@ -44,7 +44,7 @@ def explanations_of(op: str) -> dict[str, Explanation]:
     """Return an op's explanations by key, the most specific first. Users' files store the keys."""
     unwritten = Explanation(
         "outputs hold memory that was never written",
-        "the wrong elements hold the poison of self.empty: an output or a scratch buffer is left "
+        "the wrong elements hold the poison of a new buffer: an output or a scratch buffer is left "
         "unwritten, or added to without being cleared",
         _is_poison,
         is_vague=True,

@@ -7,6 +7,7 @@ machine, and the case is not judged.
 import re
 from typing import NamedTuple
 
+from ...backends.errors import is_raised_on_purpose
 from ..ops.case import Case
 
 OUT_OF_MEMORY = "the call asked for more memory than the machine has"
@@ -20,7 +21,7 @@ _ALLOCATION_FAILED = re.compile(
 )
 _MENTIONS_SIZE = re.compile(
     r"too (large|big|many|long|high)|32.?bit|int32|int_max|2 ?(\*\*|\^) ?3[12]|1 ?<< ?3[12]"
-    r"|exceed|overflow|support|\bfit\b|at most|(less|smaller) than",
+    r"|exceed|overflow|support|\bfit\b|at most|\bmust\b|(less|smaller) than",
     re.IGNORECASE,
 )
 
@@ -33,15 +34,15 @@ class Allowance(NamedTuple):
 
 
 NO_ALLOWANCE = Allowance()
-_FOR_A_HUGE_ARRAY = Allowance(seconds=3, mebibytes=256)
-# A kernel has to get through such a case in full, and may be compiled for it first.
-_FOR_OTHERS = Allowance(seconds=10, mebibytes=1024)
 
 
 def allowance_for(case: Case) -> Allowance:
     if not case.needs_limits:
         return NO_ALLOWANCE
-    return _FOR_A_HUGE_ARRAY if case.has_huge_array else _FOR_OTHERS
+    if not case.has_huge_array:
+        return Allowance(seconds=10, mebibytes=1024)
+    # For many outputs, a kernel has to read much of the input.
+    return Allowance(seconds=10 if case.has_many_outputs else 3, mebibytes=256)
 
 
 def says_out_of_memory(text: str) -> bool:
@@ -52,4 +53,6 @@ def refuses_the_size(error: BaseException) -> bool:
     """Return whether an error comes from a check of a call's size, and not from an overflow."""
     if isinstance(error, IndexError | OverflowError | SystemExit):
         return False
+    if isinstance(error, ValueError) and is_raised_on_purpose(error):
+        return True
     return isinstance(error, AssertionError) or bool(_MENTIONS_SIZE.search(str(error)))

@@ -7,7 +7,7 @@ filled with poison, a byte that makes a NaN or a huge number in a float.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from ..ops import call_forms
 from ..ops.case import Case
 from ..ops.excerpts import Excerpt
 from ..ops.table import OPS
+from ..ops.traits import FAR_STRIDED
 from . import views
 from .regions import Region
 from .shader_checks import ShaderChecks
@@ -87,7 +88,7 @@ class Arena:
             copy = self._view(operand.name, case, kind, array.shape, array.dtype)
             copy[...] = array
             if held := self._holder_of(copy):
-                held.content = held.region.content()
+                held.watch(copy.tobytes if kind == FAR_STRIDED else None)
             inputs.append(copy)
         return inputs
 
@@ -109,11 +110,11 @@ class Arena:
 
     def allow_writing(self, array: Array) -> None:
         """Let the call write to this array of the case's, though not between its elements."""
-        if (held := self._holder_of(array)) and not held.edges:
-            held.content = held.region.content()
-            held.writable = array
+        if (held := self._holder_of(array)) and held.sample:
+            held.content = None
         elif held:
-            held.edges = None
+            held.watch()
+            held.writable = array
 
     def empty(self, shape: int | Sequence[int], dtype: np.dtype[Any]) -> Array:
         """Return a guarded buffer full of poison, in which an unwritten element shows."""
@@ -154,9 +155,9 @@ class Arena:
             for operand in case.operands
         ]
         case.write_edges(inputs, cells)
-        for array, excerpt, values in zip(inputs, case.input_excerpts(), cells, strict=True):
+        for array, excerpt in zip(inputs, case.input_excerpts(), strict=True):
             if held := self._holder_of(array):
-                held.edges = excerpt, array, values
+                held.watch(partial(_bytes_in, excerpt, array))
                 held.region.speed_up_reading()
         return inputs
 
@@ -198,19 +199,25 @@ class _Held:
     region: Region
     content: bytes | None = None  # before the call, unless the call may write anywhere in it
     writable: Array | None = None  # the elements that the call may write to
-    # For a very large input, in place of `content`: its excerpt, itself, and the excerpt's values.
-    edges: tuple[Excerpt, Array, Array] | None = None
+    # If the memory is too large to copy, this reads the part of it that `content` stands for.
+    sample: Callable[[], bytes] | None = None
+
+    def watch(self, sample: Callable[[], bytes] | None = None) -> None:
+        """Remember what the memory holds now, or a sample of it."""
+        self.sample = sample
+        self.content = (sample or self.region.content)()
 
     def is_changed(self) -> bool:
-        if self.edges:
-            excerpt, array, values = self.edges
-            return excerpt.taken_from(array).tobytes() != values.tobytes()
         if self.content is None:
             return False
         if self.writable is None:
-            return self.content != self.region.content()
+            return self.content != (self.sample or self.region.content)()
         allowed = bytearray(self.content)
         view = self.writable
         offset = view.ctypes.data - self.region.address
         np.ndarray(view.shape, view.dtype, allowed, offset, view.strides)[...] = view
         return allowed != self.region.content()
+
+
+def _bytes_in(excerpt: Excerpt, array: Array) -> bytes:
+    return excerpt.taken_from(array).tobytes()

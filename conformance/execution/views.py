@@ -1,11 +1,14 @@
 """Makes the views of `ops/traits.py`: arrays that are not contiguous, or lie inside larger ones."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ...reference.arrays import Array, Shape
 from ..ops.case import Case
+
+_FARTHEST_STRIDE = 1 << 30  # in elements, so that it fits an int
 
 
 def kind_for(case: Case, index: int, array: Array) -> str | None:
@@ -49,13 +52,27 @@ def view_of(
         case "sliced":
             return allocate(resized(axes[-1], shape[-1] + 1))[..., 1:]
         case "offset":
-            return allocate(resized(0, shape[0] + 1))[1:]
+            return allocate([math.prod(shape) + 1])[1:].reshape(shape)
+        case "far_strided":
+            return _far_strided(shape, axis, allocate)
         case "reversed":
             return np.flip(allocate(shape), axis)
         case _:
             base = allocate(resized(axis, 1))
             strides = [0 if index == axis else base.strides[index] for index in axes]
             return np.ndarray(shape, base.dtype, base, strides=strides)
+
+
+def _far_strided(shape: Shape, axis: int, allocate: Callable[[Sequence[int]], Array]) -> Array:
+    """Return a view whose last slice along the axis starts at 2^32, or as near as it may."""
+    slice_shape = shape[:axis] + shape[axis + 1 :]
+    cells = math.prod(slice_shape)
+    steps = shape[axis] - 1
+    stride = max(min(-(-(1 << 32) // steps), _FARTHEST_STRIDE), cells)
+    base = allocate([steps * stride + cells])
+    strides = [math.prod(slice_shape[index + 1 :]) for index in range(len(slice_shape))]
+    strides.insert(axis, stride)
+    return np.ndarray(shape, base.dtype, base, strides=[step * base.itemsize for step in strides])
 
 
 def _is_constant_along(array: Array, axis: int) -> bool:

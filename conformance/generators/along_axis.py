@@ -51,7 +51,9 @@ def draw_rank(dice: Dice) -> int:
 
 def draw_shape(dice: Dice, rank: int) -> Shape:
     """Draw a small shape, now and then with one long axis or an empty one."""
-    sizes = (1, 2, 2, 3, 3, 4, 5) if rank < 4 else (1, 2, 2, 3) if rank < 6 else (1, 1, 2, 2, 2)
+    sizes: Shape = (1, 2, 2, 3, 3, 4, 5) if rank < 4 else (1, 2, 2, 3) if rank < 6 else (1, 2)
+    if rank > 5 and dice.chance(0.4):
+        sizes = (2,)  # Kernels drop the axes of size 1, and only then run out of axes.
     shape = [dice.pick(sizes) for _ in range(rank)]
     if rank and dice.chance(0.15):
         shape[dice.between(0, rank - 1)] = dice.between(6, 70)

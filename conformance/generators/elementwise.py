@@ -102,6 +102,11 @@ class Combining(Family[Elementwise]):
             kept[dice.between(0, len(kept) - 1)] = whole
         if dice.chance(0.08):
             kept = [whole] * len(kept)
+        if len(target) > 4 and dice.chance(0.25):
+            # The last operand has every other axis, so that a kernel cannot merge any two.
+            first = dice.between(0, 1)
+            kept[-1] = tuple((axis + first) % 2 for axis in range(len(target)))
+            kept[-2] = dice.pick((whole, tuple(1 - keeps for keeps in kept[-1])))
         return {"target": target, **dict(zip(self._names, kept, strict=True))}
 
     def build(self, knobs: Knobs) -> tuple[Elementwise, Shapes]:

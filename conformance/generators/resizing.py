@@ -17,7 +17,7 @@ from ...reference import Adaptive, Unpool, max_unpool
 from ...reference.arrays import Array, Shape, spatial_axes, spatial_size
 from ...reference.geometry import Axis
 from ...reference.unpooling import cells_of
-from . import networks, planes
+from . import huge, networks, planes
 from .family import (
     Dice,
     Family,
@@ -153,6 +153,10 @@ class Adapting(_Resizing[Adaptive]):
         if planes.is_above_rung(size):
             yield planes.ascending(partial(_global_pool, (size,)))
 
+    def many_outputs(self, reach: int) -> Iterator[Variation]:
+        yield from super().many_outputs(reach)
+        yield partial(_whole_planes, reach)
+
     def layers(self) -> Iterator[tuple[str, Knobs]]:
         """Yield the networks' global pools, and then their adaptive ones."""
         global_pools = (
@@ -265,6 +269,12 @@ def _global_pool(size: Shape, knobs: Knobs) -> Iterator[Knobs]:
         "pattern": planes.exact_pattern(knobs),
     }
     return ({**whole, "channels": channels} for channels in (2, knobs["channels"]))
+
+
+def _whole_planes(reach: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield a global pool of so many planes that the input has over `reach` elements."""
+    size = huge.cube(256, planes.rank_of(knobs))
+    yield planes.with_many_planes(reach, {**knobs, "size": size, "outputs": ()})
 
 
 @cache

@@ -21,7 +21,7 @@ class SeedBits(IntEnum):
     USAGE = 5  # how a function or a module is called
     SHAPE = 6  # which way to reach a size, where a generator has several
     DETAIL = 8  # a generator's second choice, beside SHAPE
-    FILLING = 10  # which operand has plain values, or whether a sum is aimed at a half
+    FILLING = 10  # which operand is plain, whether a sum is aimed at a half, or NaN at the edges
 
     def pick(self, seed: int, options: Sequence[T]) -> T:
         """Return the option that the seed chooses."""

@@ -59,9 +59,17 @@ def _windows(knobs: Knobs) -> list[Knobs]:
 
 
 def many_outputs(reach: int) -> Iterator[Variation]:
-    """Yield a pool of very many small planes, and one of a few very large planes."""
+    """Yield a pool of very many small planes, one of a few very large ones, and a global one."""
     yield partial(_many_planes, reach)
     yield partial(_large_planes, reach)
+    yield partial(_whole_planes, reach)
+
+
+def _whole_planes(reach: int, knobs: Knobs) -> Iterator[Knobs]:
+    rank = planes.rank_of(knobs)
+    size = huge.cube(256, rank)
+    window = layer_knobs((size[0], size[0], 0), rank)
+    yield planes.with_many_planes(reach, {**knobs, **window, "size": size})
 
 
 def _many_planes(reach: int, knobs: Knobs) -> Iterator[Knobs]:

@@ -13,7 +13,7 @@ from functools import partial
 from ...reference import InvalidParameter
 from ...reference.geometry import slide, span
 from ...reference.profiles import PROFILES
-from . import planes
+from . import huge, planes
 from .family import Dice, Knobs, Variation, fitted, replaced
 from .seed_bits import SeedBits
 from .sliding_draws import COMMON_LAYERS, NO_PADS, PER_AXIS, layer_knobs
@@ -39,6 +39,7 @@ def rungs(size: int) -> Iterator[Variation]:
         yield partial(_large_window, (math.isqrt(size),) * 2)
     if size == 2**16:
         yield _many_outputs
+        yield from (partial(_large_plane, pattern) for pattern in ("nan", "neg_inf"))
     if size <= 257:
         yield partial(_long_reach, "stride", size)
         yield partial(_long_reach, "dilation", size)
@@ -101,6 +102,14 @@ def _many_outputs(knobs: Knobs) -> Iterator[Knobs]:
     size = (30_000,) if planes.rank_of(knobs) == 1 else (174, 175)
     two_taps = {"kernel": (2,), "stride": (), "dilation": (), **NO_PADS}
     yield {**knobs, **two_taps, "size": size, "batch": 3, "channels": 3, "pattern": "uniform"}
+
+
+def _large_plane(pattern: str, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield a plane of over 2^18 cells with special values, which kernels split in parts."""
+    rank = planes.rank_of(knobs)
+    plane = {"batch": 1, "channels": 1, "size": huge.cube(270_000, rank), "pattern": pattern}
+    for layer in COMMON_LAYERS[:3]:
+        yield {**knobs, **layer_knobs(layer, rank), **plane}
 
 
 def _long_reach(knob: str, length: int, knobs: Knobs) -> Iterator[Knobs]:

@@ -42,7 +42,7 @@ from .invalid_calls import BREACHES, INVALID_CALL_TRAIT, Breach
 from .patterns import LARGEST, PATTERNS
 from .registry import op_named
 from .table import OPS
-from .traits import DY_VIEW, FORMS, HUGE, VIEWS, value_traits
+from .traits import DY_VIEW, FAR_STRIDED, FORMS, HUGE, VIEWS, value_traits
 
 # These limits keep a case that a user gives from exhausting memory or time. The work of a case is
 # about the number of elements that a plain implementation touches.
@@ -53,7 +53,7 @@ _MAX_WINDOW_SETTING = 1 << 24
 _MAX_STEPS = {"stride": 2**31 - 1, "dilation": 2**31 - 1}
 # A case with a miniature may have far larger arrays. These limit each of them, and the miniature.
 _MAX_SPARSE_ELEMENTS = 1 << 34
-_MAX_MINIATURE_WORK = 1 << 20
+_MAX_MINIATURE_WORK = 1 << 21
 # This is the pattern of a case whose id lists its values.
 LITERAL = "literal"
 # These cached attributes are left out of a pickle: they are quicker to compute again than to send.
@@ -259,7 +259,15 @@ class Case:
     def is_huge(self) -> bool:
         """Return whether an array or a step is so large that a 32-bit integer may overflow."""
         longest_step = max(self.family.steps(self.p), default=0)
-        return self.has_huge_array or longest_step > _MAX_WINDOW_SETTING
+        return self.has_huge_array or self.is_far_strided or longest_step > _MAX_WINDOW_SETTING
+
+    @property
+    def is_far_strided(self) -> bool:
+        """Return whether an operand is a far-strided view, with an axis long enough for that."""
+        if not (self.view and self.view.kind == FAR_STRIDED):
+            return False
+        operand = self.operands[self.view.operand % len(self.operands)]
+        return self.view_axis(operand.shape) is not None
 
     @property
     def needs_limits(self) -> bool:
@@ -275,7 +283,8 @@ class Case:
             return None
         knobs = self.knobs()
         knobs |= {name: huge.shortened(knobs[name]) for name in self.family.free_sizes}
-        small = Case.from_knobs(self.op, {**knobs, **cut.knobs, "pattern": "uniform"})
+        pattern = SeedBits.FILLING.pick(self.seed, ("uniform", "nan"))
+        small = Case.from_knobs(self.op, {**knobs, **cut.knobs, "pattern": pattern})
         return small if small.work <= _MAX_MINIATURE_WORK else None
 
     def _cut(self) -> Cut | None:
@@ -477,7 +486,9 @@ class Case:
 
     def view_axis(self, shape: Shape) -> int | None:
         """Return the axis whose stride a view of this shape changes, or None if none will do."""
-        long_axes = [axis for axis, size in enumerate(shape) if size > 1]
+        # A far stride is below 2^31 itself, and so has to be taken twice.
+        least = 3 if self.view and self.view.kind == FAR_STRIDED else 2
+        long_axes = [axis for axis, size in enumerate(shape) if size >= least]
         return SeedBits.VARIANT.pick(self.seed, long_axes) if long_axes and all(shape) else None
 
 

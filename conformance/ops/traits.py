@@ -25,6 +25,7 @@ VALUE_TRAITS = {
     "tiny_values": "a magnitude above 0 and below 2^-12",
     "subnormal": "a subnormal value",
 }
+FAR_STRIDED = "far_strided"
 VIEWS = {
     "transposed": "an operand whose axes are permuted in memory",
     "stepped": "an operand with gaps between its elements",
@@ -33,6 +34,7 @@ VIEWS = {
     "channels_last": "an operand whose second axis is innermost in memory",
     "sliced": "an operand whose rows are parts of longer rows",
     "offset": "an operand that does not start its storage",
+    FAR_STRIDED: "a small operand with a stride so long that it spans 2^31 elements or more",
 }
 FORMS = {
     "python_scalar": "an operand that is a Python number",
@@ -44,7 +46,7 @@ FORMS = {
 HUGE = "huge"
 DY_VIEW = "dy_view"
 _OTHERS = {
-    HUGE: "an array of over 2^27 elements, or a stride or dilation above 2^24",
+    HUGE: "an array that spans over 2^27 elements, or a stride or dilation above 2^24",
     DY_VIEW: "a dy that is a view of any kind",
 }
 RANKS = {f"{rank}d": f"{rank} spatial axes" for rank in (1, 2, 3)}

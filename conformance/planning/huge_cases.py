@@ -11,10 +11,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ...reference.arrays import as_dtype
-from ..generators.family import Dice, Family, Knobs, Variation
+from ..generators.family import Dice, Family, Knobs, Variation, View, setting
+from ..generators.seed_bits import SeedBits
 from ..ops.case import Case
 from ..ops.excerpts import EDGES, WRAPS
 from ..ops.table import OPS
+from ..ops.traits import FAR_STRIDED
 from .sampler import Sampler, find_anchors
 from .scope import Scope, build
 
@@ -82,7 +84,7 @@ def like(case: Case, source: Source, reach: int) -> list[Case]:
 
 
 def _plans(family: Family[Any]) -> list[list[Variation]]:
-    """Return the variations in four groups, which are to take turns."""
+    """Return the variations in five groups, which are to take turns."""
     far_apart = range(len(list(family.far_apart(WRAPS[0]))))
     many_outputs = range(len(list(family.many_outputs(WRAPS[0]))))
     # A variation meets a different limit each time round, so that a few cases have them all.
@@ -94,18 +96,24 @@ def _plans(family: Family[Any]) -> list[list[Variation]]:
     large_outputs: list[Variation] = [
         partial(_at, family.many_outputs, number, limit)
         for limit in LIMITS[:3]
-        for number in many_outputs
+        # These take long, so only the first meets more than one limit.
+        for number in (many_outputs if limit is LIMITS[0] else many_outputs[:1])
     ]
     millions = [
         _by_its_edges(list(family.many_outputs(MILLIONS[number % 2]))[number])
         for number in many_outputs
     ]
     steps = list(map(_plain, family.with_huge_step(_LARGEST_INT32))) * 2
-    return [through_each_axis, large_outputs, millions, steps]
+    views = [
+        setting(view=View(FAR_STRIDED, operand), form=None, pattern="uniform")
+        for operand in (0, 1, 2, 3) * 2
+    ]
+    return [through_each_axis, large_outputs, millions, steps, views]
 
 
 def _at(source: Source, number: int, limit: Limit, knobs: Knobs) -> Iterable[Knobs]:
     """Apply one of a source's variations, for the reach that the limit has in the case's dtype."""
+    knobs = {**knobs, "seed": SeedBits.FILLING.cleared(knobs["seed"])}  # A NaN might hide it.
     return _by_its_edges(list(source(limit.reach(knobs["dtype"])))[number])(knobs)
 
 

@@ -78,7 +78,7 @@ STANDARD = Level(
     ladder=_FULL_LADDER,
     layer_work=1 << 21,
     rounds=8,
-    echo_work=1 << 17,
+    echo_work=1 << 20,
     huge_rounds=1,
 )
 DEEP = Level(
@@ -93,7 +93,7 @@ DEEP = Level(
     ladder=_FULL_LADDER * 4,
     layer_work=1 << 25,
     rounds=80,
-    echo_work=1 << 21,
+    echo_work=1 << 23,
     huge_rounds=4,
     deep=True,
 )

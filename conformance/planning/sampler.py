@@ -15,6 +15,7 @@ from ..ops.call_forms import PYTHON_SCALAR
 from ..ops.case import Case
 from ..ops.patterns import PATTERNS
 from ..ops.table import OPS
+from ..ops.traits import FAR_STRIDED
 from .declaration import Declaration
 from .scope import Scope, build
 
@@ -56,9 +57,10 @@ def draw_knobs(scope: Scope, op: str, dice: Dice) -> Knobs:
 def draw_passing(declared: Declaration, op: str, dice: Dice) -> Knobs:
     """Draw the knobs that say how the arrays are passed: the view and the call form."""
     forms = declared.forms.get(op)
-    is_viewed = declared.views and dice.chance(0.4)
+    views = [kind for kind in declared.views if kind != FAR_STRIDED]  # That is a huge case.
+    is_viewed = views and dice.chance(0.4)
     return {
-        "view": View(dice.pick(declared.views), dice.between(0, 5)) if is_viewed else None,
+        "view": View(dice.pick(views), dice.between(0, 5)) if is_viewed else None,
         "form": dice.pick(forms) if forms and dice.chance(0.4) else None,
     }
 

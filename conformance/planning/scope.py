@@ -18,6 +18,7 @@ from ...reference.profiles import PROFILES
 from ..generators.family import Knobs
 from ..ops.case import MAX_ELEMENTS, Case
 from ..ops.excerpts import EDGES
+from ..ops.traits import FAR_STRIDED
 from .declaration import Declaration, Filters, declaration_of, filtered
 
 
@@ -79,6 +80,8 @@ def if_valid(case: Case, degenerate: bool = False) -> Case | None:
     except (InvalidParameter, OverflowError):  # a mutation may have doubled a size past 2**63
         return None
     if any(min(shape, default=0) < 0 for shape in shapes):
+        return None
+    if case.view and case.view.kind == FAR_STRIDED and not case.is_far_strided:
         return None
     if case.pattern == EDGES:
         return case if case.miniature else None

@@ -38,7 +38,7 @@ def judge_huge_cases(
             cases = list(itertools.filterfalse(patience.is_spent, cases))
             dispatcher.run(Feed(cases), len(cases), to_count=False)
     results.on_outcome = None
-    for case in patience.quick_passes:
+    for case in patience.passed:  # The others would only be stopped again.
         dispatcher.ran.put([case])
 
 
@@ -46,7 +46,7 @@ class _Patience:
     """Counts the stops and the judged cases in each group of similar cases."""
 
     def __init__(self) -> None:
-        self.quick_passes: list[Case] = []  # cheap enough to run again with branch counters
+        self.passed: list[Case] = []
         self._stops: Counter[object] = Counter()
         self._judged: Counter[object] = Counter()
 
@@ -54,8 +54,8 @@ class _Patience:
         if outcome.refusal != _HELD_BACK:
             counts = self._stops if outcome.is_over_limit else self._judged
             counts.update(group for group, _ in _groups(case))
-        if status == "passed" and case.is_huge and not _has_huge_result(case):
-            self.quick_passes.append(case)
+        if status == "passed":
+            self.passed.append(case)
 
     def is_spent(self, case: Case) -> bool:
         """Return whether the case is in a group that has had all the stops that it may."""
@@ -73,7 +73,7 @@ def _groups(case: Case) -> Iterator[tuple[object, int]]:
         # A kernel may copy only in order to pad, or only in one layout, so it gets a second try.
         yield (case.op, "input", case.has_many_outputs), 1 if case.has_many_outputs else 2
     else:
-        yield (case.op, case.pattern), 1
+        yield (case.op, case.pattern, case.is_far_strided), 1
 
 
 def _has_huge_result(case: Case) -> bool:

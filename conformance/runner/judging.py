@@ -28,7 +28,7 @@ from .second_block import second_block_cases
 _SEARCH_SHARE = 5  # one case in this many is kept back for the search
 _MIXED_SHARE = 10  # one case in this many runs between the cases of other ops
 _HUGE_SHARE = 10  # at most one case in this many is a very large one
-_LEAST_HUGE = 4  # but a short run has these many, one from each group
+_LEAST_HUGE = 5  # but a short run has these many, one from each group
 
 
 @dataclass

@@ -57,6 +57,15 @@ class ByteOffsetIsUint32(Moves):
         return x.reshape(-1)[offsets // x.itemsize].reshape(self.p.output_shape(x.shape))
 
 
+@fault("max_pool", strided=True, **IN_A_WORKER)
+class WideIndexIsChosenByElements(Windows):
+    """It indexes in 32 bits if the input has few elements, however far apart they lie."""
+
+    def load(self, array):
+        span = sum((size - 1) * step for size, step in zip(array.shape, array.strides, strict=True))
+        return array * 0 if array.size < 2**31 <= span // array.itemsize else array
+
+
 @fault("max_pool", **IN_A_WORKER)
 class TapLoopOverflows(Windows):
     """The loop `for (i = start; i < end; i += dilation)` wraps, and goes on to a second tap."""

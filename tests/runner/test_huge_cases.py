@@ -126,6 +126,7 @@ def test_cuda_runs_the_blocks_at_the_edges(tmp_path, right, wrong, shape, said):
         ("raise MemoryError", 3, "more memory than the machine has"),
         ("assert False", 3, "refused"),
         ("raise ValueError('the input is too large')", 3, "refused"),
+        ("raise ValueError('the stride is out of range')", 3, "refused"),
         ("np.int32(x.size)", 1, "OverflowError"),
         ("return np.zeros((1, 1, 2, 2), 'f')", 1, "output[0, 0, 0, 0] is 0"),
         ("return np.zeros((1, 1, 2, 3), 'f')", 1, "expected (1, 1, 2, 2)"),
@@ -158,4 +159,4 @@ def test_supports_that_rules_out_huge_arrays_is_named(tmp_path):
     """
     write_adapter(tmp_path / "k.py", body, top="import math")
     done = poolcert("certify", "k.py", "--max-cases", 60, "--jobs", 0, cwd=tmp_path)
-    assert "huge (an array of over 2^27 elements" in done.stdout
+    assert "huge (an array that spans over 2^27 elements" in done.stdout
