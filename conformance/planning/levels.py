@@ -78,7 +78,7 @@ STANDARD = Level(
     ladder=_FULL_LADDER,
     layer_work=1 << 21,
     rounds=8,
-    echo_work=1 << 20,
+    echo_work=1 << 21,
     huge_rounds=1,
 )
 DEEP = Level(
