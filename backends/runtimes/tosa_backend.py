@@ -32,6 +32,8 @@ class Tosa(Backend):
         output_shape = p.output_shape(shapes if isinstance(p, Elementwise) else shapes[0])
         if any(0 in shape for shape in (*shapes, output_shape)):
             return False  # in TOSA every size is at least 1
+        if len(output_shape) > 6:
+            return False  # TOSA's levels allow six axes
         if isinstance(p, Pool):
             return _has_pool(op, p, shapes[0], dtype)
         if isinstance(p, Elementwise):

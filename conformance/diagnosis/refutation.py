@@ -124,6 +124,9 @@ def _challenges(
     All are mutants of failing cases, which have whatever else the bug needs. The last kind may
     break two terms at once, which finds a failure where each only stands in for the true one.
     """
+    if not (condition or nearby.passing):
+        # Nearly every mutant may fail, and for a crash the round would end at the first.
+        return [*mutator.unrelated(size), *mutator.inside(condition, failing[::-1], size)]
     by_term = []
     for term, tried in _near_miss_counts(condition, nearby).items():
         donors = judged.passing_among(near_misses(condition, term, judged.table))

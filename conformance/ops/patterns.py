@@ -108,6 +108,11 @@ def _wide(source: _Source) -> Array:
     return np.asarray(np.ldexp(source.signed, exponents.astype(np.int32)))
 
 
+def _tiny(source: _Source) -> Array:
+    """Return values below the usual guards against 0, such as 1e-12, whose squares are normal."""
+    return np.asarray(np.ldexp(source.signed, -max(math.frexp(source.ceiling)[1] * 3 // 4, 6)))
+
+
 def _cliff(source: _Source) -> Array:
     """Return runs of large values between runs of small ones.
 
@@ -164,6 +169,7 @@ PATTERNS: dict[str, Callable[[_Source], Array]] = {
     ),
     "large": lambda source: source.ceiling * source.variant(1, -1) * (1 - source.unit / 2),
     "small": lambda source: np.ldexp(source.signed, -max(math.frexp(source.ceiling)[1] // 2, 4)),
+    "tiny": _tiny,
     "wide": _wide,
     "cliff": _cliff,
     "extremes": _extremes,

@@ -72,7 +72,8 @@ def huge_cases(
                 was_refused |= case.has_huge_array
         return None
 
-    groups = [filter(None, map(first_in_scope, plans * rounds)) for plans in _plans(OPS[op].family)]
+    plans = _plans(OPS[op].family, scope.declared.dtypes_of(op)[0])
+    groups = [filter(None, map(first_in_scope, group * rounds)) for group in plans]
     cases = list(filter(None, itertools.chain.from_iterable(itertools.zip_longest(*groups))))
     return HugeCases(cases, was_refused and not any(case.has_huge_array for case in cases))
 
@@ -83,7 +84,7 @@ def like(case: Case, source: Source, reach: int) -> list[Case]:
     return list(filter(None, firsts))
 
 
-def _plans(family: Family[Any]) -> list[list[Variation]]:
+def _plans(family: Family[Any], plainest_dtype: str) -> list[list[Variation]]:
     """Return the variations in five groups, which are to take turns."""
     far_apart = range(len(list(family.far_apart(WRAPS[0]))))
     many_outputs = range(len(list(family.many_outputs(WRAPS[0]))))
@@ -93,6 +94,9 @@ def _plans(family: Family[Any]) -> list[list[Variation]]:
         for turn in range(len(LIMITS))
         for number in far_apart
     ]
+    # A kernel may copy its input only to convert or pad it, and is soon given up for that.
+    for number in far_apart:
+        through_each_axis[number] = partial(_plainest, through_each_axis[number], plainest_dtype)
     large_outputs: list[Variation] = [
         partial(_at, family.many_outputs, number, limit)
         for limit in LIMITS[:3]
@@ -115,6 +119,12 @@ def _at(source: Source, number: int, limit: Limit, knobs: Knobs) -> Iterable[Kno
     """Apply one of a source's variations, for the reach that the limit has in the case's dtype."""
     knobs = {**knobs, "seed": SeedBits.FILLING.cleared(knobs["seed"])}  # A NaN might hide it.
     return _by_its_edges(list(source(limit.reach(knobs["dtype"])))[number])(knobs)
+
+
+def _plainest(variation: Variation, dtype: str, knobs: Knobs) -> Iterator[Knobs]:
+    """Apply the variation with this dtype and its plainest settings, or else as the case is."""
+    yield from variation({**knobs, "dtype": dtype, "seed": SeedBits.SHAPE.cleared(knobs["seed"])})
+    yield from variation(knobs)
 
 
 def _by_its_edges(variation: Variation) -> Variation:

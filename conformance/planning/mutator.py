@@ -54,6 +54,12 @@ class Mutator:
         meeting = (case for case in mutants if case and meets(case, condition))
         return list(itertools.islice(meeting, count))
 
+    def unrelated(self, count: int) -> list[Case]:
+        """Return up to `count` cheap random cases, which owe nothing to a failing one."""
+        cases = (build(self._op, knobs) for knobs in self._dice.shuffled(self._random_knobs))
+        cheap = (case for case in cases if case and case.effort <= self._most_work)
+        return list(itertools.islice(cheap, count))
+
     def near_misses(
         self,
         condition: Condition,

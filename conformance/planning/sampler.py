@@ -41,7 +41,11 @@ _PATTERNS = (*PATTERNS, *["uniform"] * 6, "integers", "ties", "ties", "negative"
 def draw_knobs(scope: Scope, op: str, dice: Dice) -> Knobs:
     """Draw knobs that are within what the backend declares, but maybe not what it supports."""
     declared, family = scope.declared, OPS[op].family
-    knobs: Knobs = {"dtype": dice.pick(declared.dtypes_of(op))}
+    dtypes = declared.dtypes_of(op)
+    if declared.callables:
+        # A function gets every dtype that it happens to take, but was mostly written for the first.
+        dtypes += dtypes[:1] * (len(dtypes) // 2)
+    knobs: Knobs = {"dtype": dice.pick(dtypes)}
     knobs["profile"] = dice.pick(declared.profiles)
     if family.has_layout:
         knobs["layout"] = dice.pick(declared.layouts)

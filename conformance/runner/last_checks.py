@@ -25,7 +25,7 @@ from .run_results import RunResults
 _SUSPICIOUS_GROWTH = 8 << 20
 # One pass in this many is knocked out, which adds a tenth to a short run.
 _SAMPLE_SHARE = 20
-_LEAST_SAMPLE = 8
+_LEAST_SAMPLE = 16
 # One knocked-out case in this many must stay right before the run starts again to knock out every
 # case. A buffer that no kernel wrote is right by chance now and then.
 _BYPASS_SHARE = 8

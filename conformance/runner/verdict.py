@@ -103,7 +103,7 @@ def unjudged(
     answered = judged.union(*(traits_with(op, "fell_back") for op in ops))
     tried = [op.op for op in ops if op.counts.judged or op.counts.fell_back or op.op in stopped]
     has_layout = any(OPS[op].family.has_layout for op in declared.ops)
-    offered = {
+    offered: dict[str, Sequence[str]] = {
         "op": declared.ops,
         "dtype": [dtype for op in declared.ops for dtype in declared.dtypes_of(op)],
         "layout": declared.layouts if has_layout else (),
@@ -113,6 +113,8 @@ def unjudged(
         asked = getattr(filters, key)
         # What the backend declares may be meant for ops that were not selected.
         implied = () if declared.has_other_ops else names
+        if key == "dtype" and declared.callables:
+            implied = implied[:1]  # Trial calls chose the others, and a short run may lack one.
         seen: Collection[str] = tried
         if key != "op":
             # A fallback may stand in for a dtype or a layout, unless the user asked for it.

@@ -130,7 +130,7 @@ def test_a_broken_promise_is_a_finding(file_with, name):
         ),
         (
             pool("return F.avg_pool2d(x.to(torch.float64), kernel_size).to(torch.float32)"),
-            "float16 is not tested: a trial call returned float32",
+            "float16, float64 are not tested: a trial call returned float32",
         ),
         (
             pool(f"torch._check(x.dtype != torch.bfloat16); return {AVERAGE}"),
@@ -251,5 +251,5 @@ def test_a_right_backward_in_plain_code_is_certified(file_with):
     def reshape(x, shape):
         return (Double.apply(x.double()) / 2).to(x.dtype).reshape(shape)
     """
-    result = certify(file_with(text), like="torch.reshape", **QUICK)
+    result = certify(file_with(text), like="torch.reshape", dtype="float32", **QUICK)
     assert (result.verdict, len(result.ops), result.counts.fell_back) == ("certified", 2, 0)

@@ -18,7 +18,7 @@ from support.misbehaving import adapter, certified
         (
             "if (h.stride == 3) *(volatile int *)0 = 1;",
             "crash",
-            "segmentation fault at avg_pool.c:15",
+            "segmentation fault at avg_pool.c:17",
         ),
         (
             "sum += 0 * ((volatile float *)plane)[h.size * w.size + 1];",
@@ -36,8 +36,8 @@ def test_a_crash_in_a_library_names_its_line(tmp_path, statement, kind, words):
 
     assert finding.kind == kind
     assert words in finding.message
-    assert "avg_pool.c:15" in finding.title
-    assert finding.backtrace[:2] == ["avg_pool.c:15 in average", "avg_pool.c:34 in avg_pool"]
+    assert "avg_pool.c:17" in finding.title
+    assert finding.backtrace[:2] == ["avg_pool.c:17 in average", "avg_pool.c:36 in avg_pool"]
 
 
 @pytest.mark.slow

@@ -96,7 +96,7 @@ def test_a_sanitizer_s_report_is_a_finding_with_its_line(tmp_path, changes, flag
 
     assert finding.kind == kind
     assert words in finding.message
-    assert "at avg_pool.c:14" in finding.message
+    assert "at avg_pool.c:16" in finding.message
 
 
 @pytest.mark.slow

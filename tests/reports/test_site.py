@@ -288,7 +288,7 @@ def test_the_certificate_says_all_that_a_runtime_left_out(page, runtime_site):
     (text,) = texts(page, "#limits")
     for words in ("Ops 40 that", "l2_pool", "bfloat16", "channels last", "output_size"):
         assert words in text
-    assert "only contiguous inputs" in text
+    assert "no input with such strides" in text
     assert "all but adaptive_avg_pool" in text
     assert "channels last" in page.locator("#limits").get_by_text("BHWC").get_attribute("title")
     for path in ("index.html", "onnxruntime/index.html"):
