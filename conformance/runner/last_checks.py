@@ -63,7 +63,8 @@ def ops_that_bypass_their_kernel(
 
     def bypasses(worker: Worker, op: str) -> bool:
         op_results = results.by_op[op]
-        sample = op_results.launching[: max(op_results.launched // _SAMPLE_SHARE, _LEAST_SAMPLE)]
+        # The first cases of a run have the most traits, and are the least typical.
+        sample = op_results.launching[-max(op_results.launched // _SAMPLE_SHARE, _LEAST_SAMPLE) :]
         with suppress(Died):  # an op that crashes without its kernel does need it
             return worker.call(_bypasses, sample, processes > 0)
         return False
