@@ -39,7 +39,8 @@ def describe_error(error: BaseException) -> str:
     """Return an exception's type and message, with the line of the user's code behind it."""
     names_its_line = isinstance(error, SyntaxError) and error.filename
     place = "" if names_its_line else place_of(error)
-    return f"{type(error).__name__}: {str(error).strip()}" + (f" ({place})" if place else "")
+    text = ": ".join(filter(None, [type(error).__name__, str(error).strip()]))
+    return f"{text} ({place})" if place else text
 
 
 def place_of(error: BaseException) -> str:

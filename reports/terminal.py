@@ -102,6 +102,11 @@ def _evidence_lines(result: Result) -> list[str]:
         f"fell back, and not counted as passed: {text}" for text in fallbacks.sentences(result)
     ]
     lines = _shortened(lines, "fell back")
+    refused = [
+        f"refused: {plural(sum(counts.values()), 'case')}: {reason}"
+        for reason, counts in not_tested.refusals(result).items()
+    ]
+    lines += _shortened(refused, "refused")
     lines += [f"not judged: {text}" for text in not_tested.not_judged(result)]
     if result.never_launched:
         lines.append(f"not tested, as no case launched it: {_first_names(result.never_launched)}")

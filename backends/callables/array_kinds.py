@@ -24,10 +24,7 @@ Function = Callable[..., Any]
 
 
 class NoGradient(Exception):
-    """The library cannot differentiate the callable."""
-
-    def __str__(self) -> str:
-        return "autograd does not reach its input"
+    """The library cannot differentiate the callable. The message says why."""
 
 
 class NumpyArrays:
@@ -85,7 +82,7 @@ class NumpyArrays:
 
     def gradients(self, function: Function, arrays: Sequence[Array], dy: Array) -> Sequence[Any]:
         """Return the gradient of each float input, given `dy`, the gradient of the output."""
-        raise NoGradient
+        raise NoGradient(f"{self.module} has no autograd")
 
 
 class KerasArrays(NumpyArrays):

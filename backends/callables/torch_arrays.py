@@ -119,7 +119,7 @@ class TorchArrays(NumpyArrays):
         inputs = [tensor.requires_grad_() for tensor in tensors if tensor.is_floating_point()]
         y = function(*tensors)
         if not y.requires_grad:
-            raise NoGradient
+            raise NoGradient("autograd does not reach its input")
         # Given edges and not tensors, autograd runs a custom backward with the emulation still on.
         output, *edges = map(autograd.graph.get_gradient_edge, (y, *inputs))
         return list(autograd.grad([output], edges, [self.wrap(dy)]))

@@ -21,7 +21,7 @@ _ALLOCATION_FAILED = re.compile(
 )
 _MENTIONS_SIZE = re.compile(
     r"too (large|big|many|long|high)|32.?bit|int32|int_max|2 ?(\*\*|\^) ?3[12]|1 ?<< ?3[12]"
-    r"|exceed|overflow|support|\bfit\b|at most|\bmust\b|(less|smaller) than",
+    r"|numeric_limits|exceed|overflow|support|\bfit\b|at most|\bmust\b|(less|smaller) than",
     re.IGNORECASE,
 )
 

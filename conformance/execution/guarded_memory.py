@@ -150,10 +150,11 @@ class Arena:
 
     def _lay_out_edges(self, case: Case, cells: Sequence[Array]) -> list[Array]:
         """Return the case's arrays at their real size, which take memory only at their edges."""
-        inputs = [
-            self._allocate(operand.name, as_dtype(operand.dtype), operand.shape, is_zero=True)
-            for operand in case.operands
-        ]
+        inputs = []
+        for index, operand in enumerate(case.operands):
+            zeros = partial(self._allocate, operand.name, as_dtype(operand.dtype), is_zero=True)
+            kind = views.kind_for(case, index, cells[index])
+            inputs.append(views.view_of(kind, operand.shape, case.view_axis(operand.shape), zeros))
         case.write_edges(inputs, cells)
         for array, excerpt in zip(inputs, case.input_excerpts(), strict=True):
             if held := self._holder_of(array):

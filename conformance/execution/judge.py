@@ -176,8 +176,6 @@ def _call(backend: Backend, trial: Trial, arena: Arena, during: During) -> None:
         _record_result(trial, result)
         if out is not None:
             _record_given_output(trial, result, out)
-        elif case.miniature and not trial.failure:
-            _keep_the_edges(trial)
 
 
 def _record_error(trial: Trial, error: BaseException) -> None:
@@ -227,7 +225,7 @@ def _record_result(trial: Trial, result: Any) -> None:
         if not isinstance(output, np.ndarray | np.generic):
             trial.failure = Failure("dtype", f"returned {type(output).__name__}, not a numpy array")
             return
-    trial.got = [np.asarray(output) for output in outputs]
+    _take_as_answer(trial, [np.asarray(output) for output in outputs])
 
 
 def _record_given_output(trial: Trial, result: Any, out: Array) -> None:
@@ -239,17 +237,20 @@ def _record_given_output(trial: Trial, result: Any, out: Array) -> None:
             trial.failure = Failure("accepted", text, headline="accepts an out that is too small")
     elif result is None or not (trial.failure or compare(trial.expected, trial.got)):
         trial.failure = None
-        trial.got = [out]
+        _take_as_answer(trial, [out])
         if result is not None and trial.expected and compare(trial.expected, trial.got):
             trial.ledger.remark += "; that is in `out`, and the returned array is right"
 
 
-def _keep_the_edges(trial: Trial) -> None:
-    """Replace a very large answer by the part that is judged, if it has the right shapes."""
+def _take_as_answer(trial: Trial, outputs: list[Array]) -> None:
+    """Store the outputs, or of very large ones with the right shapes the part that is judged."""
+    if not trial.case.miniature:
+        trial.got = outputs
+        return
     excerpts = trial.case.output_excerpts()
-    shapes = [array.shape for array in trial.got]
+    shapes = [array.shape for array in outputs]
     wanted = [excerpt.shape for excerpt in excerpts]
-    outputs, trial.got = trial.got, []
+    trial.got = []
     if shapes != wanted:
         got_text, wanted_text = (" and ".join(map(str, each)) for each in (shapes, wanted))
         trial.failure = Failure("shape", f"output has shape {got_text}, expected {wanted_text}")

@@ -34,6 +34,7 @@ def _far_apart(reach: int, axis: str | int, knobs: Knobs) -> Iterator[Knobs]:
         return
     for window in _windows(knobs):
         extent = max(map(span, window["kernel"], fitted(window["dilation"], rank, 1)))
+        pads = min(window["before"], default=0) + min(window["after"], default=0)
         for channels in (huge.SLICES,) if axis == "channels" else (1, 2, knobs["channels"]):
             batch = huge.SLICES if axis == "batch" else 1
             cells = -(-huge.beyond(reach) // (batch * channels))
@@ -42,20 +43,23 @@ def _far_apart(reach: int, axis: str | int, knobs: Knobs) -> Iterator[Knobs]:
                 side = max(huge.cube(-(-cells // huge.LONGEST_AXIS), rank - 1)[0], extent)
                 size = replaced((side,) * rank, axis, -(-cells // side ** (rank - 1)))
             if max(size) <= huge.LONGEST_AXIS:
-                # Many kernels take one stride for all axes.
-                stride = (max(size) - extent,) * rank
+                # Many kernels take one stride for all axes. The last window reaches the padding.
+                stride = (max(size) + pads - extent,) * rank
                 sizes = {"batch": batch, "channels": channels, "size": size}
                 yield {**window, **sizes, "stride": stride}
 
 
 def _windows(knobs: Knobs) -> list[Knobs]:
-    """Return the knobs with the plainest window and with their own, in the order to try them.
+    """Return the knobs with a plain window, a padded one or their own, in the order to try them.
 
-    The plain one mostly comes first, since many kernels copy an input in order to pad it.
+    The first cases have the plain one, since many kernels copy an input in order to pad it.
     """
-    plain = {**knobs, **layer_knobs((2, 2, 0), planes.rank_of(knobs)), "ceil_mode": False}
+    plain, padded = (
+        {**knobs, **layer_knobs(layer, planes.rank_of(knobs)), "ceil_mode": False}
+        for layer in ((2, 2, 0), (3, 2, 1))
+    )
     own = {**knobs, "auto_pad": None}
-    return SeedBits.SHAPE.pick(knobs["seed"], ([plain, own], [plain, own], [own, plain]))
+    return SeedBits.SHAPE.pick(knobs["seed"], ([plain, own], [padded, own, plain], [own, plain]))
 
 
 def many_outputs(reach: int) -> Iterator[Variation]:

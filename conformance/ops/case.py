@@ -36,7 +36,7 @@ from .case_id import (
     write_shapes,
     write_values,
 )
-from .excerpts import EDGES, Excerpt
+from .excerpts import EDGES, FORMS_WITH_EDGES, VIEWS_WITH_EDGES, Excerpt
 from .filling import Filling
 from .invalid_calls import BREACHES, INVALID_CALL_TRAIT, Breach
 from .patterns import LARGEST, PATTERNS
@@ -277,11 +277,15 @@ class Case:
     @cached_property
     def miniature(self) -> "Case | None":
         """Return the small case whose values and answers lie at this one's edges, if it has one."""
-        if self.pattern != EDGES or self.view or self.form or not (self.has_elements and self.size):
+        if self.pattern != EDGES or not (self.has_elements and self.size):
+            return None
+        if self.view and self.view.kind not in VIEWS_WITH_EDGES:
+            return None
+        if self.form and (self.form not in FORMS_WITH_EDGES or self.has_huge_array):
             return None
         if self.largest_array > _MAX_SPARSE_ELEMENTS or (cut := self._cut()) is None:
             return None
-        knobs = self.knobs()
+        knobs: Knobs = {**self.knobs(), "view": None, "form": None}
         knobs |= {name: huge.shortened(knobs[name]) for name in self.family.free_sizes}
         pattern = SeedBits.FILLING.pick(self.seed, ("uniform", "nan"))
         small = Case.from_knobs(self.op, {**knobs, **cut.knobs, "pattern": pattern})

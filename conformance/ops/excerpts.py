@@ -20,6 +20,9 @@ from ..generators.huge import ends
 EDGES = "edges"  # the name of the pattern
 # The offsets, in elements or in bytes, at which a signed and an unsigned 32-bit integer wrap.
 WRAPS = (1 << 31, 1 << 32)
+# The views and call forms that such a case may have. Its inputs have no gaps between elements.
+VIEWS_WITH_EDGES = ("transposed", "channels_last", "offset")
+FORMS_WITH_EDGES = ("given_out", "strided_out")
 _DECOY = 99  # The miniature's floats are far smaller, and every dtype holds this.
 
 
@@ -49,12 +52,12 @@ class Excerpt(NamedTuple):
         return np.asarray(sum(positions * stride for positions, stride in steps))
 
     def write(self, zeros: Array, values: Array, with_decoys: bool) -> None:
-        """Put the miniature's values into a whole, contiguous array of zeros.
+        """Put the miniature's values into a whole array of zeros, which has no gaps.
 
         A decoy is a telling value at each place to which a wrapped offset would lead.
         """
-        flat = zeros.reshape(-1)
-        offsets = self.offsets()
+        flat = zeros.ravel(order="K")
+        offsets = self.offsets([stride // zeros.itemsize for stride in zeros.strides])
         if with_decoys:
             for wrap in {wrap // unit for wrap in WRAPS for unit in (1, zeros.itemsize)}:
                 wrapped = offsets[offsets >= wrap] % wrap

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ...reference.arrays import as_dtype
 from ..generators.family import Dice, Family, Knobs, Variation, View, setting
 from ..generators.seed_bits import SeedBits
+from ..ops.call_forms import STRIDED_OUT
 from ..ops.case import Case
 from ..ops.excerpts import EDGES, WRAPS
 from ..ops.table import OPS
@@ -80,7 +81,8 @@ def huge_cases(
 
 def like(case: Case, source: Source, reach: int) -> list[Case]:
     """Return a case for each of a source's variations, with what else this one has."""
-    firsts = (next(_varied(_by_its_edges(variation), case), None) for variation in source(reach))
+    variations = (_with(variation, pattern=EDGES) for variation in source(reach))
+    firsts = (next(_varied(variation, case), None) for variation in variations)
     return list(filter(None, firsts))
 
 
@@ -107,7 +109,19 @@ def _plans(family: Family[Any], plainest_dtype: str) -> list[list[Variation]]:
         _by_its_edges(list(family.many_outputs(MILLIONS[number % 2]))[number])
         for number in many_outputs
     ]
-    steps = list(map(_plain, family.with_huge_step(_LARGEST_INT32))) * 2
+    # Kernels have paths of their own for a large view, and for a large output of the caller's.
+    millions += [
+        *(_with(variation, form=STRIDED_OUT) for variation in millions),
+        _with(millions[0], view=View("offset", 0)),
+    ]
+    if far_apart:
+        through_channels = partial(_at, family.far_apart, far_apart[:3][-1], LIMITS[0])
+        plainest = partial(_plainest, through_channels, plainest_dtype)
+        through_each_axis.insert(len(far_apart), _with(plainest, view=View("channels_last", 0)))
+    steps = [
+        _with(variation, pattern="uniform", view=None, form=None)
+        for variation in family.with_huge_step(_LARGEST_INT32)
+    ] * 2
     views = [
         setting(view=View(FAR_STRIDED, operand), form=None, pattern="uniform")
         for operand in (0, 1, 2, 3) * 2
@@ -128,12 +142,11 @@ def _plainest(variation: Variation, dtype: str, knobs: Knobs) -> Iterator[Knobs]
 
 
 def _by_its_edges(variation: Variation) -> Variation:
-    return _plain(variation, EDGES)
+    return _with(variation, pattern=EDGES, view=None, form=None)
 
 
-def _plain(variation: Variation, pattern: str = "uniform") -> Variation:
-    """Return the variation with this pattern, and with plain arrays."""
-    changes = {"pattern": pattern, "view": None, "form": None}
+def _with(variation: Variation, **changes: Any) -> Variation:
+    """Return the variation with these knobs changed in all that it yields."""
     return lambda knobs: (varied | changes for varied in variation(knobs))
 
 

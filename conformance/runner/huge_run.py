@@ -69,6 +69,8 @@ def _groups(case: Case) -> Iterator[tuple[object, int]]:
     if _has_huge_result(case):
         yield "every op", 4  # Nearly every kernel fills its result.
         yield (case.op, "result", case.has_many_outputs), 1
+    elif case.has_huge_array and case.view:
+        yield (case.op, "view"), 1  # Many kernels copy a view, and nothing else.
     elif case.has_huge_array:
         # A kernel may copy only in order to pad, or only in one layout, so it gets a second try.
         yield (case.op, "input", case.has_many_outputs), 1 if case.has_many_outputs else 2

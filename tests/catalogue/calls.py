@@ -137,6 +137,18 @@ class OutIsTakenToBeContiguous(AddsInto):
         return out
 
 
+class LargePathTakesOutToBeContiguous(AddsInto):
+    """Only above 2^22 elements does it write through a flattened `out`."""
+
+    needs_a_worker = True
+
+    def broadcast_add(self, a, b, p, out=None):
+        if out is None or out.size <= 2**22:
+            return super().broadcast_add(a, b, p, out)
+        out.reshape(-1)[...] = np.add(a, b).reshape(-1)
+        return out
+
+
 class SmallOutIsCroppedSilently(AddsInto):
     """It loops over the shape of `out`, and never compares that with the operands'."""
 
@@ -149,7 +161,12 @@ class SmallOutIsCroppedSilently(AddsInto):
 
 
 CORRECT[AddsInto.__name__] = AddsInto
-for backend in (TailIsAddedTwiceInPlace, OutIsTakenToBeContiguous, SmallOutIsCroppedSilently):
+for backend in (
+    TailIsAddedTwiceInPlace,
+    OutIsTakenToBeContiguous,
+    LargePathTakesOutToBeContiguous,
+    SmallOutIsCroppedSilently,
+):
     FAULTS[backend.__name__] = backend
 
 

@@ -42,6 +42,24 @@ class OffsetInPlaneIsInt32(ByOffsets):
         return plane_starts + as_int32(cells)
 
 
+@fault("max_pool", **IN_A_WORKER)
+class BorderPathHasInt32Offsets(ByOffsets):
+    """Only the path for windows that touch the padding has narrow offsets."""
+
+    def offsets(self, plane_starts, cells):
+        is_at_border = (self.table < 0).any(axis=-1, keepdims=True)
+        return np.where(is_at_border, as_int32(plane_starts + cells), plane_starts + cells)
+
+
+@fault("avg_pool", strided=True, **IN_A_WORKER)
+class ChannelsLastPathHasInt32Offsets(Windows):
+    def load(self, array):
+        is_channels_last = array.ndim > 2 and array.strides[1] == array.itemsize < array.strides[-1]
+        if is_channels_last and array.size > 2**31:
+            raise IndexError("a negative offset")
+        return array
+
+
 @fault("index", **IN_A_WORKER)
 class ByteOffsetIsUint32(Moves):
     """It has a 64-bit path, but chooses that by the number of elements, and not of bytes."""
