@@ -121,9 +121,19 @@ def _several_large(family: Family[Any], level: Level) -> list[Planned]:
     def variation(knobs: Knobs) -> Iterator[Knobs]:
         return iter(family.several_large(_with_plain_values(knobs), Dice(knobs["seed"])))
 
-    return [Planned(variation, _moderate_work(level), 30)] * (
-        3 * max(family.weight * level.rounds, 2)
-    )
+    plan = Planned(variation, _moderate_work(level), 30)
+    return [plan, plan, *_also_with_nan(plan, family, level)] * max(family.weight * level.rounds, 2)
+
+
+def _also_with_nan(plan: Planned, family: Family[Any], level: Level) -> list[Planned]:
+    """Return the plan and a copy with NaN, which a path for large inputs may treat differently."""
+
+    def variation(knobs: Knobs) -> Iterator[Knobs]:
+        if knobs["dtype"] in FLOATS:
+            yield from ({**varied, "pattern": "nan"} for varied in plan.variation(knobs))
+
+    is_wanted = level.enumerates and family.two_cells
+    return [plan, plan._replace(variation=variation)] if is_wanted else [plan]
 
 
 def _moderate_work(level: Level) -> tuple[int]:
@@ -152,7 +162,8 @@ def _layers(family: Family[Any], level: Level) -> list[Planned]:
     for layer in layers:
         plans.append(Planned(partial(_ever_thinner, layer), (level.layer_work,)))
         if family.has_layout:
-            plans.append(Planned(partial(_near_layer, layer), _moderate_work(level)))
+            near = Planned(partial(_near_layer, layer), _moderate_work(level))
+            plans += _also_with_nan(near, family, level)
     return plans * (4 if level.deep else 1)
 
 
