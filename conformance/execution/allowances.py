@@ -51,8 +51,8 @@ def says_out_of_memory(text: str) -> bool:
 
 def refuses_the_size(error: BaseException) -> bool:
     """Return whether an error comes from a check of a call's size, and not from an overflow."""
+    if isinstance(error, ValueError | OverflowError) and is_raised_on_purpose(error):
+        return True
     if isinstance(error, IndexError | OverflowError | SystemExit):
         return False
-    if isinstance(error, ValueError) and is_raised_on_purpose(error):
-        return True
     return isinstance(error, AssertionError) or bool(_MENTIONS_SIZE.search(str(error)))

@@ -112,7 +112,7 @@ def _plans(family: Family[Any], plainest_dtype: str) -> list[list[Variation]]:
     # Kernels have paths of their own for a large view, and for a large output of the caller's.
     millions += [
         *(_with(variation, form=STRIDED_OUT) for variation in millions),
-        _with(millions[0], view=View("offset", 0)),
+        *(_with(variation, view=View("offset", 0)) for variation in millions[:1]),
     ]
     if far_apart:
         through_channels = partial(_at, family.far_apart, far_apart[:3][-1], LIMITS[0])

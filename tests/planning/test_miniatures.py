@@ -58,6 +58,11 @@ def test_planned_cases_pass_each_limit_with_sizes_that_fit_an_int(op):
     assert any(2**23 < case.largest_array < 2**25 and not case.is_huge for case in cases)
 
 
+def test_an_op_without_very_large_arrays_plans_none():
+    cases = huge_cases(SCOPE, "reshape", find_anchors(SCOPE, "reshape", Dice()), Dice(), 1).cases
+    assert not any(case.miniature for case in cases)
+
+
 def test_a_wrapped_offset_leads_to_a_decoy():
     case = Case.from_id("avg_pool/float32/1x1x67553x67553/edges.0/kernel=2/stride=67551")
     flat = case.arrays()[0].reshape(-1)

@@ -128,6 +128,7 @@ def test_cuda_runs_the_blocks_at_the_edges(tmp_path, right, wrong, shape, said):
         ("raise ValueError('the input is too large')", 3, "refused"),
         ("raise RuntimeError('Expected n <= std::numeric_limits<int>::max()')", 3, "refused"),
         ("raise ValueError('the stride is out of range')", 3, "refused"),
+        ("raise OverflowError('no room in 4 bytes')", 3, "refused"),
         ("np.int32(x.size)", 1, "OverflowError"),
         ("return np.zeros((1, 1, 2, 2), 'f')", 1, "output[0, 0, 0, 0] is 0"),
         ("return np.zeros((1, 1, 2, 3), 'f')", 1, "expected (1, 1, 2, 2)"),
