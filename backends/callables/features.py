@@ -15,7 +15,7 @@ PYTHON_SCALAR = "python_scalar"
 WIDER_THAN_FLOAT32 = ("float64", "int32", "int64")
 
 _TORCHS_VIEWS = (
-    *("transposed", "stepped", "zero_stride", "channels_last", "sliced", "offset"),
+    *("transposed", "stepped", "zero_stride", "expanded", "channels_last", "sliced", "offset"),
     "far_strided",
 )
 # The arrays of jax and tinygrad have no strides that their callers can see.

@@ -15,11 +15,10 @@ def kind_for(case: Case, index: int, array: Array) -> str | None:
     """Return the kind of view in which the case passes this operand, or None for a plain array."""
     if not (case.view and case.view.is_for(index, len(case.operands))):
         return None
-    kind = case.view.kind
-    axis = case.view_axis(array.shape)
-    if kind == "zero_stride" and not (axis is not None and _is_constant_along(array, axis)):
+    # A stride of 0 can hold only values that repeat.
+    if case.view.repeats and case.repeated(array).tobytes() != array.tobytes():
         return None
-    return kind
+    return case.view.kind
 
 
 def view_of(
@@ -49,8 +48,12 @@ def view_of(
         case "stepped":
             every_other = (*[slice(None)] * axis, slice(None, None, 2))
             return allocate(resized(axis, 2 * shape[axis] - 1))[every_other]
+        case "sliced" if axis == axes[-1]:
+            return allocate(resized(axis, shape[-1] + 1))[..., 1:]
+        case "sliced" if axis == 1:
+            return np.moveaxis(allocate([shape[0], *shape[2:], shape[1] + 1]), -1, 1)[:, :-1]
         case "sliced":
-            return allocate(resized(axes[-1], shape[-1] + 1))[..., 1:]
+            return allocate(resized(axes[-1], shape[-1] + 1))[..., :-1]
         case "offset":
             return allocate([math.prod(shape) + 1])[1:].reshape(shape)
         case "far_strided":
@@ -58,8 +61,9 @@ def view_of(
         case "reversed":
             return np.flip(allocate(shape), axis)
         case _:
-            base = allocate(resized(axis, 1))
-            strides = [0 if index == axis else base.strides[index] for index in axes]
+            repeating = axes[axis:] if kind == "expanded" else [axis]
+            base = allocate([1 if index in repeating else shape[index] for index in axes])
+            strides = [0 if index in repeating else base.strides[index] for index in axes]
             return np.ndarray(shape, base.dtype, base, strides=strides)
 
 
@@ -73,8 +77,3 @@ def _far_strided(shape: Shape, axis: int, allocate: Callable[[Sequence[int]], Ar
     strides = [math.prod(slice_shape[index + 1 :]) for index in range(len(slice_shape))]
     strides.insert(axis, stride)
     return np.ndarray(shape, base.dtype, base, strides=[step * base.itemsize for step in strides])
-
-
-def _is_constant_along(array: Array, axis: int) -> bool:
-    """Return whether all slices along an axis are equal, so that a stride of 0 can hold them."""
-    return np.broadcast_to(array.take([0], axis), array.shape).tobytes() == array.tobytes()

@@ -56,6 +56,11 @@ class View(NamedTuple):
         is_shared = self.kind in ("channels_last", "sliced", "offset") and self.operand >= 3
         return is_shared or index == self.operand % operands
 
+    @property
+    def repeats(self) -> bool:
+        """Return whether the view has a stride of 0."""
+        return self.kind in ("zero_stride", "expanded")
+
 
 class PooledAxis(NamedTuple):
     """The windows along one axis, for the drawing of a wrong element."""

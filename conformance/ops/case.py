@@ -185,7 +185,7 @@ class Case:
         if self.invalid:
             return False
         # No caller could write to an array that repeats.
-        if self.form == call_forms.IN_PLACE and self.view and self.view.kind == "zero_stride":
+        if self.form == call_forms.IN_PLACE and self.view and self.view.repeats:
             return False
         return call_forms.applies(self.form, OPS[self.op], self.operands, self.output_shape)
 
@@ -482,11 +482,18 @@ class Case:
         dtype = as_dtype(self.dtype)
         filling = Filling(OPS[self.op], self.p, self.shapes, dtype, self.pattern, self.seed)
         arrays = filling.arrays(self.operands)
-        if self.view and self.view.kind == "zero_stride":
-            # A view with a stride of 0 can hold only values that repeat along that axis.
+        if self.view and self.view.repeats:
             index = self.view.operand % len(arrays)
-            arrays[index] = _repeat_first_slice(arrays[index], self.view_axis(arrays[index].shape))
+            arrays[index] = self.repeated(arrays[index]).copy(order="C")
         return arrays
+
+    def repeated(self, array: Array) -> Array:
+        """Return what the case's view with a stride of 0 makes of the array's first slices."""
+        axis = self.view_axis(array.shape)
+        if axis is None or self.view is None:
+            return array
+        first = (slice(0, 1),) * (array.ndim - axis if self.view.kind == "expanded" else 1)
+        return np.broadcast_to(array[(slice(None),) * axis + first], array.shape)
 
     def view_axis(self, shape: Shape) -> int | None:
         """Return the axis whose stride a view of this shape changes, or None if none will do."""
@@ -494,10 +501,3 @@ class Case:
         least = 3 if self.view and self.view.kind == FAR_STRIDED else 2
         long_axes = [axis for axis, size in enumerate(shape) if size >= least]
         return SeedBits.VARIANT.pick(self.seed, long_axes) if long_axes and all(shape) else None
-
-
-def _repeat_first_slice(array: Array, axis: int | None) -> Array:
-    """Return the array with every slice along `axis` replaced by the first."""
-    if axis is None:
-        return array
-    return np.repeat(array.take([0], axis), array.shape[axis], axis)

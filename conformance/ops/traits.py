@@ -31,8 +31,9 @@ VIEWS = {
     "stepped": "an operand with gaps between its elements",
     "reversed": "an operand with a negative stride",
     "zero_stride": "an operand that repeats along an axis with stride 0",
+    "expanded": "an operand that repeats along its last axes with stride 0, like a sum's gradient",
     "channels_last": "an operand whose second axis is innermost in memory",
-    "sliced": "an operand whose rows are parts of longer rows",
+    "sliced": "an operand whose rows, or innermost channels, are parts of longer ones",
     "offset": "an operand that does not start its storage",
     FAR_STRIDED: "a small operand with a stride so long that it spans 2^31 elements or more",
 }

@@ -36,7 +36,7 @@ def result_of(tmp_path):
         ),
         (
             "return np.add(a.ravel('K').reshape(a.shape), b, out=out)",
-            {"transposed", "channels_last"},
+            {"transposed", "channels_last", "sliced"},
         ),
     ],
 )
@@ -101,8 +101,9 @@ def test_a_dy_of_stride_0_reaches_a_backward(result_of):
             return torch.nn.functional.pad(dx, (0, ctx.width - dx.shape[2])), None
     """
     (finding,) = result_of(text, "F.avg_pool1d", dtype="float32").findings
-    assert {"zero_stride", "dy_view"} <= set(finding.traits)
-    assert finding.call.endswith("with dy as a view (zero_stride)")
+    (view,) = {"zero_stride", "expanded"}.intersection(finding.traits)
+    assert "dy_view" in finding.traits
+    assert finding.call.endswith(f"with dy as a view ({view})")
 
 
 def test_a_write_between_the_elements_of_out_is_found():

@@ -170,6 +170,27 @@ for backend in (
     FAULTS[backend.__name__] = backend
 
 
+@fault("avg_pool_backward", strided=True)
+class ExpandedPlaneIsTakenForOneNumber(Windows):
+    """With stride 0 along both axes of the plane, it takes all channels to be alike too."""
+
+    def load(self, array):
+        is_expanded = array.size and array.strides[2:] == (0, 0)
+        return np.broadcast_to(array.flat[0], array.shape) if is_expanded else array
+
+
+@fault("avg_pool", strided=True)
+class ChannelSliceIsTakenForDense(Windows):
+    """If the channels are innermost, it steps from pixel to pixel by their number."""
+
+    def load(self, array):
+        channels = array.shape[1]
+        if array.ndim != 4 or array.strides[1] != array.itemsize or not array.size:
+            return array
+        is_slice = array.strides[3] == (channels + 1) * array.itemsize
+        return np.roll(array, 1, 1) if is_slice else array
+
+
 @fault("avg_pool", strided=True)
 class DenseIsTakenForContiguous(Windows):
     """An input without gaps is read in the order of its memory, even with the channels last."""
