@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 from ...reference.arrays import FLOATS, LAYOUTS
 from ..generators import planes
-from ..generators.family import Dice, Family, Knobs, Variation, setting
+from ..generators.family import Dice, Family, Knobs, Variation, View, setting
 from ..generators.seed_bits import SeedBits
 from ..ops.invalid_calls import BREACHES
 from ..ops.patterns import CLASS_PAIRS, LARGEST
 from ..ops.table import OPS
+from ..ops.traits import FAR_STRIDED, VIEWS
 from .levels import Level
 
 # A rung is a case with one size near a power of two. Its work may be this many times that size. The
@@ -125,6 +126,22 @@ def _several_large(family: Family[Any], level: Level) -> list[Planned]:
     return [plan, plan, *_also_with_nan(plan, family, level)] * max(family.weight * level.rounds, 2)
 
 
+def _large_views(family: Family[Any], level: Level) -> list[Planned]:
+    """Plan several large sizes with each view, since a fast path is chosen by size and strides."""
+    if not level.enumerates:
+        return []
+
+    def variation(view: View, knobs: Knobs) -> Iterator[Knobs]:
+        viewed = {**_with_plain_values(knobs), "view": view}
+        return iter(family.several_large(viewed, Dice(knobs["seed"])))
+
+    views = [View(kind, operand) for kind in VIEWS if kind != FAR_STRIDED for operand in range(3)]
+    # In a channels-last network, every operand is such a view.
+    views += [View("channels_last", 3)] * len(views)
+    plans = [Planned(partial(variation, view), _moderate_work(level)) for view in views]
+    return Dice("views").shuffled(plans)
+
+
 def _also_with_nan(plan: Planned, family: Family[Any], level: Level) -> list[Planned]:
     """Return the plan and a copy with NaN, which a path for large inputs may treat differently."""
 
@@ -174,6 +191,7 @@ SOURCES = {
     "values": Source(_meeting_values, 20),
     "large": Source(_several_large, 12, echoes=0.7),
     "layers": Source(_layers, 8, echoes=0.5),
+    "views": Source(_large_views, 12),
     "ladder": Source(_ladder, 60, echoes=0.4),
     "lookalikes": Source(_lookalikes, 8),
     "enumerated": Source(_enumerated, 200, echoes=0.05),
