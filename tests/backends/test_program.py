@@ -124,7 +124,8 @@ def test_what_is_no_program_gets_a_short_error(tmp_path, command, message):
 def test_a_request_describes_the_arrays_of_every_op():
     lines = (EXAMPLES.parents[1] / "tests/stored/case-ids.txt").read_text().splitlines()
     cases = [Case.from_id(line.split()[1]) for line in lines if line and not line.startswith("#")]
-    for case in cases:
+    # The expected answer of a very large case is that of its miniature.
+    for case in (whole.miniature or whole for whole in cases):
         if not case.invalid:
             call, arrays = Call(case.op, case.p, case.shapes, case.dtype), case.arrays()
             both = [*arrays, *(one.answer() for one in case.expected(arrays))]

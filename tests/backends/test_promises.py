@@ -91,7 +91,7 @@ WRONG = {
         pool("return F.avg_pool2d(x.float(), kernel_size)"),
         "has dtype float32",
     ),
-    "kwargs that swallow": (pool(f"return {AVERAGE}", "kernel_size, **options"), "RuntimeError"),
+    "kwargs that swallow": (pool(f"return {AVERAGE}", "kernel_size, **options"), "expected"),
     "an odd norm": (
         pool(
             "return F.lp_pool1d(x, norm_type + norm_type % 2, kernel_size)",

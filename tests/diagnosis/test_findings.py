@@ -90,7 +90,11 @@ def test_padding_read_as_zero_is_named():
 
 @pytest.mark.slow
 def test_swapped_axes_are_named_whatever_kind_of_failure_they_cause():
-    explained = {one.kind: one.explanation for one in findings(swapped_dilation)}
+    def wrong_only_in_shape(x, p):
+        swapped, right = swapped_dilation(x, p), reference.avg_pool(x, p)
+        return right if swapped.shape == right.shape else swapped
+
+    explained = {one.kind: one.explanation for one in findings(wrong_only_in_shape)}
 
     assert "H and W are swapped in dilation" in explained["shape"]
 

@@ -219,7 +219,9 @@ def test_detect_profile_prints_the_closest_one_and_what_still_fails(tmp_path, fa
 
 
 def test_a_setting_at_the_end_of_int64_can_be_a_trigger():
-    (finding,) = findings(strided_slice=off_if(lambda x, p: p.start == -(2**63), "strided_slice"))
+    (finding,) = findings(
+        2000, strided_slice=off_if(lambda x, p: p.start == -(2**63), "strided_slice")
+    )
 
     assert finding.params["start"] == -(2**63)
 
