@@ -22,6 +22,7 @@ from .signatures import covers, missing_signs
 from .tracing import Tracer
 
 _MOST_CAUSES = 12  # that are traced in one op
+_EARLY = 20  # A seed is one of this many failures that came first.
 # A second bug may hide among a cause's failures. The first few causes are searched for one, by
 # rerunning their largest failures and a spread of the others, if enough calls are left.
 _MOST_SEARCHED = 3
@@ -43,6 +44,7 @@ class Triage:
         self._rerunner = rerunner
         self._tracer = Tracer(op_results, declared, rerunner)
         self._fatal = fatal
+        self._have_cases_passed = bool(op_results.evidence([]).passing)
         self._causes: list[Cause] = []
         # Each failure's index in `_causes`, or None while it is unclaimed.
         self._owners: dict[Failed, int | None] = {}
@@ -62,7 +64,7 @@ class Triage:
                 searched += 1
             elif unclaimed:
                 # Early failures tend to have the commonest cause, which is best claimed first.
-                self._trace(cheapest_first(unclaimed[:20])[0])
+                self._trace(cheapest_first(unclaimed[:_EARLY])[0])
             else:
                 break
         for failed in self._members(None):
@@ -89,10 +91,25 @@ class Triage:
         if self._widens_a_cause(seed, case, root):
             return
         cause = self._add(seed, case, root)
+        if self._may_hide_a_commoner_bug(cause):
+            self._causes.clear()
+            self._owners = dict.fromkeys(sorted(self._owners, key=lambda failed: failed is seed))
+            self._tried.add(seed)
+            return
         # If shrinking slipped into another bug, the seed stays unclaimed and gets one more try.
         if seed in self._tried or not cause.members:
             self._assign(len(self._causes) - 1, [seed])
         self._tried.add(seed)
+
+    def _may_hide_a_commoner_bug(self, cause: Cause) -> bool:
+        """Return whether to start again from another seed, since the first found no trigger.
+
+        A rare bug's trigger cannot be learnt while the failures of a common one are unclaimed.
+        """
+        is_vague = cause.kind in PREDICTED and not (cause.trigger.terms or cause.telling_key)
+        is_first = not self._tried and len(self._causes) == 1
+        can_choose = len(self._owners) > _EARLY and self._rerunner.calls_left >= _CALLS_FOR_A_SEARCH
+        return is_vague and is_first and can_choose and self._have_cases_passed
 
     def _joins_an_explained_cause(self, seed: Failed) -> bool:
         """Assign the seed to a cause whose explanation fits it, and return whether there is one.
