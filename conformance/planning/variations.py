@@ -118,12 +118,13 @@ def _largest_gradients(family: Family[Any], level: Level) -> list[Planned]:
 
 def _several_large(family: Family[Any], level: Level) -> list[Planned]:
     """Plan cases with several moderately large sizes, since kernels choose a path by them all."""
-
-    def variation(knobs: Knobs) -> Iterator[Knobs]:
-        return iter(family.several_large(_with_plain_values(knobs), Dice(knobs["seed"])))
-
-    plan = Planned(variation, _moderate_work(level), 30)
+    plan = Planned(partial(_made_large, family), _moderate_work(level), 30)
     return [plan, plan, *_also_with_nan(plan, family, level)] * max(family.weight * level.rounds, 2)
+
+
+def _made_large(family: Family[Any], knobs: Knobs) -> Iterator[Knobs]:
+    """Yield the case with several large sizes, and with plain values."""
+    return iter(family.several_large(_with_plain_values(knobs), Dice(knobs["seed"])))
 
 
 def _large_views(family: Family[Any], level: Level) -> list[Planned]:
@@ -132,8 +133,7 @@ def _large_views(family: Family[Any], level: Level) -> list[Planned]:
         return []
 
     def variation(view: View, knobs: Knobs) -> Iterator[Knobs]:
-        viewed = {**_with_plain_values(knobs), "view": view}
-        return iter(family.several_large(viewed, Dice(knobs["seed"])))
+        return _made_large(family, {**knobs, "view": view})
 
     views = [View(kind, operand) for kind in VIEWS if kind != FAR_STRIDED for operand in range(3)]
     # In a channels-last network, every operand is such a view.
