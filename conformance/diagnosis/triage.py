@@ -44,7 +44,7 @@ class Triage:
         self._rerunner = rerunner
         self._tracer = Tracer(op_results, declared, rerunner)
         self._fatal = fatal
-        self._have_cases_passed = bool(op_results.evidence([]).passing)
+        self._op_results = op_results
         self._causes: list[Cause] = []
         # Each failure's index in `_causes`, or None while it is unclaimed.
         self._owners: dict[Failed, int | None] = {}
@@ -109,7 +109,7 @@ class Triage:
         is_vague = cause.kind in PREDICTED and not (cause.trigger.terms or cause.telling_key)
         is_first = not self._tried and len(self._causes) == 1
         can_choose = len(self._owners) > _EARLY and self._rerunner.calls_left >= _CALLS_FOR_A_SEARCH
-        return is_vague and is_first and can_choose and self._have_cases_passed
+        return is_vague and is_first and can_choose and bool(self._op_results.evidence([]).passing)
 
     def _joins_an_explained_cause(self, seed: Failed) -> bool:
         """Assign the seed to a cause whose explanation fits it, and return whether there is one.
