@@ -28,9 +28,9 @@ def left_out_lines(result: Result) -> list[str]:
     """Return the same as `left_out`, as lines for the terminal, where they have no heading."""
     if not any(op.left_out or op.leaves_out_more for op in result.ops):
         return [f"left out: {words}" for words in left_out(result)]  # an older result's words
-    ruler = "the API or the signature" if TAKEN_FOR in result.environment else "supports()"
+    cause = "the API or the signature" if TAKEN_FOR in result.environment else "supports()"
     return [
-        f"not tested{f' in {ops}' if ops else ''}, as {ruler} rules it out: {words}"
+        f"not tested{f' in {ops}' if ops else ''}, as {cause} rules it out: {words}"
         for ops, words in _limits_by_ops(result)
     ]
 

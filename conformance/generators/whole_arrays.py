@@ -144,7 +144,7 @@ class Padding(_EveryAxis[Pad]):
                 yield setting(shape=shape, before=pads, after=pads, mode=mode, value=0)
 
     def cut(self, p: Pad, shapes: Shapes, backward: bool) -> Cut:
-        return _cut_unless(shapes[0], map(any, p.pads))
+        return _cut_of_unchanged_axes(shapes[0], map(any, p.pads))
 
     def is_degenerate(self, shapes: Shapes, output: Shape) -> bool:
         """Count an empty input too, since few systems define a mirror or an edge for one."""
@@ -260,7 +260,7 @@ class Tiling(_EveryAxis[Tile]):
         return max(math.prod(p.repeats), 1)
 
     def cut(self, p: Tile, shapes: Shapes, backward: bool) -> Cut:
-        return _cut_unless(shapes[0], (repeat != 1 for repeat in p.repeats))
+        return _cut_of_unchanged_axes(shapes[0], (repeat != 1 for repeat in p.repeats))
 
     def rungs(self, size: int) -> Iterator[Variation]:
         yield from super().rungs(size)
@@ -268,7 +268,9 @@ class Tiling(_EveryAxis[Tile]):
         yield setting(shape=(1, 3), repeats=(size, 1))
 
 
-def _cut_unless(shape: Shape, is_changed: Iterable[bool]) -> Cut:
+def _cut_of_unchanged_axes(shape: Shape, is_changed: Iterable[bool]) -> Cut:
     """Return the cut that shortens each axis which the op leaves as it is."""
     pairs = zip(shape, is_changed, strict=True)
-    return Cut({"shape": tuple(size if kept else huge.shortened(size) for size, kept in pairs)})
+    return Cut(
+        {"shape": tuple(size if changed else huge.shortened(size) for size, changed in pairs)}
+    )

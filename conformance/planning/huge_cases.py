@@ -96,7 +96,8 @@ def _plans(family: Family[Any], plainest_dtype: str) -> list[list[Variation]]:
         for turn in range(len(LIMITS))
         for number in far_apart
     ]
-    # A kernel may copy its input only to convert or pad it, and is soon given up for that.
+    # A kernel may copy its input only to convert or pad it, which ends its huge cases.
+    # So the first round needs neither.
     for number in far_apart:
         through_each_axis[number] = partial(_plainest, through_each_axis[number], plainest_dtype)
     large_outputs: list[Variation] = [
@@ -115,8 +116,9 @@ def _plans(family: Family[Any], plainest_dtype: str) -> list[list[Variation]]:
         *(_with(variation, view=View("offset", 0)) for variation in millions[:1]),
     ]
     if far_apart:
-        through_channels = partial(_at, family.far_apart, far_apart[:3][-1], LIMITS[0])
-        plainest = partial(_plainest, through_channels, plainest_dtype)
+        # For a sliding window, the third variation is the one with many channels.
+        third = partial(_at, family.far_apart, min(2, far_apart[-1]), LIMITS[0])
+        plainest = partial(_plainest, third, plainest_dtype)
         through_each_axis.insert(len(far_apart), _with(plainest, view=View("channels_last", 0)))
     steps = [
         _with(variation, pattern="uniform", view=None, form=None)

@@ -51,7 +51,7 @@ class LeftOut(NamedTuple):
 
     def without_huge_arrays(self, accepted: Sequence[Case]) -> "LeftOut":
         """Add that `supports` has refused every huge array, though it took these large cases."""
-        if any(case.is_huge for case in accepted):  # They have a huge step.
+        if any(case.is_huge for case in accepted):  # by a huge step or a far-strided view
             return self._replace(has_more=True)
         return self._replace(conditions=[*self.conditions, Condition((Has((HUGE,)),))])
 
