@@ -8,10 +8,10 @@ from functools import lru_cache
 import numpy as np
 
 from ..reference.arrays import Array, Shape
-from .broadcasting import BroadcastingBackend
+from .boxing import BoxingBackend
 
 
-class SteppingBackend(BroadcastingBackend):
+class SteppingBackend(BoxingBackend):
     """A broadcasting backend that works out the step table for its kernel."""
 
     @staticmethod

@@ -23,7 +23,6 @@ from .execution.backend_spec import BackendLike, BackendSpec
 from .execution.session import Job
 from .execution.workers import LocalWorker
 from .generators.family import Dice
-from .ops.table import OPS
 from .planning.declaration import Filters
 from .planning.levels import LEVELS
 from .planning.sampler import find_anchors
@@ -158,7 +157,7 @@ class _Suite:
     def _items_of(self, op: str) -> list[Filters]:
         """Return an op's items: one for each layout, if it has layouts, and each dtype."""
         declared = self._offered
-        layouts = [(layout,) for layout in declared.layouts] if OPS[op].family.has_layout else [()]
+        layouts: list[tuple[str, ...]] = [(layout,) for layout in declared.layouts_of(op)] or [()]
         return [
             replace(self._settings.filters, op=(op,), layout=layout, dtype=(dtype,))
             for layout, dtype in itertools.product(layouts, declared.dtypes_of(op))

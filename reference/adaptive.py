@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Array, Shape, spatial_axes
 from .expected import Expected
-from .maxima import expect_max, expect_max_backward
+from .maxima import expect_max, expect_max_backward, expect_winners
 from .pool_params import Adaptive
 from .sums import count_taps, expect_sum, expect_sum_backward
 from .windows import NO_CELL, Windows
@@ -29,6 +29,11 @@ def adaptive_max_pool(x: Array, p: Adaptive) -> Array:
     return expect_adaptive_max_pool(x, p).answer()
 
 
+def adaptive_max_pool_indices(x: Array, p: Adaptive) -> Array:
+    """Return each winner's row-major position in its (D, H, W) plane."""
+    return expect_adaptive_max_pool_indices(x, p).answer()
+
+
 def adaptive_max_pool_backward(x: Array, dy: Array, p: Adaptive) -> Array:
     """Return dx, for which each window gives its dy to its largest cell."""
     return expect_adaptive_max_pool_backward(x, dy, p).answer()
@@ -46,6 +51,10 @@ def expect_adaptive_avg_pool_backward(x: Array, dy: Array, p: Adaptive) -> Expec
 
 def expect_adaptive_max_pool(x: Array, p: Adaptive) -> Expected:
     return expect_max(x, _windows(x.shape, p), p.profile)
+
+
+def expect_adaptive_max_pool_indices(x: Array, p: Adaptive) -> Expected:
+    return expect_winners(x, _windows(x.shape, p), p.profile)
 
 
 def expect_adaptive_max_pool_backward(x: Array, dy: Array, p: Adaptive) -> Expected:

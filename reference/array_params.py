@@ -1,6 +1,7 @@
-"""Parameters of the elementwise broadcasts, and of pad, permute, tile and gather_elements."""
+"""Parameters of the broadcasts, the reductions, pad, permute, tile and gather_elements."""
 
 import itertools
+import math
 import operator
 import sys
 from collections.abc import Sequence
@@ -9,11 +10,12 @@ from numbers import Real
 
 import numpy as np
 
-from .arrays import Array, Shape, can_store
-from .errors import integers, invalid, one_of
-from .params import Params
+from .arrays import Array, Shape, can_store, with_sizes
+from .errors import flag, integer, integers, invalid, one_of, positive
+from .params import Ints, Params
 from .pool_params import Pads
 from .profiles import Profile, as_profile
+from .quantized_params import as_clamp, quantized_dtypes, result_limits
 from .shape_params import AlongAxis, normalize_indices
 
 PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
@@ -22,6 +24,8 @@ PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 @dataclass(frozen=True, init=False)
 class Elementwise(Params):
     """Parameters of an op whose operands broadcast as in numpy. It has only a profile."""
+
+    takes_several = True
 
     def __init__(self, profile: str | Profile = "canonical") -> None:
         self._store(profile=as_profile(profile))
@@ -45,6 +49,99 @@ class Elementwise(Params):
         if conditions and conditions[0].dtype != bool:
             raise invalid("condition.dtype", str(conditions[0].dtype), "must be bool")
         return self.output_shape([array.shape for array in arrays])
+
+
+@dataclass(frozen=True, init=False)
+class QuantizedElementwise(Elementwise):
+    """What the integers in a, in b and in the output mean: scale * (stored - zero_point).
+
+    `clamp` is (lowest, highest), in the output's stored units.
+    """
+
+    a_scale: float
+    a_zero_point: int
+    b_scale: float
+    b_zero_point: int
+    out_scale: float
+    out_zero_point: int
+    clamp: tuple[int, int] | None
+
+    def __init__(
+        self,
+        a_scale: float = 1.0,
+        a_zero_point: int = 0,
+        b_scale: float = 1.0,
+        b_zero_point: int = 0,
+        out_scale: float = 1.0,
+        out_zero_point: int = 0,
+        clamp: Sequence[int] | None = None,
+        profile: str | Profile = "canonical",
+    ) -> None:
+        self._store(
+            a_scale=positive("a_scale", a_scale),
+            a_zero_point=integer("a_zero_point", a_zero_point),
+            b_scale=positive("b_scale", b_scale),
+            b_zero_point=integer("b_zero_point", b_zero_point),
+            out_scale=positive("out_scale", out_scale),
+            out_zero_point=integer("out_zero_point", out_zero_point),
+            clamp=as_clamp(clamp),
+            profile=as_profile(profile),
+        )
+
+    @property
+    def dtypes(self) -> tuple[str, ...]:
+        """Return the quantised dtypes that can store the zero points and the clamp."""
+        zero_points = self.a_zero_point, self.b_zero_point, self.out_zero_point
+        return quantized_dtypes(*zero_points, *(self.clamp or ()))
+
+    def limits(self, a: Array) -> tuple[int, int]:
+        """Return the lowest and the highest result allowed, or raise if a's dtype is unfit."""
+        return result_limits("a", a, self.dtypes, self.clamp)
+
+
+@dataclass(frozen=True, init=False)
+class Reduce(Params):
+    """Parameters of a reduction: its axes in any order, and whether they stay with a size of 1."""
+
+    axes: Shape
+    keepdims: bool
+
+    def __init__(
+        self, axes: Ints, keepdims: bool = False, profile: str | Profile = "canonical"
+    ) -> None:
+        listed = integers("axes", axes) if np.iterable(axes) else (integer("axes", axes),)
+        if not listed:
+            raise invalid("axes", axes, "must name at least one axis")
+        self._store(axes=listed, keepdims=flag("keepdims", keepdims), profile=as_profile(profile))
+
+    def axes_in(self, shape: Sequence[int]) -> Shape:
+        """Return the axes counted from the front and sorted, or raise if they do not fit."""
+        rank = len(shape)
+        if not all(-rank <= axis < rank for axis in self.axes):
+            raise invalid("axes", self.axes, f"is out of range for shape {tuple(shape)}")
+        axes = sorted({axis % rank for axis in self.axes})
+        if len(axes) < len(self.axes):
+            raise invalid("axes", self.axes, "must not name an axis twice")
+        return tuple(axes)
+
+    def cells_in(self, shape: Sequence[int]) -> int:
+        """Return how many cells of the input go into each output."""
+        return math.prod(shape[axis] for axis in self.axes_in(shape))
+
+    def require_one_axis(self) -> None:
+        if len(self.axes) != 1:
+            raise invalid("axes", self.axes, "must name one axis")
+
+    def require_cells(self, shape: Sequence[int]) -> None:
+        """Raise for a reduction of nothing, which has no mean, maximum or minimum."""
+        if not self.cells_in(shape):
+            raise invalid("shape", tuple(shape), f"needs a cell along the axes {self.axes}")
+
+    def output_shape(self, shape: Sequence[int]) -> Shape:
+        axes = self.axes_in(shape)
+        if self.keepdims:
+            return with_sizes(shape, axes, [1] * len(axes))
+        return tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
 
 @dataclass(frozen=True, init=False)
@@ -132,6 +229,7 @@ class GatherElements(AlongAxis):
     """Parameters of `gather_elements`: the axis along which its array of indices picks."""
 
     axis: int
+    takes_several = True
 
     def __init__(self, axis: int = 0, profile: str | Profile = "canonical") -> None:
         self._store_with(axis, profile)

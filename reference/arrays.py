@@ -14,9 +14,11 @@ Shape = tuple[int, ...]
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
 NARROW_INTEGERS = ("int32", "int8", "uint8")
-DTYPES = (*FLOATS, *NARROW_INTEGERS, "int64", "bool")
+INTEGERS = (*NARROW_INTEGERS, "int64")
+NUMBERS = (*FLOATS, *INTEGERS)
+DTYPES = (*NUMBERS, "bool")
 QUANTIZED = ("int8", "uint8", "int16")
-# Only quantised pooling takes int16, so an adapter that declares DTYPES is never given it.
+# Only the quantised ops take int16, so an adapter that declares DTYPES is never given it.
 ALL_DTYPES = (*DTYPES, "int16")
 # A layout is the order of an array's axes: batch, channels, depth, height and width.
 LAYOUTS = ("BCW", "BWC", "BCHW", "BHWC", "BWHC", "BCDHW", "BDHWC")

@@ -1,33 +1,61 @@
 """The ops that combine operands element by element, once they are broadcast to one shape.
 
-Each op is a `Combination` of two functions. One gives its result. The other gives the terms of its
-gradient at the output's shape, which are then summed back to each operand's shape. A *profile* says
-which of several legitimate behaviours are accepted, and docs/judging.md derives the bounds.
+Each op is a `Combination`, and a row of `COMBINATIONS` at the end. One of its functions gives the
+result. The other gives the terms of its gradient at the output's shape, which are then summed back
+to each operand's shape.
 """
 
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from . import binary_gradients as gradients
+from . import binary_results as results
 from .array_params import Elementwise
-from .arrays import Array, Shape, integer_range, is_float, require_float, require_shape
+from .arrays import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    Array,
+    Shape,
+    is_float,
+    require_float,
+    require_shape,
+)
+from .binary_gradients import Terms
 from .errors import invalid
-from .expected import UNJUDGED, Expected, or_clamped
+from .expected import Expected
 from .profiles import Profile
-from .rounding import STORE_UNITS, Precision, precision
-from .routes import expect_exact, expect_sums_of
-from .sums import division_error
+from .rounding import precision
+from .routes import expect_sums_of
 
-# A gradient's terms are a pair of an array with a term for each element of the output, and the
-# error that each term may have. `Terms` lists such pairs.
-Terms = Sequence[tuple[Array, Array | float]]
 
-# For each choice of `operand_ties`, these are the shares of dy that a and b get where they tie.
-SHARES_OF_A_TIE = {"split": (0.5, 0.5), "first": (1.0, 0.0), "last": (0.0, 1.0), "all": (1.0, 1.0)}
+class Kind(Enum):
+    """What an op does with its operands, which decides the dtypes and values that it is given."""
+
+    SUM = auto()
+    DIFFERENCE = auto()
+    PRODUCT = auto()
+    QUOTIENT = auto()
+    WHOLE_QUOTIENT = auto()  # or its remainder
+    POWER = auto()
+    SLOPE = auto()  # b scales a, and only b is stretched
+    EXTREME = auto()
+    COMPARISON = auto()
+    BITS = auto()
+    CHOICE = auto()  # a boolean condition comes before a and b
+
+    @property
+    def dtypes(self) -> tuple[str, ...]:
+        if self in (Kind.QUOTIENT, Kind.POWER, Kind.SLOPE):
+            return FLOATS
+        return {Kind.BITS: (*INTEGERS, "bool"), Kind.CHOICE: DTYPES}.get(self, NUMBERS)
 
 
 @dataclass(frozen=True)
@@ -35,16 +63,29 @@ class Combination:
     """Defines an elementwise op and its gradient."""
 
     name: str
+    kind: Kind
     # This takes the profile and the broadcast operands.
     result: Callable[..., Expected]
-    # This takes the precision, the profile, and the broadcast operands and dy in float64. It
-    # returns the terms of a's and of b's gradient, once for each tie rule that the profile accepts.
-    terms: Callable[..., Sequence[Terms]]
+    terms: Callable[..., Sequence[Terms]] | None = None  # if the op has a gradient
+
+    def require_arrays(self, arrays: Sequence[Array], p: Elementwise) -> Shape:
+        """Check that the op takes these operands, and return the output's shape."""
+        shape = p.require_arrays(*arrays)
+        dtype = arrays[-1].dtype
+        # Any integer type will do where int32 does.
+        like = "int32" if dtype.kind in "iu" else dtype.type.__name__
+        if like not in self.kind.dtypes:
+            raise invalid("a.dtype", str(dtype), f"must be one of {', '.join(self.kind.dtypes)}")
+        if self.kind is Kind.SLOPE and shape != arrays[0].shape:
+            raise invalid(
+                "b.shape", arrays[1].shape, f"must broadcast to that of a, {arrays[0].shape}"
+            )
+        return shape
 
     def expect(self, *arguments: Any) -> Expected:
         """Return all the right answers of the op. The arguments are the operands, and then `p`."""
         *arrays, p = arguments
-        p.require_arrays(*arrays)
+        self.require_arrays(arrays, p)
         with np.errstate(all="ignore"):
             readings = itertools.product(*(_operand_readings(array, p.profile) for array in arrays))
             first, *others = (
@@ -55,7 +96,8 @@ class Combination:
     def expect_backward(self, *arguments: Any) -> tuple[Expected, ...]:
         """Return all the right gradients of a and of b, given the operands, dy and `p`."""
         *arrays, dy, p = arguments
-        require_shape("dy", dy, p.require_arrays(*arrays))
+        assert self.terms
+        require_shape("dy", dy, self.require_arrays(arrays, p))
         require_float("dy", dy)
         with np.errstate(all="ignore"):
             wide = np.broadcast_arrays(*(array.astype(np.float64) for array in (*arrays, dy)))
@@ -129,124 +171,58 @@ def _sum_to(shape: Shape, terms: Array) -> Array:
     return np.asarray(np.sum(terms, axes)).reshape(shape)
 
 
-def _arithmetic_result(ufunc: np.ufunc, profile: Profile, a: Array, b: Array) -> Expected:
-    """Return the right answers for a sum, difference, product or quotient.
-
-    Integers must be exact, but an element that would wrap around is not judged.
-    """
-    if ufunc is np.divide:
-        require_float("a", a)
-    if a.dtype == bool:
-        raise invalid("a.dtype", "bool", "must be a float or an integer type")
-    value = np.asarray(ufunc(a.astype(np.float64), b.astype(np.float64)))
-    if not is_float(a.dtype):
-        low, high = integer_range(a.dtype.name)
-        wraps = (value < low) | (value > high)
-        bound = np.where(wraps, UNJUDGED, 0) if wraps.any() else None
-        return Expected(np.asarray(ufunc(a, b)), a.dtype, bound)
-    rounding = precision(a.dtype, profile)
-    size = np.abs(value)
-    relative_error = rounding.division if ufunc is np.divide else 0
-    error = relative_error * size
-    expected = Expected(value, a.dtype, rounding.bound(value, error, terms=np.ones(()), peak=size))
-    return or_clamped(expected, profile)
-
-
-def _extreme_result(
-    propagating: np.ufunc, ignoring: np.ufunc, profile: Profile, a: Array, b: Array
-) -> Expected:
-    """Return the maximum or minimum, under each way of treating NaN that the profile accepts."""
-    ufuncs = {"propagate": propagating, "ignore": ignoring}
-    answers = (np.asarray(ufuncs[nan](a, b)) for nan in profile.accepted("nan"))
-    first, *others = (expect_exact(answer, profile) for answer in answers)
-    return replace(first, others=tuple(others))
-
-
-def _where_result(profile: Profile, condition: Array, a: Array, b: Array) -> Expected:
-    return expect_exact(np.where(condition, a, b), profile)
-
-
-def _sum_terms(sign: int, _: Precision, profile: Profile, *arrays: Array) -> list[Terms]:
-    """Return the gradient's terms for a + sign * b, which are exact."""
-    dy = arrays[-1]
-    return [[(dy, 0), (sign * dy, 0)]]
-
-
-def _product_terms(rounding: Precision, _: Profile, a: Array, b: Array, dy: Array) -> list[Terms]:
-    """Return the gradient's terms for a * b, which are dy * b and dy * a."""
-
-    def dy_times(factor: Array) -> tuple[Array, Array]:
-        """Return dy * factor and its error, since a kernel may store it before it adds."""
-        stored = rounding.stored
-        size = np.abs(dy * factor)
-        is_exact = (dy % 1 == 0) & (factor % 1 == 0) & (size * stored.unit <= 1)
-        error = np.where(is_exact, 0, STORE_UNITS * stored.unit * size + stored.underflow)
-        error = error + size * (rounding.flushable(dy) | rounding.flushable(factor))
-        return dy * factor, np.where(size > stored.largest, UNJUDGED, error)
-
-    return [[dy_times(b), dy_times(a)]]
-
-
-def _quotient_terms(rounding: Precision, _: Profile, a: Array, b: Array, dy: Array) -> list[Terms]:
-    """Return the gradient's terms for a / b, which are dy / b and -dy * a / b^2."""
-    stored = rounding.stored
-    step_error = rounding.division + STORE_UNITS * stored.unit
-
-    def over_b(divisions: int, *factors: Array) -> tuple[Array, Array]:
-        """Return the product of `factors` over b^divisions, and its error.
-
-        A kernel may take the steps in any order and store each one. Later steps then magnify what
-        an earlier one lost to underflow, and a term that may overflow on the way is not judged.
-        """
-        term = np.prod(factors, 0) / b**divisions
-        all_factors = [*factors, *[1 / b] * divisions]
-        peak = np.prod([np.maximum(np.abs(factor), 1) for factor in all_factors], 0)
-        error = divisions * step_error * np.abs(term) + (divisions + 1) * peak * stored.underflow
-        power = np.abs(b) ** divisions
-        fits = (np.maximum(peak, power) <= stored.largest) & (power >= stored.smallest_normal)
-        return np.where(fits, term, 0), np.where(fits, error, UNJUDGED)
-
-    return [[over_b(1, dy), over_b(2, -dy, a)]]
-
-
-def _extreme_terms(
-    beats: np.ufunc, rounding: Precision, profile: Profile, a: Array, b: Array, dy: Array
-) -> list[Terms]:
-    """Return the gradient's terms for a maximum or minimum, in which the winner gets dy."""
-    # With NaN, or between two values that may both be read as zero, either may win.
-    either_may_win = (
-        (a != a) | (b != b) | (rounding.flushable(a) & rounding.flushable(b) & (a != b))
-    )
-
-    def share(operand: Array, rival: Array, tie_share: float) -> tuple[Array, Array]:
-        term = dy * np.where(operand == rival, tie_share, beats(operand, rival))
-        halving_error = np.where(term == dy, 0, division_error(term, np.array(2), rounding))
-        return term, np.where(either_may_win, np.abs(dy), halving_error)
-
-    shares = (SHARES_OF_A_TIE[ties] for ties in profile.accepted("operand_ties"))
-    return [[share(a, b, for_a), share(b, a, for_b)] for for_a, for_b in shares]
-
-
-def _where_terms(_: Precision, profile: Profile, condition: Array, *arrays: Array) -> list[Terms]:
-    """Return the gradient's terms for `where`, in which the chosen operand gets dy."""
-    dy = arrays[-1]
-    return [[(np.where(condition, dy, 0), 0), (np.where(condition, 0, dy), 0)]]
-
-
-ADD = Combination("broadcast_add", partial(_arithmetic_result, np.add), partial(_sum_terms, 1))
-SUB = Combination(
-    "broadcast_sub", partial(_arithmetic_result, np.subtract), partial(_sum_terms, -1)
+_ROWS = (
+    Combination(
+        "broadcast_add", Kind.SUM, partial(results.arithmetic, np.add), partial(gradients.of_sum, 1)
+    ),
+    Combination(
+        "broadcast_sub",
+        Kind.DIFFERENCE,
+        partial(results.arithmetic, np.subtract),
+        partial(gradients.of_sum, -1),
+    ),
+    Combination(
+        "broadcast_mul",
+        Kind.PRODUCT,
+        partial(results.arithmetic, np.multiply),
+        gradients.of_product,
+    ),
+    Combination(
+        "broadcast_div",
+        Kind.QUOTIENT,
+        partial(results.arithmetic, np.divide),
+        gradients.of_quotient,
+    ),
+    Combination(
+        "broadcast_maximum",
+        Kind.EXTREME,
+        partial(results.extreme, np.maximum, np.fmax),
+        partial(gradients.of_extreme, np.greater),
+    ),
+    Combination(
+        "broadcast_minimum",
+        Kind.EXTREME,
+        partial(results.extreme, np.minimum, np.fmin),
+        partial(gradients.of_extreme, np.less),
+    ),
+    Combination("broadcast_where", Kind.CHOICE, results.where, gradients.of_where),
+    Combination("broadcast_pow", Kind.POWER, results.power, gradients.of_power),
+    Combination("broadcast_prelu", Kind.SLOPE, results.prelu, gradients.of_prelu),
+    Combination("broadcast_floor_div", Kind.WHOLE_QUOTIENT, results.floor_quotient),
+    Combination(
+        "broadcast_remainder", Kind.WHOLE_QUOTIENT, partial(results.remainder, np.remainder)
+    ),
+    Combination("broadcast_fmod", Kind.WHOLE_QUOTIENT, partial(results.remainder, np.fmod)),
+    Combination("broadcast_equal", Kind.COMPARISON, partial(results.exact, np.equal)),
+    Combination("broadcast_not_equal", Kind.COMPARISON, partial(results.exact, np.not_equal)),
+    Combination("broadcast_less", Kind.COMPARISON, partial(results.exact, np.less)),
+    Combination("broadcast_less_equal", Kind.COMPARISON, partial(results.exact, np.less_equal)),
+    Combination("broadcast_greater", Kind.COMPARISON, partial(results.exact, np.greater)),
+    Combination(
+        "broadcast_greater_equal", Kind.COMPARISON, partial(results.exact, np.greater_equal)
+    ),
+    Combination("broadcast_and", Kind.BITS, partial(results.exact, np.bitwise_and)),
+    Combination("broadcast_or", Kind.BITS, partial(results.exact, np.bitwise_or)),
+    Combination("broadcast_xor", Kind.BITS, partial(results.exact, np.bitwise_xor)),
 )
-MUL = Combination("broadcast_mul", partial(_arithmetic_result, np.multiply), _product_terms)
-DIV = Combination("broadcast_div", partial(_arithmetic_result, np.divide), _quotient_terms)
-MAXIMUM = Combination(
-    "broadcast_maximum",
-    partial(_extreme_result, np.maximum, np.fmax),
-    partial(_extreme_terms, np.greater),
-)
-MINIMUM = Combination(
-    "broadcast_minimum",
-    partial(_extreme_result, np.minimum, np.fmin),
-    partial(_extreme_terms, np.less),
-)
-WHERE = Combination("broadcast_where", _where_result, _where_terms)
+COMBINATIONS = {row.name: row for row in _ROWS}

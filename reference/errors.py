@@ -4,9 +4,11 @@ In each check, `argument` is the name that the message gives to the value.
 """
 
 import difflib
+import math
 import operator
 import reprlib
 from collections.abc import Collection, Iterable
+from numbers import Real
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -65,6 +67,13 @@ def integers(argument: str, values: Any, minimum: int | None = None) -> tuple[in
     if minimum is not None and numbers and min(numbers) < minimum:
         raise invalid(argument, values, f"each entry must be at least {minimum}")
     return numbers
+
+
+def positive(argument: str, value: Any) -> float:
+    """Return `value` as a float, or raise unless it is a finite number above 0."""
+    if not isinstance(value, Real) or value <= 0 or not value < math.inf:
+        raise invalid(argument, value, "must be finite and above 0")
+    return float(value)
 
 
 def flag(argument: str, value: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, float_info, is_float
+from .arrays import Array, Shape, float_info, is_float
 from .profiles import Profile
 
 # This is the bound of an element that is not judged, and so may hold anything.
@@ -29,6 +29,7 @@ class Expected:
     bound: Array | None = None
     also: Callable[[Array], Array] | None = None
     others: tuple["Expected", ...] = ()
+    wider_dtype: str = ""  # in which the same values may be returned too
 
     def answer(self) -> Array:
         """Return the reference's own answer: `value`, rounded to the output's dtype."""
@@ -44,6 +45,21 @@ class Expected:
         for alternative in self.others:
             wrong &= alternative.wrong(got)
         return wrong
+
+    def reshaped(self, shape: Shape, flip: Callable[[Array], Array] = np.asarray) -> "Expected":
+        """Return these answers in another shape, and changed by `flip`, which undoes itself."""
+
+        def is_also_right(got: Array) -> Array:
+            assert self.also
+            return self.also(flip(got).reshape(self.value.shape)).reshape(shape)
+
+        return replace(
+            self,
+            value=flip(self.value).reshape(shape),
+            bound=None if self.bound is None else self.bound.reshape(shape),
+            also=is_also_right if self.also else None,
+            others=tuple(other.reshaped(shape, flip) for other in self.others),
+        )
 
     def _outside_bound(self, got: Array) -> Array:
         """Mark the elements that `value` and `bound` reject, in parts along the longest axis."""
@@ -75,6 +91,20 @@ def or_clamped(expected: Expected, profile: Profile) -> Expected:
     value = np.asarray(np.clip(expected.value.astype(np.float64), -largest, largest))
     clamped = Expected(value, expected.dtype, also=stands_for_a_right_infinity)
     return replace(expected, others=(*expected.others, clamped))
+
+
+def any_whole_number_between(low: Array, high: Array, dtype: np.dtype[Any]) -> tuple[Expected, ...]:
+    """Return alternatives that together accept each whole number from `low` to `high`.
+
+    Both ends are listed, because an export leaves an element unjudged only where it sees a second
+    answer.
+    """
+
+    def is_between(got: Array) -> Array:
+        values = got.astype(np.float64)
+        return np.asarray((low <= values) & (values <= high) & (values == np.floor(values)))
+
+    return Expected(np.asarray(low), dtype), Expected(np.asarray(high), dtype, also=is_between)
 
 
 def same(a: Array, b: Array) -> Array:

@@ -41,6 +41,10 @@ def expect_max_pool(x: Array, p: Pool) -> Expected:
     return expect_max(x, pool_windows(x.shape, p), p.profile)
 
 
+def expect_max_pool_indices(x: Array, p: Pool) -> Expected:
+    return expect_winners(x, pool_windows(x.shape, p), p.profile)
+
+
 def expect_max_pool_backward(x: Array, dy: Array, p: Pool) -> Expected:
     return expect_max_backward(x, dy, pool_windows(x.shape, p), p.profile)
 
@@ -68,8 +72,8 @@ def expect_max(x: Array, windows: Windows, profile: Profile) -> Expected:
     return or_clamped(expected, profile)
 
 
-def expect_max_pool_indices(x: Array, p: Pool) -> Expected:
-    windows, profile = pool_windows(x.shape, p), p.profile
+def expect_winners(x: Array, windows: Windows, profile: Profile) -> Expected:
+    """Return all the right positions of the maxima of any windows."""
     readings = _readings(x.dtype, profile)
     may_read_nan_as_neg_inf = any(reading.takes_nan_for_neg_inf for reading in readings)
 

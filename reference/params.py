@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class Params:
     """
 
     profile: Profile
+    # Whether `output_shape` takes a list of all the inputs' shapes, and not the shape of one.
+    takes_several: ClassVar[bool] = False
 
     def _store(self, **fields: object) -> None:
         """Set fields from a constructor, which a frozen dataclass cannot do by assignment."""
@@ -34,6 +36,10 @@ class Params:
     def output_shape(self, shape: Any) -> Shape:
         """Return the shape of the forward op's result, or raise if the input's is invalid."""
         raise NotImplementedError
+
+    def output_shape_for(self, shapes: Sequence[Shape]) -> Shape:
+        """Return `output_shape`, given the shapes of all the forward op's arrays."""
+        return self.output_shape(shapes if self.takes_several else shapes[0])
 
 
 def per_axis(argument: str, value: Ints, layout: str) -> Shape:

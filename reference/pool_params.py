@@ -12,20 +12,18 @@ from typing import Any, Self
 
 from .arrays import (
     LAYOUTS,
-    QUANTIZED,
     Array,
     Shape,
-    can_store,
-    integer_range,
     require_shape,
     spatial_axes,
     spatial_size,
     with_sizes,
 )
-from .errors import flag, integer, integers, invalid, one_of
+from .errors import flag, integer, integers, invalid, one_of, positive
 from .geometry import Axis, same_pads, slide, slide_all
 from .params import Ints, Params, per_axis
 from .profiles import Profile, as_profile
+from .quantized_params import as_clamp, quantized_dtypes, result_limits
 
 Pads = tuple[tuple[int, int], ...]
 
@@ -144,25 +142,19 @@ class QuantizedPool(Pool):
         **more: Any,
     ) -> None:
         super().__init__(*window, **more)
-        if not isinstance(rescale, int | float | Real) or not 0 < rescale < math.inf:
-            raise invalid("rescale", rescale, "must be finite and above 0")
-        limits = None if clamp is None else integers("clamp", clamp)
-        if limits is not None and (len(limits) != 2 or limits[0] > limits[1]):
-            raise invalid("clamp", clamp, "must be (lowest, highest)")
         if out_zero_point is None:
             out_zero_point = zero_point
         self._store(
             zero_point=integer("zero_point", zero_point),
             out_zero_point=integer("out_zero_point", out_zero_point),
-            rescale=float(rescale),
-            clamp=limits,
+            rescale=positive("rescale", rescale),
+            clamp=as_clamp(clamp),
         )
 
     @property
     def dtypes(self) -> tuple[str, ...]:
         """Return the quantised dtypes that can store the zero points and the clamp."""
-        stored = self.zero_point, self.out_zero_point, *(self.clamp or ())
-        return tuple(dtype for dtype in QUANTIZED if can_store(dtype, *stored))
+        return quantized_dtypes(self.zero_point, self.out_zero_point, *(self.clamp or ()))
 
     @property
     def keeps_units(self) -> bool:
@@ -171,10 +163,7 @@ class QuantizedPool(Pool):
 
     def limits(self, x: Array) -> tuple[int, int]:
         """Return the lowest and the highest result allowed, or raise if x's dtype is unfit."""
-        if x.dtype.name not in self.dtypes:
-            rule = f"must be one of {', '.join(QUANTIZED)}, and hold the zero points and the clamp"
-            raise invalid("x.dtype", x.dtype.name, rule)
-        return self.clamp or integer_range(x.dtype.name)
+        return result_limits("x", x, self.dtypes, self.clamp)
 
 
 def _pad_pairs(pads: Any, layout: str) -> Pads:

@@ -6,15 +6,15 @@ Each `expect_` function returns all the answers that are right for the op of the
 import numpy as np
 
 from .arrays import Array, lowest
-from .expected import UNJUDGED, Expected
+from .expected import UNJUDGED, Expected, any_whole_number_between
 from .pool_params import QuantizedPool
 from .sums import divisors
 from .windows import Arrays, Block, pool_windows
 
 # A kernel that works in float32 may round a result near a half the other way. It is allowed this
 # many of float32's rounding errors for scaling, and one more for each cell if it sums in float32.
-_SCALING_UNITS = 8
-_FLOAT32_UNIT = 2.0**-24
+SCALING_UNITS = 8
+FLOAT32_UNIT = 2.0**-24
 
 
 def quantized_avg_pool(x: Array, p: QuantizedPool) -> Array:
@@ -74,25 +74,21 @@ def _expect_rounded(
     profile = p.profile
     limits = p.limits(x)
     answers = [
-        _round_to_nearest(exact, rule, p.out_zero_point) for rule in profile.accepted("rounding")
+        round_to_nearest(exact, rule, p.out_zero_point) for rule in profile.accepted("rounding")
     ]
     if profile.integer_mean != "exact" or p.rescale != 1:
-        units = _SCALING_UNITS + (cells if profile.integer_mean == "float_sum" else 0)
-        reach = 0.5 + units * _FLOAT32_UNIT * (p.rescale * distance + abs(p.out_zero_point) + 1)
+        units = SCALING_UNITS + (cells if profile.integer_mean == "float_sum" else 0)
+        reach = 0.5 + units * FLOAT32_UNIT * (p.rescale * distance + abs(p.out_zero_point) + 1)
         answers += [np.ceil(exact - reach), np.floor(exact + reach)]
     value, *others = (np.clip(answer, *limits) for answer in answers)
     bound = np.where(cells, 0, UNJUDGED) if profile.empty_window == "unspecified" else None
     if not others:
         return Expected(value, x.dtype, bound)
     low, high = np.min([value, *others], 0), np.max([value, *others], 0)
-    between = Expected((low + high) / 2, x.dtype, (high - low) / 2)
-    # `between` already accepts both ends. They are listed too, because an export leaves an element
-    # unjudged only where it sees a second answer.
-    ends = Expected(low, x.dtype), Expected(high, x.dtype)
-    return Expected(value, x.dtype, bound, others=(*ends, between))
+    return Expected(value, x.dtype, bound, others=any_whole_number_between(low, high, x.dtype))
 
 
-def _round_to_nearest(exact: Array, rule: str, zero_point: int) -> Array:
+def round_to_nearest(exact: Array, rule: str, zero_point: int) -> Array:
     """Round to the nearest integer, with halves going as the profile's `rule` says."""
     below = np.floor(exact)
     half_goes_up = {

@@ -29,7 +29,8 @@ GLSL_DIVISION_UNITS = 2.5 * _ULP
 _GLSL_EXP2_UNITS = 3 * _ULP
 _GLSL_EXP2_UNITS_PER_OCTAVE = 2 * _ULP
 _GLSL_LOG2_UNITS = 3 * _ULP
-_GLSL_LOG2_UNITS_NEAR_ONE = 8  # an absolute error of 2^-21, for arguments from 0.5 to 2
+LOGARITHM_UNITS = 8  # an absolute error of 2^-21, for arguments from 0.5 to 2
+_OPENCL_POW_UNITS = 16 * _ULP
 # The reference computes in float64, so its own error is inside every bound.
 _REFERENCE_UNIT = 2.0**-53
 
@@ -90,6 +91,11 @@ class Precision:
             error = np.maximum(error, _glsl_power(result, exponent, self.computed.unit))
         return error + self.summed.unit
 
+    def any_power(self, result: Array, exponent: Array) -> Array:
+        """Return the relative error of a pow that is as inexact as OpenCL or GLSL allows."""
+        unit = self.computed.unit
+        return np.asarray(np.maximum(_OPENCL_POW_UNITS * unit, _glsl_power(result, exponent, unit)))
+
     def flushable(self, values: Array) -> Array:
         """Mark the stored values that may be read or written as zero."""
         small: Array = np.abs(values) < (self.stored.smallest_normal if self.flushes else 0)
@@ -109,10 +115,10 @@ class Precision:
         return np.where(np.isfinite(value), np.where(fits, bound, UNJUDGED), 0)
 
 
-def _glsl_power(result: Array, exponent: float, unit: float) -> Array:
+def _glsl_power(result: Array, exponent: Array | float, unit: float) -> Array:
     """Return the relative error of exp2(exponent * log2(base)), with each step at GLSL's limit."""
     octaves = np.abs(np.log2(result, where=result > 0, out=np.zeros(result.shape)))
-    log2_units = np.maximum(_GLSL_LOG2_UNITS * octaves, _GLSL_LOG2_UNITS_NEAR_ONE * abs(exponent))
+    log2_units = np.maximum(_GLSL_LOG2_UNITS * octaves, LOGARITHM_UNITS * np.abs(exponent))
     # The exponent may be a quotient of a rounded norm, and its product with the logarithm rounds.
     argument_error = (log2_units + (GLSL_DIVISION_UNITS + 2) * octaves) * unit
     exp2_error = (

@@ -47,6 +47,7 @@ class Concat(AlongAxis):
     """Parameters of `concat`: the axis along which the arrays are joined."""
 
     axis: int
+    takes_several = True
 
     def __init__(self, axis: int = 0, profile: str | Profile = "canonical") -> None:
         self._store_with(axis, profile)

@@ -9,18 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from ...reference import Adaptive, ChannelPool, Pool, Profile, QuantizedPool, SumPool, Unpool
+from ...reference import (
+    Adaptive,
+    ChannelPool,
+    Pool,
+    Profile,
+    QuantizedElementwise,
+    QuantizedPool,
+    SumPool,
+    Unpool,
+)
 from ...reference.arrays import LAYOUTS, QUANTIZED, Array, Shape, require_shape, spatial_size
 from ...reference.errors import one_of
 from ...reference.profiles import STRICT
 from ..broadcasting import Rule
 from ..gl_runtime.context import gl_device
 from ..shader import Shader
+from ..spellings import REDUCTIONS
 from ..stepping import SteppingBackend
 from . import moves
 from .formats import FORMATS, dtype_of, require_same_dtype
+from .spans import Spans
 from .tuned import MAXIMA, PATHS, SUMS, Path, Shaders
-from .walk import DIVISORS, DY, PER_WINDOW, POSITIONS, RESULT, X, groups_for
+from .walk import DIVISORS, DY, PER_WINDOW, POSITIONS, RESULT, Grid, X, groups_for, walk
 from .windows import (
     AdaptiveWindows,
     ChannelWindows,
@@ -38,9 +49,14 @@ _NORM = Shader("shaders/norm_pool.comp")
 _NORM_BACKWARD = Shader("shaders/norm_pool_backward.comp")
 _QUANTIZED = Shader("shaders/quantized_pool.comp")
 _COMBINE = Shader("shaders/combine.comp")
+_COMBINE_INTEGERS = Shader("shaders/combine_integers.comp")
+_REDUCE_INTEGERS = Shader("shaders/reduce_integers.comp")
 
 # The values of max_pool.comp's uniform `writes`. Winners are what its gradient's shader reads.
 _VALUES, _INDICES, _WINNERS = range(3)
+_SUMS = 2  # reduce_integers.comp writes these, or else the first two
+# The ops that have a shader for int32. Those on bits take bool too.
+_INTEGER_OPS = {*REDUCTIONS, *(rule.op for rule in Rule)}
 # The norm is capped so that it fits a float32 uniform. Results are unaffected: at far smaller
 # norms, they already round to the window's largest magnitude.
 _LARGEST_NORM = 1e30
@@ -54,7 +70,7 @@ class GLBackend(SteppingBackend):
     """The built-in backend that runs GLSL compute shaders on headless OpenGL."""
 
     name = "gl"
-    dtypes = (*FORMATS, *QUANTIZED)
+    dtypes = (*FORMATS, *QUANTIZED, "int32", "bool")
     layouts = LAYOUTS
     profiles = ("canonical", "athena", "caffe", "genix", "acl", "mshadow", "diffstruc", *STRICT)
     strided = True
@@ -67,8 +83,10 @@ class GLBackend(SteppingBackend):
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
-        """Return True for integers in the quantised pools, and for floats in all other ops."""
-        return (dtype in QUANTIZED) == isinstance(p, QuantizedPool)
+        """Return whether an op has a shader for the dtype. GLSL has no narrow integers."""
+        if dtype in QUANTIZED:
+            return isinstance(p, QuantizedPool | QuantizedElementwise)
+        return dtype in FORMATS or op in _INTEGER_OPS
 
     def environment(self) -> dict[str, str]:
         return {
@@ -105,12 +123,7 @@ class GLBackend(SteppingBackend):
         return self._maximum(windows, p.profile)
 
     def max_pool_indices(self, x: Array, p: Pool) -> Array:
-        windows = PoolWindows(x, p)
-        indices = self.empty(windows.output_shape, np.int64)
-        windows.reduce(
-            _MAX, {X: x, RESULT: indices}, writes=_INDICES, **_ranking_uniforms(p.profile)
-        )
-        return indices
+        return self._indices(PoolWindows(x, p), p.profile)
 
     def max_pool_backward(self, x: Array, dy: Array, p: Pool) -> Array:
         return self._maximum_backward(PoolWindows(x, p), dy, p.profile)
@@ -152,9 +165,17 @@ class GLBackend(SteppingBackend):
         return self._average_backward(AdaptiveWindows(x, p), dy)
 
     def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
+        if _are_integer_rows(x, p):
+            return self._reduce_integers(x, _VALUES, np.int32)
         if pool := _as_sliding_pool(x, p):
             return self.max_pool(x, pool)
         return self._maximum(AdaptiveWindows(x, p), p.profile)
+
+    def adaptive_max_pool_indices(self, x: Array, p: Adaptive) -> Array:
+        if _are_integer_rows(x, p):
+            p.profile.require("ties", ("first", "all", "split"))
+            return self._reduce_integers(x, _INDICES, np.int64)
+        return self._indices(AdaptiveWindows(x, p), p.profile)
 
     def adaptive_max_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
         return self._maximum_backward(AdaptiveWindows(x, p), dy, p.profile)
@@ -173,12 +194,17 @@ class GLBackend(SteppingBackend):
         return self._average_backward(windows, dy)
 
     def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:
+        if a.dtype == bool:  # A bool in a buffer takes a whole word.
+            return self._combine(rule, a.astype(np.int32), b.astype(np.int32), shape, setting)
         y = self.empty(shape, a.dtype)
         steps = self._steps(shape, a.shape, b.shape)
         buffers = {X: a, DY: b, POSITIONS: steps.astype(np.int32), RESULT: y}
-        uniforms = {"targets": y.size, "axes": len(steps), "rule": int(rule), "setting": setting}
-        element_uniforms = {"nan_wins": setting == 1, **FORMATS[dtype_of(a)]}
-        _COMBINE.run(buffers, groups_for(y.size), uniforms | element_uniforms)
+        uniforms: dict[str, Any] = {"targets": y.size, "axes": len(steps), "rule": int(rule)}
+        if a.dtype == np.int32:
+            _COMBINE_INTEGERS.run(buffers, groups_for(y.size), uniforms)
+        else:
+            uniforms |= {"setting": setting, "nan_wins": setting == 1, **FORMATS[dtype_of(a)]}
+            _COMBINE.run(buffers, groups_for(y.size), uniforms)
         return y
 
     def _quantized(self, x: Array, p: QuantizedPool, averages: bool) -> Array:
@@ -202,6 +228,8 @@ class GLBackend(SteppingBackend):
         return y
 
     def _scatter_add(self, x: Array, targets: Array, length: int) -> Array:
+        if x.dtype == np.int32 and length == 1 and not targets.any():  # a reduction
+            return self._reduce_integers(x, _SUMS, np.int32)
         y = self.empty((len(x), length, x.shape[2]), x.dtype)
         moves.scatter_add(x, targets, y)
         return y
@@ -238,6 +266,23 @@ class GLBackend(SteppingBackend):
         )
         return y
 
+    def _indices(self, windows: Windows, profile: Profile) -> Array:
+        indices = self.empty(windows.output_shape, np.int64)
+        windows.reduce(
+            _MAX, {X: windows.x, RESULT: indices}, writes=_INDICES, **_ranking_uniforms(profile)
+        )
+        return indices
+
+    def _reduce_integers(self, rows: Array, writes: int, dtype: type) -> Array:
+        """Return the sum, the maximum or its position in each row of (outer, cell, inner)."""
+        y = self.empty((len(rows), 1, rows.shape[2]), dtype)
+        whole = Spans(
+            np.zeros(1, int), np.array(rows.shape[1:2]), step=1, longest=max(rows.shape[1], 1)
+        )
+        grids = Grid.of(y.shape, [1]), Grid.of(rows.shape, [1])
+        walk(_REDUCE_INTEGERS, *grids, [whole], {X: rows, RESULT: y}, {"writes": writes})
+        return y
+
     def _maximum_backward(self, windows: Windows, dy: Array, profile: Profile) -> Array:
         """Return dx: one shader finds each window's winner, and a second sends dy to it."""
         windows.require_gradient(dy)
@@ -272,6 +317,11 @@ class GLBackend(SteppingBackend):
         dx = self.empty(x.shape, x.dtype)
         windows.gather(_NORM_BACKWARD, {X: x, PER_WINDOW: weights, RESULT: dx}, degree=norm - 1)
         return dx
+
+
+def _are_integer_rows(x: Array, p: Adaptive) -> bool:
+    """Return whether a pool stands for a reduction of int32, as `ReducingBackend` calls it."""
+    return x.dtype == np.int32 and p.layout == "BWC" and p.output_shape(x.shape)[1] == 1
 
 
 def _as_sliding_pool(x: Array, p: Adaptive) -> Pool | None:

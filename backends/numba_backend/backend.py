@@ -83,13 +83,7 @@ class NumbaBackend(SteppingBackend):
         return self._max_backward(x, dy, _sliding_frame(x, p), p.profile)
 
     def max_pool_indices(self, x: Array, p: Pool) -> Array:
-        p.profile.require("ties", _TIE_RULES)
-        p.profile.require("max_start", ("identity",))
-        frame = _sliding_frame(x, p)
-        ignore_nan = p.profile.nan == "ignore"
-        cells = frame.read(x, working_type(x))
-        indices = self.empty(frame.output_shape, np.int64)
-        return frame.fill(indices, np.int64, find_winners, cells, frame.tables, ignore_nan)
+        return self._winners(x, _sliding_frame(x, p), p.profile)
 
     def l2_pool(self, x: Array, p: Pool) -> Array:
         return self._norm(x, _averaging_frame(x, p), 2.0)
@@ -130,6 +124,9 @@ class NumbaBackend(SteppingBackend):
     def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
         return self._max(x, _adaptive_frame(x, p), p.profile)
 
+    def adaptive_max_pool_indices(self, x: Array, p: Adaptive) -> Array:
+        return self._winners(x, _adaptive_frame(x, p), p.profile)
+
     def adaptive_max_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
         return self._max_backward(x, dy, _adaptive_frame(x, p), p.profile)
 
@@ -150,7 +147,7 @@ class NumbaBackend(SteppingBackend):
         steps = self._steps(shape, a.shape, b.shape)
         a = _flat(a, dtype)
         b = _flat(b, dtype)
-        if suits_long_runs(dtype, steps) and rule in (Rule.ADD, Rule.MULTIPLY):
+        if suits_long_runs(dtype, steps) and rule in (Rule.ADD, Rule.MUL):
             return _fill_flat(y, dtype, combine_runs, int(rule), a, b, steps)
         return _fill_flat(y, dtype, combine, int(rule), setting, a, b, steps)
 
@@ -224,6 +221,14 @@ class NumbaBackend(SteppingBackend):
         dtype = working_type(x)
         kernel = max_ignoring_nan if profile.nan == "ignore" else max_windows
         return frame.fill(y, dtype, kernel, frame.read(x, dtype), frame.tables, lowest(x.dtype))
+
+    def _winners(self, x: Array, frame: Frame, profile: Profile) -> Array:
+        profile.require("ties", _TIE_RULES)
+        profile.require("max_start", ("identity",))
+        ignore_nan = profile.nan == "ignore"
+        cells = frame.read(x, working_type(x))
+        indices = self.empty(frame.output_shape, np.int64)
+        return frame.fill(indices, np.int64, find_winners, cells, frame.tables, ignore_nan)
 
     def _max_backward(self, x: Array, dy: Array, frame: Frame, profile: Profile) -> Array:
         require_float("x", x)

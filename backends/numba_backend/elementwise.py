@@ -8,9 +8,6 @@ from ...reference.arrays import Array
 from ..broadcasting import Rule
 from .jit import compiled, inlined
 
-# The kernels take a rule as a plain integer.
-_ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _LARGER, _SMALLER, _SHARE = map(int, Rule)
-
 
 @compiled
 def combine(rule: int, setting: float, a: Array, b: Array, steps: Array, y: Array) -> None:
@@ -35,20 +32,50 @@ def combine(rule: int, setting: float, a: Array, b: Array, steps: Array, y: Arra
 def _store(rule: int, setting: float, a: Any, b: Any, y: Array, at: int) -> None:
     """Set y[at] to a rule applied to two elements. `Rule` explains what `setting` means."""
     # Each branch stores for itself: one variable for all would be a float, and round an int64.
-    if rule == _ADD:
+    if rule == Rule.ADD:
         y[at] = a + b
-    elif rule == _SUBTRACT:
+    elif rule == Rule.SUB:
         y[at] = a - b
-    elif rule == _MULTIPLY:
+    elif rule == Rule.MUL:
         y[at] = a * b
-    elif rule == _DIVIDE:
+    elif rule == Rule.DIV:
         y[at] = a / b
-    elif rule == _SHARE:
+    elif rule == Rule.POW:
+        y[at] = np.float64(a) ** np.float64(b)
+    elif rule == Rule.PRELU:
+        y[at] = a if a > 0 else a * b
+    elif rule == Rule.FLOOR_DIV:
+        y[at] = np.floor_divide(a, b)
+    elif rule == Rule.REMAINDER:
+        y[at] = np.remainder(a, b)
+    elif rule == Rule.FMOD:
+        y[at] = np.fmod(a, b)
+    elif rule == Rule.EQUAL:
+        y[at] = a == b
+    elif rule == Rule.NOT_EQUAL:
+        y[at] = a != b
+    elif rule == Rule.LESS:
+        y[at] = a < b
+    elif rule == Rule.LESS_EQUAL:
+        y[at] = a <= b
+    elif rule == Rule.GREATER:
+        y[at] = a > b
+    elif rule == Rule.GREATER_EQUAL:
+        y[at] = a >= b
+    elif rule == Rule.AND:
+        y[at] = np.int64(a) & np.int64(b)
+    elif rule == Rule.OR:
+        y[at] = np.int64(a) | np.int64(b)
+    elif rule == Rule.XOR:
+        y[at] = np.int64(a) ^ np.int64(b)
+    elif rule == Rule.LOGARITHM:
+        y[at] = np.log(a)
+    elif rule == Rule.SHARE:
         y[at] = setting if a == b else a > b
     elif (a != a) | (b != b):
         y[at] = a if (a != a) == (setting == 1) else b
     else:
-        y[at] = a if (a > b) == (rule == _LARGER) else b
+        y[at] = a if (a > b) == (rule == Rule.MAXIMUM) else b
 
 
 @compiled

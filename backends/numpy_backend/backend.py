@@ -1,7 +1,7 @@
 """The numpy backend's ops.
 
 A pool is computed as one pass along each pooled axis (`passes.py`, `reductions.py`). The base
-classes make all other ops from `_combine`, `_gather` and `_scatter_add`.
+classes make all other ops from those pools, `_combine`, `_gather` and `_scatter_add`.
 """
 
 import math
@@ -20,13 +20,17 @@ from ...reference.arrays import (
 )
 from ...reference.params import Params
 from ...reference.profiles import STRICT
-from ..broadcasting import BroadcastingBackend, Rule
+from ..boxing import BoxingBackend
+from ..broadcasting import Rule
+from ..spellings import BROADCASTS, names_in
 from . import reductions
 from .passes import Pass, adaptive, sliding, taps_before
 from .reductions import widened
 
+_UFUNCS = names_in("numpy", BROADCASTS)
 
-class NumpyBackend(BroadcastingBackend):
+
+class NumpyBackend(BoxingBackend):
     """The built-in backend that uses only whole-array numpy operations."""
 
     name = "numpy"
@@ -127,6 +131,9 @@ class NumpyBackend(BroadcastingBackend):
     def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
         return reductions.maximum(widened(x), _adaptive_passes(x, p), p.profile).astype(x.dtype)
 
+    def adaptive_max_pool_indices(self, x: Array, p: Adaptive) -> Array:
+        return reductions.winners(widened(x), _adaptive_passes(x, p), p.profile)
+
     def adaptive_max_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
         passes = _adaptive_passes(x, p)
         dy = _checked_dy(x, dy, p)
@@ -167,9 +174,12 @@ def _combined(rule: Rule, a: Array, b: Array, setting: float) -> Array:
     """Return `rule` applied to a and b. `Rule` explains what `setting` means for each."""
     if rule == Rule.SHARE:
         return np.where(a == b, setting, a > b)
-    larger, smaller = (np.maximum, np.minimum) if setting else (np.fmax, np.fmin)
-    ufuncs = (np.add, np.subtract, np.multiply, np.divide, larger, smaller)  # in the order of Rule
-    y: Array = ufuncs[rule](a, b)
+    if rule == Rule.PRELU:
+        return np.where(a > 0, a, a * b)
+    if rule == Rule.LOGARITHM:
+        return np.asarray(np.log(a))
+    ignoring_nan = {} if setting else {Rule.MAXIMUM: "fmax", Rule.MINIMUM: "fmin"}
+    y: Array = getattr(np, ignoring_nan.get(rule) or _UFUNCS[rule.op])(a, b)
     return y
 
 

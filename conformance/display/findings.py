@@ -13,7 +13,7 @@ from ..ops import call_forms
 from ..ops.case import Case
 from ..ops.case_id import as_json, as_python
 from .operand_drawing import operand_drawing
-from .window_drawing import window_drawing
+from .window_drawing import sources_drawing, window_drawing
 
 # These keep a finding short enough to read.
 _MOST_SHOWN = 256  # elements; a larger array is shown by its shape alone
@@ -93,7 +93,11 @@ def _arrays_and_drawing(trial: Trial) -> tuple[list[Shown], Drawing | None]:
             outputs.append(_shown(f"got{suffix}", got, wrong))
         if wrong is not None and wrong.any():
             index = first_index(wrong)
-            drawing = operand_drawing(trial, index) or window_drawing(case, trial.arrays[0], index)
+            drawing = (
+                operand_drawing(trial, index)
+                or sources_drawing(case, trial.arrays, index)
+                or window_drawing(case, trial.arrays[0], index)
+            )
     return inputs[:_MOST_ARRAYS] + outputs[: 2 * _MOST_ARRAYS], drawing
 
 

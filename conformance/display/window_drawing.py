@@ -77,6 +77,29 @@ def window_drawing(case: Case, x: Array, wrong: tuple[int, ...]) -> Drawing | No
     return Drawing(caption, [[tile(row, column) for column in columns] for row in rows])
 
 
+def sources_drawing(case: Case, arrays: list[Array], wrong: tuple[int, ...]) -> Drawing | None:
+    """Draw the cells behind a forward op's output at `wrong`, if its family names them."""
+    sources = None if OPS[case.op].backward else case.family.sources(arrays, case.p, wrong)
+    if sources is None:
+        return None
+    name, grid, is_read = sources
+    # The drawing starts a little before the first cell that is read.
+    top, left = (max(int(is_read.any(axis).argmax()) - 2, 0) for axis in (1, 0))
+    rows = range(len(grid))[top : top + _MOST_ROWS]
+    columns = range(grid.shape[1])[left : left + _MOST_COLUMNS]
+    tiles = [
+        [
+            Tile(number_text(grid[row, column]), "cell", bool(is_read[row, column]))
+            for column in columns
+        ]
+        for row in rows
+    ]
+    caption = f"from which output{list(wrong)} should come, in {name}"
+    if len(rows) * len(columns) < grid.size:
+        caption += f" (in part, from row {top} and column {left})"
+    return Drawing(caption, tiles)
+
+
 def _taps(axis: Axis, window: int) -> range:
     """Return the positions that a window reads along an axis. The input starts at 0."""
     first = window * axis.stride - axis.before

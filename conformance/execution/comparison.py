@@ -36,7 +36,7 @@ def compare(
             distance = sum(abs(got_size - right_size) for got_size, right_size in sizes)
             damage = Damage(1 + _wrong_once_reshaped(right, array), distance)
             return Failure("shape", message, symptoms=shown, damage=damage)
-        if array.dtype != right.dtype:
+        if array.dtype != right.dtype and array.dtype.name != right.wider_dtype:
             failure = Failure("dtype", f"{name} has dtype {array.dtype}, expected {right.dtype}")
             if array.dtype.kind in "cOSU":  # complex numbers, objects and strings cannot be cast
                 return failure

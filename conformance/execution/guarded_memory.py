@@ -20,7 +20,6 @@ from ..generators.seed_bits import SeedBits
 from ..ops import call_forms
 from ..ops.case import Case
 from ..ops.excerpts import Excerpt
-from ..ops.table import OPS
 from ..ops.traits import FAR_STRIDED
 from . import views
 from .regions import Region
@@ -103,8 +102,7 @@ class Arena:
             is_strided = case.form == call_forms.STRIDED_OUT
             kind = SeedBits.DETAIL.pick(case.seed, _OUTPUT_VIEWS) if is_strided else None
             shape = call_forms.too_small(shape) if case.form == call_forms.SMALL_OUT else shape
-            dtype = as_dtype("int64" if OPS[case.op].gives_positions else case.dtype)
-            out = self._view("out", case, kind, shape, dtype)
+            out = self._view("out", case, kind, shape, as_dtype(case.output_dtype))
         self.allow_writing(out)
         return out
 

@@ -188,7 +188,7 @@ def _record_error(trial: Trial, error: BaseException) -> None:
     if trial.ledger.fallback and trial.ledger.fallback.is_for_good:
         trial.fallback = trial.ledger.fallback  # a limit that our many shapes have reached
     elif case.is_degenerate and isinstance(error, Exception):
-        what = "rank 0" if case.layout is None else "an empty batch or no channels"
+        what = "an empty input" if 0 in case.shapes[0] + case.output_shape else "rank 0"
         trial.refusal = f"raised {type(error).__name__} on {what}, which is allowed"
     elif case.needs_limits and (
         isinstance(error, MemoryError) or allowances.says_out_of_memory(str(error))

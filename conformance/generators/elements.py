@@ -73,9 +73,6 @@ class Picking(Along[GatherElements]):
         steps = np.diff(np.sort(p.positions(x, indices), p.axis), axis=p.axis)
         return {"negative_index": (indices < 0).any(), "duplicate_indices": not steps.all()}
 
-    def output_shape(self, p: GatherElements, shapes: Shapes) -> Shape:
-        return p.output_shape(shapes)
-
     def terms(self, p: GatherElements, shapes: Shapes) -> int:
         return max(p.length_in(shapes[1]), 1)
 

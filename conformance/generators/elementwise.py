@@ -9,12 +9,12 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ...reference import Elementwise
-from ...reference.arrays import Array, Shape, float_info
+from ...reference.arrays import Array, Shape
 from ...reference.errors import invalid
 from . import huge
 from .along_axis import (
@@ -25,7 +25,7 @@ from .along_axis import (
     shape_traits,
     shapes_with_plane,
 )
-from .family import Cut, Dice, Family, Knobs, Measures, Operand, Shapes, Variation, setting
+from .family import Dice, Family, Knobs, Measures, Operand, Shapes, Variation, setting
 from .planes import is_above_rung
 
 # Each operand has a trait for each of these ways to be stretched.
@@ -51,16 +51,7 @@ _LAYERS = (
 )
 
 
-def least_divisor(dtype: np.dtype[Any], backward: bool) -> float:
-    """Return the smallest magnitude, besides 0, that a divisor in a case may have.
-
-    Its reciprocal, squared for a gradient, uses half of the dtype's exponents above 1. That leaves
-    the other half for the dividend, so no quotient overflows.
-    """
-    return math.ldexp(1, -((float_info(dtype).maxexp - 2) // (4 if backward else 2)))
-
-
-def _stretch_traits(*names: str) -> dict[str, str]:
+def stretch_traits(*names: str) -> dict[str, str]:
     """Return the traits, with their meanings, that say how these operands are stretched."""
     return {f"{name}_{way}": f"{name} {text}" for name in names for way, text in _WAYS.items()}
 
@@ -68,14 +59,14 @@ def _stretch_traits(*names: str) -> dict[str, str]:
 class Combining(Family[Elementwise]):
     """Generates ops that combine two operands, `a` and `b`, element by element."""
 
-    params = Elementwise
+    params: type[Elementwise] = Elementwise
     is_elementwise = True
     free_sizes = ("target",)
     # For each of its axes, an operand's knob has 1 for the target's size, and 0 for a size of 1.
     floors: ClassVar[Mapping[str, int]] = {"target": 1, "a": 1, "b": 1}
     traits: ClassVar[Mapping[str, str]] = {
         **SHAPE_TRAITS,
-        **_stretch_traits("a", "b"),
+        **stretch_traits("a", "b"),
         "same_shapes": "operands of one shape",
         "both_stretched": "no operand with as many elements as the output",
         "a_non_finite": "a NaN or an infinity in a",
@@ -237,40 +228,6 @@ class Combining(Family[Elementwise]):
     def _with_one_smaller(self, name: str, target: Shape, way: Shape) -> Knobs:
         """Return knobs in which one operand is stretched in this way, and the others are whole."""
         return {"target": target, **dict.fromkeys(self._names, (1,) * len(target)), name: way}
-
-
-class Subtracting(Combining):
-    def adjusted(self, arrays: list[Array], p: Any, seed: int, backward: bool) -> list[Array]:
-        """Add 128 to an unsigned `a`. Both start below 128, so the difference cannot wrap."""
-        a, *others = arrays
-        return [np.asarray(a + 128), *others] if a.dtype == np.uint8 else arrays
-
-
-class Dividing(Combining):
-    def cut(self, p: Elementwise, shapes: Shapes, backward: bool) -> Cut | None:
-        """Return None if the gradient of `a` is a sum, which would take in 0 / 0."""
-        return None if backward and shapes[0] != p.output_shape(shapes) else Cut()
-
-    def adjusted(self, arrays: list[Array], p: Any, seed: int, backward: bool) -> list[Array]:
-        """Move small divisors away from 0, so that no quotient overflows.
-
-        An exact 0 stays in the forward op, but not in the gradient.
-        """
-        a, b, *dy = arrays
-        values = b.astype(np.float64)
-        least = least_divisor(b.dtype, backward)
-        is_small = (np.abs(values) < least) & (backward | (values != 0))
-        values = np.where(is_small, values + np.copysign(least, values), values)
-        return [a, values.astype(np.float32 if b.itemsize == 2 else b.dtype).astype(b.dtype), *dy]
-
-
-class Choosing(Combining):
-    """Generates `where`, which has a boolean condition before `a` and `b`."""
-
-    floors: ClassVar = {**Combining.floors, "condition": 1}
-    traits: ClassVar = {**Combining.traits, **_stretch_traits("condition")}
-    subject = 1
-    _names = ("condition", "a", "b")
 
 
 def _kept(shape: Shape, target: Shape) -> Shape:

@@ -14,7 +14,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from ...reference.arrays import Array, Shape
+from ...reference.arrays import LAYOUTS, Array, Shape
 from ...reference.geometry import Axis
 from ...reference.params import Params
 
@@ -76,6 +76,14 @@ class PooledAxis(NamedTuple):
         return cls(axis.outputs, lambda window: (axis, window))
 
 
+class Sources(NamedTuple):
+    """The cells from which one output comes, among their neighbours, for a drawing."""
+
+    name: str  # of the part of the input that `grid` is
+    grid: Array  # with two axes
+    is_read: Array
+
+
 class Cut(NamedTuple):
     """How to get a case's miniature, in which the middle of each long axis is left out."""
 
@@ -125,6 +133,7 @@ class Family(ABC, Generic[P]):
     options: Mapping[str, Sequence[Any]] = {}
     # Whether the input has a batch, channels and spatial axes, in an order such as BCHW.
     has_layout: ClassVar[bool] = False
+    layouts: ClassVar[Sequence[str]] = LAYOUTS  # if it has one
     # A level gives this family so many times the cases that it gives a plain move.
     weight: ClassVar[int] = 1
     # These patterns are drawn more often than for other families.
@@ -211,7 +220,7 @@ class Family(ABC, Generic[P]):
         return p.resolve(shapes[0])
 
     def output_shape(self, p: P, shapes: Shapes) -> Shape:
-        return p.output_shape(shapes[0])
+        return p.output_shape_for(shapes)
 
     def terms(self, p: P, shapes: Shapes) -> int:
         """Return the most terms that one sum has, forward or backward."""
@@ -255,6 +264,10 @@ class Family(ABC, Generic[P]):
     def pooled_axes(self, p: P, shapes: Shapes) -> dict[int, PooledAxis]:
         """Return the windows to draw behind a wrong element, by the axis's index in the array."""
         return {}
+
+    def sources(self, arrays: list[Array], p: P, index: Shape) -> Sources | None:
+        """Return the cells behind this output element, if they are no evenly sliding window."""
+        return None
 
     def meeting(self, shapes: Shapes, index: Shape) -> list[Shape]:
         """Return the index in each input that this output element comes from, for a drawing."""

@@ -15,6 +15,7 @@ import numpy as np
 
 from ...reference import gather_elements
 from ...reference.arrays import Array, Shape
+from ...reference.broadcasts import Kind
 from ...reference.expected import Expected
 from .common_mistakes import Mistake, Reference, misread, overwriting
 
@@ -52,6 +53,61 @@ STRETCHING = (
     _wrong_stretch("wrapped", "a smaller operand is indexed modulo its size", np.resize),
     _wrong_stretch("front_aligned", "shapes are aligned at the first axis", _aligned_at_first_axis),
 )
+
+
+def _truncated_quotient(reference: Reference, arrays: list[Array], p: Any) -> Any:
+    a, b = arrays
+    return reference([np.asarray(a - np.fmod(a, b)), b], p)
+
+
+def _nan_for_a_negative_base(reference: Reference, arrays: list[Array], p: Any) -> Any:
+    a, b = arrays
+    return reference([np.where(a < 0, a.dtype.type(np.nan), a), b], p)
+
+
+def _larger_branch(reference: Reference, arrays: list[Array], p: Any) -> Expected:
+    a, b = arrays
+    return Expected(np.asarray(np.maximum(a, a * b)), a.dtype)
+
+
+def _as_truth_values(reference: Reference, arrays: list[Array], p: Any) -> Any:
+    return reference([np.asarray(array != 0).astype(array.dtype) for array in arrays], p)
+
+
+def _through_float32(reference: Reference, arrays: list[Array], p: Any) -> Any:
+    return reference([array.astype(np.float32).astype(array.dtype) for array in arrays], p)
+
+
+def _forward_mistake(key: str, text: str, predict: Callable[..., Any]) -> tuple[Mistake]:
+    return (Mistake(key, text, predict, forward_only=True),)
+
+
+_NARROWED = _forward_mistake(
+    "through_float32", "the operands are rounded to float32", _through_float32
+)
+OF_KIND = {
+    Kind.WHOLE_QUOTIENT: _forward_mistake(
+        "truncated", "the quotient is rounded towards 0, not down", _truncated_quotient
+    )
+    + _NARROWED,
+    Kind.POWER: _forward_mistake(
+        "negative_base",
+        "a negative base gives NaN even with a whole exponent, as exp(b * log(a)) does",
+        _nan_for_a_negative_base,
+    )
+    + _forward_mistake(
+        "base_abs",
+        "the sign of the base is dropped",
+        lambda reference, arrays, p: reference([np.abs(arrays[0]), arrays[1]], p),
+    ),
+    Kind.SLOPE: _forward_mistake(
+        "larger_branch", "the result is max(a, a * b), which is wrong for b above 1", _larger_branch
+    ),
+    Kind.COMPARISON: _NARROWED,
+    Kind.BITS: _forward_mistake(
+        "logical", "integers are taken as true or false, not bit by bit", _as_truth_values
+    ),
+}
 
 
 def _unsummed(reference: Reference, arrays: list[Array], p: Any) -> tuple[Expected, ...]:

@@ -21,6 +21,7 @@ from ...backends.lazy_memory import lazy_zeros
 from ...reference.arrays import FLOATS, Array, Shape, as_dtype, spatial_axes
 from ...reference.errors import invalid, one_of, shortened
 from ...reference.expected import Expected
+from ...reference.signatures import POSITIONS, result_dtype
 from ..generators import huge
 from ..generators.family import Cut, Family, Knobs, Operand, Shapes, View
 from ..generators.seed_bits import SeedBits
@@ -184,8 +185,9 @@ class Case:
             return True
         if self.invalid:
             return False
-        # No caller could write to an array that repeats.
-        if self.form == call_forms.IN_PLACE and self.view and self.view.repeats:
+        # No caller could write to an array that repeats, or that has another dtype.
+        is_unwritable = (self.view and self.view.repeats) or self.output_dtype != self.dtype
+        if self.form == call_forms.IN_PLACE and is_unwritable:
             return False
         return call_forms.applies(self.form, OPS[self.op], self.operands, self.output_shape)
 
@@ -237,6 +239,10 @@ class Case:
         return self.family.output_shape(self.p, self.shapes)
 
     @property
+    def output_dtype(self) -> str:
+        return result_dtype(self.op, self.dtype)
+
+    @property
     def size(self) -> int:
         """Return the number of elements in the forward op's inputs together."""
         return sum(map(math.prod, self.shapes))
@@ -279,6 +285,8 @@ class Case:
         """Return the small case whose values and answers lie at this one's edges, if it has one."""
         if self.pattern != EDGES or not (self.has_elements and self.size):
             return None
+        if OPS[self.op].arithmetic(self.p).divides and self.dtype not in FLOATS:
+            return None  # Its zeros would be divisors.
         if self.view and self.view.kind not in VIEWS_WITH_EDGES:
             return None
         if self.form and (self.form not in FORMS_WITH_EDGES or self.has_huge_array):
@@ -419,7 +427,7 @@ class Case:
         if not self.miniature:
             return () if self.invalid else OPS[self.op].expected(arrays, self.p)
         expected = self.miniature.expected(arrays)
-        if OPS[self.op].gives_positions:
+        if self.op in POSITIONS and self.layout:
             x = self.input_excerpts()[0]
             return (x.with_real_positions(expected[0], spatial_axes(self.p.layout)),)
         return expected

@@ -54,6 +54,16 @@ def misread(key: str, text: str, changes: Callable[[Any], dict[str, Any]]) -> Mi
     return Mistake(key, text, predict)
 
 
+def mistaken_for(op: str, expect: Callable[..., Any]) -> Mistake:
+    """Return the mistake of computing another op, which takes the same arguments."""
+    return Mistake(
+        f"as_{op}",
+        f"the answers are those of {op}",
+        lambda reference, arrays, p: expect(*arrays, p),
+        forward_only=True,
+    )
+
+
 def _hw_swapped(*names: str) -> Callable[[Any], dict[str, Any]]:
     """Return `changes` for `misread` that swap the H and W entries of these parameters."""
 

@@ -21,6 +21,7 @@ from ..generators.family import Operand, replaced
 INVALID_CALL_TRAIT = "invalid_call"
 # An index just past the end often does no visible harm. One this far out is likely to fault.
 _FAR_PAST_END = 1 << 24
+_EXACT_IN_EVERY_FLOAT = 256
 
 
 class BadParameter(NamedTuple):
@@ -66,7 +67,21 @@ class BadLastIndex(NamedTuple):
         return f"{self.position} as the last of the indices"
 
 
-Breach = BadParameter | BadShape | BadLastIndex
+class BadLastBox(NamedTuple):
+    """A breach that makes the last of the boxes, the second array, name no batch item."""
+
+    item: int
+
+    def applied(self, arrays: list[Array], p: Any) -> tuple[list[Array], Any]:
+        boxes = arrays[1].copy()
+        boxes[-1, 0] = self.item
+        return list(replaced(arrays, 1, boxes)), p
+
+    def text(self, operands: Sequence[Operand]) -> str:
+        return f"{self.item} as the last box's batch item"
+
+
+Breach = BadParameter | BadShape | BadLastIndex | BadLastBox
 # A maker takes a valid call's parameters and operands, and returns None if it does not apply.
 _BreachMaker = Callable[[Any, Sequence[Operand]], Breach | None]
 
@@ -92,7 +107,7 @@ def _bad_window(value: int, *names: str) -> _BreachMaker:
 
 def _negative_size(p: Any, operands: Sequence[Operand]) -> Breach | None:
     """Return a breach that asks for an output whose last axis has a negative size."""
-    if isinstance(p, reference.Adaptive | reference.Unpool):
+    if isinstance(p, reference.Adaptive | reference.Unpool | reference.Roi):
         return BadParameter("size", replaced(p.size, -1, -2))
     if isinstance(p, reference.Tile) and p.repeats:
         return BadParameter("repeats", replaced(p.repeats, -1, -2))
@@ -119,6 +134,9 @@ def _bad_index(beyond: Callable[[int], int]) -> _BreachMaker:
             return BadLastIndex(beyond(math.prod(p.size)))
         if isinstance(p, reference.GatherElements):
             return BadLastIndex(beyond(p.length_in(operands[0].shape)))
+        if isinstance(p, reference.Roi):
+            item = beyond(operands[0].shape[0])
+            return BadLastBox(item) if abs(item) <= _EXACT_IN_EVERY_FLOAT else None
         if np.ndim(getattr(p, "indices", 0)) != 1 or not p.indices:
             return None
         gathers = getattr(p, "gather", isinstance(p, reference.Gather))
@@ -143,7 +161,17 @@ def _bad_axis(p: Any, operands: Sequence[Operand]) -> Breach | None:
         return BadParameter("order", replaced(p.order, -1, p.order[0]))
     if isinstance(p, AlongAxis):
         return BadParameter("axis", rank if p.axis >= 0 else -rank - 1)
+    if isinstance(p, reference.Reduce):
+        return BadParameter("axes", replaced(p.axes, -1, rank if p.axes[-1] >= 0 else -rank - 1))
     return None
+
+
+def _repeated_axis(p: Any, operands: Sequence[Operand]) -> Breach | None:
+    """Return a breach that reduces an axis twice: counted from the front, and from the end."""
+    if not isinstance(p, reference.Reduce):
+        return None
+    rank = len(operands[0].shape)
+    return BadParameter("axes", (*p.axes, p.axes[0] + (rank if p.axes[0] < 0 else -rank)))
 
 
 def _bad_shapes(p: Any, operands: Sequence[Operand]) -> Breach | None:
@@ -151,6 +179,8 @@ def _bad_shapes(p: Any, operands: Sequence[Operand]) -> Breach | None:
     shapes = [operand.shape for operand in operands if operand.name != "dy"]
     if isinstance(p, reference.Reshape):
         return BadParameter("shape", (math.prod(shapes[0]) + 1,))
+    if isinstance(p, reference.Roi):
+        return BadShape(1, (shapes[1][0], shapes[1][1] - 1))
     if isinstance(p, reference.Broadcast) and shapes[0][-1] > 1:
         return BadParameter("shape", _last_axis_longer(p.shape))
     if isinstance(p, reference.Elementwise) and shapes[-2][-1:] > (1,):
@@ -206,6 +236,7 @@ BREACHES: dict[str, tuple[str, _BreachMaker]] = {
     "index_too_low": ("a negative index out of range", _bad_index(lambda length: -length - 1)),
     "index_into_empty": ("an index into an axis of size 0", _emptied_axis),
     "axis_out_of_range": ("an axis that is out of range, or named twice", _bad_axis),
+    "axis_twice": ("an axis that is to be reduced twice", _repeated_axis),
     "shapes_mismatch": ("shapes that do not fit each other", _bad_shapes),
     "shapes_empty": ("an empty axis against one of several elements", _empty_against_many),
     "dy_too_small": ("a dy that is smaller than the output", _bad_gradient),

@@ -31,6 +31,7 @@ DERIVED = {
     "unread_cells": "the cells of one input plane that no window reads",
     "windows_per_cell": "the most windows that read one cell",
     "terms": "the most terms that one sum has, forward or backward",
+    "reduced_axes": "the number of axes that are reduced",
     "rank": "the number of axes of the first input",
     "output_rank": "the number of axes of the output",
     "first_axis": "the size of the first input's first axis",
@@ -111,13 +112,14 @@ def samples_of(op: str) -> list[Case]:
     """Return a few fixed cases, from which to learn the op's measures and parameters."""
     family = OPS[op].family
     dice = Dice("names")
-    # A 3-D layout is used so that the measures of all three spatial axes appear.
-    fixed = {"dtype": OPS[op].dtypes[0], "profile": PROFILES["canonical"], "layout": "BCDHW"}
+    # The layout with the most spatial axes is used, so that the measures of all of them appear.
+    layout = max(family.layouts, key=len)
+    fixed = {"dtype": OPS[op].dtypes[0], "profile": PROFILES["canonical"], "layout": layout}
     fixed |= {"pattern": "ramp", "seed": 0, "view": None}
     cases: list[Case] = []
     while len(cases) < _SAMPLES:
         try:
-            case = Case.from_knobs(op, fixed | family.draw(dice, "BCDHW"))
+            case = Case.from_knobs(op, fixed | family.draw(dice, layout))
             measures_of(case)
         except InvalidParameter:
             continue

@@ -1,4 +1,4 @@
-"""Common mistakes in quantised pooling, each as a prediction of the wrong answer.
+"""Common mistakes in the quantised ops, each as a prediction of the wrong answer.
 
 A way of rounding halves that real systems use on purpose is not listed here: it is a choice of a
 profile's `rounding`.
@@ -6,6 +6,7 @@ profile's `rounding`.
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -89,8 +90,9 @@ MEAN = (
     ),
 )
 MAXIMUM = (Mistake("from_0", "the maximum is started at zero", _started_at_zero),)
+_UNCLAMPED = misread("unclamped", "the clamp is ignored", lambda p: {"clamp": None})
 SCALES = (
-    misread("unclamped", "the clamp is ignored", lambda p: {"clamp": None}),
+    _UNCLAMPED,
     misread("unscaled", "the change of scale is ignored", lambda p: {"rescale": 1}),
     misread(
         "one_zero_point",
@@ -104,3 +106,74 @@ SCALES = (
     ),
     misread("inverse_scale", "the scale is inverted", lambda p: {"rescale": 1 / p.rescale}),
 )
+
+
+def of_broadcast(exact: Callable[[Array, Array, Any], Array]) -> tuple[Mistake, ...]:
+    """Return the mistakes of a quantised sum or product, whose unrounded result is `exact`."""
+
+    def rounding(key: str, text: str, rule: Callable[[Array, int], Array]) -> Mistake:
+        def predict(reference: Reference, arrays: list[Array], p: Any) -> Expected:
+            a, b = arrays
+            # A kernel's own small errors may take a whole result to either side.
+            first, *others = (
+                Expected(
+                    np.asarray(rule(exact(a, b, p) + error, p.out_zero_point).clip(*p.limits(a))),
+                    a.dtype,
+                )
+                for error in (0, -0.01, 0.01)
+            )
+            return replace(first, others=tuple(others))
+
+        return Mistake(key, text, predict)
+
+    def swapped(first: str, second: str) -> Callable[[Any], dict[str, Any]]:
+        return lambda p: {first: getattr(p, second), second: getattr(p, first)}
+
+    def wrapped(reference: Reference, arrays: list[Array], p: Any) -> Expected:
+        a, b = arrays
+        return Expected(
+            np.asarray(np.rint(exact(a, b, p))).astype(np.int64).astype(a.dtype),
+            a.dtype,
+            np.ones(p.require_arrays(a, b)),
+        )
+
+    return (
+        _UNCLAMPED,
+        misread("no_a_zero_point", "the zero point of a is ignored", lambda p: {"a_zero_point": 0}),
+        misread("no_b_zero_point", "the zero point of b is ignored", lambda p: {"b_zero_point": 0}),
+        misread(
+            "no_out_zero_point",
+            "the output's zero point is ignored",
+            lambda p: {"out_zero_point": 0},
+        ),
+        misread(
+            "scales_swapped", "the scales of a and b are swapped", swapped("a_scale", "b_scale")
+        ),
+        misread(
+            "zero_points_swapped",
+            "the zero points of a and b are swapped",
+            swapped("a_zero_point", "b_zero_point"),
+        ),
+        misread("one_scale", "the scale of a is used for b too", lambda p: {"b_scale": p.a_scale}),
+        rounding(
+            "floored",
+            "the result is rounded down, and not to nearest",
+            lambda result, zero_point: np.floor(result),
+        ),
+        rounding(
+            "truncated",
+            "the result is truncated, and not rounded",
+            lambda result, zero_point: np.trunc(result),
+        ),
+        rounding(
+            "truncated_at_zero_point",
+            "the result is truncated towards the zero point, and not rounded",
+            lambda result, zero_point: np.trunc(result - zero_point) + zero_point,
+        ),
+        Mistake(
+            "wraps",
+            "a result out of range wraps around, and is not clamped",
+            wrapped,
+            is_vague=True,
+        ),
+    )

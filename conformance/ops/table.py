@@ -11,30 +11,37 @@ from typing import Any
 
 from ...reference import (
     adaptive,
-    broadcasts,
     channels,
     maxima,
     moves,
     norms,
     quantized,
+    quantized_broadcasts,
+    reductions,
+    regions,
     sums,
     unpooling,
 )
 from ...reference.arrays import ALL_DTYPES, DTYPES, FLOATS, LAYOUTS, QUANTIZED, Array, can_store
+from ...reference.broadcasts import COMBINATIONS, Kind
 from ...reference.expected import Expected
 from ...reference.params import Params
+from ..generators import binary_values
 from ..generators.channels import Channels
 from ..generators.elements import Picking
-from ..generators.elementwise import Choosing, Combining, Dividing, Subtracting
+from ..generators.elementwise import Combining
 from ..generators.family import Family
 from ..generators.quantized import Quantized
+from ..generators.quantized_broadcasts import QuantizedCombining
+from ..generators.reductions import Locating, Minimizing, Reducing, Summing
+from ..generators.regions import BoxMaxima, BoxMeans
 from ..generators.reshaping import Broadcasting, Reshaping
 from ..generators.resizing import Adapting, Unpooling
 from ..generators.selections import Gathering, Masking, Reindexing, Scattering
 from ..generators.slices import Joining, Slicing, Trimming
 from ..generators.sliding import Sliding, SlidingMax, SlidingNorm, SlidingSum
 from ..generators.whole_arrays import Padding, Permuting, Tiling
-from . import array_mistakes, invalid_calls, quantized_mistakes
+from . import array_mistakes, invalid_calls, quantized_mistakes, reduction_mistakes
 from . import common_mistakes as mistakes
 from .common_mistakes import AXIS, DIVISOR, GEOMETRY, WRONG_ELEMENT, Mistake
 from .traits import SHARED_TRAITS
@@ -42,6 +49,7 @@ from .value_limits import (
     ADD,
     COMPARE,
     DIVIDE,
+    INTERPOLATE,
     MAX,
     MEAN,
     MOVE,
@@ -69,7 +77,6 @@ class Op:
     mistakes: tuple[Mistake, ...] = ()  # the mistakes that a finding is compared with
     backward: bool = False
     returns_several: bool = False  # the method returns a gradient for each input
-    gives_positions: bool = False  # its output holds positions in a plane of the input
     gradient: str | None = None  # the name of its backward op
 
     @property
@@ -149,8 +156,7 @@ def _sliding_ops() -> Iterator[Op]:
     max_mistakes = (*mistakes.MAXIMUM, *mistakes.ZERO_PADDING, *GEOMETRY, *mistakes.WRONG_CELL)
     maximum = _forward(maxima.expect_max_pool, max_family, MAX, *max_mistakes)
     yield from _with_backward(maximum, maxima.expect_max_pool_backward, *mistakes.MAXIMUM_GRADIENT)
-    indices = _forward(maxima.expect_max_pool_indices, max_family, MAX, *GEOMETRY)
-    yield replace(indices, gives_positions=True)
+    yield _forward(maxima.expect_max_pool_indices, max_family, MAX, *GEOMETRY)
 
     l2 = _forward(norms.expect_l2_pool, Sliding(), ROOT_MEAN_SQUARE, *DIVISOR, *GEOMETRY)
     yield from _with_backward(l2, norms.expect_l2_pool_backward)
@@ -178,6 +184,7 @@ def _other_pooling_ops() -> Iterator[Op]:
         _forward(adaptive.expect_adaptive_max_pool, Adapting(), MAX, *likely_mistakes),
         adaptive.expect_adaptive_max_pool_backward,
     )
+    yield _forward(adaptive.expect_adaptive_max_pool_indices, Adapting(), MAX, *mistakes.SIZE)
     channel = _forward(
         channels.expect_channel_pool,
         Channels(),
@@ -252,24 +259,137 @@ def _whole_array_ops() -> Iterator[Op]:
     yield from _with_backward(pick, moves.expect_gather_elements_backward, *overwrites)
 
 
+# For each kind of broadcast op, its generator and what limits its values.
+_BINARY_KINDS = {
+    Kind.SUM: (Combining, ADD),
+    Kind.DIFFERENCE: (binary_values.Subtracting, ADD),
+    Kind.PRODUCT: (Combining, MULTIPLY),
+    Kind.QUOTIENT: (binary_values.Dividing, DIVIDE),
+    Kind.WHOLE_QUOTIENT: (binary_values.DividingWholly, DIVIDE),
+    Kind.POWER: (binary_values.Raising, MULTIPLY),
+    Kind.SLOPE: (binary_values.Sloping, MULTIPLY),
+    Kind.EXTREME: (Combining, COMPARE),
+    Kind.COMPARISON: (binary_values.Comparing, COMPARE),
+    Kind.BITS: (Combining, MOVE),
+    Kind.CHOICE: (binary_values.Choosing, MOVE),
+}
+
+
 def _broadcast_ops() -> Iterator[Op]:
-    for definition, family, arithmetic in (
-        (broadcasts.ADD, Combining(), ADD),
-        (broadcasts.SUB, Subtracting(), ADD),
-        (broadcasts.MUL, Combining(), MULTIPLY),
-        (broadcasts.DIV, Dividing(), DIVIDE),
-        (broadcasts.MAXIMUM, Combining(), COMPARE),
-        (broadcasts.MINIMUM, Combining(), COMPARE),
-        (broadcasts.WHERE, Choosing(), MOVE),
-    ):
-        op = _forward(definition.expect, family, arithmetic, *array_mistakes.STRETCHING)
+    for name, definition in COMBINATIONS.items():
+        kind = definition.kind
+        family, arithmetic = _BINARY_KINDS[kind]
+        siblings = (
+            other
+            for other in COMBINATIONS.values()
+            if other.kind is kind and other is not definition
+        )
+        op = _forward(
+            definition.expect,
+            family(),
+            replace(arithmetic, dtypes=kind.dtypes),
+            *(mistakes.mistaken_for(other.name, other.expect) for other in siblings),
+            *array_mistakes.STRETCHING,
+            *array_mistakes.OF_KIND.get(kind, ()),
+        )
+        op = replace(op, name=name)
+        if not definition.terms:
+            yield op
+            continue
         yield from _with_backward(
-            replace(op, name=definition.name),
+            op,
             definition.expect_backward,
             *array_mistakes.SUMMING_BACK,
             returns_several=True,
-            name=f"{definition.name}_backward",
+            name=f"{name}_backward",
         )
+
+
+def _quantized_broadcast_ops() -> Iterator[Op]:
+    for expect, exact, multiplies in (
+        (quantized_broadcasts.expect_quantized_add, quantized_broadcasts.exact_sum, False),
+        (quantized_broadcasts.expect_quantized_mul, quantized_broadcasts.exact_product, True),
+    ):
+        yield _forward(
+            expect,
+            QuantizedCombining(multiplies),
+            Arithmetic(QUANTIZED),
+            *quantized_mistakes.of_broadcast(exact),
+            *array_mistakes.STRETCHING,
+            arithmetic_for=lambda p: Arithmetic(p.dtypes),
+        )
+
+
+def _reducing_ops() -> Iterator[Op]:
+    of_any = (*reduction_mistakes.AXES, *reduction_mistakes.PARTS_OF_ROWS)
+    as_sum = mistakes.mistaken_for("sum_axes", reductions.expect_sum_axes)
+    as_maximum = mistakes.mistaken_for("max_axes", reductions.expect_max_axes)
+    adding = replace(SUM, dtypes=(*FLOATS, *reductions.SUMMED_INTEGERS))
+    yield from _with_backward(
+        _forward(reductions.expect_sum_axes, Summing(), adding, *of_any),
+        reductions.expect_sum_axes_backward,
+    )
+    yield from _with_backward(
+        _forward(
+            reductions.expect_mean_axes,
+            Reducing(),
+            MEAN,
+            as_sum,
+            *reduction_mistakes.MEAN,
+            *reduction_mistakes.AXES,
+        ),
+        reductions.expect_mean_axes_backward,
+    )
+    yield from _with_backward(
+        _forward(
+            reductions.expect_max_axes,
+            Reducing(),
+            COMPARE,
+            *mistakes.MAXIMUM,
+            *of_any,
+            *mistakes.WRONG_CELL,
+        ),
+        reductions.expect_max_axes_backward,
+    )
+    yield from _with_backward(
+        _forward(
+            reductions.expect_min_axes,
+            Minimizing(),
+            COMPARE,
+            as_maximum,
+            *reduction_mistakes.MINIMUM,
+            *of_any,
+        ),
+        reductions.expect_min_axes_backward,
+    )
+    yield _forward(reductions.expect_argmax_axis, Locating(), COMPARE, *of_any)
+
+
+def _region_ops() -> Iterator[Op]:
+    of_both = (*reduction_mistakes.BOXES, *mistakes.SIZE)
+    comparing = replace(MAX, dtypes=FLOATS)
+    yield from _with_backward(
+        _forward(
+            regions.expect_roi_max_pool,
+            BoxMaxima(),
+            comparing,
+            *mistakes.MAXIMUM,
+            *of_both,
+            *reduction_mistakes.ROUNDED_BOXES,
+            *mistakes.WRONG_CELL,
+        ),
+        regions.expect_roi_max_pool_backward,
+    )
+    yield from _with_backward(
+        _forward(
+            regions.expect_roi_align,
+            BoxMeans(),
+            INTERPOLATE,
+            *reduction_mistakes.SAMPLING,
+            *of_both,
+        ),
+        regions.expect_roi_align_backward,
+    )
 
 
 def _summing_and_quantized_ops() -> Iterator[Op]:
@@ -304,5 +424,8 @@ _GROUPS = (
     _whole_array_ops,
     _broadcast_ops,
     _summing_and_quantized_ops,
+    _quantized_broadcast_ops,
+    _reducing_ops,
+    _region_ops,
 )
 OPS = {op.name: op for group in _GROUPS for op in group()}

@@ -57,9 +57,11 @@ SHARED_TRAITS = VALUE_TRAITS | VIEWS | FORMS | _OTHERS | RANKS
 # none meets a case with an EXTREME trait.
 UNUSUAL = {*VIEWS, "cropped", "wide_pads", "short_input", "late_window", "upsampling"}
 UNUSUAL |= {"fractional_norm", "high_rank", "many_inputs", "skipped_index", "all_false"}
+UNUSUAL |= {"box_wholly_outside", "empty_box", "axes_unsorted"}
 UNUSUAL |= {"invalid_call", HUGE, DY_VIEW, *FORMS}
 EXTREME = {"nan", "inf", "neg_inf", "subnormal", "empty_window", "lowest_window"}
 EXTREME |= {"empty_batch", "no_channels", "empty_input", "empty_output", "rank_0"}
+EXTREME |= {"no_boxes", "inverted_box"}
 EXTREME_MAGNITUDES = {"large_values", "tiny_values", "tiny_powers"}
 
 # Sorted values are split at these points into -inf, negative, zero, positive, +inf and NaN.

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ...reference import Profile
-from ...reference.arrays import DTYPES, FLOATS, NARROW_INTEGERS, is_float
+from ...reference.arrays import DTYPES, FLOATS, NARROW_INTEGERS, NUMBERS, is_float
 from ...reference.rounding import precision
-from ..generators.elementwise import least_divisor
+from ..generators.binary_values import least_divisor
 from ..generators.quantized import LARGEST_SUM
 from .patterns import Limits
 
@@ -32,6 +32,8 @@ class Arithmetic:
     adds: bool = False  # it forms sums, which could overflow
     averages: bool = False  # it divides each sum, so that the result does not grow with the terms
     norm: float | None = None  # the power to which it raises each term, if it does
+    divides: bool = False  # by an operand, which as an integer must never be 0
+    interpolates: bool = False  # it may multiply a cell by 0, so every cell must be finite
 
     @property
     def linear(self) -> bool:
@@ -43,9 +45,8 @@ class Arithmetic:
     ) -> Limits:
         """Return limits on the inputs under which no legal intermediate overflows."""
         ceiling = self._ceiling(dtype, profile, terms) if self.adds else math.inf
-        return Limits(
-            ceiling, non_finite=not backward, negative_infinity=not backward or self.compares
-        )
+        is_open = not (backward or self.interpolates)
+        return Limits(ceiling, non_finite=is_open, negative_infinity=is_open or self.compares)
 
     def gradient_limits(self, dtype: np.dtype[Any], profile: Profile, terms: int) -> Limits:
         """Return limits on dy, whose shares add up wherever windows overlap or indices repeat."""
@@ -72,7 +73,6 @@ class _BinaryArithmetic(Arithmetic):
     """The arithmetic of a broadcast's sum, product or quotient of two operands."""
 
     multiplies: bool = False
-    divides: bool = False
 
     @property
     def linear(self) -> bool:
@@ -81,6 +81,8 @@ class _BinaryArithmetic(Arithmetic):
     def input_limits(
         self, dtype: np.dtype[Any], profile: Profile, terms: int, backward: bool
     ) -> Limits:
+        if self.divides and not is_float(dtype):
+            return Limits()
         ceiling = self._ceiling(dtype, profile, terms if backward else 2)
         if backward and self.divides:
             ceiling *= least_divisor(dtype, backward) ** 2
@@ -105,17 +107,16 @@ class Quantizing(Arithmetic):
         return Limits(LARGEST_SUM // terms if self.adds else math.inf)
 
 
-_NUMBERS = (*FLOATS, *NARROW_INTEGERS, "int64")
-
-ADD = _BinaryArithmetic(_NUMBERS, adds=True)
-MULTIPLY = _BinaryArithmetic(_NUMBERS, adds=True, multiplies=True)
-DIVIDE = _BinaryArithmetic(FLOATS, adds=True, multiplies=True, divides=True)
-COMPARE = Arithmetic(_NUMBERS, compares=True)
+ADD = _BinaryArithmetic(NUMBERS, adds=True)
+MULTIPLY = _BinaryArithmetic(NUMBERS, adds=True, multiplies=True)
+DIVIDE = _BinaryArithmetic(NUMBERS, adds=True, multiplies=True, divides=True)
+COMPARE = Arithmetic(NUMBERS, compares=True)
 MOVE = Arithmetic(DTYPES)
 SCATTER = Arithmetic((*FLOATS, *NARROW_INTEGERS), adds=True)
 MAX = Arithmetic((*FLOATS, *NARROW_INTEGERS), compares=True)
 SUM = Arithmetic(FLOATS, adds=True)
 MEAN = Arithmetic(FLOATS, adds=True, averages=True)
+INTERPOLATE = Arithmetic(FLOATS, adds=True, averages=True, interpolates=True)
 ROOT_MEAN_SQUARE = Arithmetic(FLOATS, adds=True, averages=True, norm=2)
 
 

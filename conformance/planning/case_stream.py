@@ -26,7 +26,7 @@ from ..ops.patterns import PATTERNS
 from ..ops.table import OPS
 from .huge_cases import HugeCases, huge_cases
 from .left_out import LeftOut, left_out
-from .levels import Level
+from .levels import Level, hand_of
 from .pairwise import covering
 from .sampler import Sampler, echo_of, find_anchors
 from .scope import Scope, build, if_valid
@@ -84,6 +84,7 @@ class CaseStream:
         self.op = op
         self.level = level
         self.seed = seed
+        self._hand = hand_of(op, scope.declared.ops)
 
     def survey(self) -> Survey:
         """Explore the op's scope, choose the opening cases and count the planned parts."""
@@ -109,11 +110,14 @@ class CaseStream:
         """Build the cases of one part. A plan that gives no case in scope is passed over."""
         sampler = Sampler(self.scope, self.op, anchors, Dice(self.seed, self.op, *part))
         if part.kind == "random":
-            return self._random(sampler, _CASES_PER_RANDOM_PART)
-        size = SOURCES[part.kind].part_size
-        start = part.number * size
+            return self._random(sampler, _CASES_PER_RANDOM_PART // self._hand.hands)
+        source = SOURCES[part.kind]
+        start = part.number * source.part_size
+        plans = planned(self.op, self.level, part.kind)[start : start + source.part_size]
+        if source.is_shared:
+            plans = plans[self._hand.number :: self._hand.hands]
         cases = []
-        for plan in planned(self.op, self.level, part.kind)[start : start + size]:
+        for plan in plans:
             case = self._case_for(sampler, plan, degenerate=part.kind == "degenerate")
             if case is None:
                 continue

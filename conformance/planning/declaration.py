@@ -113,7 +113,7 @@ class Declaration:
 
     def possible_choices(self, op: str) -> Iterator[tuple[str, str | None, str]]:
         """Yield each dtype, layout and profile that the conditions do not plainly rule out."""
-        layouts = self.layouts if OPS[op].family.has_layout else (None,)
+        layouts = self.layouts_of(op) if OPS[op].family.has_layout else (None,)
         profiles = [profile.name for profile in self.profiles]
         for choice in itertools.product(self.dtypes_of(op), layouts, profiles):
             if not self.selection(op).rules_out(*choice, {*PROFILES, *profiles}):
@@ -126,6 +126,13 @@ class Declaration:
     def dtypes_of(self, op: str) -> tuple[str, ...]:
         return tuple(dtype for dtype in self.dtypes if dtype in OPS[op].dtypes)
 
+    def layouts_of(self, op: str) -> tuple[str, ...]:
+        """Return the declared layouts that the op takes, which are none if it has no layout."""
+        family = OPS[op].family
+        return tuple(
+            layout for layout in self.layouts if family.has_layout and layout in family.layouts
+        )
+
     def case_limit(self, asked: int | None) -> int | None:
         """Return the lower of the backend's and the user's limit on cases, if there is any."""
         return min(filter(None, (self.max_cases, asked)), default=None)
@@ -136,8 +143,9 @@ class Declaration:
         Shrinking moves any case towards these, so they say nothing about why a case fails.
         """
         simplest_profile = min(self.profiles, key=lambda profile: len(profile.differences()))
-        ranks = (f"{len(layout) - 2}d" for layout in self.layouts[:1])
-        return {*self.dtypes_of(op)[:1], *self.layouts[:1], *ranks, simplest_profile.name}
+        layouts = self.layouts_of(op)[:1]
+        ranks = (f"{len(layout) - 2}d" for layout in layouts)
+        return {*self.dtypes_of(op)[:1], *layouts, *ranks, simplest_profile.name}
 
     def covers(self, case: Case) -> bool:
         """Return whether the case is declared and passes the filters. `supports` is not asked."""

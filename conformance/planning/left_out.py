@@ -237,7 +237,8 @@ def _terms_for(trials: Trials, measures: dict[str, int | tuple[int, ...]]) -> It
         *(profile.name for profile in declared.profiles),
     ]
     if first.layout:
-        traits += [*(f"{len(layout) - 2}d" for layout in declared.layouts), *declared.layouts]
+        layouts = declared.layouts_of(first.op)
+        traits += [*(f"{len(layout) - 2}d" for layout in layouts), *layouts]
     for trait in traits:
         if not is_about_values(Lacks(trait), first.op):
             yield from (Has((trait,)), Lacks(trait))

@@ -1,9 +1,37 @@
 """How much each level tests."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import NamedTuple
 
 from ..ops.table import OPS
+
+# Up to this many of a backend's ops that take the same parameters each get all the shapes.
+_OPS_WITH_ALL_SHAPES = 9
+
+
+class Hand(NamedTuple):
+    """An op's part of the planned shapes, which are dealt out like cards."""
+
+    number: int
+    hands: int
+
+
+def hand_of(op: str, ops: Sequence[str]) -> Hand:
+    """Return the op's hand, among a backend's ops.
+
+    Ops that take the same parameters nearly always share the code that walks their arrays, and
+    differ only in what they do with each value. So where there are many, they share the shapes.
+    """
+
+    def mechanism(name: str) -> tuple[type, bool]:
+        return OPS[name].family.params, OPS[name].backward
+
+    alike = [other for other in dict.fromkeys((*ops, op)) if mechanism(other) == mechanism(op)]
+    hands = math.ceil(len(alike) / _OPS_WITH_ALL_SHAPES)
+    return Hand(alike.index(op) % hands, hands)
 
 
 @dataclass(frozen=True)
@@ -32,15 +60,16 @@ class Level:
 
     def budgets(self, ops: Sequence[str], max_cases: int | None) -> dict[str, int]:
         """Return the number of cases to judge for each op, shared out by the ops' weights."""
-        uncut = {op: min(self.per_weight * OPS[op].family.weight, self.most_per_op) for op in ops}
+        weights = {op: Fraction(OPS[op].family.weight, hand_of(op, ops).hands) for op in ops}
+        uncut = {op: min(int(self.per_weight * weights[op]), self.most_per_op) for op in ops}
         wanted = sum(uncut.values())
         total = min(max(self.cases, int(wanted * self.least_share)), wanted, max_cases or wanted)
         budgets: dict[str, int] = {}
         # The heavy ops go first, so that what their cap leaves over goes to the others.
-        waiting = sorted(ops, key=lambda op: -OPS[op].family.weight)
+        waiting = sorted(ops, key=lambda op: -weights[op])
         for index, op in enumerate(waiting):
-            weights = [OPS[waiting_op].family.weight for waiting_op in waiting[index:]]
-            share = min(total * weights[0] // sum(weights), total - len(weights) + 1)
+            rest = [weights[waiting_op] for waiting_op in waiting[index:]]
+            share = min(total * rest[0] // sum(rest), total - len(rest) + 1)
             budgets[op] = min(max(share, 1), uncut[op], total)
             total -= budgets[op]
         return {op: budgets[op] for op in ops}

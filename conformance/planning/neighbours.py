@@ -83,7 +83,7 @@ def _steps_by_setting(case: Case, declared: Declaration) -> Iterator[list[Step]]
         "dtype": declared.dtypes_of(case.op),
         "profile": declared.profiles,
         "pattern": _PATTERNS,
-        "layout": declared.layouts if case.layout else (),
+        "layout": declared.layouts_of(case.op),
         "view": (None, *(View(kind, 0) for kind in declared.views[:2])),
         "form": (None, *declared.forms.get(case.op, ())),
     }

@@ -48,7 +48,7 @@ def draw_knobs(scope: Scope, op: str, dice: Dice) -> Knobs:
     knobs: Knobs = {"dtype": dice.pick(dtypes)}
     knobs["profile"] = dice.pick(declared.profiles)
     if family.has_layout:
-        knobs["layout"] = dice.pick(declared.layouts)
+        knobs["layout"] = dice.pick(declared.layouts_of(op))
     knobs |= family.draw(dice, knobs.get("layout", ""))
     knobs["pattern"] = dice.pick(_PATTERNS + family.favoured_patterns)
     knobs["seed"] = dice.seed()
@@ -83,10 +83,12 @@ def find_anchors(scope: Scope, op: str, dice: Dice) -> list[Case]:
     """Find independent cases in scope, with each dtype, layout and profile that has one."""
     declared = scope.declared
     has_layout = OPS[op].family.has_layout
-    if not (declared.dtypes_of(op) and declared.profiles and (declared.layouts or not has_layout)):
+    if not (
+        declared.dtypes_of(op) and declared.profiles and (declared.layouts_of(op) or not has_layout)
+    ):
         return []
     missing_choices = {*declared.dtypes_of(op), *(profile.name for profile in declared.profiles)}
-    missing_choices |= set(declared.layouts if has_layout else ())
+    missing_choices |= set(declared.layouts_of(op))
     hints = declared.hints or _USUAL_SIZES
     selection = declared.selection(op)
     if not any(declared.possible_choices(op)) or selection.needs_huge_cases:

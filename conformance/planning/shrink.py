@@ -84,7 +84,7 @@ class _Shrinker:
             "dtype": declared.dtypes_of(case.op),
             "profile": sorted(declared.profiles, key=lambda profile: len(profile.differences())),
             "pattern": _PLAIN_PATTERNS,
-            **({"layout": declared.layouts} if self.family.has_layout else {}),
+            **({"layout": declared.layouts_of(case.op)} if self.family.has_layout else {}),
             **self.family.options,
         }
 

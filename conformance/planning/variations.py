@@ -49,6 +49,7 @@ class Source(NamedTuple):
     plans: Callable[[Family[Any], Level], list[Planned]]
     part_size: int  # how many of its plans are used in one turn
     echoes: float = 0  # the share of its cases that are followed by the same call with other values
+    is_shared: bool = True  # whether it plans shapes, which many similar ops may share out
 
 
 def _degenerate(family: Family[Any], level: Level) -> list[Planned]:
@@ -160,7 +161,7 @@ def _moderate_work(level: Level) -> tuple[int]:
 def _layer_work(layer: Knobs) -> int:
     """Estimate the work of a network's layer from its knobs, so that layers can be sorted."""
     if "size" not in layer:
-        return math.prod(layer["target"])
+        return math.prod(layer.get("target") or layer["shape"])
     size = layer["size"]
     kernel = layer.get("kernel") or size
     overlap = 1 if kernel == size else math.prod(kernel) // math.prod(layer["stride"])
@@ -186,9 +187,9 @@ def _layers(family: Family[Any], level: Level) -> list[Planned]:
 
 # The sources take turns in this order.
 SOURCES = {
-    "degenerate": Source(_degenerate, 6),
-    "invalid": Source(_invalid, 2 * len(BREACHES)),
-    "values": Source(_meeting_values, 20),
+    "degenerate": Source(_degenerate, 6, is_shared=False),
+    "invalid": Source(_invalid, 2 * len(BREACHES), is_shared=False),
+    "values": Source(_meeting_values, 20, is_shared=False),
     "large": Source(_several_large, 12, echoes=0.7),
     "layers": Source(_layers, 8, echoes=0.5),
     "views": Source(_large_views, 12),

@@ -71,7 +71,8 @@ def _forms(call: Call, declared: Declaration) -> Iterator[Case]:
 
 
 def _in_layout(shape: Shape, old: str, new: str) -> Shape:
-    return tuple(shape[old.index(letter)] for letter in new)
+    """Return an array's shape in another layout. An array of boxes has none, and stays as it is."""
+    return tuple(shape[old.index(letter)] for letter in new) if len(shape) == len(old) else shape
 
 
 def _patterns(case: Case) -> tuple[str, ...]:

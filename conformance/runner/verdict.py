@@ -16,7 +16,6 @@ from ...reports.claims import (
 from ...reports.fallbacks import lacks_evidence, traits_with, why_no_evidence
 from ...reports.record import EXIT_CODES, JUDGED, Finding, OpResult, Result, Verdict
 from ...reports.totals import branch_totals
-from ..ops.table import OPS
 from ..planning.declaration import Declaration, Filters
 
 
@@ -102,11 +101,10 @@ def unjudged(
     judged = {trait for op in ops for trait in traits_with(op, *JUDGED)}
     answered = judged.union(*(traits_with(op, "fell_back") for op in ops))
     tried = [op.op for op in ops if op.counts.judged or op.counts.fell_back or op.op in stopped]
-    has_layout = any(OPS[op].family.has_layout for op in declared.ops)
     offered: dict[str, Sequence[str]] = {
         "op": declared.ops,
         "dtype": [dtype for op in declared.ops for dtype in declared.dtypes_of(op)],
-        "layout": declared.layouts if has_layout else (),
+        "layout": [layout for op in declared.ops for layout in declared.layouts_of(op)],
         "profile": [profile.name for profile in declared.profiles],
     }
     for key, names in offered.items():

@@ -54,10 +54,10 @@ def open_elements(case: Case, arrays: Sequence[Array], expected: Expected) -> Ar
     op = OPS[case.op]
     profile = case.p.profile
     alternatives = [other.answer() for other in expected.others]
-    if op.arithmetic(case.p).compares and case.layout:
+    if op.arithmetic(case.p).compares and not case.family.is_elementwise:
         if op.backward:
             # Overlapping windows may each follow their own rule, so no list of answers is whole.
-            return mask if profile.max_start == "identity" else may_not_win(arrays[0])
+            return mask if profile.max_start == "identity" else _may_not_win(case, arrays[0])
         starts = {"identity", *profile.accepted("max_start")}
         for ties, nan, start in itertools.product(
             ("first", "last"), ("propagate", "ignore"), starts
@@ -68,6 +68,11 @@ def open_elements(case: Case, arrays: Sequence[Array], expected: Expected) -> Ar
         for other in alternatives:
             mask |= ~same(other, expected.answer()) & ~expected.wrong(other)
     return mask
+
+
+def _may_not_win(case: Case, x: Array) -> Array:
+    """Mark the cells that some profile passes over. In a minimum, those are the highest."""
+    return may_not_win(x) if case.layout else may_not_win(x) | may_not_win(-x)
 
 
 def _may_be_flushed(case: Case, arrays: Sequence[Array]) -> bool:
