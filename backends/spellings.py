@@ -5,6 +5,8 @@ Where a cell is empty, the library has no function or operator that is just that
 
 from typing import NamedTuple
 
+from ..reference.arrays import Shape
+
 
 class Spelling(NamedTuple):
     numpy: str  # also jax.numpy's. If there are two, the second is the Array API's
@@ -58,3 +60,9 @@ def names_in(library: str, table: dict[str, Spelling]) -> dict[str, str]:
     """Return one name for each op of the table that the library has."""
     spelled = {op: getattr(spelling, library).split() for op, spelling in table.items()}
     return {op: names[-1] for op, names in spelled.items() if names}
+
+
+def is_per_channel(a: Shape, b: Shape) -> bool:
+    """Return whether b has one value, or one for each position on a's second axis, as in torch."""
+    sizes = (1,) * (len(a) - len(b)) + b
+    return all(size == 1 for axis, size in enumerate(sizes) if axis != 1)

@@ -9,6 +9,7 @@ import ast
 import re
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from ...reference.arrays import Shape
@@ -41,7 +42,7 @@ class Imitation(Backend):
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
         binding = cls._binding(op, p, shapes[0])
         # A dtype that no trial picked comes up only if the user asks for it, as in a replay.
-        asked = dtype if dtype in cls.dtypes else "float32"
+        asked = dtype if dtype in cls.dtypes else cls.dtypes[0]
         return binding is not None and binding.allows(p, shapes, asked)
 
     def environment(self, chosen_dtypes: Collection[str] = ()) -> dict[str, str]:
@@ -155,7 +156,7 @@ def adapter_for(targets: list[Target], like: str, were_named: bool) -> type[Back
         or Backend.layouts,
         "strided": features.views_of(bindings[0].api),
         "call_forms": tuple(dict.fromkeys(form for binding in bindings for form in binding.forms)),
-        "profiles": (bindings[0].caller.kind.profile,),
+        "profiles": (replace(bindings[0].caller.kind.profile, **bindings[0].api.conventions),),
     }
     return type(first_name, (Imitation,), members)
 

@@ -9,11 +9,12 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from ... import reference
 from ...reference.arrays import Shape
 from ..evidence.kinds import EXTENSION, TRITON, Kind
 from . import features
-from .apis import REQUIRED, Sample
-from .calls import INDICES, Call, Caller
+from .api_model import REQUIRED, Sample
+from .calls import Call, Caller
 from .promises import declared_forms, may_be_a_number
 from .trials import Outcome, Trial, try_out
 from .usage import PLAIN, Usage
@@ -39,19 +40,24 @@ class Binding:
         self._both_forms: set[str] = set()  # the sizes that it promises to take either way
         for kind in (*caller.promises.kernels, *caller.promises.backward_kernels):
             kind.is_required()  # This starts the watcher, so the trials' launches are seen.
+        # For each argument that it lacks, what it does instead, where an API has several readings.
+        self._readings: dict[str, str] = {}
+        self._first_dtype, *other_dtypes = features.dtypes_of(api)
         self._usage = PLAIN  # how the trial calls are made
         self._has_cpu_path = self._works_on_the_cpu()
+        self._settle_readings()
         self._samples = self._settle_forms()
         self._has_cpu_backward = self._has_cpu_path and self._backward_accepts_the_cpu()
         self.ops = [api.op, *filter(self._has_variant, api.variants)]
         has_backward = caller.promises.has_backward
         # Autograd does not let a call overwrite an input whose gradient is wanted.
-        if not api.is_in_place and self._should_test(
+        may_have_gradient = hasattr(reference, f"{api.op}_backward") and not api.is_in_place
+        if may_have_gradient and self._should_test(
             "the gradient", self._try(self._samples, f"{api.op}_backward"), has_backward
         ):
-            self.ops += [f"{op}_backward" for op in self.ops if op != INDICES]
-        dtypes = sorted({*features.dtypes_of(api), *caller.promises.dtypes})
-        self.dtypes = ["float32", *filter(self._takes_dtype, dtypes)]
+            self.ops += [f"{op}_backward" for op in self.ops if op != api.indices]
+        dtypes = sorted({*other_dtypes, *caller.promises.dtypes})
+        self.dtypes = [self._first_dtype, *filter(self._takes_dtype, dtypes)]
         self.forms = list(features.OUT_FORMS if caller.has_out else ())
         if api.takes_a_number and self._takes_a_number():
             self.forms.append(features.PYTHON_SCALAR)
@@ -77,12 +83,12 @@ class Binding:
         prefers_tuples = usage.with_options and (self.api.op, self.api.layout) != ("lp_pool", "BCW")
         tuples = self._tuples | self._both_forms if prefers_tuples else self._tuples
         # The maxima that come beside the indices are judged too.
-        with_indices = usage.with_options and INDICES in self.ops
-        named = self.caller.arguments(INDICES if with_indices else op, p, tuples)
+        indices = self.api.indices if usage.with_options else None
+        named = self.caller.arguments(indices if indices and indices in self.ops else op, p, tuples)
         # Half of the calls leave out what has its default, as most callers do.
         if sum(shape) % 2:
             for name, argument in self.api.arguments.items():
-                if self._has_the_default(name) and argument.is_default(p):
+                if self._has_the_default(name) and argument.is_default(p, [shape]):
                     del named[name]
         has_cpu_path = self._has_cpu_backward if op.endswith("_backward") else self._has_cpu_path
         return Call(named, usage._replace(on_the_cpu=usage.on_the_cpu and has_cpu_path))
@@ -95,8 +101,12 @@ class Binding:
         """
         parameters = self.caller.parameters
         api = self.api
-        if lacking := [name for name in api.arguments if name not in parameters]:
+        if lacking := [
+            name for name in api.arguments if name not in (*parameters, *self._readings)
+        ]:
             yield f"it has no {' or '.join(lacking)}, so only the default"
+        for name, reading in self._readings.items():
+            yield f"it has no {name}, and {reading}"
         if self.caller.through_kwargs:
             yield f"its **kwargs gets {', '.join(self.caller.through_kwargs)}"
         known = {"out"} if self.caller.has_out else set()
@@ -104,7 +114,8 @@ class Binding:
         if unknown := [name for name in parameters if name not in known]:
             yield f"{', '.join(unknown)} is never passed"
         if self._integers and self._has_several_window_axes():
-            yield f"one integer for all axes in {', '.join(sorted(self._integers))}"
+            how = "one integer for all axes" if api.layout else "one axis at a time"
+            yield f"{how} in {', '.join(sorted(self._integers))}"
         if self._has_cpu_path:
             yield "half of its calls get tensors on the CPU, and the others on an emulated GPU"
         by_reason: dict[str, list[str]] = {}
@@ -116,7 +127,38 @@ class Binding:
             yield f"{', '.join(untested)} {verb} not tested: {self._left_out[untested[0]]}"
 
     def _has_several_window_axes(self) -> bool:
-        return len(self.api.layout or "") > len("BCW")
+        return len(self.api.layout or "") > len("BCW") or isinstance(
+            self.api.sample, reference.Reduce
+        )
+
+    def _settle_readings(self) -> None:
+        """Settle what the callable does for each argument that it lacks, by its answer's shape."""
+        arguments = self.api.arguments
+        lacking = [
+            name
+            for name in arguments
+            if arguments[name].readings and name not in self.caller.parameters
+        ]
+        if not lacking:
+            return
+        samples = list(self.api.samples)
+        trial = self._try(samples, self.api.op, until_it_works=True)
+        shapes = samples[trial.sample].shapes
+        passed = self.caller.arguments(self.api.op, samples[trial.sample].p, ())
+        # These calls look alike to the callable, and have the shape that it gave.
+        fitting = [
+            p
+            for p, other_shapes in samples
+            if other_shapes == shapes and p.output_shape_for(shapes) == trial.shape
+            if self.caller.arguments(self.api.op, p, ()) == passed
+        ]
+        for name in lacking:
+            readings = arguments[name].readings
+            held = (
+                words for words, holds in readings.items() for p in fitting[:1] if holds(p, shapes)
+            )
+            if trial.outcome is Outcome.WORKS and (reading := next(held, None)):
+                self._readings[name] = reading
 
     def _works_on_the_cpu(self) -> bool:
         """Return whether code that looks at the device also runs, kernel and all, without a GPU.
@@ -132,7 +174,9 @@ class Binding:
             return False
         samples = [sample for sample in self.api.samples if self._can_express(*sample)]
         on_the_cpu = Usage(on_the_cpu=True)
-        trial = try_out(caller, samples, self.api.op, until_it_works=True, usage=on_the_cpu)
+        trial = try_out(
+            caller, samples, self.api.op, self._first_dtype, until_it_works=True, usage=on_the_cpu
+        )
         if trial.outcome is Outcome.WORKS:
             self._usage = on_the_cpu
         return trial.outcome is Outcome.WORKS
@@ -155,8 +199,11 @@ class Binding:
         if not self.api.allows(p, shapes):
             return False
         for name, argument in self.api.arguments.items():
-            if name not in self.caller.parameters:
-                if not argument.is_default(p):
+            if name in self._readings:
+                if not argument.readings[self._readings[name]](p, shapes):
+                    return False
+            elif name not in self.caller.parameters:
+                if not argument.is_default(p, shapes):
                     return False
             elif name in self._integers and len(set(argument.value(p))) != 1:
                 return False
@@ -171,7 +218,8 @@ class Binding:
         undeclared = []
         for name, parameter in self.caller.parameters.items():
             if name in self.api.arguments and self.api.arguments[name].per_axis:
-                forms = declared_forms(parameter)
+                is_one_number = self.api.arguments[name].is_one_number
+                forms = {"integer"} if is_one_number else declared_forms(parameter)
                 if len(forms) == 2 or (not forms and name in self.caller.promises.tuples):
                     self._both_forms.add(name)
                 elif "tuple" in forms:
@@ -210,7 +258,7 @@ class Binding:
         if name in self.caller.parameters:
             return self._should_test(name, self._try(self._samples, op), is_promised=True)
         # Some callables have no `return_indices`, and always return the indices too.
-        return op == INDICES and self._try(self._samples, op).outcome is Outcome.WORKS
+        return op == self.api.indices and self._try(self._samples, op).outcome is Outcome.WORKS
 
     def _takes_dtype(self, dtype: str) -> bool:
         promises = self.caller.promises
@@ -248,11 +296,17 @@ class Binding:
         self,
         samples: list[Sample],
         op: str,
-        dtype: str = "float32",
+        dtype: str = "",
         tuples: Sequence[str] = (),
         until_it_works: bool = False,
     ) -> Trial:
         """Make trial calls with the forms that are settled so far, and with `tuples` as tuples."""
         return try_out(
-            self.caller, samples, op, dtype, {*self._tuples, *tuples}, until_it_works, self._usage
+            self.caller,
+            samples,
+            op,
+            dtype or self._first_dtype,
+            {*self._tuples, *tuples},
+            until_it_works,
+            self._usage,
         )

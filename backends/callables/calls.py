@@ -15,17 +15,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...reference import Roi
 from ...reference.arrays import Array, Shape
+from ...reference.signatures import POSITIONS
 from .. import hooks
 from ..errors import LoadError, Unsupported, place_of
 from ..evidence import ledger
-from .apis import REQUIRED, Api
+from .api_model import REQUIRED, Api
 from .array_kinds import KINDS
 from .promises import Promises
 from .torch_arrays import TORCH
 from .usage import Usage
 
-INDICES = "max_pool_indices"
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 # Matches a check that an array is contiguous, or its message, but not the error of torch's `view`.
 _ASKS_FOR_CONTIGUITY = re.compile(r"contiguous(?! subspaces)", re.IGNORECASE)
@@ -57,6 +58,7 @@ class Caller:
         self.through_kwargs: list[str] = []  # the API's arguments that go to its **kwargs
         self.last_operand: inspect.Parameter | None = None  # if its signature shows one
         self.has_out = api.has_out and not self.is_class
+        self._takes_other_shapes = bool(api.layout) and len(api.shapes) == 1
         self._read_signature()
 
     def arguments(self, op: str, p: Any, tuples: Collection[str]) -> dict[str, Any]:
@@ -92,9 +94,11 @@ class Caller:
             ):
                 if dy is None:
                     y = self._forward(op, inputs, p, call, out)
-                    has_int32_indices = op == INDICES and getattr(y, "dtype", None) == np.int32
+                    has_int32_indices = op in POSITIONS and getattr(y, "dtype", None) == np.int32
                     return y.astype(np.int64) if has_int32_indices else y
                 function = self._as_array_function(op, inputs, p, call)
+                if isinstance(p, Roi):  # The boxes have no gradient.
+                    function = partial(_with_boxes, function, self.kind.wrap(inputs.pop()))
                 gradients = tuple(map(self.kind.unwrap, self._gradients(function, inputs, dy)))
                 return gradients[0] if len(gradients) == 1 and not is_list else gradients
         except NotImplementedError as error:
@@ -130,6 +134,10 @@ class Caller:
             arrays = "xs"
         elif self._needs_abs(p):
             arrays = "abs(x)"
+        elif isinstance(p, Roi):
+            arrays = "x, boxes"
+        elif self.api.op == "broadcast_prelu":
+            arrays = "a, b.reshape(-1)"
         else:
             arrays = {1: "x", 2: "a, b"}.get(len(shapes), "condition, a, b")
         is_inference = call.usage.inference and self.api.library == "torch"
@@ -143,7 +151,7 @@ class Caller:
         if call.usage.on_the_cpu:
             text += ", with tensors on the CPU"
         if self.is_class and call.usage.earlier:
-            earlier = call.usage.earlier if self.api.layout else "other values"
+            earlier = call.usage.earlier if self._takes_other_shapes else "other values"
             text += f", after a call of the same instance on {earlier}"
         return text
 
@@ -183,8 +191,8 @@ class Caller:
                 # The forward launches are no evidence that the backward kernel ran.
                 ledger.start_over()
             if isinstance(result, tuple | list):
-                return result[1] if op == INDICES else result[0]
-            if op == INDICES:
+                return result[1] if op == self.api.indices else result[0]
+            if op == self.api.indices:
                 raise TypeError("it returned one array, and not a pair with the indices")
             return result
 
@@ -203,7 +211,7 @@ class Caller:
         ]
 
         def array_arguments(arrays: Sequence[Any]) -> Sequence[Any]:
-            return [list(arrays)] if self.api.op == "concat" else arrays
+            return [list(arrays)] if self.api.op == "concat" else self.api.operands(*arrays)
 
         if not self.is_class:
             return lambda *arrays: self.target(*array_arguments(arrays), *positional, **named)
@@ -219,8 +227,11 @@ class Caller:
 
         That call is not judged: other cases are there to find what goes wrong in it.
         """
-        is_pool = bool(self.api.layout)
-        earlier = [usage.earlier_input(np.asarray(array), is_pool) for array in inputs]
+        earlier = [
+            usage.earlier_input(np.asarray(array), self._takes_other_shapes) for array in inputs
+        ]
+        if isinstance(self.api.sample, Roi):  # Other boxes might name no batch item.
+            earlier[1] = inputs[1]
         try:
             with ledger.unjudged(), self.kind.inference(usage.inference):
                 module(*map(self.kind.wrap, earlier))
@@ -238,7 +249,7 @@ class Caller:
     def _read_signature(self) -> None:
         """Fill in `parameters` and `through_kwargs`, or raise LoadError if they do not fit."""
         api = self.api
-        names = [*api.arguments, *(name for name, _ in api.variants.values())]
+        names = [*api.arguments, *(name for name, _ in api.variants.values() if name)]
         try:
             declared = list(inspect.signature(self.target).parameters.values())
         except ValueError:  # A builtin has no signature, so it is given the API's arguments.
@@ -267,8 +278,12 @@ class Caller:
             self.through_kwargs = [name for name in names if name not in self.parameters]
             self.parameters |= {name: _always_passed(name) for name in self.through_kwargs}
         for name, argument in api.arguments.items():
-            if argument.default is REQUIRED and name not in self.parameters:
+            if argument.default is REQUIRED and not (name in self.parameters or argument.readings):
                 raise LoadError(f"{self.name} has no argument {name!r}, which {api.name} needs")
+
+
+def _with_boxes(function: Callable[..., Any], boxes: Any, x: Any) -> Any:
+    return function(x, boxes)
 
 
 def _writable(array: Array) -> Array:

@@ -4,10 +4,11 @@ A view is an array that is not contiguous, or lies inside a larger one. A call f
 an operand or the output, such as a Python number or `out=`.
 """
 
-from collections.abc import Iterator
-
-from ...reference.arrays import DTYPES, FLOATS
-from .apis import Api
+from ...reference import Reduce
+from ...reference.arrays import DTYPES, FLOATS, NUMBERS
+from ...reference.broadcasts import COMBINATIONS
+from ...reference.reductions import SUMMED_INTEGERS
+from .api_model import Api
 
 OUT_FORMS = ("given_out", "strided_out", "in_place", "small_out")
 PYTHON_SCALAR = "python_scalar"
@@ -34,11 +35,14 @@ def views_of(api: Api) -> tuple[str, ...]:
     return _VIEWS.get(api.library, ())
 
 
-def dtypes_of(api: Api) -> Iterator[str]:
-    """Yield the dtypes that the API takes, besides float32."""
-    has_only_floats = api.layout or api.op == "broadcast_div"
-    is_arithmetic = len(api.shapes) == 2
-    for dtype in FLOATS if has_only_floats else DTYPES:
-        is_lacked = dtype in _LACKED_DTYPES.get(api.library, ())
-        if not (dtype == "float32" or is_lacked or (is_arithmetic and dtype == "bool")):
-            yield dtype
+def dtypes_of(api: Api) -> list[str]:
+    """Return the dtypes that the API takes. Every callable is taken to have the first."""
+    if api.op in COMBINATIONS:
+        dtypes = COMBINATIONS[api.op].kind.dtypes
+    elif api.layout or api.op == "mean_axes":
+        dtypes = FLOATS
+    elif api.op == "sum_axes":
+        dtypes = (*FLOATS, *SUMMED_INTEGERS)
+    else:
+        dtypes = NUMBERS if isinstance(api.sample, Reduce) else DTYPES
+    return [dtype for dtype in dtypes if dtype not in _LACKED_DTYPES.get(api.library, ())]

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 from ...reference.errors import nearest
 from ..errors import LoadError
-from ..reading.files import LIBRARIES, Function, file_of_module
+from ..reading.files import LIBRARIES, Function, dotted, file_of_module
 from ..reading.reach import Code, named, reach
-from .apis import APIS, Api
+from .api_model import Api
+from .apis import APIS
 
 SUBMISSION = "ModelNew"  # KernelBench's name for the class under test
 
@@ -115,14 +116,30 @@ def default_api(target: Target) -> str:
     if target.module.__name__.startswith("tinygrad"):
         return f"tinygrad.Tensor.{target.name}"
     texts = [target.name, getattr(target.function, "__name__", "")]
-    if target.name == SUBMISSION and (file := file_of_module(target.module.__name__)):
+    file = file_of_module(target.module.__name__)
+    if target.name == SUBMISSION and file:
         texts += [_identifiers(file.definitions.get("Model", ())), _identifiers([file.tree])]
     if like := next(filter(None, map(pool_named_in, texts)), ""):
+        return like
+    if (
+        target.name == SUBMISSION
+        and file
+        and (like := _only_api_in(file.definitions.get("Model", ())))
+    ):
         return like
     raise LoadError(
         f"{target.name} is not a subclass of poolcert.backends.Backend; "
         "say what it imitates, as in --like torch.nn.AvgPool2d"
     )
+
+
+def _only_api_in(trees: Iterable[ast.AST]) -> str:
+    """Return the API that some code calls, if it calls no other function of torch's, or else ""."""
+    calls = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call))
+    names = {
+        dotted(call.func) for call in calls if dotted(call.func).startswith(("torch.", "nn.", "F."))
+    }
+    return next((api.name for api in APIS if names == {api.name}), "")
 
 
 def _identifiers(trees: Iterable[ast.AST]) -> str:

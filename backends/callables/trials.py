@@ -15,15 +15,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...reference.arrays import as_dtype
+from ...reference.arrays import Shape, as_dtype
 from ...reference.errors import shortened
+from ...reference.signatures import result_dtype
 from ..errors import Unavailable, Unsupported, describe_error, is_raised_on_purpose
 from ..evidence.ledger import Ledger, keeping
 from ..forking import in_a_copy_of_the_process
 from ..native_runtime.errors import LibraryError
-from .apis import Sample
+from .api_model import Sample
 from .array_kinds import NoGradient
-from .calls import INDICES, Call, Caller
+from .calls import Call, Caller
 from .usage import PLAIN, Usage
 
 # torch imports these on first use, which takes seconds, and each copy of the process would do so.
@@ -49,13 +50,14 @@ class Trial(NamedTuple):
     remark: str = ""  # what happened, unless it works
     sample: int = 0  # the index of the sample that gave this outcome
     is_assertion: bool = False  # whether the call raised AssertionError
+    shape: Shape = ()  # of the answer, if the call works
 
 
 def try_out(
     caller: Caller,
     samples: Sequence[Sample],
     op: str,
-    dtype: str = "float32",
+    dtype: str,
     tuples: Collection[str] = (),
     until_it_works: bool = False,
     usage: Usage = PLAIN,
@@ -100,7 +102,7 @@ def _call(caller: Caller, sample: Sample, op: str, dtype: str, call: Call) -> Tr
     if is_list:
         arrays = [arrays]
     if op.endswith("_backward"):
-        shape = p.output_shape(shapes if is_list or len(shapes) > 1 else shapes[0])
+        shape = p.output_shape_for(shapes)
         arrays.append(np.ones(shape, as_dtype(dtype)))
     try:
         result = caller.call(op, arrays, p, call)
@@ -118,9 +120,10 @@ def _call(caller: Caller, sample: Sample, op: str, dtype: str, call: Call) -> Tr
     outputs = result if isinstance(result, tuple) else (result,)
     for output in outputs:
         returned = str(getattr(output, "dtype", type(output).__name__))
-        if returned != ("int64" if op == INDICES else dtype):
+        is_widened_sum = (op, dtype, returned) == ("sum_axes", "int32", "int64")
+        if returned != result_dtype(op, dtype) and not is_widened_sum:
             return Trial(Outcome.FAILS, f"a trial call returned {returned}")
-    return Trial(Outcome.WORKS)
+    return Trial(Outcome.WORKS, shape=outputs[0].shape)
 
 
 def _is_on_purpose(error: Exception, op: str) -> bool:

@@ -30,6 +30,8 @@ class Usage(NamedTuple):
         if array.dtype.kind == "b":
             return ~array
         changed = np.array(1 - np.flip(array), array.dtype)
+        if array.dtype.kind in "iu":
+            changed = np.where(changed, changed, array.dtype.type(2))  # It may be a divisor.
         if not (is_pool and array.size) or self.earlier == "other values":
             return changed
         if self.earlier == "one batch item":

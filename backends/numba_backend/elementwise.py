@@ -49,7 +49,7 @@ def _store(rule: int, setting: float, a: Any, b: Any, y: Array, at: int) -> None
     elif rule == Rule.REMAINDER:
         y[at] = np.remainder(a, b)
     elif rule == Rule.FMOD:
-        y[at] = np.fmod(a, b)
+        y[at] = _truncated_remainder(a, b)
     elif rule == Rule.EQUAL:
         y[at] = a == b
     elif rule == Rule.NOT_EQUAL:
@@ -76,6 +76,12 @@ def _store(rule: int, setting: float, a: Any, b: Any, y: Array, at: int) -> None
         y[at] = a if (a != a) == (setting == 1) else b
     else:
         y[at] = a if (a > b) == (rule == Rule.MAXIMUM) else b
+
+
+@inlined
+def _truncated_remainder(a: Any, b: Any) -> Any:
+    """Return C's fmod. numba's own takes a negative integer for an unsigned one."""
+    return np.sign(a) * np.fmod(abs(a), abs(b))
 
 
 @compiled

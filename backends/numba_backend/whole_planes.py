@@ -24,7 +24,7 @@ def spread_planes(dy: Array, dx: Array) -> None:
     if dx.shape[2] == 1:
         _fill_rows(shares.ravel(), dx.reshape(dx.shape[:2]))
     else:
-        dx[...] = shares
+        _fill_lanes(shares, dx)
 
 
 @reassociated
@@ -53,3 +53,13 @@ def _fill_rows(values: Array, rows: Array) -> None:
         value = values[row]
         for cell in range(rows.shape[1]):
             rows[row, cell] = value
+
+
+@compiled
+def _fill_lanes(values: Array, y: Array) -> None:
+    """Copy the one position of `values` to every position of y, lane by lane."""
+    planes, cells, lanes = y.shape
+    for plane in range(planes):
+        for cell in range(cells):
+            for lane in range(lanes):
+                y[plane, cell, lane] = values[plane, 0, lane]

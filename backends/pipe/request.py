@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 
 from ... import reference as ref
 from ...reference.arrays import Array, Shape, as_dtype, integer_range, spatial_size
+from ...reference.signatures import result_dtype
 
 # The kinds of request: to run an op, or to send the coverage counts.
 CALL, COUNTS = 1, 2
 # The types of a field.
 _INTEGER, _DOUBLE, _TEXT = 1, 2, 3
 # All other numeric fields are integers.
-_DOUBLE_FIELDS = ("norm", "rescale", "value")
+_DOUBLE_FIELDS = ("norm", "rescale", "value", "scale", "a_scale", "b_scale", "out_scale")
 _PARAMETER_CLASSES = [
     member
     for member in vars(ref).values()
@@ -58,16 +59,16 @@ class Call:
     """
 
     def __init__(self, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> None:
-        takes_several = isinstance(p, ref.Concat | ref.Elementwise | ref.GatherElements)
-        result = Slot(dtype, p.output_shape(shapes if takes_several else shapes[0]))
+        result = Slot(dtype, p.output_shape_for(shapes))
         inputs = [Slot(dtype, shape) for shape in shapes]
         if isinstance(p, ref.Unpool | ref.GatherElements):
             inputs[1] = Slot("int64", shapes[1])
         if len(shapes) == 3 and isinstance(p, ref.Elementwise):
             inputs[0] = Slot("bool", shapes[0])
-        outputs = [result._replace(dtype="int64") if op == "max_pool_indices" else result]
+        outputs = [result._replace(dtype=result_dtype(op, dtype))]
         if op.endswith("_backward") or op == "channel_unpool":
-            outputs = [slot for slot in inputs if slot.dtype == dtype]
+            with_gradient = inputs[:1] if isinstance(p, ref.Roi) else inputs
+            outputs = [slot for slot in with_gradient if slot.dtype == dtype]
             if op == "channel_unpool":
                 inputs.append(result)  # y
             inputs.append(result)  # dy
@@ -125,7 +126,7 @@ _DERIVED_FIELDS: dict[str, tuple[str, Callable[[Call], Value]]] = {
         "rescale",
         lambda call: ((call.p.rescale, call.p.out_zero_point) != (1, call.p.zero_point),),
     ),
-    "range": ("rescale", lambda call: call.p.clamp or integer_range(call.x.dtype)),
+    "range": ("clamp", lambda call: call.p.clamp or integer_range(call.x.dtype)),
 }
 FIELDS = (*_PARAMETER_FIELDS, *_DERIVED_FIELDS)
 

@@ -20,7 +20,7 @@ from ...reference.arrays import DTYPES, Array, Shape
 from ..base import Backend
 from ..errors import Unavailable
 from ..library_profiles import JAX
-from .jax_ops import OPS, channel_pool, why_not
+from .jax_ops import OPS, WITHOUT_GRADIENT, channel_pool, why_not
 from .methods import as_method
 from .onnx_backend import concat_limit
 
@@ -93,4 +93,5 @@ class Jax(Backend):
 
 for _op, _function in OPS.items():
     setattr(Jax, _op, _forward(_function))
-    setattr(Jax, f"{_op}_backward", _backward(_function))
+    if _op not in WITHOUT_GRADIENT:
+        setattr(Jax, f"{_op}_backward", _backward(_function))

@@ -27,6 +27,8 @@ from ...reference import (
     Trim,
 )
 from ...reference.arrays import Shape, is_float, spatial_axes, with_sizes
+from ...reference.broadcasts import COMBINATIONS
+from ..spellings import BROADCASTS, REDUCTIONS, names_in
 from .trims import TRIMS, as_slice
 
 _SAME = {"same_upper": "SAME", "same_lower": "SAME_LOWER"}
@@ -134,6 +136,13 @@ def _elementwise(name: str) -> Callable[..., jax.Array]:
     return lambda *operands, p: getattr(jnp, name)(*operands)
 
 
+def _reduction(name: str) -> Callable[..., jax.Array]:
+    """Return an op that calls the `jax.numpy` reduction of this name."""
+    return lambda x, p: getattr(jnp, name)(
+        x, p.axes if p.axes[1:] else p.axes[0], keepdims=p.keepdims
+    )
+
+
 def _along(axis: int, key: Any) -> tuple[Any, ...]:
     """Return the subscript that applies `key` to one axis."""
     return (slice(None),) * axis + (key,)
@@ -157,11 +166,9 @@ OPS: dict[str, Callable[..., jax.Array]] = {
     "permute_axes": lambda x, p: jnp.transpose(x, p.order),
     "tile_axes": lambda x, p: jnp.tile(x, p.repeats),
     "gather_elements": lambda x, indices, p: jnp.take_along_axis(x, indices, p.axis),
-    "broadcast_add": _elementwise("add"),
-    "broadcast_sub": _elementwise("subtract"),
-    "broadcast_mul": _elementwise("multiply"),
-    "broadcast_div": _elementwise("divide"),
-    "broadcast_maximum": _elementwise("maximum"),
-    "broadcast_minimum": _elementwise("minimum"),
-    "broadcast_where": _elementwise("where"),
+    **{op: _elementwise(name) for op, name in names_in("numpy", BROADCASTS).items()},
+    **{op: _reduction(name) for op, name in names_in("numpy", REDUCTIONS).items()},
 }
+# The gradients of max and min split a tie, and the profile has the rule of JAX's pools.
+WITHOUT_GRADIENT = {"max_axes", "min_axes", "argmax_axis"}
+WITHOUT_GRADIENT |= {op for op, combination in COMBINATIONS.items() if not combination.terms}

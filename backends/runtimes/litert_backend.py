@@ -4,6 +4,7 @@
 that an answer from other kernels than the chosen ones does not count as a pass.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any
@@ -15,6 +16,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from ...reference.arrays import Array, Shape
 from ...reference.errors import one_of
+from ...reference.signatures import result_dtype
 from ..base import Backend
 from ..evidence import ledger
 from .litert_ops import OPERATORS, Operator, why_not
@@ -30,7 +32,7 @@ _LAST_BYTE_CODE = 127  # older readers take an operator's code from one byte
 
 
 class LiteRT(Backend):
-    dtypes = ("float32", "int8", "uint8", "int16", "int32", "int64")
+    dtypes = ("float32", "int8", "uint8", "int16", "int32", "int64", "bool")
     layouts = ("BHWC",)
     profiles = ("litert",)
     sources = ()  # the kernels are in a binary
@@ -52,7 +54,7 @@ class LiteRT(Backend):
         """
         operator = OPERATORS[op](*arrays, p=p)
         interpreter = Interpreter(
-            model_content=_model(operator),
+            model_content=_model(operator, result_dtype(op, arrays[-1].dtype.name)),
             num_threads=1,
             experimental_op_resolver_type=_KERNELS[self._kernels],
         )
@@ -77,15 +79,17 @@ def _is_delegated(interpreter: Any) -> bool:
     return any(node["op_name"] == "DELEGATE" for node in interpreter._get_ops_details())
 
 
-def _model(operator: Operator) -> bytes:
-    """Return the flatbuffer of a model that has this one operator.
+def _model(operator: Operator, dtype: str) -> bytes:
+    """Return the flatbuffer of a model that has this one operator, whose output has `dtype`.
 
     The output is declared in the shape that the inputs broadcast to, and LiteRT resizes it.
     """
     input_count = len(operator.inputs)
     arrays = [*operator.inputs, *operator.constants]
-    output = np.broadcast_arrays(*operator.inputs)[-1]
-    tensors = [_tensor(array, operator.units) for array in (*arrays, output)]
+    output = np.broadcast_to(np.zeros((), dtype), np.broadcast(*operator.inputs).shape)
+    tensors = list(
+        itertools.starmap(_tensor, itertools.zip_longest((*arrays, output), operator.units))
+    )
     buffers = [schema.BufferT()]
     for tensor, constant in zip(tensors[input_count:], operator.constants, strict=False):
         tensor.buffer = len(buffers)

@@ -10,14 +10,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...reference import Elementwise, Pad, Permute, Pool, QuantizedPool, Tile
+from ...reference import (
+    Elementwise,
+    Pad,
+    Permute,
+    Pool,
+    QuantizedElementwise,
+    QuantizedPool,
+    Reduce,
+    Tile,
+)
 from ...reference.arrays import Array, integer_range
+from ..spellings import BROADCASTS, REDUCTIONS, names_in
 
 _RELU6_LIMIT = 6.0
 _ARITHMETIC_DTYPES = ("float32", "int32", "int64")
+# The ops that take other dtypes than those. Most arithmetic on narrow integers is quantised.
+_DTYPES = {
+    "broadcast_where": (*_ARITHMETIC_DTYPES, "int8", "uint8"),
+    "broadcast_floor_div": ("float32", "int32", "int8"),
+    "broadcast_and": ("bool",),
+    "broadcast_or": ("bool",),
+    "broadcast_xor": ("int32", "int8", "uint8"),
+    "argmax_axis": ("float32", "int32", "int8", "uint8"),
+}
 # These are the values of the schema's enums Padding and ActivationFunctionType.
 _SAME, _VALID = 0, 1
 _NO_ACTIVATION, _RELU, _RELU6 = 0, 1, 3
+_INT64 = 4  # in the enum TensorType
 
 
 class Operator(NamedTuple):
@@ -28,15 +48,22 @@ class Operator(NamedTuple):
     constants: Sequence[Array] = ()  # further inputs, which are stored in the model
     options: str = ""  # the name of the schema's table for this operator's options
     settings: Mapping[str, int] = {}  # the fields of that table
-    units: tuple[float, int] | None = None  # the scale and zero point of input and output
+    units: Sequence[tuple[float, int]] = ()  # the scale and zero point of each input and the output
 
 
 def why_not(op: str, p: Any, dtype: str) -> str | None:
     """Return why LiteRT has no operator for this case, or None if it has one."""
     if isinstance(p, Pool):
         return _why_no_pool(op, p, dtype)
-    if isinstance(p, Elementwise) and op != "broadcast_where" and dtype not in _ARITHMETIC_DTYPES:
-        return "arithmetic on narrow integers is quantised"
+    if isinstance(p, QuantizedElementwise):
+        if dtype == "int16" and (p.a_zero_point or p.b_zero_point or p.out_zero_point):
+            return "in int16 every zero point is 0"
+        is_relu = p.clamp in (None, (p.out_zero_point, integer_range(dtype)[1]))
+        return None if is_relu else "a clamp is a ReLU"
+    if isinstance(p, Elementwise | Reduce) and dtype not in _DTYPES.get(op, _ARITHMETIC_DTYPES):
+        return f"the operator has no kernel for plain {dtype}"
+    if op == "argmax_axis" and p.keepdims:
+        return "ARG_MAX drops its axis"
     if isinstance(p, Pad) and (p.mode in ("edge", "wrap") or min(map(min, p.pads), default=0) < 0):
         return "padding is constant or mirrored, and never negative"
     if isinstance(p, Pad) and p.mode == "constant" and len(p.pads) > 5:
@@ -80,11 +107,33 @@ def _quantized_pool(name: str, x: Array, p: QuantizedPool) -> Operator:
         activation = _RELU6
     operator = _pool(name, x, p)
     settings = {**operator.settings, "fusedActivationFunction": activation}
-    return operator._replace(settings=settings, units=(_RELU6_LIMIT / (high - low), p.zero_point))
+    units = (_RELU6_LIMIT / (high - low), p.zero_point)
+    return operator._replace(settings=settings, units=[units, units])
 
 
-def _elementwise(name: str, options: str, *arrays: Array, p: Elementwise) -> Operator:
+def _elementwise(name: str, *arrays: Array, p: Elementwise) -> Operator:
+    options = f"{name.title()}Options" if name in ("ADD", "SUB", "MUL", "DIV") else ""
     return Operator(name, arrays, (), options)
+
+
+def _quantized_broadcast(name: str, a: Array, b: Array, p: QuantizedElementwise) -> Operator:
+    """Return a quantised sum or product, whose clamp becomes a fused ReLU."""
+    settings = {"fusedActivationFunction": _RELU if p.clamp else _NO_ACTIVATION}
+    if name == "ADD":
+        settings["potScaleInt16"] = False
+    units = (
+        (p.a_scale, p.a_zero_point),
+        (p.b_scale, p.b_zero_point),
+        (p.out_scale, p.out_zero_point),
+    )
+    return _elementwise(name, a, b, p=p)._replace(settings=settings, units=units)
+
+
+def _reduce(name: str, x: Array, p: Reduce) -> Operator:
+    axes = np.array(p.axes, np.int32)
+    if name == "ARG_MAX":
+        return Operator(name, [x], [axes], "ArgMaxOptions", {"outputType": _INT64})
+    return Operator(name, [x], [axes], "ReducerOptions", {"keepDims": p.keepdims})
 
 
 def _pad(x: Array, p: Pad) -> Operator:
@@ -110,13 +159,10 @@ OPERATORS: dict[str, Callable[..., Operator]] = {
     "l2_pool": partial(_pool, "L2_POOL_2D"),
     "quantized_avg_pool": partial(_quantized_pool, "AVERAGE_POOL_2D"),
     "quantized_max_pool": partial(_quantized_pool, "MAX_POOL_2D"),
-    "broadcast_add": partial(_elementwise, "ADD", "AddOptions"),
-    "broadcast_sub": partial(_elementwise, "SUB", "SubOptions"),
-    "broadcast_mul": partial(_elementwise, "MUL", "MulOptions"),
-    "broadcast_div": partial(_elementwise, "DIV", "DivOptions"),
-    "broadcast_maximum": partial(_elementwise, "MAXIMUM", ""),
-    "broadcast_minimum": partial(_elementwise, "MINIMUM", ""),
-    "broadcast_where": partial(_elementwise, "SELECT_V2", ""),
+    **{op: partial(_elementwise, name) for op, name in names_in("litert", BROADCASTS).items()},
+    "quantized_add": partial(_quantized_broadcast, "ADD"),
+    "quantized_mul": partial(_quantized_broadcast, "MUL"),
+    **{op: partial(_reduce, name) for op, name in names_in("litert", REDUCTIONS).items()},
     "pad_axes": _pad,
     "permute_axes": _transpose,
     "tile_axes": _tile,

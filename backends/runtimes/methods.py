@@ -6,7 +6,7 @@ from typing import Any
 from ...reference.arrays import Array
 
 # Every op's method has its parameters in this order, so keywords can be sorted into positions.
-_ARGUMENTS = ("condition", "a", "b", "x", "indices", "dy", "p")
+_ARGUMENTS = ("condition", "a", "b", "x", "indices", "boxes", "dy", "p")
 
 
 def as_method(call: Callable[[Any, list[Array], Any], Any]) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ from ...reference.arrays import Array, Shape
 from ..base import Backend
 from ..errors import Unavailable
 from .methods import as_method
-from .onnx_nodes import CHANNELS_FIRST, plane_starts, why_not
+from .onnx_nodes import CHANNELS_FIRST, NODES, plane_starts, why_not
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -87,31 +87,8 @@ class OnnxBackend(Backend):
     def concat(self, xs: Sequence[Array], p: Concat) -> Array:
         return self._answer("concat", p, *xs)
 
-    avg_pool = node_method("avg_pool")
-    max_pool = node_method("max_pool")
-    max_unpool = node_method("max_unpool")
-    lp_pool = node_method("lp_pool")
-    adaptive_avg_pool = node_method("adaptive_avg_pool")
-    adaptive_max_pool = node_method("adaptive_max_pool")
-    slice_left = node_method("slice_left")
-    slice_right = node_method("slice_right")
-    ltrim = node_method("ltrim")
-    rtrim = node_method("rtrim")
-    strided_slice = node_method("strided_slice")
-    index = node_method("index")
-    pack_indices = node_method("pack_indices")
-    unpack_indices = node_method("unpack_indices")
-    pack_mask = node_method("pack_mask")
-    reshape = node_method("reshape")
-    broadcast_to = node_method("broadcast_to")
-    broadcast_add = node_method("broadcast_add")
-    broadcast_sub = node_method("broadcast_sub")
-    broadcast_mul = node_method("broadcast_mul")
-    broadcast_div = node_method("broadcast_div")
-    broadcast_maximum = node_method("broadcast_maximum")
-    broadcast_minimum = node_method("broadcast_minimum")
-    broadcast_where = node_method("broadcast_where")
-    pad_axes = node_method("pad_axes")
-    permute_axes = node_method("permute_axes")
-    tile_axes = node_method("tile_axes")
-    gather_elements = node_method("gather_elements")
+
+for _op in NODES:
+    # The quantised nodes are onnxruntime's own, and two ops have their methods already.
+    if not (_op.startswith("quantized_") or hasattr(OnnxBackend, _op)):
+        setattr(OnnxBackend, _op, node_method(_op))

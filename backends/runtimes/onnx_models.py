@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import onnx
-from onnx import AttributeProto, ModelProto, TensorProto, ValueInfoProto
+from onnx import AttributeProto, ModelProto, ValueInfoProto
 
-from ...reference.arrays import Array
+from ...reference.arrays import Array, as_dtype
+from ...reference.signatures import result_dtype
 from .onnx_nodes import node_for
 
 # The first opset in which ceil mode drops a window that starts past the input, and its IR version.
@@ -38,42 +40,36 @@ def build_model(op: str, arrays: Sequence[Array], p: Any) -> tuple[ModelProto, d
 
     feeds = {name: array for name, array in node.inputs.items() if name not in node.constants}
     for name, array in feeds.items():
-        _declare(graph.input.add(name=name), _element_type(array), array.shape)
+        _declare(graph.input.add(name=name), array.dtype, array.shape)
     for name in node.constants:
         graph.initializer.append(onnx.numpy_helper.from_array(node.inputs[name], name))
     # Only the rank is declared, so that the runtime has to work out the sizes.
-    unknown = [None] * _output_rank(op, arrays, p)
-    # The first output has the type of the values (in Where, "a"), and a second one holds indices.
-    types = (_element_type(node.inputs.get("a", arrays[0])), TensorProto.INT64)
-    for name, element_type in zip(node.outputs, types, strict=False):
-        _declare(graph.output.add(name=name), element_type, unknown)
+    unknown = [None] * len(p.output_shape_for([array.shape for array in arrays]))
+    # The values have the type of the first array, or in Where that of "a".
+    dtype = node.inputs.get("a", arrays[0]).dtype.name
+    # The last output is the answer. MaxPool gives the maxima before their indices.
+    dtypes = [dtype, result_dtype(op, dtype)][-len(node.outputs) :]
+    for name, dtype in zip(node.outputs, dtypes, strict=True):
+        _declare(graph.output.add(name=name), as_dtype(dtype), unknown)
     return model, feeds
 
 
-def _attribute_fields(value: int | str | Sequence[int]) -> dict[str, Any]:
+def _attribute_fields(value: float | str | Sequence[int]) -> dict[str, Any]:
     """Return the fields of an AttributeProto that holds this value."""
     if isinstance(value, int):
         return {"type": AttributeProto.INT, "i": int(value)}
+    if isinstance(value, float):
+        return {"type": AttributeProto.FLOAT, "f": value}
     if isinstance(value, str):
         return {"type": AttributeProto.STRING, "s": value.encode()}
     return {"type": AttributeProto.INTS, "ints": value}
 
 
-def _declare(value: ValueInfoProto, element_type: int, shape: Sequence[int | None]) -> None:
+def _declare(value: ValueInfoProto, dtype: np.dtype[Any], shape: Sequence[int | None]) -> None:
     """Give a graph's input or output its type and shape. A size of None is left open."""
     tensor = value.type.tensor_type
-    tensor.elem_type = element_type
+    tensor.elem_type = onnx.helper.np_dtype_to_tensor_dtype(dtype)
     tensor.shape.SetInParent()  # a scalar has a shape too
     add_axis = tensor.shape.dim.add
     for size in shape:
         add_axis(dim_value=size)
-
-
-def _element_type(array: Array) -> int:
-    return onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-
-
-def _output_rank(op: str, arrays: Sequence[Array], p: Any) -> int:
-    if op in ("index", "reshape", "broadcast_to"):
-        return len(p.output_shape(arrays[0].shape))
-    return max(array.ndim for array in arrays)

@@ -22,8 +22,11 @@ from ...reference import (
     Pad,
     Permute,
     Pool,
+    QuantizedElementwise,
     QuantizedPool,
+    Reduce,
     Reshape,
+    Roi,
     Scatter,
     Slice,
     Tile,
@@ -32,18 +35,12 @@ from ...reference import (
 )
 from ...reference.arrays import FLOATS, Array, Shape
 from ..errors import Unsupported
+from ..spellings import BROADCASTS, REDUCTIONS, names_in
 from .trims import TRIMS, as_slice
 
 CHANNELS_FIRST = ("BCW", "BCHW", "BCDHW")
-ELEMENTWISE = {
-    "broadcast_add": "Add",
-    "broadcast_sub": "Sub",
-    "broadcast_mul": "Mul",
-    "broadcast_div": "Div",
-    "broadcast_maximum": "Max",
-    "broadcast_minimum": "Min",
-    "broadcast_where": "Where",
-}
+ELEMENTWISE = names_in("onnx", BROADCASTS)
+REDUCING = names_in("onnx", REDUCTIONS)
 MICROSOFT = "com.microsoft"  # the domain of onnxruntime's own operators
 _INT64 = np.iinfo(np.int64)
 
@@ -72,6 +69,12 @@ def why_not(op: str, p: Any, shapes: Sequence[Shape], dtype: str) -> str | None:
         return f"ONNX has no operator for {op}"
     if isinstance(p, Pool | Adaptive | Unpool):
         return _why_no_pooling(op, p, dtype)
+    if isinstance(p, Roi) and p.layout != "BCHW":
+        return "ONNX pools with the channels first"
+    if isinstance(p, QuantizedElementwise) and (p.clamp or dtype == "int16"):
+        return "QLinearAdd and QLinearMul take bytes, and have no clamp"
+    if op == "broadcast_remainder" and dtype in FLOATS:
+        return "Mod of floats is always fmod"
     if isinstance(p, Pad) and p.mode == "symmetric":
         return "Pad has no symmetric mode"
     if isinstance(p, Reshape) and p.order != "C":
@@ -206,7 +209,48 @@ def _broadcast_to(x: Array, p: Broadcast) -> Node:
 
 def _elementwise(op_type: str, *arrays: Array, p: Elementwise) -> Node:
     names = ("condition", "a", "b") if len(arrays) == 3 else ("a", "b")
+    if arrays[0].dtype == bool:
+        op_type = op_type.removeprefix("Bitwise")
     return Node(op_type, dict(zip(names, arrays, strict=True)), {})
+
+
+def _fmod(a: Array, b: Array, p: Elementwise) -> Node:
+    return Node("Mod", {"a": a, "b": b}, {"fmod": 1})
+
+
+def _reduce(op_type: str, x: Array, p: Reduce) -> Node:
+    if op_type == "ArgMax":
+        return Node(op_type, {"x": x}, {"axis": p.axes[0], "keepdims": p.keepdims})
+    inputs = {"x": x, **_int64_inputs(axes=p.axes)}
+    return Node(op_type, inputs, {"keepdims": p.keepdims}, ["axes"])
+
+
+def _roi_max_pool(x: Array, boxes: Array, p: Roi) -> Node:
+    return Node(
+        "MaxRoiPool", {"x": x, "rois": boxes}, {"pooled_shape": p.size, "spatial_scale": p.scale}
+    )
+
+
+def _roi_align(x: Array, boxes: Array, p: Roi) -> Node:
+    inputs = {"x": x, "rois": boxes[:, 1:].copy(), "batch_indices": boxes[:, 0].astype(np.int64)}
+    attributes = {
+        "output_height": p.size[0],
+        "output_width": p.size[1],
+        "spatial_scale": p.scale,
+        "sampling_ratio": p.samples,
+        "coordinate_transformation_mode": "half_pixel" if p.aligned else "output_half_pixel",
+    }
+    return Node("RoiAlign", inputs, attributes)
+
+
+def _quantized_broadcast(op_type: str, a: Array, b: Array, p: QuantizedElementwise) -> Node:
+    def units(name: str) -> dict[str, Array]:
+        dtypes = {f"{name}_scale": np.dtype(np.float32), f"{name}_zero_point": a.dtype}
+        return {field: np.array(getattr(p, field), dtype) for field, dtype in dtypes.items()}
+
+    inputs = {"a": a, **units("a"), "b": b, **units("b"), **units("out")}
+    constants = [name for name in inputs if name not in ("a", "b")]
+    return Node(op_type, inputs, {}, constants, domain=MICROSOFT)
 
 
 def _pad(x: Array, p: Pad) -> Node:
@@ -264,9 +308,15 @@ NODES: dict[str, Callable[..., Node]] = {
     "reshape": _reshape,
     "broadcast_to": _broadcast_to,
     **{op: partial(_elementwise, op_type) for op, op_type in ELEMENTWISE.items()},
+    "broadcast_fmod": _fmod,
+    **{op: partial(_reduce, op_type) for op, op_type in REDUCING.items()},
+    "roi_max_pool": _roi_max_pool,
+    "roi_align": _roi_align,
     "pad_axes": _pad,
     "permute_axes": _transpose,
     "tile_axes": _tile,
     "gather_elements": _gather_elements,
     "quantized_avg_pool": _quantized_avg_pool,
+    "quantized_add": partial(_quantized_broadcast, "QLinearAdd"),
+    "quantized_mul": partial(_quantized_broadcast, "QLinearMul"),
 }

@@ -61,6 +61,8 @@ class OnnxRuntime(OnnxBackend):
         return runtime | super().environment()
 
     quantized_avg_pool = node_method("quantized_avg_pool")
+    quantized_add = node_method("quantized_add")
+    quantized_mul = node_method("quantized_mul")
 
     def run(self, model: ModelProto, feeds: Mapping[str, Array]) -> Sequence[Any]:
         try:

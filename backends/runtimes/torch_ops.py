@@ -20,7 +20,9 @@ from ...reference import (
     Mask,
     Pad,
     Pool,
+    QuantizedElementwise,
     QuantizedPool,
+    Reduce,
     Reshape,
     Scatter,
     Slice,
@@ -28,8 +30,10 @@ from ...reference import (
     Trim,
     Unpool,
 )
-from ...reference.arrays import FLOATS, Shape, spatial_size
+from ...reference.arrays import FLOATS, Shape, integer_range, spatial_size
+from ...reference.broadcasts import COMBINATIONS
 from ..errors import Unsupported
+from ..spellings import BROADCASTS, is_per_channel, names_in
 from .trims import TRIMS, as_slice
 
 _PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
@@ -40,6 +44,12 @@ def why_not(op: str, p: Any, shapes: Sequence[Shape], dtype: str) -> str | None:
     """Return why PyTorch has no call for this case, or None if it has one."""
     if isinstance(p, QuantizedPool) and not p.keeps_units:
         return "a quantised pool keeps its input's scale and zero point, and has no clamp"
+    if isinstance(p, QuantizedElementwise):
+        if p.clamp not in (None, (p.out_zero_point, integer_range(dtype)[1])):
+            return "the only clamp is a ReLU"
+        return None if shapes[0] == shapes[1] else "quantised operands have one shape"
+    if op == "broadcast_prelu" and not is_per_channel(*shapes):
+        return "prelu has one slope, or one for each channel"
     if isinstance(p, SumPool) and len(p.kernel) == 1:
         return "avg_pool1d has no divisor_override"
     if isinstance(p, Pool):
@@ -202,6 +212,31 @@ def gather_elements(x: Tensor, indices: Tensor, p: GatherElements) -> Tensor:
     return x.gather(p.axis, indices)
 
 
+def extreme(name: str, x: Tensor, p: Reduce) -> Tensor:
+    """Return the "max" or the "min" over the axes.
+
+    The gradient of `amax` splits a tie. So one that is wanted goes through `max`, which takes a
+    single axis, and gives the gradient to the first of tied cells as torch's pools do.
+    """
+    if not x.requires_grad:
+        y: Tensor = getattr(x, f"a{name}")(p.axes, p.keepdims)
+        return y
+    axes = p.axes_in(x.shape)
+    rows = x.movedim(axes, tuple(range(len(axes)))).flatten(0, len(axes) - 1)
+    extremes: Tensor = getattr(rows, name)(0).values
+    return extremes.reshape(p.output_shape(x.shape))
+
+
+def quantized_broadcast(name: str, a: Tensor, b: Tensor, p: QuantizedElementwise) -> Tensor:
+    """Add or multiply integers as quantised tensors. A clamp is that of a fused ReLU."""
+    function = getattr(torch.ops.quantized, f"{name}_relu" if p.clamp else name)
+    with warnings.catch_warnings(action="ignore"):  # that these tensors are deprecated
+        left = torch._make_per_tensor_quantized_tensor(a, p.a_scale, p.a_zero_point)
+        right = torch._make_per_tensor_quantized_tensor(b, p.b_scale, p.b_zero_point)
+        y: Tensor = function(left, right, p.out_scale, p.out_zero_point).int_repr()
+    return y
+
+
 def _elementwise(name: str) -> Callable[..., Tensor]:
     """Return an op that calls the torch function of this name, and ignores `p`."""
     return lambda *operands, p: getattr(torch, name)(*operands)
@@ -216,6 +251,8 @@ def _non_negative_indices(x: Tensor, p: Gather | Scatter) -> Tensor:
     return x.new_tensor(p.positions(x.shape).tolist(), dtype=torch.int64)
 
 
+_BROADCASTS = {op: _elementwise(name) for op, name in names_in("torch", BROADCASTS).items()}
+_BROADCASTS["broadcast_prelu"] = lambda a, b, p: functional.prelu(a, b.reshape(-1))
 # The ops whose gradient the backend derives with autograd.
 OPS: dict[str, Callable[..., Tensor]] = {
     "avg_pool": avg_pool,
@@ -238,13 +275,19 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "permute_axes": lambda x, p: x.permute(p.order),
     "tile_axes": lambda x, p: x.repeat(p.repeats),
     "gather_elements": gather_elements,
-    **{
-        f"broadcast_{name}": _elementwise(name)
-        for name in ("add", "sub", "mul", "div", "maximum", "minimum", "where")
-    },
+    **{op: function for op, function in _BROADCASTS.items() if COMBINATIONS[op].terms},
+    "sum_axes": lambda x, p: x.sum(p.axes, p.keepdims),
+    "mean_axes": lambda x, p: x.mean(p.axes, p.keepdims),
+    "max_axes": partial(extreme, "max"),
+    "min_axes": partial(extreme, "min"),
 }
 WITHOUT_GRADIENT: dict[str, Callable[..., Tensor]] = {
     "max_pool_indices": max_pool_indices,
+    "adaptive_max_pool_indices": lambda x, p: _for_rank("adaptive_max_pool", x)(x, p.size, True)[1],
+    "argmax_axis": lambda x, p: x.argmax(p.axes[0], p.keepdims),
     "quantized_avg_pool": partial(quantized, avg_pool),
     "quantized_max_pool": partial(quantized, max_pool),
+    "quantized_add": partial(quantized_broadcast, "add"),
+    "quantized_mul": partial(quantized_broadcast, "mul"),
+    **{op: function for op, function in _BROADCASTS.items() if not COMBINATIONS[op].terms},
 }

@@ -1,5 +1,6 @@
 """The `tosa` backend, which runs each case on TOSA's reference model, as a one-operator graph."""
 
+import re
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any
@@ -8,15 +9,16 @@ import numpy as np
 from tosa_tools import tosa_reference_model as model
 from tosa_tools import tosa_serializer as tosa
 
-from ...reference import Elementwise, Pad, Permute, Pool, QuantizedPool, Tile
+from ...reference import Elementwise, Pad, Permute, Pool, QuantizedPool, Reduce, Tile
 from ...reference.arrays import Array, Shape
+from ...reference.signatures import result_dtype
 from ..base import Backend
+from ..spellings import BROADCASTS, REDUCTIONS, names_in
 from .methods import as_method
 
 _TYPES = {"float32": "FP32", "int8": "INT8", "int16": "INT16", "int32": "INT32", "bool": "BOOL"}
+_OF_ANY_TYPE = ("broadcast_where", "broadcast_and", "broadcast_or", "broadcast_xor")
 _PROPAGATE = tosa.NanPropagationMode.PROPAGATE
-_ELEMENTWISE = {"add": "Add", "sub": "Sub", "mul": "Mul", "maximum": "Maximum"}
-_ELEMENTWISE |= {"minimum": "Minimum", "where": "Select"}
 
 Constant = Array | list[int]  # a tensor, or one of TOSA's shapes
 
@@ -29,17 +31,25 @@ class Tosa(Backend):
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
-        output_shape = p.output_shape(shapes if isinstance(p, Elementwise) else shapes[0])
+        output_shape = p.output_shape_for(shapes)
         if any(0 in shape for shape in (*shapes, output_shape)):
             return False  # in TOSA every size is at least 1
-        if len(output_shape) > 6:
+        if max(map(len, (*shapes, output_shape))) > 6:
             return False  # TOSA's levels allow six axes
         if isinstance(p, Pool):
             return _has_pool(op, p, shapes[0], dtype)
         if isinstance(p, Elementwise):
-            has_type = op == "broadcast_where" or dtype in ("float32", "int32")
+            has_type = op in _OF_ANY_TYPE or dtype in ("float32", "int32")
             have_same_rank = len(set(map(len, shapes))) == 1
             return has_type and have_same_rank
+        if isinstance(p, Reduce):
+            # ARGMAX drops its axis and takes no int32. The others keep theirs.
+            is_argmax = op == "argmax_axis"
+            return (
+                len(p.axes) == 1
+                and p.keepdims != is_argmax
+                and not (is_argmax and dtype == "int32")
+            )
         if isinstance(p, Pad) and (p.mode != "constant" or np.any(np.array(p.pads) < 0)):
             return False
         return len(shapes[0]) > 0
@@ -72,20 +82,39 @@ class Tosa(Backend):
         return _run("Tile", [x], p.output_shape(x.shape), [list(p.repeats)])
 
 
-def _elementwise(name: str) -> Callable[..., Array]:
+def _elementwise(op: str, name: str) -> Callable[..., Array]:
     """Return the backend's method for the elementwise operator of this name."""
 
     def method(self: Tosa, arrays: list[Array], p: Elementwise) -> Array:
         # Mul takes a shift, which is 0 here. Maximum and Minimum take a rule for NaN.
         constants = [np.zeros(1, np.int8)] if name == "Mul" else []
         attributes = [_PROPAGATE] if name in ("Maximum", "Minimum") else []
-        return _run(name, arrays, p.require_arrays(*arrays), constants, *attributes)
+        dtype = result_dtype(op, arrays[-1].dtype.name)
+        operator = name.replace("Bitwise", "Logical") if dtype == "bool" else name
+        return _run(
+            operator, arrays, p.require_arrays(*arrays), constants, *attributes, dtype=dtype
+        )
 
     return as_method(method)
 
 
-for _op, _name in _ELEMENTWISE.items():
-    setattr(Tosa, f"broadcast_{_op}", _elementwise(_name))
+def _reduction(op: str, name: str) -> Callable[..., Array]:
+    """Return the backend's method for a reduction, which takes one axis."""
+
+    def method(self: Tosa, arrays: list[Array], p: Reduce) -> Array:
+        (x,) = arrays
+        attributes = [*p.axes_in(x.shape)] + ([] if op == "sum_axes" else [_PROPAGATE])
+        dtype = "int32" if op == "argmax_axis" else x.dtype.name
+        y = _run(name, arrays, p.output_shape(x.shape), [], *attributes, dtype=dtype)
+        return y.astype(result_dtype(op, dtype))
+
+    return as_method(method)
+
+
+for _op, _name in names_in("tosa", BROADCASTS).items():
+    setattr(Tosa, _op, _elementwise(_op, _name))
+for _op, _name in names_in("tosa", REDUCTIONS).items():
+    setattr(Tosa, _op, _reduction(_op, _name))
 
 
 def _has_pool(op: str, p: Pool, shape: Shape, dtype: str) -> bool:
@@ -111,12 +140,18 @@ def _window(p: Pool) -> tuple[Sequence[int], ...]:
 
 
 def _run(
-    name: str, inputs: Sequence[Array], shape: Shape, constants: Sequence[Constant], *settings: Any
+    name: str,
+    inputs: Sequence[Array],
+    shape: Shape,
+    constants: Sequence[Constant],
+    *settings: Any,
+    dtype: str = "",
 ) -> Array:
     """Run one operator on the reference model, and return its output.
 
     `shape` is the output's, which the graph must state and the model checks. `constants` are the
-    operator's further inputs, and `settings` are its attributes.
+    operator's further inputs, and `settings` are its attributes. Without a `dtype`, the output has
+    that of the last input.
     """
 
     def element_type(array: Array) -> Any:
@@ -128,11 +163,12 @@ def _run(
     for constant in constants:
         kind = tosa.DType.SHAPE if isinstance(constant, list) else element_type(constant)
         tensors.append(graph.addConst([len(constant)], kind, constant))
-    output = graph.addOutput(shape, element_type(inputs[-1]))
+    dtype = dtype or inputs[-1].dtype.name
+    output = graph.addOutput(shape, getattr(tosa.DType, _TYPES[dtype]))
     getattr(attributes, f"{name}Attribute")(*settings)
-    operator = getattr(tosa.Op, name.replace("Pool", "_Pool").upper())
+    operator = getattr(tosa.Op, re.sub(r"(?<=[a-z])(?<!Arg)(?=[A-Z])", "_", name).upper())
     graph.addOperator(operator, [tensor.name for tensor in tensors], [output.name], attributes)
     outputs, status = model.run(graph.serialize(), list(inputs))
     if status != model.GraphStatus.TOSA_VALID:
         raise RuntimeError(f"the reference model ended with {status.name}")
-    return np.frombuffer(outputs[0], inputs[-1].dtype).reshape(shape)
+    return np.frombuffer(outputs[0], dtype).reshape(shape)

@@ -19,6 +19,7 @@ from .comparison import compare
 from .judge import Trial
 
 UNUSED = Fallback("a kernel ran, but the answer stays right when its launch is left out")
+_FEWEST_BYTES = 16
 
 
 def answers_without_kernel(
@@ -58,8 +59,14 @@ def _may_be_luck(
     """Return whether an unwritten buffer could hold the right answer by chance.
 
     It could if the answer has no finite value but zero, equals the earlier answer, or equals an
-    input up to its signs.
+    input up to its signs. Booleans and narrow integers have so few values that it also could if
+    they are few, or all alike.
     """
+    value = expected[0].value
+    if expected[0].dtype.itemsize == 1 and (
+        value.size < _FEWEST_BYTES or value.min() == value.max()
+    ):
+        return True
     magnitudes = np.abs(expected[0].value.astype(np.float64).ravel())
     if not np.any(np.isfinite(magnitudes) & (magnitudes > 0)):
         return True

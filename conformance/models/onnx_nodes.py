@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backends.runtimes.onnx_nodes import ELEMENTWISE
+from ...backends.runtimes.onnx_nodes import ELEMENTWISE, REDUCING
 from ...reference import (
     Adaptive,
     Broadcast,
@@ -24,7 +24,9 @@ from ...reference import (
     Pad,
     Permute,
     Pool,
+    Reduce,
     Reshape,
+    Roi,
     Slice,
     Tile,
     Trim,
@@ -32,11 +34,14 @@ from ...reference import (
 from ...reference.arrays import Shape
 from ...reference.errors import integer, one_of
 from ...reference.pool_params import Unpool
+from ...reference.roi_params import BOX_COLUMNS
 from .layer import Call, Unusable
 from .onnx_node import Node
 from .onnx_quantized import plain_kind, quantized_calls
 from .onnx_tensors import domain_of, text_of
 
+_OPEN_BOXES = 8
+_LAST_OPSET_WITH_AXIS = 6  # Later ones broadcast as numpy does.
 # ONNX's values of auto_pad, and poolcert's for the same rule.
 _AUTO_PADS = {"NOTSET": None, "VALID": None, "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
 
@@ -44,9 +49,7 @@ _AUTO_PADS = {"NOTSET": None, "VALID": None, "SAME_UPPER": "same_upper", "SAME_L
 def is_of_interest(node: Node) -> bool:
     """Return whether a node is a pooling or shape layer, even one that poolcert cannot test."""
     kind = text_of(node.proto.op_type)
-    if kind in _REDUCTIONS:
-        return _reduces_planes(node)
-    return kind in _TRANSLATIONS or kind in _WITHOUT_AN_OP or "Pool" in kind
+    return (plain_kind(node) or kind) in _TRANSLATIONS or kind in _WITHOUT_AN_OP or "Pool" in kind
 
 
 def calls_of(node: Node) -> Iterator[Call]:
@@ -112,14 +115,45 @@ def _global_pool(op: str, node: Node) -> Iterator[Call]:
     yield Call(op, p, (node.shape,))
 
 
-def _reduces_planes(node: Node) -> bool:
-    """Return whether a reduction is over all spatial axes, as PyTorch exports global pooling."""
-    try:
+def _reduction(op: str, node: Node) -> Iterator[Call]:
+    """Yield a reduction. One over all spatial axes is how PyTorch exports a global pool."""
+    rank = len(node.shape)
+    if op == "argmax_axis":
+        axes: Shape = (node.setting("axis", 0),)
+    else:
         axes = node.sizes("axes", (), position=1)
-        rank = len(node.shape)
-    except (Unusable, ValueError):
-        return False
-    return rank > 3 and {axis % rank for axis in axes} == set(range(2, rank))
+    if not (axes or rank) or (not axes and node.setting("noop_with_empty_axes", 0)):
+        raise Unusable("it reduces no axis")
+    p = Reduce(axes or range(rank), bool(node.setting("keepdims", 1)))
+    if op in _AS_POOLS and rank in (4, 5) and p.axes_in(node.shape) == tuple(range(2, rank)):
+        yield from _global_pool(_AS_POOLS[op], node)
+    yield Call(op, p, (node.shape,))
+
+
+def _roi_max_pool(node: Node) -> Iterator[Call]:
+    p = Roi(node.sizes("pooled_shape"), node.setting("spatial_scale", 1.0))
+    yield Call("roi_max_pool", p, (node.shape, _boxes_shape(node)))
+
+
+def _roi_align(node: Node) -> Iterator[Call]:
+    if text_of(node.setting("mode", "avg")) != "avg":
+        raise Unusable("poolcert has RoiAlign only in avg mode")
+    # Opset 16 brought the shift by half a cell.
+    default = "half_pixel" if node.tensors.opset >= 16 else "output_half_pixel"
+    p = Roi(
+        (node.setting("output_height", 1), node.setting("output_width", 1)),
+        node.setting("spatial_scale", 1.0),
+        max(node.setting("sampling_ratio", 0), 0),
+        aligned=text_of(node.setting("coordinate_transformation_mode", default)) == "half_pixel",
+    )
+    yield Call("roi_align", p, (node.shape, _boxes_shape(node)))
+
+
+def _boxes_shape(node: Node) -> Shape:
+    """Return the shape of the boxes. How many there are is often known only at run time."""
+    rois = next(iter(node.proto.input[1:]), "")
+    counts = node.tensors.shape(rois)[:1] if node.tensors.has_shape(rois) else ()
+    return *(counts or (_OPEN_BOXES,)), BOX_COLUMNS
 
 
 def _max_unpool(node: Node) -> Iterator[Call]:
@@ -225,13 +259,35 @@ def _expand(node: Node) -> Iterator[Call]:
 
 def _elementwise(op: str, node: Node) -> Iterator[Call]:
     """Yield a broadcast op, or a chain of them for Max and Min, which take any number of inputs."""
-    shapes = tuple(map(node.tensors.shape, node.proto.input))
+    # A QLinear node has a scale and a zero point after each operand.
+    operands = node.proto.input[0:4:3] if plain_kind(node) else node.proto.input
+    shapes = tuple(map(node.tensors.shape, operands))
     count = 3 if op == "broadcast_where" else 2
     if len(shapes) < count:
         raise Unusable(f"it has fewer than {count} inputs")
+    if node.tensors.opset <= _LAST_OPSET_WITH_AXIS and len(shapes) == 2:
+        shapes = shapes[0], _aligned_by_axis(node, *shapes)
     while len(shapes) >= count:
         yield Call(op, Elementwise(), shapes[:count])
         shapes = (Elementwise().output_shape(shapes[:count]), *shapes[count:])
+
+
+def _aligned_by_axis(node: Node, a: Shape, b: Shape) -> Shape:
+    """Return b's shape with ones after it, so that it starts at the node's `axis` of a.
+
+    Without an axis, b ends where a does. The slopes of an old PRelu are one for each channel.
+    """
+    has_channels = node.proto.op_type == "PRelu" and len(b) == 1 < len(a)
+    axis = node.setting("axis", 1 if has_channels else None)
+    if axis is None or not b:
+        return b
+    return b + (1,) * (len(a) - Slice(axis=axis).axis_in(a) - len(b))
+
+
+def _modulo(node: Node) -> Iterator[Call]:
+    return _elementwise(
+        "broadcast_fmod" if node.setting("fmod", 0) else "broadcast_remainder", node
+    )
 
 
 def _pad(node: Node) -> Iterator[Call]:
@@ -261,7 +317,7 @@ def _gather_elements(node: Node) -> Iterator[Call]:
     yield Call("gather_elements", GatherElements(node.setting("axis", 0)), shapes)
 
 
-_REDUCTIONS = {"ReduceMean": "avg_pool", "ReduceMax": "max_pool"}
+_AS_POOLS = {"mean_axes": "avg_pool", "max_axes": "max_pool"}
 _GLOBAL_POOLS = {
     "GlobalAveragePool": "avg_pool",
     "GlobalMaxPool": "max_pool",
@@ -271,7 +327,10 @@ _TRANSLATIONS: dict[str, Callable[[Node], Iterator[Call]]] = {
     "AveragePool": _average_pool,
     "MaxPool": _max_pool,
     "LpPool": _lp_pool,
-    **{kind: partial(_global_pool, op) for kind, op in (_GLOBAL_POOLS | _REDUCTIONS).items()},
+    **{kind: partial(_global_pool, op) for kind, op in _GLOBAL_POOLS.items()},
+    **{kind: partial(_reduction, op) for op, kind in REDUCING.items()},
+    "MaxRoiPool": _roi_max_pool,
+    "RoiAlign": _roi_align,
     "MaxUnpool": _max_unpool,
     "Concat": _concat,
     "Slice": _slice,
@@ -282,6 +341,8 @@ _TRANSLATIONS: dict[str, Callable[[Node], Iterator[Call]]] = {
     **dict.fromkeys(("Flatten", "Squeeze", "Unsqueeze"), _regroup),
     "Expand": _expand,
     **{kind: partial(_elementwise, op) for op, kind in ELEMENTWISE.items()},
+    **{kind: partial(_elementwise, f"broadcast_{kind.lower()}") for kind in ("And", "Or", "Xor")},
+    "Mod": _modulo,
     "Pad": _pad,
     "Transpose": _transpose,
     "Tile": _tile,
@@ -289,4 +350,4 @@ _TRANSLATIONS: dict[str, Callable[[Node], Iterator[Call]]] = {
 }
 # These shape layers have no op in poolcert. They are listed as untested rather than passed over.
 _WITHOUT_AN_OP = {"GatherND", "Scatter", "ScatterElements", "ScatterND"}
-_WITHOUT_AN_OP |= {"DepthToSpace", "SpaceToDepth", "RoiAlign"}
+_WITHOUT_AN_OP |= {"DepthToSpace", "SpaceToDepth"}

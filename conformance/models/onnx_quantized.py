@@ -1,7 +1,7 @@
-"""Recognises the pools of quantised values in an ONNX graph.
+"""Recognises the pools, sums and products of quantised values in an ONNX graph.
 
-They are onnxruntime's QLinear nodes, plain pools of 8-bit integers, and plain pools between a
-DequantizeLinear and a QuantizeLinear node. The "units" of a tensor are its scale and zero point.
+They are onnxruntime's QLinear nodes, plain pools of 8-bit integers, and plain nodes between
+DequantizeLinear and QuantizeLinear nodes. The "units" of a tensor are its scale and zero point.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from ...backends.runtimes.onnx_nodes import MICROSOFT
-from ...reference import QuantizedPool
+from ...reference import QuantizedElementwise, QuantizedPool
 from ..ops.case_id import fields_of
 from .layer import Call, Unusable
 from .onnx_node import Node
@@ -19,14 +19,17 @@ from .onnx_tensors import domain_of
 _PLAIN_KINDS = {
     "QLinearAveragePool": "AveragePool",
     "QLinearGlobalAveragePool": "GlobalAveragePool",
+    "QLinearAdd": "Add",
+    "QLinearMul": "Mul",
 }
+_QUANTIZED_BROADCASTS = {"broadcast_add": "quantized_add", "broadcast_mul": "quantized_mul"}
 _QUANTIZED_OPS = {"avg_pool": "quantized_avg_pool", "max_pool": "quantized_max_pool"}
 
 Units = tuple[float, int]  # a scale and a zero point
 
 
 def plain_kind(node: Node) -> str | None:
-    """Return the type of node that does to floats what this QLinear pool does, if it is one."""
+    """Return the type of node that does to floats what this QLinear node does, if it is one."""
     return _PLAIN_KINDS.get(node.proto.op_type) if domain_of(node.proto) == MICROSOFT else None
 
 
@@ -42,26 +45,39 @@ def quantized_calls(node: Node, plain: Sequence[Call]) -> Iterator[Call]:
                 rescale=scale / out_scale,
             )
             yield Call(_QUANTIZED_OPS[call.op], p, call.shapes)
+        elif call.op in _QUANTIZED_BROADCASTS and (units := _units_around(node, operands=2)):
+            (a_scale, a_zero_point), (b_scale, b_zero_point), out_units = units
+            units_of_all = QuantizedElementwise(
+                a_scale, a_zero_point, b_scale, b_zero_point, *out_units
+            )
+            yield Call(_QUANTIZED_BROADCASTS[call.op], units_of_all, call.shapes)
 
 
-def _units_around(node: Node) -> tuple[Units, Units] | None:
-    """Return the units of a pool's input and output, or None if it is not quantised."""
+def _units_around(node: Node, operands: int = 1) -> list[Units]:
+    """Return the units of a node's operands and of its output, or none if it is not quantised."""
     proto = node.proto
     tensors = node.tensors
     if plain_kind(node):
         if node.setting("channels_last", 0):
             raise Unusable("it has its channels last")
-        return _units(node, 1), _units(node, 3)
-    if tensors.element_type(proto.input[0]) in (onnx.TensorProto.INT8, onnx.TensorProto.UINT8):
-        return (1, 0), (1, 0)
-    producer = tensors.producers.get(proto.input[0])
+        # Each operand is followed by its units, and those of the output come last.
+        positions = (*range(1, 3 * operands, 3), 3 * operands)
+        return [_units(node, position) for position in positions]
+    holds_bytes = tensors.element_type(proto.input[0]) in (
+        onnx.TensorProto.INT8,
+        onnx.TensorProto.UINT8,
+    )
+    if holds_bytes and operands == 1:
+        return [(1, 0), (1, 0)]
+    producers = [tensors.producers.get(name) for name in proto.input[:operands]]
+    dequantizers = [other for other in producers if other and other.op_type == "DequantizeLinear"]
     quantizer = tensors.quantizers.get(next(iter(proto.output), ""))
-    if producer is None or quantizer is None or producer.op_type != "DequantizeLinear":
-        return None
+    if quantizer is None or len(dequantizers) < operands:
+        return []
     try:
-        return _units(Node(producer, tensors), 1), _units(Node(quantizer, tensors), 1)
-    except Unusable:  # it is still a pool of floats
-        return None
+        return [_units(Node(other, tensors), 1) for other in (*dequantizers, quantizer)]
+    except Unusable:  # it is still a node of floats
+        return []
 
 
 def _units(node: Node, position: int) -> Units:

@@ -55,6 +55,7 @@ class Tensors:
     def __init__(self, model: onnx.ModelProto) -> None:
         graph = model.graph
         self._opsets = {"": 1} | {domain_of(opset): opset.version for opset in model.opset_import}
+        self.opset = self._opsets[""]
         # By a tensor's name: the node that outputs it, and a QuantizeLinear node that reads it.
         self.producers = {name: node for node in graph.node for name in node.output}
         quantizers = (node for node in graph.node if node.op_type == "QuantizeLinear")

@@ -6,7 +6,7 @@ they were meant to be tested, and which numbers its `supports` method mentions.
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...backends import Backend
@@ -33,6 +33,12 @@ def defined_ops(backend: type[Backend]) -> tuple[str, ...]:
     methods = {name: member for name, member in members.items() if callable(member)}
     ops = tuple(op for op in OPS if op in methods)
     called = _names_used_by_methods(backend)
+    for op in called.intersection(ops):
+        if arguments := _arguments_of_a_helper(backend, op, ops):
+            raise LoadError(
+                f"{backend.name}: {op} is the name of an op, and this {op}({arguments}) looks like "
+                f"a helper; rename it to _{op}. If it is the op, call its last argument p"
+            )
     missing = {op.replace("_", ""): op for op in OPS if op not in methods}
     for name in sorted(set(methods) - {*OPS, *called, *dir(Backend)}):
         meant = nearest(_AFFIXES.sub("", name), missing, cutoff=0.9 if ops else 0.5)
@@ -47,6 +53,22 @@ def defined_ops(backend: type[Backend]) -> tuple[str, ...]:
             f"{backend.name} defines no op, such as avg_pool; see `poolcert list`{causes}"
         )
     return ops
+
+
+def _arguments_of_a_helper(backend: type[Backend], op: str, ops: Sequence[str]) -> str:
+    """Return the arguments of a method that another one calls, if they are not those of an op.
+
+    An op's arguments end with its parameters, under the usual name or that of the other methods.
+    """
+
+    def positional(name: str) -> list[str]:
+        code = getattr(inspect.unwrap(getattr(backend, name)), "__code__", None)
+        is_plain = code and not code.co_flags & inspect.CO_VARARGS
+        return list(code.co_varnames[: code.co_argcount]) if code and is_plain else []
+
+    names = [name for name in positional(op) if name not in ("self", "cls")]
+    last_of_others = (last for other in ops if other != op for last in positional(other)[-1:])
+    return "" if {"p", "params", "_", *last_of_others}.intersection(names) else ", ".join(names)
 
 
 def _names_used_by_methods(backend: type[Backend]) -> set[str]:

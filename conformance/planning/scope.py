@@ -41,8 +41,8 @@ class Scope:
         chosen_dtypes = filters.chosen_dtypes if issubclass(backend, Imitation) else set()
 
         def supports(case: Case) -> bool:
-            # Every callable is given float32, so a chosen dtype gets the same calls as that.
-            dtype = "float32" if case.dtype in chosen_dtypes else case.dtype
+            # Every callable is given its first dtype, so a chosen one gets the same calls as that.
+            dtype = backend.dtypes[0] if case.dtype in chosen_dtypes else case.dtype
             try:
                 return bool(backend.supports(case.op, case.p, case.shapes, dtype))
             except Exception as error:

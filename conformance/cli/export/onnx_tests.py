@@ -22,14 +22,6 @@ from .npy_files import Files
 # These are the tolerances with which onnx.backend.test compares.
 _RTOL = 1e-3
 _ATOL = 1e-7
-# ONNX does not say what these ops make of NaN.
-_COMPARING_OPS = (
-    "max_pool",
-    "max_pool_indices",
-    "adaptive_max_pool",
-    "broadcast_maximum",
-    "broadcast_minimum",
-)
 
 
 def onnx_test(solved: Solved, folder: str) -> Files:
@@ -73,6 +65,7 @@ def _is_left_open(solved: Solved) -> bool:
 
 def _is_unspecified(op: str, traits: set[str]) -> bool:
     """Return whether ONNX's text is silent or at odds with itself on a case with these traits."""
+    takes_a_maximum = op != "max_unpool" and ("max" in op or "min" in op)
     return (
         "empty_window" in traits
         # SAME's formula gives a negative pad, and nothing says where the windows then lie.
@@ -82,7 +75,7 @@ def _is_unspecified(op: str, traits: set[str]) -> bool:
         # LpPool's formula keeps a window that starts past the input. Shape inference drops it.
         or (op == "lp_pool" and "late_window" in traits)
         # Any NaN leaves the answer open, even a window of only NaN, on which our rules agree.
-        or (op in _COMPARING_OPS and "nan" in traits)
+        or (takes_a_maximum and "nan" in traits)
     )
 
 
