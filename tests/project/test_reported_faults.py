@@ -4,15 +4,19 @@ import re
 
 import numpy as np
 import pytest
-from catalogue import FAULTS
+from catalogue import CORRECT, FAULTS
 from catalogue.reported import REPORTED
 from catalogue.reported.witnesses import WITNESSES as FIRST_WITNESSES
 from catalogue.reported_later import REPORTED_LATER
 from catalogue.reported_later.witnesses import WITNESSES as LATER_WITNESSES
+from catalogue.reported_third import REPORTED_THIRD, variants
+from catalogue.reported_third.witnesses import FLOAT_QUOTIENT
+from catalogue.reported_third.witnesses import WITNESSES as THIRD_WITNESSES
 
 from poolcert import reference
 
-WITNESSES = FIRST_WITNESSES | LATER_WITNESSES
+WITNESSES = FIRST_WITNESSES | LATER_WITNESSES | THIRD_WITNESSES
+VARIANTS = [name for name, entry in CORRECT.items() if entry.__module__ == variants.__name__]
 
 
 def refuses(backend, call):
@@ -21,6 +25,14 @@ def refuses(backend, call):
     except (RuntimeError, ValueError):
         return True
     return False
+
+
+def agree(a, b, tolerance):
+    if (a.shape, a.dtype) != (b.shape, b.dtype):
+        return False
+    if a.dtype.kind in "biu":
+        return np.array_equal(a, b)
+    return np.allclose(a.astype(float), b.astype(float), tolerance, 0, equal_nan=True)
 
 
 def is_right(backend, call):
@@ -44,11 +56,7 @@ def is_right(backend, call):
         return False
     pairs = zip(got, expected, strict=True) if isinstance(got, tuple) else [(got, expected)]
     tolerance = 2**-7 if dtype == "bfloat16" else 1e-5
-    return all(
-        (a.shape, a.dtype) == (b.shape, b.dtype)
-        and np.allclose(a.astype(float), b.astype(float), tolerance, 0)
-        for a, b in pairs
-    )
+    return all(agree(a, b, tolerance) for a, b in pairs)
 
 
 def reports(names):
@@ -56,8 +64,8 @@ def reports(names):
 
 
 def test_every_fault_has_a_witness_and_a_report_of_its_own():
-    assert sorted(REPORTED + REPORTED_LATER) == sorted(WITNESSES)
-    assert len(reports(WITNESSES)) == len(WITNESSES) == 70
+    assert sorted(REPORTED + REPORTED_LATER + REPORTED_THIRD) == sorted(WITNESSES)
+    assert len(reports(WITNESSES)) == len(WITNESSES) == 114
 
 
 @pytest.mark.parametrize("name", WITNESSES)
@@ -70,3 +78,19 @@ def test_fault_is_wrong_on_its_witness(name):
 @pytest.mark.parametrize("name", WITNESSES)
 def test_fault_is_right_on_an_ordinary_call(name):
     assert is_right(FAULTS[name](), WITNESSES[name].ordinary)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_right_kernel_is_right_on_the_witnesses(name):
+    backend = CORRECT[name]()
+    calls = [call for each in THIRD_WITNESSES.values() for call in (each.call, each.ordinary)]
+    calls.append(FLOAT_QUOTIENT)
+    served = [
+        call
+        for call in calls
+        if call.op in vars(type(backend))
+        and call.arrays()[0].dtype.name in backend.dtypes
+        and all(x.flags.c_contiguous for x in call.arrays())
+    ]
+    assert served
+    assert [call for call in served if not is_right(backend, call)] == []
