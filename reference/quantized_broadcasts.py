@@ -42,7 +42,7 @@ def expect_quantized_mul(a: Array, b: Array, p: QuantizedElementwise) -> Expecte
     exact = exact_product(a, b, p)
     multiplier = p.a_scale * p.b_scale / p.out_scale
     # A multiplier of m * 2^-n, with m from 0.5 to 1, rounds once before its shift by n bits.
-    shift = -np.frexp(multiplier * (1 - SCALING_UNITS * FLOAT32_UNIT))[1]
+    shift = -np.frexp(multiplier * (1 + SCALING_UNITS * FLOAT32_UNIT))[1]
     first_rounding = 0.5 * 2.0**-shift if shift > 0 else 0
     reach = _reach(a, p.a_zero_point) * _reach(b, p.b_zero_point)
     error = first_rounding + SCALING_UNITS * FLOAT32_UNIT * multiplier * reach

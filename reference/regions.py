@@ -177,7 +177,9 @@ class _WeightedSums:
             self.error[index] += magnitude - exact[0] @ sizes @ exact[1].T
             if self._rounding.flushes:
                 self.error[index] += most[0] @ (sizes * self._rounding.flushable(sizes)) @ most[1].T
-        self.error[index][~is_finite.all((1, 2))] = UNJUDGED
+        if not is_finite.all():
+            self.total[index][exact[0] @ ~is_finite @ exact[1].T > 0] = np.nan
+            self.error[index][~is_finite.all((1, 2))] = UNJUDGED
         self._magnitude[index] += magnitude
         self._terms[index] += terms * (magnitude > 0)
 
@@ -190,6 +192,7 @@ class _WeightedSums:
         with np.errstate(all="ignore"):
             error = self.error + relative * self._magnitude
             bound = rounding.bound(self.total, error, self._terms, self._magnitude * self._terms)
+        bound[self.error == UNJUDGED] = UNJUDGED
         return Expected(_in_layout(self.total, p), dtype, _in_layout(bound, p))
 
 
