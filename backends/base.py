@@ -82,3 +82,23 @@ class Backend:
         A right answer without a launch is a fallback, and no pass. Plain Python has no kinds.
         """
         return kinds_of_op(cls.__mro__[:-1], op)
+
+    def _may_lack(self, op: str) -> bool:
+        """Return whether only a call can show which dtypes and layouts of an op it has, if any.
+
+        That is so behind a standard interface, whose implementations each cover a part of it.
+        """
+        return False
+
+    def _compiles_slowly(self) -> bool:
+        """Return whether its calls so far, or its options, show that each new call is costly."""
+        return False
+
+    def _standalone(
+        self, op: str, names: Sequence[str], arrays: Sequence[Array], p: Any, usage: int
+    ) -> str:
+        """Return Python that makes the call without poolcert, or "" if there is none.
+
+        The code finds `np`, and the arrays under their `names`. It leaves the answer in `got`.
+        """
+        return ""

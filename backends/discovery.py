@@ -11,6 +11,7 @@ import inspect
 import operator
 import pkgutil
 import sys
+from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -21,9 +22,10 @@ from .base import Backend
 from .callables import adapter
 from .callables.targets import Target, targets_in
 from .errors import LoadError as LoadError
-from .errors import Unavailable, describe_error
+from .errors import NoKernel, Unavailable, describe_error
 from .program import Program, split_command
 from .reading.files import PythonFile, file_of_module, read
+from .runtimes.array_api import array_api_adapter, is_array_api
 from .spec import Spec
 from .stale_caches import drop_stale_caches
 
@@ -68,7 +70,7 @@ def find(backend: str | Path | Spec | type[Backend]) -> type[Backend]:
     if is_built_in(spec):
         return _import_built_in(spec.location)
     if spec.is_bare_name:
-        spec = _spec_of_entry_point(spec.location)
+        spec = _spec_of_name(spec.location)
     try:
         _add_to_sys_path(spec.file)
         if source := _source_of(spec):
@@ -89,7 +91,7 @@ def check_spec(spec: Spec) -> None:
     elif spec.file:
         _require_file(spec.file)
     elif spec.is_bare_name and not is_built_in(spec):
-        _spec_of_entry_point(spec.location)
+        _spec_of_name(spec.location)
 
 
 def is_built_in(spec: Spec) -> bool:
@@ -112,14 +114,22 @@ def _import_built_in(name: str) -> type[Backend]:
         raise Unavailable(f"{cause}; {fix}") from error
 
 
-def _spec_of_entry_point(name: str) -> Spec:
-    """Return the spec that an installed package registers as `name`, or raise LoadError."""
+def _spec_of_name(name: str) -> Spec:
+    """Return the spec that an installed package registers as `name`, or else that of the module.
+
+    Raise LoadError if there is neither.
+    """
     for entry in entry_points(group="poolcert.backends", name=name):
         return Spec.parse(entry.value)
+    package = name.partition(".")[0]
+    if package.isidentifier() and (
+        importlib.util.find_spec(package) or PathFinder.find_spec(package, [str(Path.cwd())])
+    ):
+        return Spec(name)
     files = [str(path) for path in Path(name).parent.glob("*.py")]
     raise LoadError(
         f"unknown backend {name!r}; did you mean {nearest(name, [*registered(), *files])!r}? "
-        "A backend is a registered name, file.py, file.py:Class or module:Class."
+        "A backend is a registered name, a file, a folder or a module, as in file.py:Class."
     )
 
 
@@ -214,13 +224,50 @@ def _backend_in(module: ModuleType, name: str, like: str, location: str) -> type
         if like:
             raise LoadError(f"--like is for a function or a module, and {location} has a Backend")
         return _class_in(module, name, location)
-    if name:
-        targets = [Target(name.rpartition(".")[2], chosen, module)] if callable(chosen) else []
-    else:
-        targets = targets_in(module, like)
+    targets = [] if name else targets_in(module, like)
+    if not (like or targets) and (standard := _standard_adapter(module, name, chosen or module)):
+        return standard
+    if name and callable(chosen):
+        targets = [Target(name.rpartition(".")[2], chosen, module)]
     if not targets:
         return _class_in(module, name, location)
     return adapter.adapter_for(targets, like, were_named=bool(name))
+
+
+def _standard_adapter(module: ModuleType, name: str, chosen: Any) -> type[Backend] | None:
+    """Return the backend for an implementation of `onnx.backend` or the Array API, or None."""
+    if inspect.ismodule(chosen) and is_array_api(chosen):
+        return array_api_adapter(chosen)
+    candidates = {name: chosen}
+    if not (name or hasattr(module, "prepare")):
+        classes = inspect.getmembers(module, inspect.isclass)
+        candidates = {
+            key: member for key, member in classes if member.__module__ == module.__name__
+        }
+    preparing = [key for key, member in candidates.items() if _has_onnx_prepare(member)]
+    if len(preparing) != 1:
+        return None
+    try:
+        from .runtimes.onnx_standard import onnx_adapter
+    except ModuleNotFoundError as error:
+        raise Unavailable(f"{error.name} is not installed; run: pip install onnx") from error
+    return onnx_adapter(module, preparing[0], candidates[preparing[0]])
+
+
+def _has_onnx_prepare(member: Any) -> bool:
+    """Return whether there is a `prepare` that seems to be meant for ONNX models."""
+    try:
+        first, *_ = inspect.signature(member.prepare).parameters
+    except (AttributeError, TypeError, ValueError):
+        return False
+    return hasattr(member, "supports_device") or "model" in first or "onnx" in sys.modules
+
+
+def import_location(location: str) -> ModuleType:
+    """Import a file or a module that the user has named."""
+    spec = Spec(location)
+    _add_to_sys_path(spec.file)
+    return _import_file(spec.file) if spec.file else _import_module(location)
 
 
 def _class_in(module: ModuleType, class_name: str, location: str) -> type[Backend]:
@@ -246,7 +293,7 @@ def _class_in(module: ModuleType, class_name: str, location: str) -> type[Backen
     bases = {base for candidate in candidates for base in candidate.__mro__[1:]}
     leaves = [candidate for candidate in candidates if candidate not in bases]
     if not leaves:
-        raise LoadError(
+        raise NoKernel(
             f"{location} defines no subclass of poolcert.backends.Backend, and no function that is "
             f"named like one of torch's pools; name one, as in "
             f"{location}:pool --like torch.nn.AvgPool2d"

@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import re
 import traceback
 from pathlib import Path
 
@@ -16,6 +17,11 @@ _PLUMBING = (
     *(str(_BACKENDS / name) for name in ("callables", "emulation", "evidence", "reading")),
     *(str(_BACKENDS / name) for name in ("base.py", "discovery.py", "runtimes/methods.py")),
     str(Path(inspect.__file__).with_name("importlib")),
+)
+_UNSUPPORTED = re.compile(
+    r"unsupported|unimplemented|(not|n't)[ _]?(yet |currently )?(support|implement)"
+    r"|no (registered )?(implementation|kernel|support|converter)|only supports?|supports only",
+    re.IGNORECASE,
 )
 
 
@@ -33,6 +39,14 @@ class OverLimit(Exception):
 
 class LoadError(Exception):
     """What the user named is not a usable backend."""
+
+
+class LoadTimeout(LoadError):
+    """A backend hangs as it loads."""
+
+
+class NoKernel(LoadError):
+    """A file loads, and holds nothing that could be tested."""
 
 
 def describe_error(error: BaseException) -> str:
@@ -74,6 +88,15 @@ def is_raised_on_purpose(error: BaseException) -> bool:
     code = innermost.tb_frame.f_code
     is_raise = dis.opname[code.co_code[innermost.tb_lasti]] == "RAISE_VARARGS"
     return is_raise and is_in_a_project(code.co_filename)
+
+
+def says_unsupported(error: BaseException) -> bool:
+    """Return whether an error says that a call is not supported, and not that it went wrong."""
+    if isinstance(error, NotImplementedError):
+        return True
+    # Python's own errors use the word for bugs, as in "unsupported operand type".
+    is_pythons = isinstance(error, TypeError | AttributeError) and not is_raised_on_purpose(error)
+    return not is_pythons and bool(_UNSUPPORTED.search(f"{type(error).__name__} {error}"))
 
 
 def is_in_a_project(filename: str) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from .arrays import Array, integer_range, is_float
 from .expected import UNJUDGED, Expected, any_whole_number_between, or_clamped
 from .profiles import Profile
-from .rounding import STORE_UNITS, precision
+from .rounding import POW_UNITS, STORE_UNITS, precision
 from .routes import expect_exact
 
 
@@ -61,8 +61,14 @@ def power(profile: Profile, a: Array, b: Array) -> Expected:
     value = np.asarray(np.float_power(base, exponent))
     size = np.abs(value)
     is_special = np.isin(np.abs(base), (0, 1, np.inf)) | np.isin(np.abs(exponent), (0, np.inf))
-    is_special |= (base != base) | (exponent != exponent) | (size == 0)
-    error = np.where(is_special, 0, size * rounding.any_power(size, exponent))
+    is_special |= (base != base) | (exponent != exponent)
+    error = np.where(size > 0, size * rounding.any_power(size, exponent), 0)
+    # Among subnormal results, a unit in the last place is no longer relative.
+    error = np.where(
+        is_special,
+        0,
+        error + POW_UNITS * rounding.computed.unit * rounding.computed.smallest_normal,
+    )
     bound = rounding.bound(value, error, terms=np.ones(()), peak=size)
     # numpy and torch take a root for an exponent of ±0.5, which differs from pow at -inf and -0.
     root = np.sqrt(base)

@@ -30,7 +30,7 @@ _GLSL_EXP2_UNITS = 3 * _ULP
 _GLSL_EXP2_UNITS_PER_OCTAVE = 2 * _ULP
 _GLSL_LOG2_UNITS = 3 * _ULP
 LOGARITHM_UNITS = 8  # an absolute error of 2^-21, for arguments from 0.5 to 2
-_OPENCL_POW_UNITS = 16 * _ULP
+POW_UNITS = 16 * _ULP  # as OpenCL allows. CUDA documents 4 ULP.
 # The reference computes in float64, so its own error is inside every bound.
 _REFERENCE_UNIT = 2.0**-53
 
@@ -94,7 +94,7 @@ class Precision:
     def any_power(self, result: Array, exponent: Array) -> Array:
         """Return the relative error of a pow that is as inexact as OpenCL or GLSL allows."""
         unit = self.computed.unit
-        return np.asarray(np.maximum(_OPENCL_POW_UNITS * unit, _glsl_power(result, exponent, unit)))
+        return np.asarray(np.maximum(POW_UNITS * unit, _glsl_power(result, exponent, unit)))
 
     def flushable(self, values: Array) -> Array:
         """Mark the stored values that may be read or written as zero."""

@@ -1,10 +1,12 @@
 """What must hold in a stored result, beyond the types of its keys."""
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import astuple
 
+from .case_sets import unpacked
 from .fallbacks import lacks_evidence
-from .record import Counts, Result
+from .record import Counts, OpResult, Result
 
 
 def contradictions(result: Result) -> Iterator[str]:
@@ -23,6 +25,16 @@ def contradictions(result: Result) -> Iterator[str]:
     for op in result.ops:
         if any({len(table), *map(len, table)} != {len(op.traits)} for table in op.pairs.values()):
             yield f"the pairs of {op.op} do not match its traits"
+        if op.cases and not _has_its_counts(op):
+            yield f"the cases of {op.op} do not match its counts"
+
+
+def _has_its_counts(op: OpResult) -> bool:
+    try:
+        sizes = {status: len(unpacked(text, op.traits)) for status, text in op.cases.items()}
+        return Counts(**sizes) == op.counts
+    except (ValueError, TypeError, zlib.error):
+        return False
 
 
 def _against_a_pass(result: Result) -> Iterator[str]:

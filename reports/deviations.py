@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from .record import NATURES, Deviation, Result
+from .text import plural
 
 # Short enough for a label. NATURES has the meanings.
 _LABELS = {"spec": "against its specification", "crash": "crash", "unspecified": "unspecified"}
@@ -51,6 +52,22 @@ def known_deviations(result: Result) -> list[Known]:
         if not (entry.stale or entry.worse_in):
             groups.setdefault(entry.reason, Known(entry.reason, [])).entries.append(entry)
     return sorted(groups.values(), key=lambda known: [*NATURES, ""].index(known.nature))
+
+
+def bugs_in_short(result: Result) -> str:
+    """Return how many different bugs the findings and the known deviations come to."""
+    distinct = [finding for finding in result.findings if not finding.resembles]
+    known = known_deviations(result)
+    # What differs only where nothing is specified is no bug.
+    known_bugs = [deviation for deviation in known if deviation.nature != "unspecified"]
+    text = plural(len(distinct) + len(known_bugs), "different bug")
+    if known_bugs:
+        text += f", {len(known_bugs):,} of them known"
+    if everyday := sum(finding.is_wrong_on_ordinary_input for finding in distinct):
+        text += f". Findings with a wrong value on ordinary input: {everyday:,}"
+    if twins := len(result.findings) - len(distinct):
+        text += f". Not counted: {plural(twins, 'finding')} that may repeat another"
+    return text
 
 
 def by_class(known: list[Known]) -> str:

@@ -51,6 +51,10 @@ def finding_text(
         ("layers", ", ".join(finding.layers)),
         ("network", network(finding)),
         ("script", script),
+        (
+            "standalone",
+            str(Path(folder, finding.standalone_file)) if folder and finding.standalone else "",
+        ),
     )
     if_intended = _labelled(
         ("profile", profile(finding)),

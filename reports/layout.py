@@ -8,6 +8,7 @@ INDEX = "index.html"
 MANIFEST = "poolcert-files.json"  # not a dotfile, which CI artifacts and GitHub Pages would drop
 RESULT = "result.json"
 KNOWN = "known.toml"
+WORKS = "works.html"  # the page of what works where
 HEAT_MAPS = "traits.html"
 BADGE = "badge.svg"
 JUNIT = "junit.xml"
@@ -30,7 +31,7 @@ FIXED_NAMES = (
     COVERAGE_DATA,
     COVERAGE_SETTINGS,
 )
-VARYING_NAMES = re.compile(r"findings/\d+\.py|source/[^/]+\.html")
+VARYING_NAMES = re.compile(r"findings/\d+(-standalone)?\.py|source/[^/]+\.html")
 
 _PLAIN = re.compile(r"\w([\w.+-]{0,58}[\w+-])?")
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # on Windows
@@ -38,7 +39,7 @@ _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  #
 
 def is_report_file(name: str) -> bool:
     """Return whether a report, and not an export in the same folder, has files of this name."""
-    return name in (*FIXED_NAMES, TIMINGS) or bool(VARYING_NAMES.fullmatch(name))
+    return name in (*FIXED_NAMES, WORKS, TIMINGS) or bool(VARYING_NAMES.fullmatch(name))
 
 
 def backend_folder(out_dir: str | Path, backend: str) -> Path:
@@ -47,7 +48,7 @@ def backend_folder(out_dir: str | Path, backend: str) -> Path:
 
 def folder_name(backend: str) -> str:
     """Return a backend's folder name: its own name, if every file system can hold that."""
-    reserved = backend.lower() in (INDEX, MANIFEST, BENCHMARK) or _DEVICES.fullmatch(backend)
+    reserved = backend.lower() in (INDEX, WORKS, MANIFEST, BENCHMARK) or _DEVICES.fullmatch(backend)
     return backend if _PLAIN.fullmatch(backend) and not reserved else _slug(backend)
 
 

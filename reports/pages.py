@@ -1,6 +1,6 @@
 """The static site: an index, and for each backend a certificate, heat maps and source pages."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,10 +16,14 @@ from .record import OpResult, Result
 from .rendering import render
 from .store import check_out_dir, read_results, record_files
 from .totals import branch_totals
+from .works import page_data
 
 
-def write_site(results: Iterable[Result], out_dir: str | Path) -> Path:
-    """Write the whole report, result.json included, and return the path of its index."""
+def write_site(results: Iterable[Result], out_dir: str | Path, with_index: bool = True) -> Path:
+    """Write the whole report, result.json included, and return the path of its index.
+
+    Without `with_index`, the pages that span all the backends are left for a later call.
+    """
     results = list(results)
     check_out_dir(out_dir, [result.backend for result in results])
     folder = Path(out_dir)
@@ -28,12 +32,21 @@ def write_site(results: Iterable[Result], out_dir: str | Path) -> Path:
     with locked(folder):
         for result in results:
             replace_files(layout.backend_folder(folder, result.backend), _backend_files(result))
-        return _write_index([*_others_in(folder, results), *results], folder)
+        if with_index:
+            _write_index([*_others_in(folder, results), *results], folder)
+    return folder / layout.INDEX
 
 
-def refresh_index(out_dir: str | Path) -> Path:
-    """Write the index again, for whatever the folder holds."""
-    return write_site([], out_dir)
+def refresh_index(out_dir: str | Path, last: Sequence[str] = ()) -> Path:
+    """Write the index again for whatever the folder holds, ending with the backends in `last`."""
+    folder = Path(out_dir)
+    places = {name: place for place, name in enumerate(last)}
+    with locked(folder):
+        _write_index(
+            sorted(_others_in(folder, []), key=lambda result: places.get(result.backend, -1)),
+            folder,
+        )
+    return folder / layout.INDEX
 
 
 def _others_in(folder: Path, results: list[Result]) -> Iterator[Result]:
@@ -78,13 +91,13 @@ def _source_pages(result: Result) -> dict[str, bytes]:
     }
 
 
-def _write_index(results: list[Result], folder: Path) -> Path:
-    """Write the front page, with its table of ops against backends."""
+def _write_index(results: list[Result], folder: Path) -> None:
+    """Write the front page, with its table of ops against backends, and the page of what works."""
     table: dict[str, dict[str, OpResult]] = {}
     for result in results:
         for op in result.ops:
             table.setdefault(op.op, {})[result.backend] = op
     timed = layout.INDEX in owned_files(folder / layout.BENCHMARK)
     page = render("index.html", results=results, table=table, timed=timed)
-    replace_files(folder, {layout.INDEX: page})
-    return folder / layout.INDEX
+    works = render("works.html", data=page_data(results))
+    replace_files(folder, {layout.INDEX: page, layout.WORKS: works})

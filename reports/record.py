@@ -33,6 +33,7 @@ NATURES = {
 TAKEN_FOR = "taken for"
 RUNS_ON = "runs on"
 EMULATION = "emulation"
+REFUSED_OPS = "not tested, as it refused their plain calls"
 NO_COVERAGE = "--no-coverage was given"  # a value of `Result.unmeasured`
 # How bad a finding is, the worst first.
 SEVERITIES = {
@@ -239,6 +240,17 @@ class Finding:
     network_case: str = ""  # the id of the case with that layer's shape
     profile: str = ""  # what declares a profile under which its cases passed
     scope_flags: str = ""  # those that leave it out, if it may be only a matter of scope
+    standalone: str = ""  # a script that shows it in its library's own terms, without poolcert
+
+    @property
+    def is_wrong_on_ordinary_input(self) -> bool:
+        """Whether it gives wrong values on an everyday call, which nothing would warn a user of."""
+        return self.kind == "value" and self.severity == "ordinary"
+
+    @property
+    def standalone_file(self) -> str:
+        """Where `standalone` is written, relative to result.json, if there is one."""
+        return self.standalone and self.reproducer.replace(".py", "-standalone.py")
 
     @property
     def kinds(self) -> set[str]:
@@ -272,6 +284,7 @@ class OpResult:
     left_out: list[Condition] = field(default_factory=list)  # `supports` refuses what meets one
     leaves_out_more: bool = False  # it also refused cases that meet none of those
     not_judged: dict[str, int] = field(default_factory=dict)  # the cases not judged, by reason
+    cases: dict[str, str] = field(default_factory=dict)  # each one's traits, as in `case_sets.py`
 
 
 @dataclass
@@ -384,3 +397,6 @@ class Result:
     interrupted: bool = False
     # The text of --known, if that is this report's own known.toml, which then stays as it is.
     known_as_given: str = ""
+    # For a kernel of a folder, a digest of what the result depends on besides `hashes`.
+    fingerprint: str = ""
+    files_read: dict[str, str] = field(default_factory=dict)  # its other files, as in `hashes`

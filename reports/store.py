@@ -35,7 +35,7 @@ def check_out_dir(out_dir: str | Path, names: Iterable[str]) -> None:
 
 
 def _check_out_dir(out_dir: str | Path, names: Iterable[str]) -> None:
-    check_names(Path(out_dir), [layout.INDEX])
+    check_names(Path(out_dir), [layout.INDEX, layout.WORKS])
     if layout.RESULT in owned_files(Path(out_dir)):
         raise ReportError(f"{out_dir} is one backend's folder in a report: choose another --out")
     taken = set()
@@ -58,9 +58,13 @@ def write_result(result: Result, out_dir: str | Path) -> Path:
 def record_files(result: Result) -> dict[str, bytes]:
     """Return the scripts, known.toml and last result.json, which must not name a missing file."""
     scripts = {
-        finding.reproducer: finding.script.encode(errors="backslashreplace")
+        name: text.encode(errors="backslashreplace")
         for finding in result.findings
-        if finding.reproducer and finding.script
+        for name, text in (
+            (finding.reproducer, finding.script),
+            (finding.standalone_file, finding.standalone),
+        )
+        if name and text
     }
     if known := known_file(result):
         scripts[layout.KNOWN] = known

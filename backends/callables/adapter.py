@@ -7,12 +7,13 @@ picks. `like` is the value of --like: the name of the API, or "".
 
 import ast
 import re
+import sys
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from ...reference.arrays import Shape
+from ...reference.arrays import Array, Shape
 from .. import hooks
 from ..base import Backend
 from ..emulation.surroundings import around_file, needs_of, prepare_numba, with_torchs_device
@@ -21,6 +22,7 @@ from ..evidence.kinds import EXTENSION, Kind, extension_names
 from ..reading.files import PythonFile, file_of_module
 from ..reading.reach import Code, Reach, everything_in, named, reach
 from ..runtimes.methods import as_method
+from ..standalone import import_source
 from . import features
 from .binding import Binding
 from .calls import Caller
@@ -65,6 +67,17 @@ class Imitation(Backend):
         call = binding.call_for(op, p, shapes[0], usage_numbered(usage))
         return binding.caller.call_source(op, p, shapes, call)
 
+    def _standalone(
+        self, op: str, names: Sequence[str], arrays: Sequence[Array], p: Any, usage: int
+    ) -> str:
+        binding = self._binding(op, p, arrays[0].shape)
+        module = sys.modules[type(self).__module__]
+        if binding is None or module.__name__ == "__main__":
+            return ""
+        lines, name = import_source(module)
+        call = binding.call_for(op, p, arrays[0].shape, usage_numbered(usage))
+        return f"{lines}\n{binding.caller.standalone(op, names, arrays, p, call, f'{name}.')}"
+
     @classmethod
     def _on_its_device(cls) -> AbstractContextManager[Any]:
         return nullcontext()  # Each call chooses its device, by its usage.
@@ -107,7 +120,9 @@ def importing(file: PythonFile | None, name: str, like: str) -> AbstractContextM
     Code for a GPU may compile as it is imported, so the source is read first to see what it needs.
     `file` is None if the source cannot be read, and `name` is the callable that the user named.
     """
-    is_for_torch = like.startswith(("torch", "nn.", "F.")) if like else bool(pool_named_in(name))
+    is_for_torch = (
+        like.startswith(("torch", "nn.", "F.", "aten.")) if like else bool(pool_named_in(name))
+    )
     if file is None:
         return with_torchs_device(()) if is_for_torch else nullcontext()
     prepare_numba(file)

@@ -67,6 +67,7 @@ class Api:
     has_out: bool = False  # whether the caller may pass the output, as `out`
     takes_a_number: bool = False  # whether its last operand may be a Python number
     is_in_place: bool = False  # whether it writes the result into its first operand
+    is_aten: bool = False  # whether its arguments go by position, and its sizes as tuples
     conventions: Mapping[str, str] = field(default_factory=dict)  # where its library's differ
     # This turns the op's operands, as arrays of the library, into those that the API takes.
     operands: Callable[..., Sequence[Any]] = lambda *arrays: arrays
@@ -90,14 +91,43 @@ class Api:
         Those are the library's real keywords, unless `target` has the documented ones.
         """
         try:
-            parameters = set(inspect.signature(target).parameters)
+            declared = inspect.signature(target).parameters
         except ValueError:  # A builtin may have no signature.
-            parameters = set()
+            return replace(
+                self,
+                arguments={
+                    argument.real_name or name: argument
+                    for name, argument in self.arguments.items()
+                },
+            )
+        parameters = set(declared)
+        if self.is_aten and not inspect.isclass(target):
+            return self._by_position(list(declared.values()))
         arguments = {}
         for name, argument in self.arguments.items():
             taken = (keyword for keyword in (name, argument.alias) if keyword in parameters)
             arguments[next(taken, argument.real_name or name)] = argument
         return replace(self, arguments=arguments)
+
+    def _by_position(self, declared: Sequence[inspect.Parameter]) -> "Api":
+        """Return this API with the names that a function has at the positions of its arguments."""
+        names = [*self.arguments, *(name for name, _ in self.variants.values())]
+        own = [
+            parameter.name for parameter in declared if parameter.kind < parameter.VAR_POSITIONAL
+        ]
+        renamed = dict(
+            zip(names, own[len(self.shapes) if self.op != "concat" else 1 :], strict=False)
+        )
+        return replace(
+            self,
+            arguments={
+                renamed.get(name, name): argument for name, argument in self.arguments.items()
+            },
+            variants={
+                op: (name and renamed.get(name, name), value)
+                for op, (name, value) in self.variants.items()
+            },
+        )
 
     @property
     def samples(self) -> Iterator[Sample]:

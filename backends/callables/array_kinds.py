@@ -6,7 +6,7 @@ class is in torch_arrays.py.
 """
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from ...reference.profiles import PROFILES
 from ..errors import Unavailable
 from ..evidence.kinds import Kind
 from ..library_profiles import JAX
+from .usage import Usage
 
 Function = Callable[..., Any]
 
@@ -84,6 +85,12 @@ class NumpyArrays:
         """Return the gradient of each float input, given `dy`, the gradient of the output."""
         raise NoGradient(f"{self.module} has no autograd")
 
+    def standalone(
+        self, call: str, arrays: Mapping[str, Array], inputs: Sequence[str], usage: Usage
+    ) -> str:
+        """Return Python that leaves in `got` the result of a call, or the gradients of `inputs`."""
+        return f"got = np.asarray({call})"
+
 
 class KerasArrays(NumpyArrays):
     profile = PROFILES["keras"]
@@ -100,6 +107,16 @@ class JaxArrays(NumpyArrays):
         _, backward = self.library.vjp(function, *map(self.wrap, arrays))
         pairs = zip(backward(self.wrap(dy)), arrays, strict=True)
         return [gradient for gradient, array in pairs if array.dtype.kind != "b"]
+
+    def standalone(
+        self, call: str, arrays: Mapping[str, Array], inputs: Sequence[str], usage: Usage
+    ) -> str:
+        lines = ["import jax", *(f"{name} = jax.numpy.array({name})" for name in arrays)]
+        names = ", ".join(inputs)
+        gradients = f"jax.vjp(lambda {names}: {call}, {names})[1](dy){'[0]' * (len(inputs) == 1)}"
+        return "\n".join(
+            [*lines, f"got = jax.tree.map(np.asarray, {gradients if inputs else call})"]
+        )
 
 
 class FlaxArrays(JaxArrays):
@@ -120,6 +137,13 @@ class TinygradArrays(NumpyArrays):
     def gradients(self, function: Function, arrays: Sequence[Array], dy: Array) -> Sequence[Any]:
         inputs = list(map(self.wrap, arrays))
         return list(function(*inputs).gradient(*inputs, gradient=self.wrap(dy)))
+
+    def standalone(
+        self, call: str, arrays: Mapping[str, Array], inputs: Sequence[str], usage: Usage
+    ) -> str:
+        lines = ["import tinygrad", *(f"{name} = tinygrad.Tensor({name})" for name in arrays)]
+        answer = f"{call}.gradient({inputs[0]}, gradient=dy)[0]" if inputs else call
+        return "\n".join([*lines, f"got = {answer}.numpy()"])
 
 
 # By the first part of an API's name.

@@ -219,7 +219,9 @@ class Binding:
         for name, parameter in self.caller.parameters.items():
             if name in self.api.arguments and self.api.arguments[name].per_axis:
                 is_one_number = self.api.arguments[name].is_one_number
-                forms = {"integer"} if is_one_number else declared_forms(parameter)
+                forms = {"tuple"} if self.api.is_aten else declared_forms(parameter)
+                if is_one_number:
+                    forms = {"integer"}
                 if len(forms) == 2 or (not forms and name in self.caller.promises.tuples):
                     self._both_forms.add(name)
                 elif "tuple" in forms:

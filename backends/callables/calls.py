@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...reference import Roi
-from ...reference.arrays import Array, Shape
+from ...reference.arrays import Array, Shape, is_float
 from ...reference.signatures import POSITIONS
 from .. import hooks
 from ..errors import LoadError, Unsupported, place_of
@@ -155,6 +155,57 @@ class Caller:
             text += f", after a call of the same instance on {earlier}"
         return text
 
+    def standalone(
+        self,
+        op: str,
+        names: Sequence[str],
+        arrays: Sequence[Array],
+        p: Any,
+        call: Call,
+        prefix: str,
+    ) -> str:
+        """Return Python that makes the call on numpy's arrays, and leaves the answer in `got`.
+
+        `prefix` is the name of the callable's module, with a dot.
+        """
+        is_backward = op.endswith("_backward")
+        inputs = list(names[:-1] if is_backward else names)
+        operands = ", ".join(f"abs({name})" if self._needs_abs(p) else name for name in inputs)
+        if self.api.op == "concat":
+            operands = f"[{operands}]"
+        elif self.api.op == "broadcast_prelu":
+            operands += ".reshape(-1)"
+        named = dict(call.named)
+        words = [repr(value) for value in self._take_positional(named)]
+        words += [f"{key}={value!r}" for key, value in named.items()]
+        target = prefix + self.name
+        if self.is_class:
+            mode = ".eval()" if call.usage.inference and hasattr(self.target, "eval") else ""
+            text = f"{target}({', '.join(words)}){mode}({operands})"
+        else:
+            text = f"{target}({', '.join([operands, *words])})"
+        if op == self.api.indices:
+            text += "[1]"
+        elif self.api.indices or self.api.op == "min_axes":
+            text = f"(y[0] if isinstance(y := {text}, (tuple, list)) else y)"
+        differentiated = inputs[:1] if isinstance(p, Roi) else inputs
+        floats = [
+            name
+            for name, array in zip(differentiated, arrays, strict=False)
+            if is_float(array.dtype)
+        ]
+        return self.kind.standalone(
+            text, dict(zip(names, arrays, strict=True)), floats if is_backward else (), call.usage
+        )
+
+    def _take_positional(self, named: dict[str, Any]) -> list[Any]:
+        """Remove from `named` the arguments that must go by position, and return their values."""
+        return [
+            named.pop(name, parameter.default)
+            for name, parameter in self.parameters.items()
+            if parameter.kind is parameter.POSITIONAL_ONLY
+        ]
+
     def _gradients(self, function: Callable[..., Any], inputs: list[Array], dy: Array) -> Any:
         """Return the inputs' gradients, and note a fallback if its own `backward` is bypassed."""
         promises = self.promises
@@ -204,11 +255,7 @@ class Caller:
         A class is instantiated with those arguments here, once.
         """
         named = dict(call.named)
-        positional = [
-            named.pop(name, parameter.default)
-            for name, parameter in self.parameters.items()
-            if parameter.kind is parameter.POSITIONAL_ONLY
-        ]
+        positional = self._take_positional(named)
 
         def array_arguments(arrays: Sequence[Any]) -> Sequence[Any]:
             return [list(arrays)] if self.api.op == "concat" else self.api.operands(*arrays)
@@ -273,8 +320,15 @@ class Caller:
             if name not in names and parameter.default is parameter.empty:
                 rule = f"{api.name} has only {', '.join(names) or 'its arrays'}"
                 raise LoadError(f"{self.name} needs the argument {name!r}, and {rule}")
+        if api.is_aten and any(
+            parameter.kind is parameter.VAR_POSITIONAL for parameter in declared
+        ):
+            self.parameters = {
+                name: inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY, default=None)
+                for name in names
+            }
         # A caller can pass any of the API's arguments to **kwargs, and gets no error for it.
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared):
+        elif any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared):
             self.through_kwargs = [name for name in names if name not in self.parameters]
             self.parameters |= {name: _always_passed(name) for name in self.through_kwargs}
         for name, argument in api.arguments.items():

@@ -17,6 +17,7 @@ from ..reading.files import LIBRARIES, Function, dotted, file_of_module
 from ..reading.reach import Code, named, reach
 from .api_model import Api
 from .apis import APIS
+from .aten_apis import PREFIX as ATEN
 
 SUBMISSION = "ModelNew"  # KernelBench's name for the class under test
 
@@ -25,6 +26,7 @@ _POOL_NAME = re.compile(r"(adaptive)?(avg|max|lp)pool[123]d")
 # A function with such a name is what its author compares the kernel with, or runs it from.
 _HELPER_NAME = re.compile(r"(^|_)(ref|reference|expected|test|check|bench|benchmark)(_|$)")
 _ABBREVIATIONS = {
+    "aten.": ATEN,
     "F.": "torch.nn.functional.",
     "nn.": "torch.nn.",
     "np.": "numpy.",
@@ -56,6 +58,7 @@ def targets_in(module: ModuleType, like: str) -> list[Target]:
     apis = apis_named(like) if like else [api for api in APIS if pool_named_in(api.name)]
     names = {api.name.rpartition(".")[2] for api in apis}
     names |= {f"{name}_with_indices" for name in names}
+    names |= {f"{name}_kernel_impl" for name in names}  # as BackendBench calls a submission
     callables = list(_own_callables(module))
     return [target for target in callables if target.name == SUBMISSION] or [
         target for target in callables if target.name in names
@@ -101,6 +104,8 @@ def apis_named(like: str) -> list[Api]:
     for abbreviation, package in _ABBREVIATIONS.items():
         if like.startswith(abbreviation):
             like = package + like.removeprefix(abbreviation)
+    if like.startswith(ATEN):  # An overload, such as `.default`, is the same op.
+        like = ATEN + like.removeprefix(ATEN).partition(".")[0]
     if apis := [api for api in APIS if api.name == like]:
         return apis
     suggestion = nearest(like, [api.name for api in APIS])

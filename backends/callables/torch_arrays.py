@@ -4,7 +4,7 @@ The device is the CPU, a real GPU or the emulated one.
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -15,7 +15,9 @@ from .. import library_profiles
 from ..emulation.surroundings import torchs_device, with_torchs_device
 from ..evidence import ledger
 from ..evidence.kinds import COMPILED, Kind
+from ..standalone import answer_source, tensor_source
 from .array_kinds import Function, NoGradient, NumpyArrays
+from .usage import Usage
 
 
 class TorchArrays(NumpyArrays):
@@ -123,6 +125,20 @@ class TorchArrays(NumpyArrays):
         # Given edges and not tensors, autograd runs a custom backward with the emulation still on.
         output, *edges = map(autograd.graph.get_gradient_edge, (y, *inputs))
         return list(autograd.grad([output], edges, [self.wrap(dy)]))
+
+    def standalone(
+        self, call: str, arrays: Mapping[str, Array], inputs: Sequence[str], usage: Usage
+    ) -> str:
+        placed = ""
+        if torchs_device() != "cpu" and not usage.on_the_cpu:
+            placed = ".to('cuda' if torch.cuda.is_available() else 'cpu')"
+        lines = ["import torch"]
+        lines += [
+            f"{name} = {tensor_source(name, array)}{placed}" for name, array in arrays.items()
+        ]
+        if usage.inference and not inputs:
+            lines.append("torch.set_grad_enabled(False)")
+        return "\n".join([*lines, answer_source(call, inputs, [*arrays.values()][-1])])
 
 
 TORCH = TorchArrays()

@@ -11,9 +11,10 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from types import ModuleType
 
-from ..reading.files import Function, PythonFile, dotted, file_of_module
-from ..reading.reach import Code, Reach, members, named, reach
+from ..reading.files import Function, PythonFile, dotted, file_of_module, is_installed
+from ..reading.reach import Code, Reach, everything_in, members, named, reach
 from .kinds import EXTENSION, KINDS, SHADER, Kind, extension_names
 
 # These methods of a backend run around the ops, and answer no case.
@@ -67,6 +68,15 @@ def kinds_in_file(file: PythonFile, apart_from: Iterable[Code] = ()) -> tuple[Ki
         if not isinstance(node, ast.ClassDef) and getattr(node, "decorator_list", True)
     )
     return kinds_in(reach(Code(file, _without_body(node)) for node in on_import))
+
+
+@lru_cache(maxsize=64)
+def kinds_in_module(module: ModuleType, name: str = "") -> tuple[Kind, ...]:
+    """Return the kinds of kernel that a user's module holds, or that its member `name` does."""
+    file = file_of_module(module.__name__)
+    if file is None or is_installed(file.path):
+        return ()
+    return kinds_in(reach(named(file, name)) if name else everything_in(file))
 
 
 def _without_body(node: ast.stmt) -> ast.stmt:

@@ -67,6 +67,8 @@ class Ledger:
     fallback: Fallback | None = None
     hazard: Hazard | None = None  # only the first is kept
     remark: str = ""  # added to the failure's message, if the call fails
+    # A library that the code under test plugs into, and what it answers without that code.
+    hosts_answer: tuple[str, Sequence[Array]] | None = None
     grid: tuple[int, ...] = ()  # the most blocks that a launch had along each axis, where known
     # Called when an interpreter has made progress, so that a slow call is not taken for a hang.
     on_step: Callable[[], None] = lambda: None
@@ -189,6 +191,18 @@ def note_remark(text: str) -> None:
     """Note a hint to show if the call fails, unless the call has one already."""
     if ledger := _current():
         ledger.remark = ledger.remark or f"; {text}"
+
+
+def note_hosts_answer(library: str, answer: Sequence[Array]) -> None:
+    """Note what a library answers by itself, so that its own bugs are not blamed on a plug-in."""
+    if ledger := _current():
+        ledger.hosts_answer = library, [array.copy() for array in answer]
+
+
+def has_run() -> bool:
+    """Return whether a kernel has run in the call in progress. Outside one, that is not known."""
+    ledger = _current()
+    return ledger is None or ledger.ran
 
 
 def note_step() -> None:

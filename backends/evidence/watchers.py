@@ -39,7 +39,7 @@ library_paths: set[str] = set()  # the file of each Library that this process ha
 is_helper: dict[str, bool] = {}
 
 
-def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """Patch `owner.name` so that each call becomes `wrapper(original, *args, **named)`."""
     original = getattr(owner, name)
     setattr(owner, name, wraps(original)(lambda *args, **named: wrapper(original, *args, **named)))
@@ -61,9 +61,9 @@ def watch_triton() -> bool:
 
     if find_spec("triton"):  # Without Triton the kernel cannot run, which the cases will show.
         interpreter = import_module("triton.runtime.interpreter")
-        _wrap(import_module("triton.runtime.jit").JITFunction, "run", run)
-        _wrap(interpreter.InterpretedFunction, "run", run)
-        _wrap(interpreter.InterpreterBuilder, "set_grid_dim", set_grid)
+        wrap(import_module("triton.runtime.jit").JITFunction, "run", run)
+        wrap(interpreter.InterpretedFunction, "run", run)
+        wrap(interpreter.InterpreterBuilder, "set_grid_dim", set_grid)
     return True
 
 
@@ -101,8 +101,8 @@ def watch_numba() -> bool:
 
     if not find_spec("numba") or import_module("numba").config.DISABLE_JIT:
         return False
-    _wrap(import_module("numba.core.registry").CPUDispatcher, "__call__", call)
-    _wrap(import_module("numba.core.caching").Cache, "load_overload", load)
+    wrap(import_module("numba.core.registry").CPUDispatcher, "__call__", call)
+    wrap(import_module("numba.core.caching").Cache, "load_overload", load)
     return True
 
 
@@ -122,9 +122,9 @@ def watch_numba_cuda() -> bool:
         return launch(*args, **named)
 
     if find_spec("numba") and import_module("numba").config.ENABLE_CUDASIM:
-        _wrap(import_module("numba.cuda.simulator.kernel").FakeCUDAKernel, "__call__", simulate)
+        wrap(import_module("numba.cuda.simulator.kernel").FakeCUDAKernel, "__call__", simulate)
     elif find_spec("numba"):
-        _wrap(import_module("numba.cuda.dispatcher").CUDADispatcher, "call", launch)
+        wrap(import_module("numba.cuda.dispatcher").CUDADispatcher, "call", launch)
     return True
 
 
@@ -144,8 +144,8 @@ def watch_torch_compile() -> bool:
 
     if find_spec("torch"):
         graphs = import_module("torch._dynamo.output_graph").OutputGraph
-        _wrap(graphs, "call_user_compiler", compile_graph)
-        _wrap(import_module("torch._dynamo.convert_frame"), "exceeds_recompile_limit", check_limit)
+        wrap(graphs, "call_user_compiler", compile_graph)
+        wrap(import_module("torch._dynamo.convert_frame"), "exceeds_recompile_limit", check_limit)
         # Graphs that were compiled before the patch would not report, so they are discarded.
         import_module("torch._dynamo").reset()
     return True
@@ -163,7 +163,7 @@ def watch_extensions() -> bool:
 
     if find_spec("torch"):
         builder = import_module("torch.utils.cpp_extension")
-        _wrap(builder, "_import_module_from_library", load)
+        wrap(builder, "_import_module_from_library", load)
         # torch keeps the names of the extensions that it has loaded, and not the modules.
         if names := tuple(builder.JIT_EXTENSION_VERSIONER.entries):
             modules = (tracked for tracked in gc.get_objects() if type(tracked) is ModuleType)
@@ -181,7 +181,7 @@ def _watched_extension(module: Any) -> Any:
 
     if isinstance(module, ModuleType):
         for name, _ in inspect.getmembers(module, inspect.isbuiltin):
-            _wrap(module, name, call)
+            wrap(module, name, call)
     return module
 
 
@@ -237,9 +237,9 @@ def watch_providers() -> bool:
             raise RuntimeError(reason)  # A crash on the CPU would not be the provider's fault.
         return ledger.launch(ONNXRUNTIME, partial(original, session, *args, **named))
 
-    _wrap(runtime.InferenceSession, "__init__", start)
+    wrap(runtime.InferenceSession, "__init__", start)
     for method in ("run", "run_with_ort_values", "run_with_iobinding"):
-        _wrap(runtime.InferenceSession, method, run)
+        wrap(runtime.InferenceSession, method, run)
     return True
 
 
@@ -258,7 +258,7 @@ def watch_pointers() -> bool:
         return ledger.launch("a function pointer", start) if _is_in_a_library(pointer) else start()
 
     for prototype in set(ctypes._c_functype_cache.values()) - _watched_prototypes:  # type: ignore[attr-defined]
-        _wrap(prototype, "__call__", call)
+        wrap(prototype, "__call__", call)
         _watched_prototypes.add(prototype)
     return True
 

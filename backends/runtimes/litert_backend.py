@@ -4,6 +4,7 @@
 that an answer from other kernels than the chosen ones does not count as a pass.
 """
 
+import base64
 import itertools
 from collections.abc import Callable, Sequence
 from importlib import metadata
@@ -72,6 +73,23 @@ class LiteRT(Backend):
             return np.asarray(output())
 
         return run
+
+    def _standalone(
+        self, op: str, names: Sequence[str], arrays: Sequence[Array], p: Any, usage: int
+    ) -> str:
+        operator = OPERATORS[op](*arrays, p=p)
+        model = base64.b85encode(_model(operator, result_dtype(op, arrays[-1].dtype.name)))
+        return f"""\
+import base64
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+model = base64.b85decode({model!r})  # one {operator.name}
+kernels = OpResolverType.{_KERNELS[self._kernels].name}
+interpreter = Interpreter(model_content=model, experimental_op_resolver_type=kernels)
+interpreter.allocate_tensors()
+for index, array in enumerate([{", ".join(names)}]):
+    interpreter.set_tensor(index, array)
+interpreter.invoke()
+got = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])"""
 
 
 def _is_delegated(interpreter: Any) -> bool:

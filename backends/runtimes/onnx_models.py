@@ -9,11 +9,11 @@ from onnx import AttributeProto, ModelProto, ValueInfoProto
 
 from ...reference.arrays import Array, as_dtype
 from ...reference.signatures import result_dtype
-from .onnx_nodes import node_for
+from .onnx_nodes import Node, node_for
 
-# The first opset in which ceil mode drops a window that starts past the input, and its IR version.
+# The first opset in which ceil mode drops a window that starts past the input.
 OPSET = 22
-_IR_VERSION = 10
+_LEAST_IR_VERSION = 4  # Before it, every initializer had to be an input too.
 
 
 def build_model(op: str, arrays: Sequence[Array], p: Any) -> tuple[ModelProto, dict[str, Array]]:
@@ -23,11 +23,20 @@ def build_model(op: str, arrays: Sequence[Array], p: Any) -> tuple[ModelProto, d
     output is the op's answer. For `max_pool_indices` the first holds the maxima, and the
     indices are ours plus `onnx_nodes.plane_starts(x.shape)`.
     """
-    node = node_for(op, arrays, p)
+    return model_of(node_for(op, arrays, p), op, arrays, p)
+
+
+def model_of(
+    node: Node, op: str, arrays: Sequence[Array], p: Any, opset: int = OPSET, is_open: bool = False
+) -> tuple[ModelProto, dict[str, Array]]:
+    """Return the model of a call's node, and its feeds. If `is_open`, their sizes are names."""
     # The model is filled in place. onnx.helper copies every part into its parent, which takes
     # longer than running the model.
-    model = ModelProto(ir_version=_IR_VERSION, producer_name="poolcert")
-    model.opset_import.add(version=OPSET)
+    model = ModelProto(producer_name="poolcert")
+    model.opset_import.add(version=opset)
+    model.ir_version = max(
+        onnx.helper.find_min_ir_version_for(model.opset_import), _LEAST_IR_VERSION
+    )
     if node.domain:
         model.opset_import.add(domain=node.domain, version=1)
     graph = model.graph
@@ -40,7 +49,10 @@ def build_model(op: str, arrays: Sequence[Array], p: Any) -> tuple[ModelProto, d
 
     feeds = {name: array for name, array in node.inputs.items() if name not in node.constants}
     for name, array in feeds.items():
-        _declare(graph.input.add(name=name), array.dtype, array.shape)
+        # Axes that broadcast together get one name. A size of 1 stays, since it may be stretched.
+        from_end = enumerate(array.shape, start=-array.ndim)
+        sizes = [f"n{-axis}" if is_open and size > 1 else size for axis, size in from_end]
+        _declare(graph.input.add(name=name), array.dtype, sizes)
     for name in node.constants:
         graph.initializer.append(onnx.numpy_helper.from_array(node.inputs[name], name))
     # Only the rank is declared, so that the runtime has to work out the sizes.
@@ -65,11 +77,21 @@ def _attribute_fields(value: float | str | Sequence[int]) -> dict[str, Any]:
     return {"type": AttributeProto.INTS, "ints": value}
 
 
-def _declare(value: ValueInfoProto, dtype: np.dtype[Any], shape: Sequence[int | None]) -> None:
-    """Give a graph's input or output its type and shape. A size of None is left open."""
+def _declare(
+    value: ValueInfoProto, dtype: np.dtype[Any], shape: Sequence[int | str | None]
+) -> None:
+    """Give a graph's input or output its type and shape. A size may be a name, or None for any."""
     tensor = value.type.tensor_type
     tensor.elem_type = onnx.helper.np_dtype_to_tensor_dtype(dtype)
     tensor.shape.SetInParent()  # a scalar has a shape too
     add_axis = tensor.shape.dim.add
     for size in shape:
-        add_axis(dim_value=size)
+        add_axis(**{"dim_param" if isinstance(size, str) else "dim_value": size})
+
+
+def model_source(model: ModelProto) -> str:
+    """Return Python that makes `model` and its `feeds`, from arrays with their inputs' names."""
+    feeds = ", ".join(f"{value.name!r}: {value.name}" for value in model.graph.input)
+    text = onnx.printer.to_text(model).strip()
+    parsing = f'model = onnx.parser.parse_model("""\n{text}\n""")'
+    return f"import onnx.parser\n{parsing}\nfeeds = {{{feeds}}}"

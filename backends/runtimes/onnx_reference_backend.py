@@ -1,17 +1,17 @@
 """The `onnx-reference` backend: the evaluator in Python that ships with ONNX."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from onnx import ModelProto
 from onnx.reference import ReferenceEvaluator
 
-from ...reference.arrays import DTYPES, Array
-from .onnx_backend import ONNX, OnnxBackend
+from ...reference.arrays import DTYPES
+from .onnx_backend import ONNX
+from .onnx_compiling import CompilingOnnx, Run
 
 
-class OnnxReference(OnnxBackend):
+class OnnxReference(CompilingOnnx):
     name = "onnx-reference"
     dtypes = DTYPES
     # The evaluator computes with numpy in the input's own type.
@@ -22,5 +22,13 @@ class OnnxReference(OnnxBackend):
     def environment(self) -> dict[str, str]:
         return super().environment() | {"device": "cpu"}
 
-    def run(self, model: ModelProto, feeds: Mapping[str, Array]) -> Sequence[Any]:
-        return list(ReferenceEvaluator(model).run(None, dict(feeds)))
+    roi_max_pool = None  # The evaluator has no MaxRoiPool.
+
+    def compile(self, model: ModelProto) -> Run:
+        return partial(ReferenceEvaluator(model).run, None)  # type: ignore[return-value]
+
+    def compile_source(self) -> str:
+        return (
+            "from onnx.reference import ReferenceEvaluator\n"
+            "run = lambda feeds: ReferenceEvaluator(model).run(None, feeds)"
+        )

@@ -1,7 +1,6 @@
 """The `openvino` backend, through OpenVINO's ONNX frontend. `--set device=GPU` picks a device."""
 
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +11,14 @@ import openvino
 from onnx import ModelProto
 
 from ...reference import GatherElements, Pad, Pool
-from ...reference.arrays import Array, Shape
+from ...reference.arrays import Shape
 from ...reference.geometry import Axis, span
 from ..errors import Unavailable
-from .onnx_backend import ONNX, OnnxBackend
+from .onnx_backend import ONNX
+from .onnx_compiling import CompilingOnnx, Run
 
 
-class OpenVino(OnnxBackend):
+class OpenVino(CompilingOnnx):
     # OpenVINO computes float64 and int64 in 32 bits, and its Python API has no bfloat16 arrays.
     dtypes = ("float32", "float16", "int32", "int8", "uint8", "bool")
     profiles = (replace(ONNX, name="openvino"),)
@@ -26,7 +26,10 @@ class OpenVino(OnnxBackend):
     max_inputs = 2500
     sources = ()  # the kernels are in a binary
 
-    def __init__(self, device: str = "CPU") -> None:
+    takes_open_sizes = False  # Its known deviations describe fixed sizes, which take other code.
+
+    def __init__(self, device: str = "CPU", opset: str = "") -> None:
+        super().__init__(opset)
         self._core = openvino.Core()
         self._device = device
         try:
@@ -55,12 +58,22 @@ class OpenVino(OnnxBackend):
         device = f"{self._device} ({self._device_name})"
         return {"openvino": openvino.__version__, "device": device} | super().environment()
 
-    def run(self, model: ModelProto, feeds: Mapping[str, Array]) -> Sequence[Any]:
+    def _compiles_slowly(self) -> bool:
+        return False  # `max_cases` sees to that.
+
+    def compile(self, model: ModelProto) -> Run:
         network = self._core.read_model(model.SerializeToString())
         compiled = self._core.compile_model(network, self._device, self._config)
         # Inputs go by position, since one that a node passes through takes the output's name.
-        outputs: Sequence[Any] = compiled(list(feeds.values())).to_tuple()
-        return outputs
+        return lambda feeds: compiled(list(feeds.values())).to_tuple()
+
+    def compile_source(self) -> str:
+        return (
+            "import openvino\ncore = openvino.Core()\n"
+            "network = core.read_model(model.SerializeToString())\n"
+            f"compiled = core.compile_model(network, {self._device!r}, {self._config})\n"
+            "run = lambda feeds: compiled(list(feeds.values())).to_tuple()"
+        )
 
 
 def _is_allowed(axis: Axis, excludes_pad: bool) -> bool:

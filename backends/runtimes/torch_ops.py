@@ -261,6 +261,7 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "adaptive_avg_pool": adaptive_avg_pool,
     "adaptive_max_pool": adaptive_max_pool,
     **{op: partial(trim, op) for op in TRIMS},
+    "concat": lambda *xs, p: torch.cat(xs, p.axis),
     "strided_slice": strided_slice,
     "index": index,
     "pack_indices": pack_indices,

@@ -78,7 +78,7 @@ class _Parser(argparse.ArgumentParser):
             if word.startswith("-"):
                 flag = nearest(word.partition("=")[0], self._option_string_actions)
                 self.error(f"unknown option {word}; did you mean {flag}?")
-        for name in ("backends", "case_ids"):
+        for name in ("backends", "case_ids", "folders"):
             if unknown and getattr(parsed, name, None) is not None:
                 setattr(parsed, name, [*getattr(parsed, name), *unknown])
                 unknown = []
@@ -115,9 +115,33 @@ def parser() -> argparse.ArgumentParser:
     certify = command("certify", "test a kernel, and write a report", _EXIT_CODES)
     certify.usage = "%(prog)s [BACKEND ...] [options]"
     certify.add_argument(
-        "backends", nargs="*", metavar="BACKEND", help=f"{_BACKEND} (default: numpy numba gl)"
+        "backends",
+        nargs="*",
+        metavar="BACKEND",
+        help=f"{_BACKEND}; or a folder of such files (default: numpy numba gl)",
     )
     certify.add_argument("--exec", metavar="COMMAND", help=_EXEC)
+    certify.add_argument(
+        "--json",
+        action="store_true",
+        help="print one line of JSON for each kernel, and nothing else",
+    )
+
+    query = command("query", "say from a report how each backend fared on some kind of case")
+    query.add_argument(
+        "condition",
+        metavar="CONDITION",
+        help="traits, as in 'float16 and ceil_mode and not padded'",
+    )
+    query.add_argument(
+        "folders",
+        nargs="*",
+        metavar="DIR",
+        help="a report or a result.json (default: poolcert-report)",
+    )
+    query.add_argument(
+        "--op", action="append", metavar="NAME", help="only this op; may be repeated"
+    )
 
     report = command("report", "merge the reports of several runs into one site", _EXIT_CODES)
     report.add_argument(

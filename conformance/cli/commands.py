@@ -2,24 +2,17 @@
 
 import argparse
 import faulthandler
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ...backends.callables.targets import apis_named
 from ...backends.discovery import check_spec
 from ...backends.spec import Spec
-from ...reports.layout import INDEX
 from ...reports.record import Result
-from ...reports.text import one_line
 from ..execution.backend_spec import BackendSpec
 from ..planning.settings import Settings, flags_of
 from .init_command import write_starter
-
-if TYPE_CHECKING:
-    from ..diagnosis.failures import Failed
-    from ..runner.plan import Progress
+from .progress import print_address, progress_display
 
 DEFAULT_BACKENDS = (Spec("numpy"), Spec("numba"), Spec("gl"))
 EXPORTED_CASES = 1_000  # without --level and --max-cases
@@ -28,39 +21,36 @@ _STDERR = 2  # the descriptor, which stays valid if `sys.stderr` is replaced
 
 
 def run_certify(args: argparse.Namespace) -> int:
-    """Certify each backend in turn, print its result, and return the worst exit code."""
-    from rich.console import Console
-
-    from ...reports.terminal import print_result
-    from ..runner.engine import execute
-    from ..runner.plan import prepare
-    from ..runner.report import Report
+    """Certify each backend or kernel file in turn, and return the worst exit code."""
+    from .certify_command import certify_all
+    from .folders import Kernel, is_folder, kernels_in
 
     named = [*map(Spec.parse, args.backends), *_programs(args)]
-    specs = list(dict.fromkeys(named or DEFAULT_BACKENDS))
-    with BackendSpec(specs[0]).importing_for_unknown_ops():
+    kernels: list[Kernel] = []
+    for spec in dict.fromkeys(named or DEFAULT_BACKENDS):
+        kernels += kernels_in(Path(spec.location)) if is_folder(spec) else [Kernel(spec)]
+    with BackendSpec(kernels[0].spec).importing_for_unknown_ops():
         settings = _settings(args)
-    for spec in specs:
-        check_spec(spec)
-    report = Report(args.out)
-    console = Console(highlight=False)
-    results: list[Result] = []
-    try:
-        for spec in specs:
-            with _progress_bar(str(spec), visible=args.jobs != 0) as progress:
-                plan = prepare(spec, settings, progress)
-                results.append(execute(plan, report, progress, _print_first_failure))
-            print_result(results[-1], console, args.out)
-            if results[-1].interrupted:
-                break
-            if spec == specs[0] != specs[-1]:
-                _print_address(args.out, "Report so far")
-    finally:
-        if results:
-            _print_address(args.out)
+    if settings.like:
+        apis_named(settings.like)  # A misspelt name is no fault of each file's.
+    for kernel in kernels:
+        if not (kernel.name or args.json):
+            check_spec(kernel.spec)
+    results = certify_all(kernels, settings, args.json)
     # A plain run certifies what this machine has, and says what the rest would need.
     available = [result for result in results if not result.unavailable]
     return _exit_code(available if available and not named else results)
+
+
+def run_query(args: argparse.Namespace) -> int:
+    from ...reports.store import read_results
+    from .query_command import print_answers
+
+    results = [
+        result for folder in args.folders or ["poolcert-report"] for result in read_results(folder)
+    ]
+    print_answers(results, args.condition, args.op or [])
+    return 0
 
 
 def run_replay(args: argparse.Namespace) -> int:
@@ -97,7 +87,7 @@ def run_report(args: argparse.Namespace) -> int:
     write_site(results, args.out)
     for result in results:
         print_result(result, console, args.out)
-    _print_address(args.out)
+    print_address(args.out)
     return _exit_code(results)
 
 
@@ -113,7 +103,7 @@ def run_bench(args: argparse.Namespace) -> int:
     work = select_work(args.op, args.layout)
     clock = Clock(args.seconds, args.cpu_time)
     check_benchmark_dir(args.out)
-    with _progress_bar("bench", visible=True) as progress:
+    with progress_display("bench", visible=True) as progress:
         specs = [str(Spec.parse(text).imitating(args.like)) for text in args.backends]
         benchmark = bench(specs, _settings(args).options, work, clock, progress)
     console = Console(highlight=False)
@@ -158,43 +148,7 @@ def _settings(args: argparse.Namespace, **changes: Any) -> Settings:
     return Settings(**{name: getattr(args, name) for name in flags_of(args.command)} | changes)
 
 
-def _print_address(out: str, label: str = "Report") -> None:
-    print(f"{label}: {Path(out, INDEX).absolute()}")
-
-
-def _print_first_failure(failed: "Failed") -> None:
-    """Tell the user early. It goes to stderr, so that stdout still starts with the verdict."""
-    text = f"first failure: {failed.failure.message[:200]}, in {failed.case.id[:300]}"
-    print(one_line(text), file=sys.stderr, flush=True)
-
-
 def _exit_code(results: list[Result]) -> int:
-    """Return the exit code for several backends. A failure outranks an incomplete run."""
-    codes = {result.exit_code for result in results}
-    return 1 if 1 in codes else max(codes, default=0)
-
-
-@contextmanager
-def _progress_bar(name: str, visible: bool) -> Iterator["Progress"]:
-    """Yield a function that reports progress. It draws only on a terminal."""
-    from rich import progress
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    if not (visible and console.is_terminal):
-        yield lambda stage, done, total: None
-        return
-    columns = (
-        progress.SpinnerColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.fields[stage]}", style="dim"),
-    )
-    with progress.Progress(*columns, console=console, transient=True) as bar:
-        task = bar.add_task(name, total=None, stage="starting")
-        # Never quite complete, so that the clock runs on through counting and shrinking.
-        yield lambda stage, done, total: bar.update(
-            task, completed=min(done, total - 1), total=total or None, stage=stage
-        )
+    """Return the exit code for several backends. A failure is the worst, and a pass the best."""
+    codes = {result.exit_code for result in results} - {0}
+    return min(codes, default=0 if results else 3)

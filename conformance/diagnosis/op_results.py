@@ -4,13 +4,14 @@ Every list here has a limit, so that memory does not grow with the number of cas
 named fact about a case, such as `padded`; cases are counted for each pair of traits.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 
 import numpy as np
 
 from ...reference.arrays import Array
+from ...reports.case_sets import packed
 from ...reports.condition import Condition
 from ...reports.record import JUDGED, Counts, OpResult
 from ..ops.case import Case
@@ -61,6 +62,8 @@ class OpResults:
         names = dict.fromkeys((*OPS[op].traits, *profiles))
         self._columns = {name: column for column, name in enumerate(names)}
         self._pairs: dict[str, Array] = {}  # by status, the count for each pair of traits
+        # By status, how many cases had each row of `_table`, as bits.
+        self._rows: dict[str, Counter[bytes]] = defaultdict(Counter)
         self._kinds: Counter[str] = Counter()
         self._sample: list[Case] = []  # one pass in every `_sample_step`
         self._passes = 0
@@ -73,6 +76,8 @@ class OpResults:
         numbers = self._table(cases)
         pairs = np.einsum("ci,cj", numbers, numbers)
         self._pairs[status] = self._pairs.get(status, 0) + times * pairs
+        for row in np.packbits(numbers.astype(bool), axis=1):
+            self._rows[status][row.tobytes()] += times
 
     def keep_failure(self, failed: Failed) -> None:
         self._kinds[failed.failure.kind] += 1
@@ -156,6 +161,7 @@ class OpResults:
             counts=self.counts,
             traits=traits,
             pairs={s: self._pairs[s][kept].tolist() for s in _STATUSES if s in self._pairs},
+            cases={status: self._packed_cases(status, traits) for status in self._rows},
             out_of_scope=self.in_order(self.left_out.traits - set(traits)),
             not_judged=dict(self.not_judged.most_common()),
             refusals=dict(self.refusals.most_common()),
@@ -166,6 +172,13 @@ class OpResults:
             launched=self.launched,
             most_blocks=self.most_blocks,
         )
+
+    def _packed_cases(self, status: str, traits: Sequence[str]) -> str:
+        """Return the cases of a status as `case_sets` stores them, over these traits."""
+        rows = np.frombuffer(b"".join(self._rows[status].elements()), np.uint8)
+        table = np.unpackbits(rows.reshape(-1, -(-len(self._columns) // 8)), axis=1)
+        kept = np.packbits(table[:, self.columns(traits)], axis=1, bitorder="little")
+        return packed((int.from_bytes(row.tobytes(), "little") for row in kept), traits)
 
     def _traits_in(self, statuses: Iterable[str]) -> list[str]:
         """Return the traits of the cases that have any of these statuses."""

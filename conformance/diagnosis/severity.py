@@ -38,9 +38,9 @@ def order_of(severity: str) -> int:
     return [*SEVERITIES, severity].index(severity)
 
 
-def rank(finding: Finding) -> tuple[int, int]:
-    """Return a sort key for findings: the worst first, then those with the most failures."""
-    return order_of(finding.severity), -finding.failing
+def rank(finding: Finding) -> tuple[bool, int, int]:
+    """Return a sort key for findings: everyday wrong values, then by severity and by failures."""
+    return not finding.is_wrong_on_ordinary_input, order_of(finding.severity), -finding.failing
 
 
 def layers_that_may_meet(

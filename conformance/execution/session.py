@@ -26,7 +26,7 @@ from ...backends.errors import describe_error
 from ...backends.evidence.kinds import Kind
 from ...backends.evidence.ledger import Fallback
 from ...reference import Profile
-from ...reports.record import RUNS_ON
+from ...reports.record import REFUSED_OPS, RUNS_ON
 from ..generators.seed_bits import SeedBits
 from ..ops.call_forms import SMALL_OUT
 from ..ops.case import Case
@@ -37,6 +37,7 @@ from ..planning.huge_cases import HugeCases
 from ..planning.levels import LEVELS
 from ..planning.scope import Scope
 from ..planning.settings import Settings
+from ..probes.files_read import start_noting
 from .allowances import NEEDS_A_WORKER, allowance_for
 from .board import Board
 from .failure import Failure
@@ -58,6 +59,8 @@ class Job:
     settings: Settings
     instrument: "Sources | None" = None  # the files whose coverage is counted, if any is
     profile: Profile | None = None  # in place of those that the backend declares
+    # Each op with each dtype and layout that trial calls have shown it to lack; None before them.
+    lacked: frozenset[tuple[str, str]] | None = None
     # The checks below double the work, so they are on only for a backend that has given cause.
     # The sentinel, given by its id, runs after each case, to show a case that spoils later calls.
     sentinel: str | None = None
@@ -105,6 +108,8 @@ class Session:
             from ..probes import Meter
 
             self.meter = Meter(job.instrument)
+        if job.settings.name:
+            start_noting()
         with board.doing("the import"):
             self._class = _backend_class(job.backend)
             scope = Scope.of(self._class, job.settings.filters)
@@ -116,13 +121,19 @@ class Session:
         self._can_be_stopped = guard_pages  # Only a worker process has them.
         self._sentinel = Case.from_id(job.sentinel) if job.sentinel else None
 
+        lacked = job.lacked or frozenset()
+
         def supports(case: Case) -> bool:
+            if (case.op, case.dtype) in lacked or (case.op, case.layout) in lacked:
+                return False
             with board.doing("supports()"):
                 return scope.supports(case)
 
         profiles = (job.profile,) if job.profile else scope.declared.profiles
         declared = replace(scope.declared, profiles=profiles, max_work=job.settings.max_work)
-        self.scope = Scope(declared, supports)
+        declared = replace(declared, name=job.settings.name or declared.name)
+        self.scope = Scope(declared.without(lacked), supports)
+        self._lacked_ops = [op for op in declared.ops if op not in self.scope.declared.ops]
         # Where coverage is counted, the instrumented copy of a shader checks its indices already.
         uncounted = job.settings.no_coverage or self._class.sources is not None
         checks_shaders = not job.instrument and (job.checks_shaders or uncounted)
@@ -164,6 +175,8 @@ class Session:
             else:
                 from_backend = backend.environment()
             environment |= {str(key): str(value) for key, value in from_backend.items()}
+        if self._lacked_ops:
+            environment[REFUSED_OPS] = ", ".join(self._lacked_ops)
         if self.settings.sanitize:
             environment["sanitizers"] = "address, undefined"
         if device.used:

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from typing import NoReturn
 
 from ...backends import Unavailable, hooks
-from ...backends.discovery import LoadError
+from ...backends.errors import LoadError, NoKernel
 from ...backends.native_runtime import sanitizers
 from .board import Board
 from .session import Died, Session
@@ -87,7 +87,7 @@ def _sendable(error: Exception) -> Exception:
     """
     if isinstance(error, Died):
         return error
-    for kind in (LoadError, Unavailable, MemoryError):
+    for kind in (NoKernel, LoadError, Unavailable, MemoryError):
         if isinstance(error, kind):
             return kind(str(error))
     return RuntimeError(f"in a worker:\n{traceback.format_exc()}")

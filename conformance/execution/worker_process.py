@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from ...backends.discovery import LoadError
+from ...backends.errors import LoadError, LoadTimeout
 from . import allowances, board
 from .allowances import Allowance
 from .failure import Failure
@@ -175,4 +175,5 @@ class WorkerProcess:
             return Died(self._board.index, failure)
         hint = "; a larger --timeout allows more" if failure.kind == "timeout" else ""
         when = "" if self.has_run_cases else "while the backend was loading, "
-        return LoadError(f"{when}in {activity}, {failure.message}{hint}")
+        error = LoadTimeout if failure.kind == "timeout" else LoadError
+        return error(f"{when}in {activity}, {failure.message}{hint}")

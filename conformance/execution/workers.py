@@ -1,7 +1,7 @@
 """Workers: handles on a loaded backend (a session), in a process of its own or in this one."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Protocol, TypeVar, TypeVarTuple
 
@@ -40,10 +40,10 @@ class Worker(Protocol):
 
 
 @contextmanager
-def lone_worker(job: Job, isolated: bool) -> Iterator[Worker]:
+def lone_worker(job: Job, isolated: bool, launcher: Launcher | None = None) -> Iterator[Worker]:
     """Provide a single worker outside any pool, in a process of its own if `isolated`."""
-    with closing(Launcher()) as launcher:
-        worker: Worker = ProcessWorker(job, launcher) if isolated else LocalWorker(job)
+    with nullcontext(launcher) if launcher else closing(Launcher()) as starter:
+        worker: Worker = ProcessWorker(job, starter) if isolated else LocalWorker(job)
         with closing(worker):
             yield worker
 

@@ -14,10 +14,11 @@ from ...reference.errors import invalid
 from .elementwise import Combining
 from .family import Dice, Knobs, Shapes
 
-_SCALES = (1.0, 0.5, 2.0, 0.25, 0.75, 0.1, 0.02, 0.0235, 0.0039, 0.3, 3.7)  # the simplest first
+# The simplest comes first. The last rounds up to a power of two in a short multiplier.
+_SCALES = (1.0, 0.5, 2.0, 0.25, 0.75, 0.1, 0.02, 0.0235, 0.0039, 0.3, 3.7, 0.499999)
 # The output's scale has to suit the products of the others, in 8 and in 16 bits.
 _OUT_SCALES = (
-    *_SCALES,
+    *_SCALES[:-1],
     *(4.0, 8.0, 16.0, 128.0, 2.0**15),
     *(float(f"{digits}e{power}") for power in range(-4, 6) for digits in (1.3, 2.9, 6.1)),
 )

@@ -173,6 +173,8 @@ class Reducing(Family[Reduce]):
             yield partial(_with_telling_values, (2, low, high), (0, 1, 1))
             yield partial(_with_telling_values, (low, 2, high), (1, 0, 1))
             yield setting(shape=(low, 2, high), reduced=(0, 1, 0))
+            yield setting(shape=(size, 1), reduced=(0, 1))
+            yield setting(shape=(1, size), reduced=(1, 0))
 
     def several_large(self, knobs: Knobs, dice: Dice) -> Iterator[Knobs]:
         yield {**knobs, "shape": draw_large_shape(dice), "reduced": self._draw_reduced(dice, 3)}

@@ -133,6 +133,26 @@ class Declaration:
             layout for layout in self.layouts if family.has_layout and layout in family.layouts
         )
 
+    def without(self, lacked: Collection[tuple[str, str]]) -> "Declaration":
+        """Return what is left if each op lacks the dtypes and layouts that are paired with it.
+
+        If nothing would be left, all stays, so that the run shows the refusals.
+        """
+
+        def has(op: str, names: Sequence[str]) -> set[str]:
+            return {name for name in names if (op, name) not in lacked}
+
+        ops = tuple(op for op in self.ops if has(op, self.dtypes_of(op)))
+        if not (lacked and ops):
+            return self
+        kept = set().union(*(has(op, self.dtypes_of(op) + self.layouts_of(op)) for op in ops))
+        dtypes = tuple(dtype for dtype in self.dtypes if dtype in kept)
+        layouts = tuple(layout for layout in self.layouts if layout in kept)
+        absent = dict(self.absent)
+        for key, left in (("ops", ops), ("dtypes", dtypes)):
+            absent[key] = [*absent[key], *(name for name in getattr(self, key) if name not in left)]
+        return replace(self, ops=ops, dtypes=dtypes, layouts=layouts, absent=absent, is_choosy=True)
+
     def case_limit(self, asked: int | None) -> int | None:
         """Return the lower of the backend's and the user's limit on cases, if there is any."""
         return min(filter(None, (self.max_cases, asked)), default=None)

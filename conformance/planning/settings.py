@@ -132,6 +132,7 @@ class Settings:
         False, "", "measure no branch coverage, and search for no cases that would raise it"
     )
 
+    name: str = ""  # in place of the backend's own, for the kernels of a folder
     search: bool = True  # off only to measure what the search adds
     witnesses: bool = True  # whether the example case of each known deviation runs
     pool: int | None = None  # caps the candidates that planning draws, for a run of few cases

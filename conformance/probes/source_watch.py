@@ -47,12 +47,18 @@ class SourceWatch:
             if self._first_hashes[file]
         }
 
+    def current_hashes(self, files: Iterable[Path]) -> dict[str, str]:
+        """Return the hashes of those of these files that `hashes` lacks, by the same paths."""
+        return {
+            self._relative_name(file): file_hash(file) for file in sorted(set(files) - self._used)
+        }
+
     def changed(self) -> list[str]:
         """Return the used files whose content is no longer what it was when first hashed."""
         return [
             self._relative_name(file)
             for file in sorted(self._used)
-            if _hash(file) != self._first_hashes[file]
+            if file_hash(file) != self._first_hashes[file]
         ]
 
     def commit(self) -> str:
@@ -66,7 +72,7 @@ class SourceWatch:
 
     def _remember(self, files: Iterable[Path]) -> None:
         self._first_hashes |= {
-            file: _hash(file) for file in files if file not in self._first_hashes
+            file: file_hash(file) for file in files if file not in self._first_hashes
         }
 
     def _relative_name(self, file: Path) -> str:
@@ -84,7 +90,7 @@ def _is_code(name: str) -> bool:
     return bool(languages_of(name) or languages_of(name, headers=True))
 
 
-def _hash(file: Path) -> str:
+def file_hash(file: Path) -> str:
     """Return a file's SHA-256, or "" if it cannot be read."""
     with suppress(OSError):
         return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""

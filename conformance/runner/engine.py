@@ -6,7 +6,7 @@ again on instrumented code, in workers of their own.
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -15,11 +15,14 @@ from ...backends import Unavailable
 from ...backends.discovery import LoadError
 from ...reports.record import NO_COVERAGE, Result
 from ..diagnosis.failures import Failed
+from ..display.standalone_script import standalone_script
 from ..execution.launcher import Launcher
+from ..execution.plain_calls import is_open_ended
 from ..execution.session import Died, Job, Session
 from ..execution.worker_pool import WorkerPool
 from ..ops.case import Case
 from ..probes import Sources
+from ..probes.files_read import files_read
 from ..probes.sources import NO_SOURCES
 from .branch_search import BranchSearch
 from .coverage_run import CoverageRun
@@ -28,7 +31,7 @@ from .dispatch import Dispatcher
 from .excuses import Excuses
 from .judging import Judging
 from .last_checks import find_leaks, ops_that_bypass_their_kernel, reachable_kernels
-from .plan import Plan, Progress, no_progress
+from .plan import Plan, Progress, no_progress, with_trial_calls
 from .report import Report
 from .restart import Restart
 from .result_builder import ResultBuilder
@@ -61,6 +64,11 @@ def execute(
             earlier_faults += restart.faults
             builder = ResultBuilder(plan, builder.start)
             continue
+        except _Replanned as replanned:
+            plan = replanned.plan
+            job = plan.job
+            builder = ResultBuilder(plan, builder.start)
+            continue
         except Unavailable as error:
             builder.result.shortfalls.append(f"unavailable: {error}")
             builder.result.unavailable = True
@@ -73,6 +81,17 @@ def execute(
         if out:
             out.write(result)
         return result
+
+
+def _files_read(session: Session) -> set[Path]:
+    return files_read()
+
+
+class _Replanned(Exception):
+    """Tells the engine to start again, with what trial calls have shown of the backend."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
 
 
 class _Observer:
@@ -117,7 +136,7 @@ class _Attempt:
         self._observer = observer
         self._resources = resources
         self._stage = "starting"
-        self._launcher = resources.enter_context(closing(Launcher()))
+        self._launcher = plan.launcher or resources.enter_context(closing(Launcher()))
         self._pool = resources.enter_context(WorkerPool(job, job.settings.workers, self._launcher))
         self._results = self._start()
         self._declared = self._results.declared
@@ -142,6 +161,8 @@ class _Attempt:
         if out:
             out.claim(declared.name)
         environment = pool.call(Session.environment)
+        if pool.job.lacked is None and pool.call(is_open_ended):
+            raise _Replanned(with_trial_calls(plan, pool, declared))
         self._builder.result.shortfalls += pool.call(Session.late_declarations)
         plan.files.use(*pool.call(Session.files))
         pool.prepare_others(lambda worker: worker.call(Session.environment))
@@ -177,6 +198,7 @@ class _Attempt:
                 results.unexplained += coverage_run.unexplained()
         self._begin_stage("testing the findings")
         examine_bugs(pool, results)
+        self._add_standalone_scripts()
 
         # This comes last, since skipping a kernel's launch may spoil the backend's state.
         self._builder.note_kernels(reachable_kernels(pool, results), results.kernels)
@@ -190,10 +212,21 @@ class _Attempt:
         if not (results.counts.failed or results.counts.known):
             result.shortfalls += [f"{fault}; it did not recur" for fault in earlier_faults]
 
+    def _add_standalone_scripts(self) -> None:
+        for finding in self._builder.findings():
+            if finding.kind != "state" and finding.op in self._declared.ops:
+                with suppress(Died):  # Writing the call down may have made it.
+                    self._builder.standalone[finding.case_id] = self._pool.call(
+                        standalone_script, finding
+                    )
+
     def _note_files(self) -> None:
         """Record the files that the workers have loaded so far, and how they emulated kernels."""
         for files in self._pool.each_alive(lambda worker: worker.call(Session.files)):
             self._plan.files.use(*files)
+        if self._plan.fingerprint:
+            for read in self._pool.each_alive(lambda worker: worker.call(_files_read)):
+                self._builder.result.files_read |= self._plan.files.current_hashes(read)
         for sentences in self._pool.each_alive(lambda worker: worker.call(Session.emulated)):
             self._builder.note_emulation(sentences)
 

@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 from msgspec import structs
 
+from ...reports import case_sets
 from ...reports.finding_words import with_conditions
 from ...reports.record import (
     EMULATION,
@@ -246,6 +247,7 @@ def _merge_ops(parts: Sequence[OpResult]) -> OpResult:
         counts=sum((op.counts for op in parts), Counts()),
         traits=traits,
         pairs={status: table.tolist() for status, table in pairs.items()},
+        cases=_merged_cases(parts, list(statuses), traits),
         out_of_scope=[trait for trait in parts[0].out_of_scope if trait not in traits],
         limits=parts[0].limits,
         left_out=parts[0].left_out,
@@ -259,6 +261,19 @@ def _merge_ops(parts: Sequence[OpResult]) -> OpResult:
         why_cut_short=max(op.why_cut_short for op in parts),
         most_blocks=max(op.most_blocks for op in parts),
     )
+
+
+def _merged_cases(
+    parts: Sequence[OpResult], statuses: Sequence[str], traits: Sequence[str]
+) -> dict[str, str]:
+    if not all(map(case_sets.is_recorded, parts)):
+        return {}
+    return {
+        status: case_sets.packed(
+            (bits for op in parts for bits in case_sets.renumbered(op, status, traits)), traits
+        )
+        for status in statuses
+    }
 
 
 def _merge_files(parts: Sequence[SourceFile]) -> SourceFile:

@@ -1,5 +1,6 @@
 """Settles all that a run needs before it judges a case. `engine.execute` carries the plan out."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,7 +9,10 @@ from ...backends import Unavailable
 from ...reports.record import Deviation
 from ..diagnosis.known_deviations import read_known
 from ..execution.backend_spec import BackendLike, BackendSpec
+from ..execution.launcher import Launcher
+from ..execution.plain_calls import compiles_slowly, lacked_by
 from ..execution.session import Died, Job, Session
+from ..execution.worker_pool import WorkerPool
 from ..execution.workers import lone_worker
 from ..models import Model, read_model
 from ..ops.registry import op_named
@@ -21,6 +25,11 @@ from .time_budget import limits_for
 
 # It is called with the name of the stage, the number of cases judged so far, and the budget.
 Progress = Callable[[str, int, int], None]
+# A backend that is slow to compile gets this many cases, with other values, for each model. At
+# these levels a run is also sized as by --time, with so many seconds for each op.
+_CASES_PER_MODEL = 8
+_SECONDS_FOR_A_COMPILER = {"quick": 10, "standard": 60}
+_LEAST_OPS = 12
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,8 @@ class Plan:
     model: Model | None
     baseline: Baseline | None
     files: SourceWatch  # notices if the backend's files change during the run
+    launcher: Launcher | None = None  # one that outlives the run, and has imported what is slow
+    fingerprint: str = ""  # see `Result.fingerprint`
 
     @property
     def settings(self) -> Settings:
@@ -50,7 +61,12 @@ def no_progress(stage: str, done: int, total: int) -> None:
     pass
 
 
-def prepare(backend: BackendLike, settings: Settings, progress: Progress = no_progress) -> Plan:
+def prepare(
+    backend: BackendLike,
+    settings: Settings,
+    progress: Progress = no_progress,
+    launcher: Launcher | None = None,
+) -> Plan:
     """Read the user's files, and settle --detect-profile and --time by trying a few cases.
 
     Raise ValueError for a file that cannot be read, and LoadError for a backend that cannot load.
@@ -64,7 +80,7 @@ def prepare(backend: BackendLike, settings: Settings, progress: Progress = no_pr
     if target.file:
         files.expect(target.file.resolve())
     job = Job(target.for_workers() if settings.workers else target.given, settings)
-    plan = Plan(target, job, known, model, baseline, files)
+    plan = Plan(target, job, known, model, baseline, files, launcher)
     # The run itself will meet either of these errors again, and report it.
     with suppress(Unavailable, Died):
         if settings.detect_profile:
@@ -76,8 +92,30 @@ def prepare(backend: BackendLike, settings: Settings, progress: Progress = no_pr
     return plan
 
 
+def with_trial_calls(plan: Plan, pool: WorkerPool, declared: Declaration) -> Plan:
+    """Return the plan with what the backend lacks left out, and with fewer cases if it is slow."""
+    lacked = frozenset(itertools.chain.from_iterable(pool.map(lacked_by, declared.ops)))
+    is_slow = any(pool.each_alive(lambda worker: worker.call(compiles_slowly)))
+    plan = replace(plan, job=replace(plan.job, lacked=lacked))
+    settings = plan.settings
+    if not is_slow or settings.repeats or settings.shard:
+        return plan
+    seconds_per_op = _SECONDS_FOR_A_COMPILER.get(settings.level)
+    if seconds_per_op and not settings.max_cases:
+        ops = len(declared.without(lacked).ops)
+        plan = _fitted_into(seconds_per_op * max(ops, _LEAST_OPS), plan)
+        settings = replace(
+            plan.settings, max_cases=max(plan.settings.max_cases or 0, _CASES_PER_MODEL * 2 * ops)
+        )
+    return replace(
+        plan, job=replace(plan.job, settings=replace(settings, repeats=_CASES_PER_MODEL))
+    )
+
+
 def _with_closest_profile(plan: Plan) -> Plan:
-    with lone_worker(plan.job, isolated=plan.settings.workers > 0) as worker:
+    with lone_worker(
+        plan.job, isolated=plan.settings.workers > 0, launcher=plan.launcher
+    ) as worker:
         profile = closest_profile(worker, plan.declaration(worker.call(Session.declaration)))
     settings = replace(plan.settings, profile=None)
     return replace(plan, job=replace(plan.job, settings=settings, profile=profile))
@@ -86,7 +124,7 @@ def _with_closest_profile(plan: Plan) -> Plan:
 def _fitted_into(seconds: float, plan: Plan) -> Plan:
     """Return the plan with --time replaced by limits on the number and size of its cases."""
     settings = plan.settings
-    with lone_worker(plan.job, isolated=settings.workers > 0) as worker:
+    with lone_worker(plan.job, isolated=settings.workers > 0, launcher=plan.launcher) as worker:
         declared = plan.declaration(worker.call(Session.declaration))
         workers = 1 if declared.exclusive else max(settings.workers, 1)
         limits = limits_for(worker, declared, settings, seconds * workers)

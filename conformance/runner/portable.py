@@ -22,7 +22,7 @@ _ABSOLUTE = re.compile(r"(?:(?<![\w./~)\]>-])|(?<=-[IL]))(/\w[\w.+-]*)(?:/[\w.+@
 # The fields whose text is never changed: the user's own files, and the large tables of numbers.
 _LEFT_AS_IT_IS: dict[type, set[str]] = {
     SourceFile: {"text", "lines"},
-    OpResult: {"pairs"},
+    OpResult: {"pairs", "cases"},
     Result: {"known_as_given"},
 }
 

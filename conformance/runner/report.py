@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -19,7 +20,10 @@ class Report:
     It raises ReportError at once, and not after a long run, if the folder cannot be used.
     """
 
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, has_many: bool = False) -> None:
+        """If the report `has_many` backends, the pages that span them are seldom written."""
+        self._index_due_at = -math.inf
+        self._has_many = has_many
         check_out_dir(folder, [])
         self.folder = folder
         self._names: list[str] = []  # of the backends so far; "" for one that has not loaded
@@ -54,6 +58,18 @@ class Report:
         from ...reports.pages import write_site
 
         start = time.monotonic()
-        write_site([portable(result, project_root(result.spec, self.folder))], self.folder)
+        with_index = not self._has_many or start > self._index_due_at
+        write_site(
+            [portable(result, project_root(result.spec, self.folder))], self.folder, with_index
+        )
         took = time.monotonic() - start
         self._due_at = start + max(took / _MOST_SHARE, _LEAST_SECONDS_BETWEEN)
+        if with_index:
+            self._index_due_at = self._due_at
+
+    def finish(self, results: Sequence[Result]) -> None:
+        """Write the pages that span the backends, if they may be behind, with these in order."""
+        from ...reports.pages import refresh_index
+
+        if self._has_many:
+            refresh_index(self.folder, [result.backend for result in results])

@@ -42,6 +42,7 @@ class ResultBuilder:
     def __init__(self, plan: Plan, start: float | None = None) -> None:
         self.start = start or time.monotonic()
         self.layers = ModelResults(plan.model)
+        self.standalone: dict[str, str] = {}  # the findings' standalone scripts, by case id
         self._plan = plan
         self._closing_findings: list[Finding] = []
         self._emulated: set[str] = set()
@@ -55,7 +56,9 @@ class ResultBuilder:
         filters |= {flag: [str(number)] for flag, number in limits.items() if number}
         sharded = settings.part.of > 1
         self.result = Result(
-            backend=target.given if isinstance(target.given, str) else str(target.given.name),
+            backend=settings.name
+            or (target.given if isinstance(target.given, str) else str(target.given.name)),
+            fingerprint=plan.fingerprint,
             verdict="incomplete",
             spec=target.spec or "",
             model=model.name if model else "",
@@ -159,7 +162,7 @@ class ResultBuilder:
         """Fill in a copy of the result with the counts, the findings and the verdict."""
         if self._results:
             self._add_counts(result, self._results)
-            result.findings = self._findings(self._results)
+            result.findings = self.findings()
         result.layers = self.layers.records()
         result.hashes = self._plan.files.hashes()
         result.seconds = round(time.monotonic() - self.start, 2)
@@ -190,8 +193,10 @@ class ResultBuilder:
             filters = results.settings.filters
             result.unjudged = list(unjudged(results.declared, filters, result.ops, results.stopped))
 
-    def _findings(self, results: RunResults) -> list[Finding]:
+    def findings(self) -> list[Finding]:
         """Return the findings in the order in which they are shown and numbered."""
+        results = self._results
+        assert results
         bugs = [*(_unexamined(results) if results.bugs is None else results.bugs), *results.leaks]
         ranked = [(self._finding(bug, bug in results.leaks), bug) for bug in bugs]
         ranked += [(finding, Bug([])) for finding in self._closing_findings]
@@ -208,6 +213,7 @@ class ResultBuilder:
             finding = replace(
                 finding,
                 reproducer=f"findings/{number}.py",
+                standalone=self.standalone.get(finding.case_id, ""),
                 resembles=min((other for other in alike if other < number), default=0),
             )
             if self._plan.baseline and not finding.against_baseline:

@@ -119,7 +119,7 @@ def unjudged(
             seen = judged if asked else answered
         for name in dict.fromkeys(asked or implied):
             if name not in names:
-                why = "does not define it" if key == "op" else "has no selected op that takes it"
+                why = "does not have it" if key == "op" else "has no selected op that takes it"
                 yield f"nothing was judged for {key} {name}: the backend {why}"
             elif name not in seen:
                 within = f" within {declared.flags}" if declared.flags else ""

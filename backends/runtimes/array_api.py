@@ -1,0 +1,178 @@
+"""Makes a backend from any namespace of the Python Array API standard.
+
+Each op is a line of Python in the standard's own terms, with the namespace as `xp`. The backend
+runs that line, and a finding's standalone script shows it.
+"""
+
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ...reference import Gather, GatherElements, Profile, Reduce, Reshape, Slice
+from ...reference.arrays import DTYPES, Array, Shape
+from ...reference.signatures import POSITIONS
+from ..base import Backend
+from ..errors import Unsupported, is_in_a_project, says_unsupported
+from ..evidence import ledger
+from ..evidence.holdings import kinds_in_module
+from ..evidence.kinds import Kind
+from ..spellings import BROADCASTS, REDUCTIONS, names_in
+from ..standalone import import_source
+from .methods import as_method
+
+
+class _Call(NamedTuple):
+    function: str  # of the namespace, or "" for indexing
+    arguments: Callable[[Any, str], str]  # gives their text, from `p` and that of the arrays
+
+
+def _reducing(p: Reduce, x: str) -> str:
+    return f"{x}, axis={p.axes if p.axes[1:] else p.axes[0]}, keepdims={p.keepdims}"
+
+
+def _slicing(p: Slice, x: str) -> str:
+    kept = f"slice({p.start}, {p.stop}, {p.step})"
+    others = "slice(None), " * (p.axis if p.axis >= 0 else -1 - p.axis)
+    return f"{x}[{others}{kept}, ...]" if p.axis >= 0 else f"{x}[..., {kept}, {others}]"
+
+
+_CALLS = {
+    **{
+        op: _Call(name, lambda p, arrays: arrays)
+        for op, name in names_in("numpy", BROADCASTS).items()
+    },
+    **{op: _Call(name, _reducing) for op, name in names_in("numpy", REDUCTIONS).items()},
+    "concat": _Call("concat", lambda p, arrays: f"[{arrays}], axis={p.axis}"),
+    "reshape": _Call("reshape", lambda p, x: f"{x}, {p.shape}"),
+    "broadcast_to": _Call("broadcast_to", lambda p, x: f"{x}, {p.shape}"),
+    "permute_axes": _Call("permute_dims", lambda p, x: f"{x}, {p.order}"),
+    "tile_axes": _Call("tile", lambda p, x: f"{x}, {p.repeats}"),
+    "pack_indices": _Call(
+        "take", lambda p, x: f"{x}, xp.asarray({list(p.indices)}), axis={p.axis}"
+    ),
+    "gather_elements": _Call("take_along_axis", lambda p, arrays: f"{arrays}, axis={p.axis}"),
+    "strided_slice": _Call("", _slicing),
+}
+del _CALLS["broadcast_fmod"]  # numpy has it, and the standard does not.
+_MOST_INPUTS = 300  # of concat
+
+
+class ArrayApi(Backend):
+    """The base of the classes that `array_api_adapter` makes."""
+
+    # The standard leaves subnormals to the implementation.
+    profiles = (Profile("array_api", subnormals="flush"),)
+    namespace: ClassVar[ModuleType]
+
+    def __init__(self) -> None:
+        self._sample = self.namespace.asarray(np.ones(1, np.float32))
+
+    @classmethod
+    def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
+        """Return whether the standard specifies the call."""
+        if isinstance(p, Reshape):
+            return p.order == "C"
+        if isinstance(p, Gather):
+            return bool(p.indices)
+        if isinstance(p, GatherElements):
+            return p.resized(shapes[0]) == p.resized(shapes[1])
+        if isinstance(p, Slice):
+            length = p.length_in(shapes[0])
+            last = length if p.step > 0 else length - 1
+            return all(end is None or -length <= end <= last for end in (p.start, p.stop))
+        return len(shapes) <= _MOST_INPUTS
+
+    def environment(self) -> dict[str, str]:
+        xp = self.namespace
+        version = getattr(xp, "__array_api_version__", "")
+        taken_for = f"a namespace of the Array API {version}".strip()
+        return {"taken for": taken_for, xp.__name__: str(getattr(xp, "__version__", ""))}
+
+    def _answer(self, op: str, arrays: Sequence[Array], p: Any) -> Array:
+        if op in POSITIONS and np.isnan(arrays[0]).any():
+            raise Unsupported("the standard does not say where the maximum is among NaNs")
+        xp = self.namespace
+        try:
+            inputs = {f"x{number}": xp.asarray(array) for number, array in enumerate(arrays)}
+            if any(
+                _as_numpy(x).dtype != array.dtype
+                for x, array in zip(inputs.values(), arrays, strict=True)
+            ):
+                raise Unsupported(f"asarray does not keep {arrays[-1].dtype}")
+            y = eval(_expression(op, list(inputs), p), {"xp": xp, **inputs})
+            answer = _as_numpy(y)
+        except Exception as error:
+            if says_unsupported(error):
+                raise Unsupported(str(error)) from error
+            raise
+        if isinstance(y, np.ndarray) and not isinstance(self._sample, np.ndarray):
+            ledger.fall_back("it returned an array of numpy's, and not one of its own")
+        # The standard lets an implementation choose its type for indices.
+        return answer.astype(np.int64) if op in POSITIONS and answer.dtype.kind in "iu" else answer
+
+    def _may_lack(self, op: str) -> bool:
+        return True
+
+    @classmethod
+    def _kernel_kinds(cls, op: str, p: Any, shapes: Sequence[Shape]) -> tuple[Kind, ...]:
+        function = _CALLS[op].function
+        return kinds_in_module(cls.namespace, function) if function else ()
+
+    def _standalone(
+        self, op: str, names: Sequence[str], arrays: Sequence[Array], p: Any, usage: int
+    ) -> str:
+        lines, module = import_source(self.namespace)
+        expression = _expression(op, [f"xp.asarray({name})" for name in names], p)
+        return f"{lines}\nxp = {module}\ny = {expression}\ngot = {_to_numpy_source(self._sample)}"
+
+
+def _expression(op: str, arrays: Sequence[str], p: Any) -> str:
+    function, arguments = _CALLS[op]
+    text = arguments(p, ", ".join(arrays))
+    return f"xp.{function}({text})" if function else text
+
+
+def _to_numpy_source(y: Any) -> str:
+    """Return the expression that turns `y`, an array of the namespace, into one of numpy's."""
+    if hasattr(y, "todense"):  # A sparse array refuses to become dense unasked.
+        return "np.asarray(y.todense())"
+    has_only_dlpack = hasattr(y, "__dlpack__") and not hasattr(y, "__array__")
+    return "np.from_dlpack(y)" if has_only_dlpack else "np.asarray(y)"
+
+
+def _as_numpy(y: Any) -> Array:
+    return np.asarray(eval(_to_numpy_source(y), {"np": np, "y": y}))
+
+
+def is_array_api(module: ModuleType) -> bool:
+    """Return whether a module says that it follows the standard, or has its core functions."""
+    has_core = all(hasattr(module, name) for name in ("broadcast_to", "float32", "reshape"))
+    says_so = hasattr(module, "__array_api_version__")
+    return callable(getattr(module, "asarray", None)) and (says_so or has_core)
+
+
+def array_api_adapter(namespace: ModuleType) -> type[ArrayApi]:
+    """Return the backend for a namespace, with the ops and dtypes that it has names for."""
+    is_users = is_in_a_project(getattr(namespace, "__file__", None) or "")
+    ops = [
+        op for op, call in _CALLS.items() if not call.function or hasattr(namespace, call.function)
+    ]
+    dtypes = [dtype for dtype in DTYPES if dtype not in ("float16", "bfloat16")]
+    members = {
+        "__module__": namespace.__name__,
+        "name": namespace.__name__,
+        "namespace": namespace,
+        "dtypes": [dtype for dtype in dtypes if hasattr(namespace, dtype)] or dtypes,
+        "sources": None if is_users else (),
+        **{op: _method(op) for op in ops},
+    }
+    return type("Namespace", (ArrayApi,), members)
+
+
+def _method(op: str) -> Callable[..., Array]:
+    """Return the backend's method for an op. The inputs of concat come in one list."""
+    return as_method(
+        lambda self, arrays, p: self._answer(op, arrays[0] if op == "concat" else arrays, p)
+    )

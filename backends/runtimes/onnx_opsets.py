@@ -1,0 +1,92 @@
+"""Restates a node for an older opset, by ONNX's own schemas of its operators."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ...reference import Pool
+from ...reference.arrays import Shape
+from ..errors import Unsupported
+from .onnx_nodes import Node
+
+OLDEST = 7  # Before it, operands did not broadcast as in numpy.
+_DROPS_LATE_WINDOWS = 22
+_HAS_NEGATIVE_AXES = 11
+_HAS_WRAP_MODE = 19
+# What the operators did before they had these attributes or inputs.
+_BEHAVIOUR_WITHOUT = {"coordinate_transformation_mode": "output_half_pixel", "steps": [1]}
+
+
+def opsets_of(node: Node, newest: int) -> Iterator[int]:
+    """Yield `newest`, and then the last opset of each earlier version of the node's operator."""
+    opset = newest
+    yield opset
+    while schema := not node.domain and _schema(node.op_type, opset):
+        opset = schema.since_version - 1
+        if opset < OLDEST or not _schema(node.op_type, opset):
+            return
+        yield opset
+
+
+def in_opset(node: Node, opset: int, p: Any, output: Shape) -> Node:
+    """Return a node that means the same in this opset. Raises Unsupported if there is none."""
+    if node.domain:
+        return node
+    schema = _schema(node.op_type, opset)
+    if schema is None:
+        raise Unsupported(f"opset {opset} has no {node.op_type}")
+    inputs = dict(node.inputs)
+    attributes = dict(node.attributes)
+    # Later opsets have moved attributes into inputs.
+    for name in list(inputs)[schema.max_input :]:
+        attributes[name] = inputs.pop(name).tolist()
+    if "value" in attributes:
+        attributes["value"] = float(attributes["value"])
+    if all(output):
+        attributes = {
+            name: value
+            for name, value in attributes.items()
+            if name != "allowzero" or name in schema.attributes
+        }
+    for name in attributes.keys() - schema.attributes.keys():
+        if attributes.pop(name) != _BEHAVIOUR_WITHOUT.get(name):
+            raise Unsupported(f"in opset {opset}, {node.op_type} has no {name}")
+    allowed = {kind.type_param_str: kind.allowed_type_strs for kind in schema.type_constraints}
+    for array, formal in zip(inputs.values(), schema.inputs, strict=False):
+        name = onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(array.dtype))
+        if f"tensor({name.lower()})" not in allowed.get(formal.type_str, [formal.type_str]):
+            raise Unsupported(f"in opset {opset}, {node.op_type} takes no {array.dtype}")
+    if reason := _why_unspecified(node, opset, p):
+        raise Unsupported(f"opset {opset} does not specify {reason}")
+    constants = [name for name in node.constants if name in inputs]
+    return node._replace(inputs=inputs, attributes=attributes, constants=constants)
+
+
+def _why_unspecified(node: Node, opset: int, p: Any) -> str:
+    """Return what a call needs that the schemas allow, but only later opsets give a meaning."""
+    if opset < _DROPS_LATE_WINDOWS and isinstance(p, Pool) and p.ceil_mode:
+        for axis in p.axes(node.inputs["x"].shape):
+            room = axis.size + axis.before + axis.after - (axis.kernel - 1) * axis.dilation - 1
+            if -(-room // axis.stride) + 1 != axis.outputs:
+                return "a window that starts past the input"
+    if opset < _HAS_WRAP_MODE and node.attributes.get("mode") == "wrap":
+        return "the mode wrap"
+    if opset < _HAS_NEGATIVE_AXES:
+        axes = getattr(p, "axes", ()) if not isinstance(p, Pool) else ()
+        if min(*axes, getattr(p, "axis", 0), 0) < 0 or np.any(node.inputs.get("indices", 0) < 0):
+            return "a negative axis or index"
+    shapes = {array.shape for array in node.inputs.values()}
+    if opset == OLDEST and node.op_type in ("Max", "Min") and len(shapes) > 1:
+        return "operands of different shapes"
+    return ""
+
+
+@cache
+def _schema(op_type: str, opset: int) -> Any:
+    try:
+        return onnx.defs.get_schema(op_type, opset)
+    except onnx.defs.SchemaError:
+        return None

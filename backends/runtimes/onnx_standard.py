@@ -1,0 +1,165 @@
+"""Makes a backend from any implementation of `onnx.backend`: a module or a class with `prepare`."""
+
+import sys
+import unittest
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from types import ModuleType
+from typing import Any, ClassVar
+
+import numpy as np
+import onnx
+from onnx import ModelProto
+
+from ...reference import Adaptive, Elementwise, Pool
+from ...reference.arrays import DTYPES, Array, Shape
+from ..errors import Unsupported, is_in_a_project, says_unsupported
+from ..evidence import evaluators, ledger
+from ..evidence.holdings import kinds_in_module
+from ..evidence.kinds import SESSION, Kind
+from ..standalone import import_source
+from .onnx_backend import ONNX
+from .onnx_compiling import CompilingOnnx, Run
+from .onnx_models import OPSET, model_of
+from .onnx_nodes import node_for
+from .onnx_opsets import OLDEST
+
+_X = np.ones((1, 1, 2, 2), np.float32)
+# Nearly every backend has one of these calls. They show which opsets it takes, and how it answers.
+_COMMON_CALLS = (
+    ("broadcast_add", [_X, _X], Elementwise()),
+    ("broadcast_mul", [_X, _X], Elementwise()),
+    ("max_pool", [_X], Pool(2)),
+    ("avg_pool", [_X], Pool(2)),
+    ("adaptive_avg_pool", [_X], Adaptive(1)),
+)
+
+
+class StandardOnnx(CompilingOnnx):
+    """The base of the classes that `onnx_adapter` makes."""
+
+    dtypes: ClassVar[Sequence[str]] = DTYPES
+    # ONNX does not say in what precision 16-bit floats are added.
+    profiles = (replace(ONNX, half_sums="native"),)
+    implementation: ClassVar[Any]  # what has `prepare`
+    module: ClassVar[ModuleType]
+    attribute: ClassVar[str]  # by which the module has the implementation, or "" if it is that
+
+    def __init__(self, device: str = "CPU", opset: str | int = "", **options: Any) -> None:
+        """`options` go to each call of `prepare`."""
+        super().__init__(opset)
+        self._device = device
+        self._options = options
+        evaluators.watch()
+        if not self._is_opset_fixed:
+            self._opset = self._newest_opset()
+
+    def environment(self) -> dict[str, str]:
+        package = sys.modules[self.module.__name__.partition(".")[0]]
+        about = {"device": self._device, package.__name__: str(getattr(package, "__version__", ""))}
+        taken_for = "an ONNX backend"
+        if self._evaluator_behind:
+            taken_for += f", whose answers come from {self._evaluator_behind}"
+        return {"taken for": taken_for} | about | super().environment()
+
+    def compile(self, model: ModelProto) -> Run:
+        with _refusals(), evaluators.watching() as while_preparing:
+            is_compatible = getattr(self.implementation, "is_compatible", None)
+            if is_compatible and not is_compatible(model, self._device):
+                raise Unsupported("is_compatible() is false")
+            prepared = self._prepare(model)
+
+        def run(feeds: Mapping[str, Array]) -> Sequence[Any]:
+            try:
+                with _refusals(), evaluators.watching() as use:
+                    return _in_order(prepared.run(list(feeds.values())))
+            finally:
+                self._note_fallback(use.evaluator, use.error or while_preparing.error)
+
+        return run
+
+    def compile_source(self) -> str:
+        lines, name = import_source(self.module)
+        options = "".join(f", {key}={value!r}" for key, value in self._options.items())
+        prepare = ".".join(filter(None, (name, self.attribute, "prepare")))
+        return (
+            f"{lines}\nprepared = {prepare}(model, {self._device!r}{options})\n"
+            "run = lambda feeds: prepared.run(list(feeds.values()))"
+        )
+
+    def _prepare(self, model: ModelProto) -> Any:
+        return self.implementation.prepare(model, self._device, **self._options)
+
+    def _may_lack(self, op: str) -> bool:
+        return True
+
+    @classmethod
+    def _kernel_kinds(cls, op: str, p: Any, shapes: Sequence[Shape]) -> tuple[Kind, ...]:
+        # A session may be only a fallback, which `_note_fallback` sees to.
+        return tuple(kind for kind in kinds_in_module(cls.module) if kind != SESSION)
+
+    def _note_fallback(self, evaluator: str, error: str) -> None:
+        """Note a fallback if a well-known evaluator answered in place of the backend's own code."""
+        if evaluator and error:
+            ledger.fall_back(f"{evaluator} answered, after {error}", is_foreign=True)
+        elif evaluator and not self._evaluator_behind:
+            ledger.fall_back(f"{evaluator} answered, and not its own code", is_foreign=True)
+
+    @cached_property
+    def _evaluator_behind(self) -> str:
+        """Return the evaluator that gets all its common calls, or "" if it answers one itself."""
+        used = []
+        for model, feeds in _common_models(self._opset):
+            with suppress(Exception), ledger.unjudged(), evaluators.watching() as use:
+                self._prepare(model).run(feeds)
+                used.append(use.evaluator)
+        return min(used, default=evaluators.ANY)
+
+    def _newest_opset(self) -> int:
+        """Return the newest opset in which it runs one of the common calls."""
+        for opset in range(onnx.defs.onnx_opset_version(), OLDEST - 1, -1):
+            for model, feeds in _common_models(opset):
+                with suppress(Exception), ledger.unjudged():
+                    self._prepare(model).run(feeds)
+                    return opset
+        return OPSET
+
+
+def onnx_adapter(module: ModuleType, attribute: str, implementation: Any) -> type[StandardOnnx]:
+    """Return the backend for a module or a class that has `prepare`."""
+    is_users = is_in_a_project(getattr(module, "__file__", None) or "")
+    members = {
+        "__module__": module.__name__,
+        "name": attribute.lower() or module.__name__,
+        "implementation": implementation,
+        "module": module,
+        "attribute": attribute,
+        "sources": None if is_users else (),
+    }
+    return type("Standard", (StandardOnnx,), members)
+
+
+def _common_models(opset: int) -> Iterator[tuple[ModelProto, list[Array]]]:
+    for op, arrays, p in _COMMON_CALLS:
+        yield model_of(node_for(op, arrays, p), op, arrays, p, opset)[0], arrays
+
+
+def _in_order(outputs: Any) -> Sequence[Any]:
+    """Return a model's outputs as a list. Some backends give a mapping, or one array."""
+    if isinstance(outputs, Mapping):
+        return list(outputs.values())
+    return list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    """Turn an error that says that something is not supported into a refusal."""
+    try:
+        yield
+    except Exception as error:
+        # ONNX's own suite skips a test for which a backend raises SkipTest.
+        if isinstance(error, unittest.SkipTest) or says_unsupported(error):
+            raise Unsupported(str(error) or type(error).__name__) from error
+        raise

@@ -1,0 +1,84 @@
+"""Finds which ops, dtypes and layouts a backend behind a standard interface has at all.
+
+Such a backend declares nothing, and covers only a part of its standard. So each op first gets a few
+plain calls, and what it refuses in all of them is left out, and listed.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from ..generators.family import Dice
+from ..ops.case import Case
+from ..planning.sampler import find_anchors
+from .session import Died, Session
+from .workers import Worker
+
+_CALLS = 3  # that must all be refused
+
+
+def lacked_by(worker: Worker, op: str) -> list[tuple[str, str]]:
+    """Return the op with each dtype and layout in which the backend refuses its plain calls."""
+    if not worker.call(_may_lack, op):
+        return []
+    groups = worker.call(_plain_cases, op)
+    dtypes = list(dict.fromkeys(dtype for dtype, _ in groups))
+    layouts = list(dict.fromkeys(layout for _, layout in groups))
+
+    def is_taken(dtype: str, layout: str | None) -> bool:
+        with suppress(Died):  # The run will meet that crash again, and report it.
+            return any(
+                not worker.call(_is_refused, case) for case in groups.get((dtype, layout), ())
+            )
+        return True
+
+    first = next((key for key in groups if is_taken(*key)), None)
+    if first is None:
+        return [(op, dtype) for dtype in dtypes]
+    # Each other dtype is tried in the layout that works, and each other layout in that dtype.
+    others = {dtype: (dtype, first[1]) for dtype in dtypes}
+    others |= {layout: (first[0], layout) for layout in layouts if layout}
+    tried = {name: key for name, key in others.items() if key != first and key in groups}
+    return [(op, name) for name, key in tried.items() if not is_taken(*key)]
+
+
+def compiles_slowly(session: Session) -> bool:
+    return session.backend._compiles_slowly()
+
+
+def is_open_ended(session: Session) -> bool:
+    """Return whether trial calls have to settle the backend's scope, or its number of cases."""
+    backend = session.backend
+    return backend._compiles_slowly() or any(map(backend._may_lack, session.scope.declared.ops))
+
+
+def _may_lack(session: Session, op: str) -> bool:
+    return session.backend._may_lack(op)
+
+
+def _plain_cases(session: Session, op: str) -> dict[tuple[str, str | None], list[Case]]:
+    """Return a few cases with the fewest traits, for each dtype and layout that has any."""
+    scope = session.scope
+    anchors = find_anchors(scope, op, Dice(op, "plain"))
+    plainest = sorted(
+        (case for case in anchors if case.has_elements and case.size > 1),
+        key=lambda case: len(case.traits_without_values()),
+    )
+    groups = {
+        (dtype, layout): list(islice(_as(session, plainest, dtype, layout), _CALLS))
+        for dtype in scope.declared.dtypes_of(op)
+        for layout in scope.declared.layouts_of(op) or [None]
+    }
+    return {key: cases for key, cases in groups.items() if cases}
+
+
+def _as(session: Session, cases: Sequence[Case], dtype: str, layout: str | None) -> Iterator[Case]:
+    for case in cases:
+        plain = {"dtype": dtype, "layout": layout, "view": None, "form": None, "pattern": "ramp"}
+        if changed := session.scope.admit(case.op, case.knobs() | plain):
+            yield changed
+
+
+def _is_refused(session: Session, case: Case) -> bool:
+    trial = session.trial(case)
+    return trial.refusal is not None and not trial.is_over_limit
