@@ -1,21 +1,22 @@
 """Makes a backend from any implementation of `onnx.backend`: a module or a class with `prepare`."""
 
+import re
 import sys
 import unittest
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
 import onnx
-from onnx import ModelProto
+from onnx import ModelProto, helper
 
 from ...reference import Adaptive, Elementwise, Pool
 from ...reference.arrays import DTYPES, Array, Shape
-from ..errors import Unsupported, is_in_a_project, says_unsupported
+from ..errors import Unsupported, is_in_a_project, is_raised_on_purpose, says_unsupported
 from ..evidence import evaluators, ledger
 from ..evidence.holdings import kinds_in_module
 from ..evidence.kinds import SESSION, Kind
@@ -26,6 +27,7 @@ from .onnx_models import OPSET, model_of
 from .onnx_nodes import node_for
 from .onnx_opsets import OLDEST
 
+_REQUIREMENT = re.compile(r"\b(must|should|has to|needs to) (not )?(be|have)\b", re.IGNORECASE)
 _X = np.ones((1, 1, 2, 2), np.float32)
 # Nearly every backend has one of these calls. They show which opsets it takes, and how it answers.
 _COMMON_CALLS = (
@@ -52,6 +54,7 @@ class StandardOnnx(CompilingOnnx):
         super().__init__(opset)
         self._device = device
         self._options = options
+        self._passes_through = cache(self._runs_identity)
         evaluators.watch()
         if not self._is_opset_fixed:
             self._opset = self._newest_opset()
@@ -65,7 +68,7 @@ class StandardOnnx(CompilingOnnx):
         return {"taken for": taken_for} | about | super().environment()
 
     def compile(self, model: ModelProto) -> Run:
-        with _refusals(), evaluators.watching() as while_preparing:
+        with _refusals(), _unmet_requirements(), evaluators.watching() as while_preparing:
             is_compatible = getattr(self.implementation, "is_compatible", None)
             if is_compatible and not is_compatible(model, self._device):
                 raise Unsupported("is_compatible() is false")
@@ -75,6 +78,9 @@ class StandardOnnx(CompilingOnnx):
             try:
                 with _refusals(), evaluators.watching() as use:
                     return _in_order(prepared.run(list(feeds.values())))
+            except Exception:
+                self._refuse_foreign_dtypes(feeds)
+                raise
             finally:
                 self._note_fallback(use.evaluator, use.error or while_preparing.error)
 
@@ -91,6 +97,23 @@ class StandardOnnx(CompilingOnnx):
 
     def _prepare(self, model: ModelProto) -> Any:
         return self.implementation.prepare(model, self._device, **self._options)
+
+    def _refuse_foreign_dtypes(self, feeds: Mapping[str, Array]) -> None:
+        """Raise Unsupported for a dtype that cannot even pass through Identity, as float32 can."""
+        for dtype in {array.dtype.name for array in feeds.values()}:
+            if self._passes_through("float32") and not self._passes_through(dtype):
+                raise Unsupported(f"it takes no input of {dtype}, even for Identity")
+
+    def _runs_identity(self, dtype: str) -> bool:
+        x = np.ones(1, dtype)
+        kind = helper.np_dtype_to_tensor_dtype(x.dtype)
+        ends = ([helper.make_tensor_value_info(name, kind, x.shape)] for name in "xy")
+        graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "identity", *ends)
+        opsets = [helper.make_opsetid("", self._opset)]
+        with suppress(Exception), ledger.unjudged():
+            self._prepare(helper.make_model_gen_version(graph, opset_imports=opsets)).run([x])
+            return True
+        return False
 
     def _may_lack(self, op: str) -> bool:
         return True
@@ -162,4 +185,19 @@ def _refusals() -> Iterator[None]:
         # ONNX's own suite skips a test for which a backend raises SkipTest.
         if isinstance(error, unittest.SkipTest) or says_unsupported(error):
             raise Unsupported(str(error) or type(error).__name__) from error
+        raise
+
+
+@contextmanager
+def _unmet_requirements() -> Iterator[None]:
+    """Turn an error that states a rule for models into a refusal.
+
+    Python's own errors state rules too, as in "indices must be integers", and those are bugs.
+    """
+    try:
+        yield
+    except Exception as error:
+        is_deliberate = type(error).__module__ != "builtins" or is_raised_on_purpose(error)
+        if is_deliberate and _REQUIREMENT.search(str(error)):
+            raise Unsupported(str(error)) from error
         raise

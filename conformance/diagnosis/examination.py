@@ -54,7 +54,7 @@ def examine_in_op(
         return not rerunner.is_accounted_for(failed)
 
     if lead.kind in FATAL and not causes[1:]:
-        rerunner.calls_left = 0  # Its trigger is tested already, and crashes are costly.
+        rerunner.spend_no_more()  # Its trigger is tested already, and crashes are costly.
 
     failing = [*(cause.shrunk for cause in causes), *filter(is_own, members)]
     keys = candidate_keys(causes)

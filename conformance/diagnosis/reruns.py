@@ -26,6 +26,7 @@ from ..execution.workers import Worker
 from ..generators.seed_bits import SeedBits
 from ..ops.case import Case
 from ..ops.conditions import meets
+from ..planning.deadlines import NEVER, has_passed
 from ..planning.scope import if_valid
 from ..planning.shrink import cost
 from .explanations import add_fitting, contradicts, fitting
@@ -69,16 +70,33 @@ class Rerunner:
     """Runs experiments on one worker, and keeps count of what they cost."""
 
     def __init__(
-        self, worker: Worker, other_bugs: Sequence[Signature] = (), calls: float = math.inf
+        self,
+        worker: Worker,
+        other_bugs: Sequence[Signature] = (),
+        calls: float = math.inf,
+        deadline: float = NEVER,
     ) -> None:
         """Failures that `other_bugs` cover say nothing of the bug at hand, and are ignored."""
         self.worker = worker
         self.other_bugs = other_bugs
         self._fatal_bugs = list(filter(always_kills, other_bugs))
-        self.calls_left = calls  # may fall below 0: the callers decide when to stop
+        self._calls_left = calls
+        self._deadline = deadline
         self.other_keys: frozenset[str] = frozenset()  # explanations that also mark other bugs
         self.trail = Evidence()  # the cases that `first_failing` has seen to fail or pass
         self.strays: list[Failed] = []  # the failures that `evidence` ignored
+
+    @property
+    def is_late(self) -> bool:
+        return has_passed(self._deadline)
+
+    @property
+    def calls_left(self) -> float:
+        """Return what is left to spend. It may be below 0: the callers decide when to stop."""
+        return 0 if self.is_late else self._calls_left
+
+    def spend_no_more(self) -> None:
+        self._calls_left = 0
 
     def affordable(self, cases: Sequence[Case]) -> Sequence[Case]:
         """Return the first of these cases that fit in half of the calls left."""
@@ -110,7 +128,7 @@ class Rerunner:
                 self.trail += Evidence([], list(passed))
             except Died as death:
                 index, failure = death.index, self._charge_for(death)
-            self.calls_left -= cost(cases[: index + 1])
+            self._calls_left -= cost(cases[: index + 1])
             if failure and self._is_wanted(failed := Failed(cases[index], failure), likeness):
                 self.trail += Evidence([failed])
                 return failed
@@ -138,7 +156,7 @@ class Rerunner:
         for case, outcome in zip(cases, outcomes, strict=True):
             if outcome is None:
                 continue
-            self.calls_left -= cost([case])
+            self._calls_left -= cost([case])
             case.learn_traits(outcome.traits)
             if outcome.failure:
                 failures.append(Failed(case, outcome.failure))
@@ -173,7 +191,7 @@ class Rerunner:
 
     def afresh(self, case: Case, history: Sequence[Case] = ()) -> Failed | None:
         """Run `history` and then the case in a new process. Return the case's failure, if any."""
-        self.calls_left -= cost([*history, case]) + _NEW_PROCESS_COST
+        self._calls_left -= cost([*history, case]) + _NEW_PROCESS_COST
         self.worker.close()
         try:
             return self.worker.call(_first_failure, [*history, case], len(history))
@@ -182,7 +200,7 @@ class Rerunner:
 
     def first_failure_afresh(self, cases: Sequence[Case]) -> Failed | None:
         """Run cases in order in a new process, and return the first failure with its `index`."""
-        self.calls_left -= _NEW_PROCESS_COST
+        self._calls_left -= _NEW_PROCESS_COST
         self.worker.close()
         try:
             return self.worker.call(_first_failure, cases, 0)
@@ -269,7 +287,7 @@ class Rerunner:
         return likeness.holds(failed.failure) and not is_another_bug
 
     def _charge_for(self, death: Died) -> Failure:
-        self.calls_left -= _HANG_COST if death.failure.kind == "timeout" else _NEW_PROCESS_COST
+        self._calls_left -= _HANG_COST if death.failure.kind == "timeout" else _NEW_PROCESS_COST
         return death.failure
 
     def _unless_dead(self, task: Callable[..., T], *arguments: object) -> T | None:

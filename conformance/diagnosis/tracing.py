@@ -9,6 +9,7 @@ wrong answer, named by a key.
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from ...reference.profiles import PROFILES
 from ...reports.condition import Compares, Condition, Has, Lacks, Term
@@ -70,8 +71,7 @@ class Tracer:
         def first_failing(cases: Sequence[Case]) -> Case | None:
             for trigger in avoided:
                 cases = list(itertools.compress(cases, ~Table(cases).meeting(trigger)))
-            failed = self._rerunner.first_failing(likeness, cases)
-            return failed.case if failed else None
+            return self._first_failing_in_time(likeness, cases)
 
         # A leap simplifies many settings at once. Inside a rival's trigger it would find the rival.
         leaps = not any(covers(old.signature, seed) for old in rivals)
@@ -92,13 +92,13 @@ class Tracer:
             return case
         likeness = _likeness(seed, earlier)
         likeness = likeness._replace(without=likeness.without.difference(explanations_of(case.op)))
-
-        def first_failing(cases: Sequence[Case]) -> Case | None:
-            failed = self._rerunner.first_failing(likeness, cases)
-            return failed.case if failed else None
-
+        first_failing = partial(self._first_failing_in_time, likeness)
         calls = max(self._rerunner.calls_left / 5, 100)
         return shrink(case, self._declared, first_failing, 100, calls)
+
+    def _first_failing_in_time(self, likeness: Likeness, cases: Sequence[Case]) -> Case | None:
+        failed = None if self._rerunner.is_late else self._rerunner.first_failing(likeness, cases)
+        return failed.case if failed else None
 
     def cause_of(
         self, seed: Failed, case: Case, others: Sequence[Failed], earlier: Sequence[Cause]

@@ -10,7 +10,6 @@ Forking makes a new worker cost milliseconds, where importing numpy again would 
 
 import ctypes
 import gc
-import mmap
 import os
 import resource
 import signal
@@ -23,14 +22,12 @@ from typing import NoReturn
 
 import psutil
 
+from .slow_imports import SlowImports
 from .worker_main import serve
 
 # These are Linux's options PR_SET_PDEATHSIG and PR_SET_CHILD_SUBREAPER of prctl.
 _SET_DEATH_SIGNAL = 1
 _ADOPT_ORPHANS = 36
-# This module may take longer to import than all the rest. Once a worker has needed it, the
-# launcher imports it, so that later workers inherit it.
-_SLOW_IMPORT = "ml_dtypes"
 
 
 def launch_workers() -> None:
@@ -44,8 +41,8 @@ def launch_workers() -> None:
     import_module("..probes", __package__)  # every worker needs this to list its backend's files
     # Otherwise each worker's garbage collector would touch, and so copy, the inherited pages.
     gc.freeze()
-    needs_slow_import = mmap.mmap(-1, 1)  # a flag that is shared with all the workers
-    lifeline, log, pipe, board_file = _fork_keepers(needs_slow_import)
+    slow_imports = SlowImports()
+    lifeline, log, pipe, board_file = _fork_keepers(slow_imports)
 
     # From here on, this process is a keeper.
     os.setsid()
@@ -64,14 +61,10 @@ def launch_workers() -> None:
         os.dup2(log, stream)
     if random := sys.modules.get("numpy.random"):
         random.seed()  # or all workers would inherit the same state
-
-    def after_task() -> None:
-        needs_slow_import[0] |= _SLOW_IMPORT in sys.modules
-
-    serve(pipe, board_file, after_task)
+    serve(pipe, board_file, after_task=slow_imports.note_those_in_use)
 
 
-def _fork_keepers(needs_slow_import: mmap.mmap) -> list[int]:
+def _fork_keepers(slow_imports: SlowImports) -> list[int]:
     """Fork for each request, and return the request's file descriptors in the child.
 
     The launcher never returns from here: it exits when the run closes the socket.
@@ -79,8 +72,7 @@ def _fork_keepers(needs_slow_import: mmap.mmap) -> list[int]:
     with socket.socket(fileno=os.dup(0)) as requests, open(os.devnull) as devnull:
         os.dup2(devnull.fileno(), 0)
         while descriptors := socket.recv_fds(requests, 1, 4)[1]:
-            if needs_slow_import[0]:
-                import_module(_SLOW_IMPORT)
+            slow_imports.import_those_needed()
             if not os.fork():
                 return descriptors
             for descriptor in descriptors:

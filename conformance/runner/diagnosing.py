@@ -39,7 +39,7 @@ _LEAST_FOR_A_BUG = 800
 _MOST_FOR_A_BUG = 4_000
 
 
-def trace_failures(pool: WorkerPool, results: RunResults) -> None:
+def trace_failures(pool: WorkerPool, results: RunResults, deadline: float) -> None:
     """Sort each op's failures into causes, and store them in `results.traced`."""
     ops = [
         op for op, op_results in results.by_op.items() if op_results.failures or results.fatal[op]
@@ -49,7 +49,7 @@ def trace_failures(pool: WorkerPool, results: RunResults) -> None:
     def causes_of(worker: Worker, op: str) -> list[Cause]:
         fatal = results.fatal[op]
         failures = results.by_op[op].failures
-        rerunner = Rerunner(worker, results.excuses.signatures(op), calls)
+        rerunner = Rerunner(worker, results.excuses.signatures(op), calls, deadline)
         triage = Triage(results.by_op[op], results.declared, rerunner, fatal)
         if results.settings.fail_fast:
             if any(results.fails_the_run(cause.shrunk) for cause in fatal):
@@ -73,7 +73,7 @@ def locate_causes(coverage_run: CoverageRun, results: RunResults) -> None:
             results.traced[op] = list(coverage_run.pool.map(locate, causes))
 
 
-def examine_bugs(pool: WorkerPool, results: RunResults) -> None:
+def examine_bugs(pool: WorkerPool, results: RunResults, deadline: float) -> None:
     """Merge the causes into bugs, test what will be said of each, and store `results.bugs`."""
     all_causes = [cause for causes in results.traced.values() for cause in causes]
     bugs = bugs_among(all_causes)
@@ -92,7 +92,7 @@ def examine_bugs(pool: WorkerPool, results: RunResults) -> None:
             if not any(covers(other.signature, cause.shrunk) for cause in causes)
         ]
         keys = frozenset(other.telling_key for other in others if other.telling_key)
-        rerunner = Rerunner(worker, [*results.excuses.signatures(op), *distinct], calls)
+        rerunner = Rerunner(worker, [*results.excuses.signatures(op), *distinct], calls, deadline)
         rerunner.other_keys = keys.difference(*(cause.explanations for cause in causes))
         return rerunner
 

@@ -37,6 +37,10 @@ from .restart import Restart
 from .result_builder import ResultBuilder
 from .run_results import RunResults
 
+# The shares of --time by which failures are traced, and findings are tested.
+_TRACED_BY = 0.65
+_EXAMINED_BY = 0.85
+
 
 def execute(
     plan: Plan,
@@ -191,13 +195,13 @@ class _Attempt:
         for leak in find_leaks(pool, results):
             results.add_leak(leak)
         self._begin_stage("shrinking")
-        trace_failures(pool, results)
+        trace_failures(pool, results, self._plan.clock.deadline(_TRACED_BY))
         with self._counting(coverage_run):
             locate_causes(coverage_run, results)
             if not results.counts.failed:
                 results.unexplained += coverage_run.unexplained()
         self._begin_stage("testing the findings")
-        examine_bugs(pool, results)
+        examine_bugs(pool, results, self._plan.clock.deadline(_EXAMINED_BY))
         self._add_standalone_scripts()
 
         # This comes last, since skipping a kernel's launch may spoil the backend's state.

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ...backends import Unavailable
 from ...reports.record import Deviation
@@ -16,6 +16,7 @@ from ..execution.worker_pool import WorkerPool
 from ..execution.workers import lone_worker
 from ..models import Model, read_model
 from ..ops.registry import op_named
+from ..planning.deadlines import Clock
 from ..planning.declaration import Declaration
 from ..planning.settings import Settings
 from ..probes.source_watch import SourceWatch
@@ -44,6 +45,7 @@ class Plan:
     files: SourceWatch  # notices if the backend's files change during the run
     launcher: Launcher | None = None  # one that outlives the run, and has imported what is slow
     fingerprint: str = ""  # see `Result.fingerprint`
+    clock: Clock = field(default_factory=Clock)
 
     @property
     def settings(self) -> Settings:
@@ -128,4 +130,5 @@ def _fitted_into(seconds: float, plan: Plan) -> Plan:
         declared = plan.declaration(worker.call(Session.declaration))
         workers = 1 if declared.exclusive else max(settings.workers, 1)
         limits = limits_for(worker, declared, settings, seconds * workers)
-    return replace(plan, job=replace(plan.job, settings=replace(settings, time=None, **limits)))
+    job = replace(plan.job, settings=replace(settings, time=None, **limits))
+    return replace(plan, job=job, clock=replace(plan.clock, seconds=seconds))

@@ -1,0 +1,45 @@
+"""Has the launcher import the slow modules that a worker has needed, so later workers inherit them."""
+
+import gc
+import mmap
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+from ...backends.reading.files import is_installed
+
+# Each takes longer to import than all of poolcert, and starts no thread and no device as it loads.
+_MODULES = ("ml_dtypes", "torch", "torch.fx.experimental.symbolic_shapes")
+
+
+class SlowImports:
+    """Make this in the launcher, before it forks. It shares a flag for each module with the forks."""
+
+    def __init__(self) -> None:
+        self._is_needed = mmap.mmap(-1, len(_MODULES))
+        specs = filter(None, map(find_spec, {_package_of(name) for name in _MODULES}))
+        self._files = {
+            spec.name: spec.origin
+            for spec in specs
+            if spec.origin and is_installed(Path(spec.origin))
+        }
+
+    def note_those_in_use(self) -> None:
+        """In a worker, flag the modules that it has, unless its backend has brought its own copy."""
+        for number, name in enumerate(_MODULES):
+            package = _package_of(name)
+            if name in sys.modules and package in self._files:
+                file = getattr(sys.modules.get(package), "__file__", None)
+                self._is_needed[number] |= file == self._files[package]
+
+    def import_those_needed(self) -> None:
+        """In the launcher, import what has been flagged."""
+        for number, name in enumerate(_MODULES):
+            if self._is_needed[number] and name not in sys.modules:
+                import_module(name)
+                gc.freeze()
+
+
+def _package_of(module: str) -> str:
+    return module.partition(".")[0]
