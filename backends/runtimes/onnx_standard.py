@@ -107,8 +107,9 @@ class StandardOnnx(CompilingOnnx):
     def _runs_identity(self, dtype: str) -> bool:
         x = np.ones(1, dtype)
         kind = helper.np_dtype_to_tensor_dtype(x.dtype)
-        ends = ([helper.make_tensor_value_info(name, kind, x.shape)] for name in "xy")
-        graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "identity", *ends)
+        inputs, outputs = ([helper.make_tensor_value_info(name, kind, x.shape)] for name in "xy")
+        node = helper.make_node("Identity", ["x"], ["y"])
+        graph = helper.make_graph([node], "identity", inputs, outputs)
         opsets = [helper.make_opsetid("", self._opset)]
         with suppress(Exception), ledger.unjudged():
             self._prepare(helper.make_model_gen_version(graph, opset_imports=opsets)).run([x])

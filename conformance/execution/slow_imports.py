@@ -1,4 +1,4 @@
-"""Has the launcher import the slow modules that a worker has needed, so later workers inherit them."""
+"""Has the launcher import the slow modules that a worker needed, so later workers inherit them."""
 
 import gc
 import mmap
@@ -14,7 +14,7 @@ _MODULES = ("ml_dtypes", "torch", "torch.fx.experimental.symbolic_shapes")
 
 
 class SlowImports:
-    """Make this in the launcher, before it forks. It shares a flag for each module with the forks."""
+    """A flag for each module, which the launcher shares with the processes that it forks."""
 
     def __init__(self) -> None:
         self._is_needed = mmap.mmap(-1, len(_MODULES))
@@ -26,7 +26,7 @@ class SlowImports:
         }
 
     def note_those_in_use(self) -> None:
-        """In a worker, flag the modules that it has, unless its backend has brought its own copy."""
+        """In a worker, flag the modules that it has, unless its backend brought its own copy."""
         for number, name in enumerate(_MODULES):
             package = _package_of(name)
             if name in sys.modules and package in self._files:
