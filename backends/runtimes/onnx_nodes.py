@@ -73,8 +73,8 @@ def why_not(op: str, p: Any, shapes: Sequence[Shape], dtype: str) -> str | None:
         return "ONNX pools with the channels first"
     if isinstance(p, QuantizedElementwise) and (p.clamp or dtype == "int16"):
         return "QLinearAdd and QLinearMul take bytes, and have no clamp"
-    if op == "broadcast_remainder" and dtype in FLOATS:
-        return "Mod of floats is always fmod"
+    if op == ("broadcast_remainder" if dtype in FLOATS else "broadcast_fmod"):
+        return "Mod is fmod for floats, and the remainder for integers"
     if isinstance(p, Pad) and p.mode == "symmetric":
         return "Pad has no symmetric mode"
     if isinstance(p, Reshape) and p.order != "C":

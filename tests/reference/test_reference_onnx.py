@@ -7,14 +7,18 @@ import pytest
 from support.onnx_node_tests import LAYOUTS, WIDER_CROPS, node_tests, pool_of, whole_array_calls
 
 from poolcert import reference
+from poolcert.backends.runtimes.onnx_nodes import REDUCING
 from poolcert.reference import (
     Adaptive,
     Broadcast,
     Concat,
+    Elementwise,
     Gather,
     Mask,
     Profile,
+    Reduce,
     Reshape,
+    Roi,
     Slice,
     Unpool,
 )
@@ -134,7 +138,7 @@ def test_moves(op_type):
 
 def test_broadcasts_and_moves_on_every_axis():
     calls = list(whole_array_calls())
-    assert len({op for op, *_ in calls}) == 11
+    assert len({op for op, *_ in calls}) == 22
     for op, arrays, p, node in calls:
         if node.name in WIDER_CROPS:
             with pytest.raises(reference.InvalidParameter, match="pads="):
@@ -142,3 +146,44 @@ def test_broadcasts_and_moves_on_every_axis():
             continue
         y = getattr(reference, op)(*arrays, p)
         np.testing.assert_array_equal(y, node.outputs[0], err_msg=node.name, strict=True)
+
+
+def test_powers():
+    nodes = [n for n in node_tests("Pow") if {x.dtype.name for x in n.inputs} == {"float32"}]
+    assert len(nodes) >= 4
+    for node in nodes:
+        y = reference.broadcast_pow(*node.inputs, Elementwise())
+        np.testing.assert_allclose(y, node.outputs[0], 1e-6, err_msg=node.name, strict=True)
+
+
+@pytest.mark.parametrize(("op", "op_type"), REDUCING.items())
+def test_reductions(op, op_type):
+    compared = 0
+    for node in node_tests(op_type):
+        x, *axes = node.inputs
+        given = node.attributes
+        axes = [given.get("axis", 0)] if op_type == "ArgMax" else list(*axes)
+        # No axes, bools and a maximum of nothing are ONNX's own extensions.
+        is_extension = given.get("noop_with_empty_axes") or x.dtype == bool or not x.ndim
+        if is_extension or not (x.size or op == "sum_axes"):
+            continue
+        profile = Profile(ties="last" if given.get("select_last_index") else "first")
+        p = Reduce(axes or range(x.ndim), bool(given.get("keepdims", 1)), profile)
+        assert agrees(getattr(reference, op)(x, p), node), node.name
+        compared += 1
+    assert compared >= 8
+
+
+def test_roi_align():
+    nodes = [node for node in node_tests("RoiAlign") if node.attributes.get("mode") != b"max"]
+    assert len(nodes) >= 2
+    for node in nodes:
+        (x, corners, items), given = node.inputs, node.attributes
+        p = Roi(
+            (given["output_height"], given["output_width"]),
+            given["spatial_scale"],
+            given["sampling_ratio"],
+            aligned=given["coordinate_transformation_mode"] == b"half_pixel",
+        )
+        boxes = np.column_stack([items, corners]).astype(x.dtype)
+        assert agrees(reference.roi_align(x, boxes, p), node), node.name

@@ -17,7 +17,7 @@ def integers(*values):
     return np.array(values, np.int64)
 
 
-def model_of(op_type, feeds, constants, outputs=("y",), **attributes):
+def model_of(op_type, feeds, constants, outputs=("y",), opset=22, **attributes):
     helper, names = onnx.helper, [f"c{number}" for number in range(len(constants))]
     types = {name: helper.np_dtype_to_tensor_dtype(array.dtype) for name, array in feeds.items()}
     types |= {"y": types["x"], "indices": onnx.TensorProto.INT64}
@@ -28,7 +28,7 @@ def model_of(op_type, feeds, constants, outputs=("y",), **attributes):
         [helper.make_tensor_value_info(name, types[name], None) for name in outputs],
         list(map(onnx.numpy_helper.from_array, constants, names)),
     )
-    opsets = {"": 22} | ({attributes["domain"]: 1} if "domain" in attributes else {})
+    opsets = {"": opset} | ({attributes["domain"]: 1} if "domain" in attributes else {})
     imports = [helper.make_opsetid(*pair) for pair in opsets.items()]
     return helper.make_model(graph, opset_imports=imports, ir_version=10)
 

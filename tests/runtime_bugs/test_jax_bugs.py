@@ -50,3 +50,12 @@ def test_a_window_of_one_cell_that_only_crops_kills_the_process():
     process.start()
     process.join()
     assert process.exitcode == -signal.SIGABRT
+
+
+@pytest.mark.parametrize(("name", "start"), [("max", -np.inf), ("min", np.inf)])
+def test_from_4096_elements_on_a_reduction_loses_nan(name, start):
+    def winners(rows):
+        return np.asarray(getattr(jax.numpy, name)(np.full((rows, 2), np.nan, np.float32), 1))
+
+    assert np.isnan(winners(1024)).all()
+    assert (winners(2048) == start).all()  # right: NaN

@@ -72,3 +72,25 @@ def test_the_quantized_average_counts_the_overhang():
 def test_same_pads_go_negative_in_the_quantized_average():
     window = {"kernel_shape": [1], "strides": [3], "auto_pad": "SAME_UPPER"}
     assert quantized_average([1, 2, 3], **window) == [2]  # poolcert: [1]
+
+
+def test_an_int64_sum_is_rounded_as_if_to_float64():
+    assert call("ReduceSum", integers(2**53 + 1)) == [2**53]  # right: 2**53 + 1
+
+
+def test_with_a_nan_a_reduction_gives_neither_nan_nor_the_winner_of_the_other_cells():
+    assert call("ReduceMin", np.float32([2, nan, 2, 1])) == [2]  # poolcert: NaN or 1
+    assert call("ReduceMax", np.float32([1, nan, 1, 4])) == [1]  # poolcert: NaN or 4
+
+
+def maximum_of_a_box(*row):
+    box = np.float32([[0, 0, 0, len(row) - 1, 0]])
+    return call("MaxRoiPool", plane([row]), fed=box, pooled_shape=[1, 1], opset=21)
+
+
+def test_the_maximum_of_a_box_starts_at_the_lowest_finite_value():
+    assert maximum_of_a_box(-inf) == [LOWEST]  # right: -inf
+
+
+def test_with_a_nan_the_maximum_of_a_box_is_neither_nan_nor_the_largest_other_cell():
+    assert maximum_of_a_box(2, nan, 1) == [1]  # poolcert: NaN or 2

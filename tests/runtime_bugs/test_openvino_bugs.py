@@ -122,3 +122,39 @@ def test_the_process_dies(target, cause, monkeypatch):
     process.start()
     process.join()
     assert process.exitcode == -cause
+
+
+@pytest.mark.parametrize("op_type", ["ReduceSum", "ReduceMax", "ReduceMin"])
+def test_a_reduction_rounds_int32_as_if_to_float32(op_type):
+    assert call(op_type, np.int32([2**24 + 1])) == [2**24]  # right: 2**24 + 1
+
+
+def test_mod_rounds_int32_as_if_to_float32():
+    assert call("Mod", np.int32([526889018]), fed=np.int32([3])) == [0]  # right: 2
+
+
+def test_the_fmod_of_floats_is_not_exact():
+    divisor = np.float32([0.15953316])
+    assert call("Mod", ONE, fed=divisor, fmod=1) != np.fmod(ONE, divisor).tolist()
+
+
+def test_the_fmod_of_a_number_and_an_infinity_is_nan():
+    assert np.isnan(call("Mod", ONE, fed=np.float32([inf]), fmod=1)).all()  # right: 1
+
+
+def test_a_reduction_starts_at_the_largest_finite_value():
+    assert call("ReduceMax", np.float32([-inf])) == [LOWEST]  # right: -inf
+    assert call("ReduceMin", np.float32([inf])) == [-LOWEST]  # right: inf
+
+
+def test_with_a_nan_a_reduction_gives_neither_nan_nor_the_winner_of_the_other_cells():
+    assert call("ReduceMin", np.float32([1, nan, 3])) == [3]  # poolcert: NaN or 1
+    assert call("ReduceMax", np.float32([1, 2, nan, 1])) == [1]  # poolcert: NaN or 2
+
+
+def test_a_box_without_area_gives_nan():
+    box = np.float32([[1, 0, 2, 0]])
+    aligned = {"coordinate_transformation_mode": "half_pixel", "sampling_ratio": 0}
+    assert np.isnan(
+        call("RoiAlign", plane([[1]]), box, integers(0), **aligned)
+    ).all()  # poolcert: 0

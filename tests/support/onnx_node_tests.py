@@ -1,13 +1,14 @@
 """ONNX's own node tests. Importing a module generates its cases, so only some are imported."""
 
 import importlib
+import pkgutil
 from typing import NamedTuple
 
 import pytest
 
 from poolcert.backends.runtimes.onnx_nodes import ELEMENTWISE
+from poolcert.conformance.ops import OPS
 from poolcert.reference import Elementwise, GatherElements, Pad, Permute, Pool, Tile
-from poolcert.reference.arrays import DTYPES
 
 LAYOUTS = {3: "BCW", 4: "BCHW", 5: "BCDHW"}
 # ONNX also crops in other modes than constant, and by more than the axis has.
@@ -27,7 +28,13 @@ class Node(NamedTuple):
 def node_tests(op_type):
     onnx = pytest.importorskip("onnx")
     package = importlib.import_module("onnx.backend.test.case.node")
-    importlib.import_module(f"{package.__name__}.{op_type.lower()}")
+    modules = {
+        one.name.replace("_", ""): one.name for one in pkgutil.iter_modules(package.__path__)
+    }
+    name = op_type.lower()
+    importlib.import_module(
+        f"{package.__name__}.{modules.get(name) or modules[name.replace('or', '')]}"
+    )
     found = []
     for case in package._NodeTestCases:
         node, *others = case.model.graph.node
@@ -59,9 +66,13 @@ def pool_of(node, profile="canonical"):
 def whole_array_calls():
     """The op, its arrays, its parameters and the node, for broadcasts and moves on every axis."""
     for op, op_type in ELEMENTWISE.items():
+        if op_type == "Pow":  # whose results are not exact
+            continue
         for node in node_tests(op_type):
-            dtype = node.outputs[0].dtype
-            is_ours = dtype.name in DTYPES and (op_type != "Div" or dtype.kind == "f")
+            dtype = node.inputs[-1].dtype
+            is_ours = dtype.name in OPS[op].dtypes
+            if op_type == "Mod":
+                is_ours &= bool(node.attributes.get("fmod")) == (op == "broadcast_fmod")
             if is_ours and len(node.inputs) == 2 + (op_type == "Where"):
                 yield op, node.inputs, Elementwise(), node
     for node in node_tests("Pad"):
