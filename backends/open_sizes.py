@@ -1,7 +1,7 @@
-"""Says which calls go through a model that was compiled for open sizes, and what runs before them.
+"""Says which calls leave out their defaults, and which go through a model with open sizes.
 
 Such a model first gets inputs of another shape, so that a size which it has wrongly kept shows.
-The choice follows from the call alone, so a replay makes it too.
+Each choice follows from the call alone, so a replay makes it too.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,11 @@ from ..reference import Adaptive, Elementwise, Pool, Reduce
 from ..reference.arrays import Array
 
 _MOST_ELEMENTS = 1 << 16  # of a call that is made twice
+
+
+def omits_defaults(arrays: Sequence[Array]) -> bool:
+    """Return True for about half of the calls, whether or not they have open sizes."""
+    return sum(arrays[0].shape) // 2 % 2 == 1
 
 
 def has_open_sizes(arrays: Sequence[Array], p: Any) -> bool:

@@ -192,7 +192,11 @@ class Binding:
         """Return whether the callable gives an argument the same default as the API does."""
         default = self.api.arguments[name].default
         parameter = self.caller.parameters.get(name)
-        return parameter is not None and default is not REQUIRED and parameter.default == default
+        if parameter is None or default is REQUIRED:
+            return False
+        # Where torch's functions have None, its aten ops have an empty list.
+        is_empty_list = self.api.is_aten and parameter.default in ((), [])
+        return bool(parameter.default == default or (default is None and is_empty_list))
 
     def _can_express(self, p: Any, shapes: Sequence[Shape]) -> bool:
         """Return whether the API has this call, and the callable's arguments can describe it."""

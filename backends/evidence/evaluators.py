@@ -42,8 +42,10 @@ def watch() -> None:
     """Patch both evaluators, so that they report to the innermost `watching` block."""
 
     def call(name: str, original: Any, *args: Any, **named: Any) -> Any:
-        if _open:
+        if _open and not _has_users_node(args[0]):
             use = _open[-1]
+            if getattr(args[0], "new_ops_", None):
+                use.error = use.error or "none of its new_ops had matched the node"
             use.evaluator = use.evaluator or name
             if error := sys.exception():
                 use.error = use.error or f"a {type(error).__name__} was caught"
@@ -58,3 +60,9 @@ def watch() -> None:
     for name, evaluator in classes.items():
         wrap(evaluator, "__init__", partial(call, ""))
         wrap(evaluator, "run", partial(call, name))
+
+
+def _has_users_node(evaluator: Any) -> bool:
+    """Return whether ONNX's evaluator is only the frame for one of the user's own operators."""
+    nodes = getattr(evaluator, "rt_nodes_", ())
+    return any(not type(node).__module__.startswith("onnx.") for node in nodes)

@@ -18,6 +18,7 @@ from ..errors import Unsupported, is_in_a_project, says_unsupported
 from ..evidence import ledger
 from ..evidence.holdings import kinds_in_module
 from ..evidence.kinds import Kind
+from ..open_sizes import omits_defaults
 from ..spellings import BROADCASTS, REDUCTIONS, names_in
 from ..standalone import import_source
 from .methods import as_method
@@ -30,6 +31,12 @@ class _Call(NamedTuple):
 
 def _reducing(p: Reduce, x: str) -> str:
     return f"{x}, axis={p.axes if p.axes[1:] else p.axes[0]}, keepdims={p.keepdims}"
+
+
+def _reducing_by_default(p: Reduce, x: str, rank: int) -> str:
+    """Return the arguments of a reduction, without those that have the standard's default."""
+    text = x if len(p.axes) == rank else _reducing(p, x).rpartition(", ")[0]
+    return text + ", keepdims=True" * p.keepdims
 
 
 def _slicing(p: Slice, x: str) -> str:
@@ -93,6 +100,8 @@ class ArrayApi(Backend):
     def _answer(self, op: str, arrays: Sequence[Array], p: Any) -> Array:
         if op in POSITIONS and np.isnan(arrays[0]).any():
             raise Unsupported("the standard does not say where the maximum is among NaNs")
+        if not _CALLS[op].function and not self._has_own_indexing():
+            raise Unsupported("its arrays have no indexing of their own")
         xp = self.namespace
         try:
             inputs = {f"x{number}": xp.asarray(array) for number, array in enumerate(arrays)}
@@ -101,7 +110,7 @@ class ArrayApi(Backend):
                 for x, array in zip(inputs.values(), arrays, strict=True)
             ):
                 raise Unsupported(f"asarray does not keep {arrays[-1].dtype}")
-            y = eval(_expression(op, list(inputs), p), {"xp": xp, **inputs})
+            y = eval(_expression(op, list(inputs), arrays, p), {"xp": xp, **inputs})
             answer = _as_numpy(y)
         except Exception as error:
             if says_unsupported(error):
@@ -111,6 +120,12 @@ class ArrayApi(Backend):
             ledger.fall_back("it returned an array of numpy's, and not one of its own")
         # The standard lets an implementation choose its type for indices.
         return answer.astype(np.int64) if op in POSITIONS and answer.dtype.kind in "iu" else answer
+
+    def _has_own_indexing(self) -> bool:
+        indexing = getattr(type(self._sample), "__getitem__", None)
+        return indexing is not None and (
+            self.namespace is np or indexing is not np.ndarray.__getitem__
+        )
 
     def _may_lack(self, op: str) -> bool:
         return True
@@ -124,13 +139,15 @@ class ArrayApi(Backend):
         self, op: str, names: Sequence[str], arrays: Sequence[Array], p: Any, usage: int
     ) -> str:
         lines, module = import_source(self.namespace)
-        expression = _expression(op, [f"xp.asarray({name})" for name in names], p)
+        expression = _expression(op, [f"xp.asarray({name})" for name in names], arrays, p)
         return f"{lines}\nxp = {module}\ny = {expression}\ngot = {_to_numpy_source(self._sample)}"
 
 
-def _expression(op: str, arrays: Sequence[str], p: Any) -> str:
+def _expression(op: str, names: Sequence[str], arrays: Sequence[Array], p: Any) -> str:
     function, arguments = _CALLS[op]
-    text = arguments(p, ", ".join(arrays))
+    text = arguments(p, ", ".join(names))
+    if isinstance(p, Reduce) and omits_defaults(arrays):
+        text = _reducing_by_default(p, names[0], arrays[0].ndim)
     return f"xp.{function}({text})" if function else text
 
 

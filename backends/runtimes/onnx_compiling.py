@@ -7,7 +7,7 @@ sizes, and run many cases on one compiled model.
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from statistics import median
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,7 +24,7 @@ from ..standalone import array_source
 from .onnx_backend import OnnxBackend
 from .onnx_models import OPSET, model_of, model_source
 from .onnx_nodes import node_for, plane_starts
-from .onnx_opsets import OLDEST, in_opset, opsets_of
+from .onnx_opsets import OLDEST, in_opset, opsets_of, without_defaults
 
 Run = Callable[[Mapping[str, Array]], Sequence[Any]]
 
@@ -43,7 +43,8 @@ class _Compiled(NamedTuple):
 class CompilingOnnx(OnnxBackend):
     """A subclass defines `compile`. Each node gets the newest opset in which it is not refused."""
 
-    takes_open_sizes: ClassVar[bool] = True
+    # Whether it also gets open sizes, and nodes that leave out what has its default.
+    gets_other_forms: ClassVar[bool] = True
 
     def __init__(self, opset: str | int = "") -> None:
         """With an `opset`, every model has that one."""
@@ -106,7 +107,7 @@ class CompilingOnnx(OnnxBackend):
         """Yield each model that may be tried for a call, with its feeds and whether it is open."""
         node = node_for(op, arrays, p)
         output = p.output_shape_for([array.shape for array in arrays])
-        may_be_open = self.takes_open_sizes and open_sizes.has_open_sizes(arrays, p)
+        may_be_open = self.gets_other_forms and open_sizes.has_open_sizes(arrays, p)
         for opset in [self._opset] if self._is_opset_fixed else opsets_of(node, self._opset):
             try:
                 restated = in_opset(node, opset, p, output)
@@ -114,12 +115,17 @@ class CompilingOnnx(OnnxBackend):
                 if opset == self._opset:
                     raise
                 return
+            if self.gets_other_forms and open_sizes.omits_defaults(arrays):
+                restated = without_defaults(restated, opset, p, arrays[0].ndim)
             for is_open in (True, False) if may_be_open else (False,):
                 yield *model_of(restated, op, arrays, p, opset, is_open), is_open
 
     def _compile_bytes(self, model: bytes) -> Run:
         start = time.perf_counter()
-        run = self.compile(ModelProto.FromString(model))
+        proto = ModelProto.FromString(model)
+        # A subclass with a `run` of its own is tested through that.
+        has_own_run = type(self).run is not CompilingOnnx.run
+        run = partial(self.run, proto) if has_own_run else self.compile(proto)
         if len(self._compile_times) < _MOST_TIMED:
             self._compile_times.append(time.perf_counter() - start)
         return run

@@ -32,7 +32,7 @@ def model_of(
     """Return the model of a call's node, and its feeds. If `is_open`, their sizes are names."""
     # The model is filled in place. onnx.helper copies every part into its parent, which takes
     # longer than running the model.
-    model = ModelProto(producer_name="poolcert")
+    model = ModelProto()
     model.opset_import.add(version=opset)
     model.ir_version = max(
         onnx.helper.find_min_ir_version_for(model.opset_import), _LEAST_IR_VERSION

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...reference import Pool
+from ...reference import Pool, Reduce
 from ...reference.arrays import Shape
 from ..errors import Unsupported
 from .onnx_nodes import Node
@@ -18,6 +18,8 @@ _HAS_NEGATIVE_AXES = 11
 _HAS_WRAP_MODE = 19
 # What the operators did before they had these attributes or inputs.
 _BEHAVIOUR_WITHOUT = {"coordinate_transformation_mode": "output_half_pixel", "steps": [1]}
+# ONNX states these defaults of a pool only in words.
+_DEFAULT_ON_EVERY_AXIS = {"strides": 1, "dilations": 1, "pads": 0}
 
 
 def opsets_of(node: Node, newest: int) -> Iterator[int]:
@@ -63,6 +65,29 @@ def in_opset(node: Node, opset: int, p: Any, output: Shape) -> Node:
         raise Unsupported(f"opset {opset} does not specify {reason}")
     constants = [name for name in node.constants if name in inputs]
     return node._replace(inputs=inputs, attributes=attributes, constants=constants)
+
+
+def without_defaults(node: Node, opset: int, p: Any, rank: int) -> Node:
+    """Return the node as an exporter may write it, without what has ONNX's default."""
+    if node.domain:
+        return node
+    declared = _schema(node.op_type, opset).attributes
+
+    def is_default(name: str, value: Any) -> bool:
+        if name in _DEFAULT_ON_EVERY_AXIS and isinstance(p, Pool):
+            return set(value) == {_DEFAULT_ON_EVERY_AXIS[name]}
+        stated = declared[name].default_value
+        encoded = value.encode() if isinstance(value, str) else value
+        return bool(stated.type and onnx.helper.get_attribute_value(stated) == encoded)
+
+    omitted = {name for name, value in node.attributes.items() if is_default(name, value)}
+    if isinstance(p, Reduce) and len(p.axes) == rank:
+        omitted.add("axes")
+    return node._replace(
+        inputs={name: array for name, array in node.inputs.items() if name not in omitted},
+        attributes={name: value for name, value in node.attributes.items() if name not in omitted},
+        constants=[name for name in node.constants if name not in omitted],
+    )
 
 
 def _why_unspecified(node: Node, opset: int, p: Any) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import ModelProto, helper
 
-from ...reference import Adaptive, Elementwise, Pool
+from ...reference import Adaptive, Concat, Elementwise, Pool
 from ...reference.arrays import DTYPES, Array, Shape
 from ..errors import Unsupported, is_in_a_project, is_raised_on_purpose, says_unsupported
 from ..evidence import evaluators, ledger
@@ -33,6 +33,8 @@ _X = np.ones((1, 1, 2, 2), np.float32)
 _COMMON_CALLS = (
     ("broadcast_add", [_X, _X], Elementwise()),
     ("broadcast_mul", [_X, _X], Elementwise()),
+    ("broadcast_sub", [_X, _X], Elementwise()),
+    ("concat", [_X, _X], Concat()),
     ("max_pool", [_X], Pool(2)),
     ("avg_pool", [_X], Pool(2)),
     ("adaptive_avg_pool", [_X], Adaptive(1)),
@@ -63,7 +65,7 @@ class StandardOnnx(CompilingOnnx):
         package = sys.modules[self.module.__name__.partition(".")[0]]
         about = {"device": self._device, package.__name__: str(getattr(package, "__version__", ""))}
         taken_for = "an ONNX backend"
-        if self._evaluator_behind:
+        if self._evaluator_behind not in ("", evaluators.ANY):
             taken_for += f", whose answers come from {self._evaluator_behind}"
         return {"taken for": taken_for} | about | super().environment()
 
@@ -133,7 +135,10 @@ class StandardOnnx(CompilingOnnx):
 
     @cached_property
     def _evaluator_behind(self) -> str:
-        """Return the evaluator that gets all its common calls, or "" if it answers one itself."""
+        """Return the evaluator that gets all its common calls, or "" if it answers one itself.
+
+        If it has none of those calls, any evaluator may be its own.
+        """
         used = []
         for model, feeds in _common_models(self._opset):
             with suppress(Exception), ledger.unjudged(), evaluators.watching() as use:

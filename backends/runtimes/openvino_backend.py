@@ -26,7 +26,7 @@ class OpenVino(CompilingOnnx):
     max_inputs = 2500
     sources = ()  # the kernels are in a binary
 
-    takes_open_sizes = False  # Its known deviations describe fixed sizes, which take other code.
+    gets_other_forms = False  # Its known deviations describe fixed sizes, which take other code.
 
     def __init__(self, device: str = "CPU", opset: str = "") -> None:
         super().__init__(opset)

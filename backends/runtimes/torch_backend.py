@@ -100,7 +100,13 @@ class Torch(Backend):
         elif self._device.type == "cpu":
             device += f" ({torch.backends.cpu.get_cpu_capability()})"
         engine = torch.backends.quantized.engine
-        return {"torch": str(torch.__version__), "device": device, "quantised engine": engine}
+        about = {"torch": str(torch.__version__), "device": device, "quantised engine": engine}
+        imported = f", after importing {self._module.__name__}" if self._module else ""
+        if self._compiler:
+            about["taken for"] = f"torch.compile with the backend {self._compiler_name}{imported}"
+        elif self._module:
+            about["taken for"] = f"torch{imported}"
+        return about
 
     def _may_lack(self, op: str) -> bool:
         is_untraceable = bool(self._compiler) and op.startswith("quantized_")
@@ -141,6 +147,8 @@ class Torch(Backend):
         recorded = _Recorded(function)
         try:
             ledger.note_hosts_answer("torch", self._run(op, recorded, arrays, p))
+        except Unsupported:
+            raise
         except Exception as error:
             raise Unsupported(f"torch itself raises {type(error).__name__}") from error
         inputs = arrays[:-1] if op.endswith("_backward") else arrays

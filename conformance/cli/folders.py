@@ -42,6 +42,7 @@ _READ_BY_TOOLCHAINS = (
     "VK_",
     "POOLCERT",
 )
+_SETTINGS_SUFFIXES = (".json", ".toml", ".yaml", ".yml", ".ini", ".cfg")
 _POOLCERT = Path(__file__).parents[2]
 
 
@@ -118,6 +119,7 @@ def fingerprint(kernel: Kernel, settings: Settings) -> str:
     parts = [
         kernel.spec,
         file_hash(Path(kernel.spec.location)),
+        _data_files_beside(kernel),
         flags,
         settings.jobs == 0,
         files,
@@ -126,6 +128,12 @@ def fingerprint(kernel: Kernel, settings: Settings) -> str:
         _installation(),
     ]
     return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _data_files_beside(kernel: Kernel) -> list[str]:
+    """Return the names of the settings files near a kernel, which may ask whether one exists."""
+    beside = Path(kernel.spec.location).parent.iterdir()
+    return sorted(path.name for path in beside if path.suffix in _SETTINGS_SUFFIXES)
 
 
 def _files_at(path: Path) -> list[Path]:

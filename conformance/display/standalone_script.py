@@ -74,8 +74,8 @@ def _check_source(expected: Sequence[Expected], finding: Finding) -> str:
             lines.append(f"# what came back: {', '.join(values)}")
         lines.append(f"print('expected', expected, 'got', {got}, sep='\\n')")
         if finding.kind == "dtype":
-            lines.append(f"assert {got}.dtype == expected.dtype, {got}.dtype")
-        lines.append(f"assert {got}.shape == expected.shape, {got}.shape")
+            lines.append(f"assert {got}.dtype == expected.dtype, ({got}.dtype, expected.dtype)")
+        lines.append(f"assert {got}.shape == expected.shape, ({got}.shape, expected.shape)")
         lines.append(_comparison_source(got, right))
     return "\n".join(lines)
 

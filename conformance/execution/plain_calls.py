@@ -22,6 +22,9 @@ def lacked_by(worker: Worker, op: str) -> list[tuple[str, str]]:
     if not worker.call(_may_lack, op):
         return []
     groups = worker.call(_plain_cases, op)
+    if not groups:
+        return []
+    declared = worker.call(Session.declaration)
     dtypes = list(dict.fromkeys(dtype for dtype, _ in groups))
     layouts = list(dict.fromkeys(layout for _, layout in groups))
 
@@ -34,12 +37,16 @@ def lacked_by(worker: Worker, op: str) -> list[tuple[str, str]]:
 
     first = next((key for key in groups if is_taken(*key)), None)
     if first is None:
-        return [(op, dtype) for dtype in dtypes]
+        return [(op, dtype) for dtype in declared.dtypes_of(op)]
     # Each other dtype is tried in the layout that works, and each other layout in that dtype.
     others = {dtype: (dtype, first[1]) for dtype in dtypes}
     others |= {layout: (first[0], layout) for layout in layouts if layout}
     tried = {name: key for name, key in others.items() if key != first and key in groups}
-    return [(op, name) for name, key in tried.items() if not is_taken(*key)]
+    lacked = [name for name, key in tried.items() if not is_taken(*key)]
+    if not declared.flags:  # Then only the standard itself can have ruled out all such calls.
+        offered = (*declared.dtypes_of(op), *declared.layouts_of(op))
+        lacked += [name for name in offered if name not in others]
+    return [(op, name) for name in lacked]
 
 
 def compiles_slowly(session: Session) -> bool:

@@ -16,11 +16,13 @@ from .family import Dice, Knobs, Shapes
 
 # The simplest comes first. The last rounds up to a power of two in a short multiplier.
 _SCALES = (1.0, 0.5, 2.0, 0.25, 0.75, 0.1, 0.02, 0.0235, 0.0039, 0.3, 3.7, 0.499999)
+# Scales in 16 bits are this small, and so differ by less than a careless tolerance.
+_SMALL_SCALES = (1.1e-5, 1.9e-5, 3.05e-5)
 # The output's scale has to suit the products of the others, in 8 and in 16 bits.
 _OUT_SCALES = (
     *_SCALES[:-1],
     *(4.0, 8.0, 16.0, 128.0, 2.0**15),
-    *(float(f"{digits}e{power}") for power in range(-4, 6) for digits in (1.3, 2.9, 6.1)),
+    *(float(f"{digits}e{power}") for power in range(-10, 6) for digits in (1.3, 2.9, 6.1)),
 )
 _ZERO_POINTS = ("a_zero_point", "b_zero_point", "out_zero_point")
 # Fixed-point kernels shift a product left by the multiplier's exponent, and it must not overflow.
@@ -38,8 +40,8 @@ class QuantizedCombining(Combining):
         **Combining.floors,
     }
     options: Mapping[str, tuple[object, ...]] = {
-        "a_scale": _SCALES,
-        "b_scale": _SCALES,
+        "a_scale": _SCALES + _SMALL_SCALES,
+        "b_scale": _SCALES + _SMALL_SCALES,
         "out_scale": _OUT_SCALES,
     }
     traits: ClassVar = {
@@ -66,8 +68,9 @@ class QuantizedCombining(Combining):
             return 0 if is_symmetric else dice.pick((0, 3, -5, 128, -128, anywhere, anywhere))
 
         zero_points = {name: draw_zero_point() for name in _ZERO_POINTS}
-        a_scale = dice.pick(_SCALES)
-        b_scale = a_scale if dice.chance(0.2) else dice.pick(_SCALES)
+        scales = _SMALL_SCALES if dice.chance(0.1) else _SCALES
+        a_scale = dice.pick(scales)
+        b_scale = a_scale if dice.chance(0.2) else dice.pick(scales)
         # A converter picks the scale at which the results about fill the output's range.
         if self._multiplies:
             wanted = a_scale * b_scale * dice.pick((0.3, 1, 4, 16, 64, 128, 128, 256, 2**15, 2**15))

@@ -66,7 +66,7 @@ def test_numpy_is_like_itself(name):
     [
         ("nn.AvgPool2d", 4),
         ("nn.functional.avg_pool1d", 2),
-        ("nn.functional.adaptive_max_pool2d", 2),
+        ("nn.functional.adaptive_max_pool2d", 3),
         ("nn.LPPool1d", 2),
         ("where", 2),
         ("cat", 2),

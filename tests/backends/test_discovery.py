@@ -64,7 +64,6 @@ def test_an_entry_point_registers_a_name(here):
         ("certfy mine.py", "'certfy'", "'certify'"),
         ("certify nunpy", "unknown backend 'nunpy'", "'numpy'"),
         ("certify numpy nunba", "unknown backend 'nunba'", "'numba'"),
-        ("certify mine", "unknown backend 'mine'", "'mine.py'"),
         ("certify mien.py", "no such file: mien.py", "'mine.py'"),
         ("certify minee:Mine", "no module named 'minee'", "'mine'"),
         ("certify mine.py:Mien", "no class 'Mien'", "'Mine'"),

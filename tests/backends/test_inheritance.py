@@ -15,7 +15,7 @@ def declared(base, **members):
     return declaration_of(type("Mine", (base,), members))
 
 
-@pytest.mark.parametrize(("base", "ops"), [(OnnxBackend, 30), (NumpyBackend, 71)])
+@pytest.mark.parametrize(("base", "ops"), [(OnnxBackend, 49), (NumpyBackend, 103)])
 def test_a_subclass_inherits_all_ops_and_validation(base, ops):
     assert (len(declared(base).ops), declared(base).validates) == (ops, base.validates)
 

@@ -158,7 +158,7 @@ BRANCH = graph_of([node("MaxPool", **K)], SHAPE)
         ([node("Relu", "x", "r"), node("MaxPool", "r", **K)], (1, 3, "height", 6), "height open"),
         ([node("Odd", "x", "r", domain="vendor"), node("MaxPool", "r", **K)], SHAPE, "Odd node"),
         ([node("MaxPool", domain="vendor")], SHAPE, "domain 'vendor'"),
-        ([node("ArgMax", "x", "i"), node("Gather", "x,i")], SHAPE, "computed at run time"),
+        ([node("ArgMin", "x", "i"), node("Gather", "x,i")], SHAPE, "computed at run time"),
         ([node("DepthToSpace")], SHAPE, "no op like DepthToSpace"),
         ([node("MaxPool")], SHAPE, "no 'kernel_shape'"),
         ([node("MaxPool", **K, pads=[1])], SHAPE, "not a valid MaxPool"),

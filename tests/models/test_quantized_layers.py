@@ -5,7 +5,17 @@ from support.onnx_graphs import node, save_model
 
 from poolcert.conformance import certify
 from poolcert.conformance.models import read_model
-from poolcert.reference import Elementwise, GatherElements, Pad, Permute, QuantizedPool, Tile
+from poolcert.reference import (
+    Elementwise,
+    GatherElements,
+    Pad,
+    Permute,
+    QuantizedElementwise,
+    QuantizedPool,
+    Reduce,
+    Roi,
+    Tile,
+)
 
 UNITS = {"s": np.float32(0.5), "z": np.int8(-3), "s2": np.float32(0.25), "z2": np.int8(7)}
 THEIRS = {"zero_point": -3, "out_zero_point": 7, "rescale": 2.0}
@@ -46,11 +56,12 @@ def test_shapes_are_followed_through_qlinear_nodes(tmp_path):
                 ((1, 8, 6, 6),),
             )
         ],
+        [("quantized_add", QuantizedElementwise(*(0.5, -3) * 3), ((1, 8, 3, 3),) * 2)],
         [("quantized_avg_pool", QuantizedPool(3, 1, **THEIRS), ((1, 16, 3, 3),))],
     ]
     flags = {"op": "quantized_avg_pool", "level": "quick", "max_cases": 60, "no_coverage": True}
     result = certify("numpy", model=path, jobs=0, **flags)
-    assert [layer.status for layer in result.layers] == ["passed"] * 2
+    assert [layer.status for layer in result.layers] == ["passed", "out of scope", "passed"]
 
 
 def test_the_layers_of_an_attention_block(tmp_path):
@@ -75,4 +86,19 @@ def test_the_layers_of_an_attention_block(tmp_path):
         [("pad_axes", Pad([(0, 0), (0, 0), (1, 2)], value=-9), (whole,))],
         [("tile_axes", Tile((1, 2, 1)), ((2, 4, 6),))],
         [("gather_elements", GatherElements(-1), ((2, 8, 6), (2, 8, 1)))],
+    ]
+
+
+def test_an_old_broadcast_is_aligned_by_its_axis(tmp_path):
+    nodes = [node("Add", "x,bias", broadcast=1, axis=1)]
+    path = save_model(tmp_path, nodes, [2, 3, 4, 3], opset=6, bias=np.ones(3, np.float32))
+    assert calls(path) == [[("broadcast_add", Elementwise(), ((2, 3, 4, 3), (3, 1, 1)))]]
+
+
+def test_reductions_and_boxes_have_onnxs_defaults(tmp_path):
+    nodes = [node("ReduceSum", "x", "s"), node("RoiAlign", "x,corners,items")]
+    boxes = {"corners": np.ones((3, 4), np.float32), "items": np.zeros(3, np.int64)}
+    assert calls(save_model(tmp_path, nodes, [1, 2, 5, 5], **boxes)) == [
+        [("sum_axes", Reduce(range(4), keepdims=True), ((1, 2, 5, 5),))],
+        [("roi_align", Roi(1), ((1, 2, 5, 5), (3, 5)))],
     ]

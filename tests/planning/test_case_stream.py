@@ -14,7 +14,7 @@ from poolcert.conformance.generators.family import Dice
 from poolcert.conformance.generators.networks import WINDOWS
 from poolcert.conformance.ops import OPS
 from poolcert.conformance.planning.case_stream import CaseStream, Part
-from poolcert.conformance.planning.levels import LEVELS
+from poolcert.conformance.planning.levels import LEVELS, hand_of
 from poolcert.conformance.planning.sampler import Sampler, find_anchors
 from poolcert.conformance.planning.scope import Scope
 
@@ -44,7 +44,7 @@ def test_the_standard_budgets():
     assert sum(standard.budgets(list(OPS), None).values()) >= 50_000
     assert standard.budgets(["avg_pool"], None) == {"avg_pool": 12_000}
     for op, among_all in standard.budgets(list(OPS), None).items():
-        assert 1_500 <= standard.budgets([op], None)[op] / 2 <= among_all
+        assert 1_500 <= standard.budgets([op], None)[op] / 2 <= among_all * hand_of(op, OPS).hands
     assert sum(standard.budgets(list(OPS), 100).values()) == 100
     assert min(standard.budgets(list(OPS), 100).values()) >= 1
 

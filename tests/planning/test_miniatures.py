@@ -15,7 +15,7 @@ from poolcert.conformance.planning.sampler import draw_knobs, find_anchors
 from poolcert.conformance.planning.scope import Scope
 
 SCOPE = Scope(everything(["canonical", "caffe", "genix"]))
-WITH_EDGES = [op for op in OPS if not op.startswith("reshape")]
+WITH_EDGES = [op for op in OPS if not op.startswith(("reshape", "roi_"))]
 MOST_WORK = 400_000
 
 

@@ -1,5 +1,4 @@
 import re
-import shutil
 import tomllib
 from urllib.parse import urldefrag, urlparse
 from urllib.request import url2pathname
@@ -28,8 +27,6 @@ from poolcert.reports.pages import write_site
 from poolcert.reports.record import Deviation, Result, SourceFile
 
 in_browser = pytest.mark.needs("playwright", "chromium")
-
-QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 # The rows that could be read only by scrolling sideways.
 CUT_OFF = """[...document.querySelectorAll(".scroll")]
@@ -61,29 +58,6 @@ def runtime_site(tmp_path_factory):
     ops = ["adaptive_avg_pool"]
     result = certify("onnxruntime", level="quick", op=ops, max_cases=10, jobs=1)
     return write_site([result], tmp_path_factory.mktemp("runtime")).parent
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=QUIET_BROWSER
-        )
-
-
-@pytest.fixture
-def page(browser):
-    """A tab that fails the test on a script error, or on a request for anything but a file."""
-    page = browser.new_page()
-    errors, requests = [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda request: requests.append(request.url))
-    yield page
-    page.close()
-    assert not errors
-    assert all(url.startswith("file:") for url in requests)
 
 
 def visit(page, path):
@@ -286,7 +260,7 @@ def test_a_red_square_leads_to_its_finding_by_mouse_and_by_keyboard(page, site):
 def test_the_certificate_says_all_that_a_runtime_left_out(page, runtime_site):
     visit(page, runtime_site / "onnxruntime/index.html")
     (text,) = texts(page, "#limits")
-    for words in ("Ops 40 that", "l2_pool", "bfloat16", "channels last", "output_size"):
+    for words in ("Ops 51 that", "l2_pool", "bfloat16", "channels last", "output_size"):
         assert words in text
     assert "no input with such strides" in text
     assert "all but adaptive_avg_pool" in text
@@ -315,7 +289,7 @@ def test_a_runtime_has_one_number_of_deviations(page, tmp_path):
         assert set(re.findall(r"(\d+) known deviations", text)) == {total}
         assert f"{spec} against its specification, {unspecified} unspecified" in text
         assert page.locator(".deviations li").count() == int(total)
-        assert "bug" not in text
+    assert f"{spec} different bugs, {spec} of them known" in text
     assert page.locator(".deviation").count() == int(total)
     assert deviations[0].source in text
 

@@ -10,7 +10,7 @@ def test_a_clean_refusal_is_allowed_and_shown(tmp_path):
     result = certified(path, out=tmp_path / "out")
 
     assert (result.verdict, result.narrowed_by) == ("certified", ["refusals"])
-    assert "ValueError on an empty batch" in (tmp_path / "out" / "mine" / "index.html").read_text()
+    assert "ValueError on an empty input" in (tmp_path / "out" / "mine" / "index.html").read_text()
 
 
 def test_a_supports_that_never_expected_them_is_no_error(tmp_path):

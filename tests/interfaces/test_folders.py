@@ -1,0 +1,99 @@
+"""A folder of kernels, its lines of JSON, and what `query` says of the results."""
+
+import json
+import re
+import shutil
+
+import pytest
+from support import CHECKOUT
+from support.commands import SMALL_RUN, poolcert, poolcert_here
+
+FLAGS = (*SMALL_RUN, "--no-coverage", "--jobs", 1, "--json")
+ADDING = """
+from poolcert.backends import Backend
+from helper import add
+
+print("a line that is no JSON")
+
+class Adding(Backend):
+    def broadcast_add(self, a, b, p):
+        return add(a, b)
+"""
+
+
+def certify(folder):
+    done = poolcert("certify", "kernels", *FLAGS, cwd=folder)
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    return done.returncode, {line["backend"]: line for line in lines}
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    kernels = folder / "kernels"
+    (kernels / "more").mkdir(parents=True)
+    (kernels / "adding.py").write_text(ADDING)
+    (kernels / "helper.py").write_text("def add(a, b):\n    return a + b\n")
+    (kernels / "broken.py").write_text("def (")
+    (kernels / "dying.py").write_text("import os\nos._exit(7)\n")
+    (kernels / "test_adding.py").write_text("raise SystemExit")
+    shutil.copy(CHECKOUT / "examples/ceil_mode_bug.py", kernels / "more/bug.py")
+    return folder, *certify(folder)
+
+
+def test_each_kernel_gets_a_line_in_order_and_the_worst_status_wins(first_run):
+    folder, status, lines = first_run
+    assert [(name, line["verdict"], line["exit_code"]) for name, line in lines.items()] == [
+        ("adding", "certified", 0),
+        ("broken", "incomplete", 2),
+        ("dying", "incomplete", 2),
+        ("more/bug", "failed", 1),
+    ]
+    assert status == 1
+    assert "SyntaxError" in lines["broken"]["reasons"][0]
+    assert all((folder / line["report"]).is_file() for line in lines.values())
+
+
+def test_a_findings_replay_command_fails(first_run):
+    folder, _, lines = first_run
+    _, *words = lines["more/bug"]["findings"][0]["replay"].split()
+    assert poolcert_here(*words, cwd=folder).returncode == 1
+
+
+def test_the_docs_name_every_field(first_run):
+    line = first_run[2]["more/bug"]
+    named = re.findall(r"`(\w+)`", (CHECKOUT / "docs/folders.md").read_text(encoding="utf-8"))
+    assert {*line, *line["counts"], *line["findings"][0]} <= set(named)
+
+
+def test_a_second_run_judges_only_what_has_changed(first_run, tmp_path):
+    folder, _, before = first_run
+    helper = folder / "kernels/helper.py"
+    right = helper.read_text()
+    helper.write_text(right.replace("+", "-"))
+    _, changed = certify(folder)
+    assert (changed["adding"]["reused"], changed["adding"]["verdict"]) == (False, "failed")
+    assert changed["more/bug"] == before["more/bug"] | {"reused": True}
+    helper.write_text(right)
+    assert certify(folder)[1]["adding"]["verdict"] == "certified"
+
+
+@pytest.mark.parametrize(
+    ("condition", "word"),
+    [("overhang and not exclude_pad", "failed"), ("not ceil_mode", "passed"), ("3d", "not tried")],
+)
+def test_a_query_tells_passed_from_not_tried(first_run, condition, word):
+    done = poolcert_here("query", condition, "--op", "avg_pool", cwd=first_run[0])
+    rows = [re.split(r"  +", row)[1:3] for row in done.stdout.splitlines()[1:]]
+    assert ["more/bug", word] in rows
+    assert ["adding", "not tried"] in rows
+
+
+@pytest.mark.parametrize(
+    ("condition", "words"),
+    [("overhnag", "did you mean 'overhang'"), ("width > 3", "certify --only")],
+)
+def test_a_query_that_cannot_be_answered_says_why(first_run, condition, words):
+    done = poolcert_here("query", condition, cwd=first_run[0])
+    assert done.returncode == 2
+    assert words in done.stderr

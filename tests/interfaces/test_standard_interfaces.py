@@ -1,0 +1,228 @@
+"""Behind each interface, right code certifies, wrong code fails, and a fallback is no pass."""
+
+import json
+import sys
+import textwrap
+
+import pytest
+from support.commands import poolcert, run
+
+SHORT = ("--level", "quick", "--max-cases", 120, "--no-coverage", "--jobs", 1, "--json")
+needs_torch = pytest.mark.needs("torch")
+
+# Each source has a hole for its answer. The ONNX backend knows Add and Sub.
+ONNX_BACKEND = """
+    import numpy as np
+    from onnx.reference import ReferenceEvaluator
+
+    class Prepared:
+        def __init__(self, model):
+            self.model, self.kind = model, model.graph.node[0].op_type
+            if self.kind not in ("Add", "Sub"):
+                raise NotImplementedError(self.kind)
+
+        def run(self, inputs):
+            a, b = inputs
+            if self.kind == "Add":
+                return [a + b]
+            {}
+
+    def prepare(model, device="CPU"):
+        return Prepared(model)
+"""
+NAMESPACE = """
+    import numpy as np
+
+    __array_api_version__ = "2024.12"
+    float32 = np.float32
+
+    class Array:
+        def __init__(self, values):
+            self.values = np.asarray(values)
+
+        def __array__(self, dtype=None, copy=None):
+            return self.values
+
+    asarray = Array
+
+    def subtract(a, b):
+        a, b = a.values, b.values
+        {}
+"""
+COMPILER = """
+    import torch
+
+    def mine(graph, inputs):
+        {}
+"""
+ATEN_KERNEL = """
+    import torch
+
+    def subtract(a, b, alpha=1):
+        {}
+
+    library = torch.library.Library("aten", "IMPL")
+    library.impl("sub.Tensor", subtract, "CPU")
+"""
+COMPILED = ("torch", "--set", "import=k.py", "--set", "compile=mine", "--max-cases", 16)
+OVERRIDDEN = ("torch", "--set", "import=k.py")
+
+
+def judged(folder, source, answer, *target):
+    """Certify the source's subtraction, and return the line of JSON."""
+    (folder / "k.py").write_text(textwrap.dedent(source).format(answer))
+    flags = (*SHORT, "--op", "broadcast_sub", "--dtype", "float32")
+    done = poolcert("certify", *flags, *(target or ["k.py"]), cwd=folder)
+    line = json.loads(done.stdout)
+    assert line["exit_code"] == done.returncode
+    return line
+
+
+def assert_fails_without_poolcert(line, folder):
+    script = (folder / line["findings"][0]["standalone"]).read_text()
+    assert "poolcert" not in script
+    blocked = "import sys; sys.modules['poolcert'] = None; sys.path.insert(0, '.')\n"
+    (folder / "script.py").write_text(blocked + script)
+    done = run(sys.executable, "script.py", cwd=folder)
+    assert "AssertionError" in done.stderr, done.stderr
+    assert done.stdout.startswith("expected")
+
+
+WRONG = [
+    pytest.param(ONNX_BACKEND, "return [np.abs(a - b)]", (), id="onnx"),
+    pytest.param(NAMESPACE, "return Array(np.abs(a - b))", (), id="array api"),
+    pytest.param(
+        COMPILER,
+        "return lambda *arrays: [y.abs() for y in graph(*arrays)]",
+        COMPILED,
+        id="compiler",
+        marks=(needs_torch, pytest.mark.slow),
+    ),
+    pytest.param(
+        ATEN_KERNEL,
+        "return torch.add(a, -b).abs()",
+        OVERRIDDEN,
+        id="aten",
+        marks=(needs_torch, pytest.mark.slow),
+    ),
+]
+
+
+@pytest.mark.parametrize(("source", "answer", "target"), WRONG)
+def test_wrong_code_fails_and_its_script_shows_that(source, answer, target, tmp_path):
+    line = judged(tmp_path, source, answer, *target)
+    assert (line["verdict"], line["findings"][0]["kind"]) == ("failed", "value")
+    assert_fails_without_poolcert(line, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("source", "answer", "target"),
+    [
+        pytest.param(ONNX_BACKEND, "return [a - b]", (), id="onnx"),
+        pytest.param(ONNX_BACKEND, "return {'y': a - b}", ("k.py", "--set", "opset=7"), id="old"),
+        pytest.param(NAMESPACE, "return Array(a - b)", (), id="array api"),
+        pytest.param(
+            COMPILER,
+            "return lambda *arrays: graph(*arrays)",
+            COMPILED,
+            id="compiler",
+            marks=(needs_torch, pytest.mark.slow),
+        ),
+    ],
+)
+def test_right_code_is_certified(source, answer, target, tmp_path):
+    line = judged(tmp_path, source, answer, *target)
+    assert line["verdict"] == "certified", line
+    assert line["counts"]["passed"] >= 16
+
+
+@pytest.mark.parametrize(
+    ("source", "answer", "target"),
+    [
+        pytest.param(
+            ONNX_BACKEND,
+            "return ReferenceEvaluator(self.model).run(None, {'a': a, 'b': b})",
+            (),
+            id="onnx",
+        ),
+        pytest.param(NAMESPACE, "return np.asarray(a - b)", (), id="array api"),
+        pytest.param(
+            COMPILER,
+            "try: return {}['a lowering']\n    except KeyError: return graph",
+            COMPILED,
+            id="compiler",
+            marks=(needs_torch, pytest.mark.slow),
+        ),
+        pytest.param(
+            ATEN_KERNEL.replace("sub.Tensor", "atan2"),
+            "return a",
+            OVERRIDDEN,
+            id="aten",
+            marks=(needs_torch, pytest.mark.slow),
+        ),
+    ],
+)
+def test_code_that_leaves_the_work_to_others_is_not_certified(source, answer, target, tmp_path):
+    line = judged(tmp_path, source, answer, *target)
+    assert (line["verdict"], line["counts"]["passed"]) == ("incomplete", 0), line
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind"),
+    [("raise KeyError(a.ndim)", "error"), ("import os; os._exit(3)", "crash")],
+)
+def test_an_error_and_a_crash_are_no_refusals(answer, kind, tmp_path):
+    line = judged(tmp_path, ONNX_BACKEND, answer)
+    assert {finding["kind"] for finding in line["findings"]} == {kind}
+
+
+def test_a_size_that_an_open_model_keeps_is_found(tmp_path):
+    answer = "return [np.resize(a - b, vars(self).setdefault('shape', (a - b).shape))]"
+    assert judged(tmp_path, ONNX_BACKEND, answer)["findings"][0]["kind"] == "shape"
+
+
+def test_onnxruntimes_own_backend_refuses_what_it_lacks(tmp_path):
+    flags = (*SHORT, "--op", "concat", "--op", "max_pool", "--skip", "auto_pad or nan or neg_inf")
+    line = json.loads(poolcert("certify", "onnxruntime.backend", *flags, cwd=tmp_path).stdout)
+    assert line["verdict"] == "certified", line
+    assert line["counts"]["unsupported"]  # pads as long as the kernel
+
+
+def test_a_plug_in_that_is_missing_is_named(tmp_path):
+    done = poolcert("certify", "onnxruntime", "--set", "library=none.so", cwd=tmp_path)
+    assert done.returncode == 2
+    assert "no such library" in done.stderr
+
+
+WITHOUT_DEFAULTS = {
+    "onnx": """
+        def prepare(model, device="CPU"):
+            (node,) = model.graph.node
+            if node.op_type != "ArgMax":
+                raise NotImplementedError
+            given = {{one.name: one.i for one in node.attribute}}
+
+            class Prepared:
+                def run(self, inputs):
+                    keepdims = bool(given.get("keepdims", {}))
+                    return [inputs[0].argmax(given.get("axis", 0), keepdims=keepdims)]
+
+            return Prepared()
+    """,
+    "array api": """
+        from numpy import asarray, float32
+
+        __array_api_version__ = "2024.12"
+
+        def max(x, /, *, axis=None, keepdims=False):
+            return x.max(axis, keepdims=keepdims and (axis is not None or {}))
+    """,
+}
+
+
+@pytest.mark.parametrize("interface", WITHOUT_DEFAULTS)
+@pytest.mark.parametrize(("default", "verdict"), [(True, "certified"), (False, "failed")])
+def test_one_op_is_enough_and_its_defaults_are_tested(interface, default, verdict, tmp_path):
+    (tmp_path / "k.py").write_text(textwrap.dedent(WITHOUT_DEFAULTS[interface]).format(default))
+    line = json.loads(poolcert("certify", "k.py", *SHORT, cwd=tmp_path).stdout)
+    assert line["verdict"] == verdict, line
