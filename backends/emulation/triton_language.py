@@ -31,6 +31,7 @@ _semantic = interpreter.interpreter_semantic
 _numpy_dtype = interpreter._get_np_dtype
 _original_float_to_float = _Builder.create_fp_to_fp
 _exact_dot = _Builder.create_dot
+_original_extreme = interpreter.ReduceOps.min_max
 
 # The bits of a float32 that TF32 keeps: the sign, the exponent and 10 bits of the fraction.
 _TF32_BITS = np.uint32(0xFFFFE000)
@@ -214,7 +215,19 @@ def _ignoring_nan(function: Any) -> Callable[..., Any]:
     return lambda builder, a, b: builder.binary_op(a, b, function)
 
 
+def _extreme(ops: Any, block: Any, val_reduce_op: Any, idx_reduce_op: Any = None) -> Any:
+    """Reduce to a maximum or minimum. Of NaNs alone the first wins, where numpy would raise."""
+
+    def position(values: Any, axis: int | None, keepdims: bool) -> Any:
+        is_all_nan = (values != values).all(axis, keepdims=True)
+        comparable = np.where(is_all_nan, values.dtype.type(0), values)
+        return idx_reduce_op(comparable, axis=axis, keepdims=keepdims)
+
+    return _original_extreme(ops, block, val_reduce_op, idx_reduce_op and position)
+
+
 PATCHES: Patches = [
+    (interpreter.ReduceOps, {"min_max": _extreme}),
     (interpreter, {"_get_np_dtype": _dtype_with_bfloat16}),
     (
         _Builder,

@@ -83,12 +83,12 @@ class Ledger:
     may_skip_blocks: bool = False
     # Once blocks have been skipped, this marks the addresses to which the others stored a value.
     was_written: Callable[[Array], Array] | None = None
-    has_skipped_a_launch: bool = False
+    unfinished: str = ""  # why the emulator has not run a launch to its end
 
     def require_every_launch(self) -> None:
-        """Raise OverLimit if the emulator has left out a whole launch."""
-        if self.has_skipped_a_launch:
-            raise OverLimit("the emulation ran a part of one launch, and so could not run the next")
+        """Raise OverLimit if the emulator has given up a launch."""
+        if self.unfinished:
+            raise OverLimit(self.unfinished)
 
 
 _ledger_by_thread: dict[int, Ledger] = {}
@@ -187,6 +187,16 @@ def note_hazard(kind: str, message: str, places: Sequence[str] = ()) -> None:
         ledger.hazard = Hazard(kind, message, tuple(dict.fromkeys(places)))
 
 
+def note_unfinished(reason: str) -> None:
+    """Note that the emulator has given up a launch, so that the call cannot be judged."""
+    if ledger := _current():
+        ledger.unfinished = reason
+
+
+def is_unfinished() -> bool:
+    return bool((ledger := _current()) and ledger.unfinished)
+
+
 def note_remark(text: str) -> None:
     """Note a hint to show if the call fails, unless the call has one already."""
     if ledger := _current():
@@ -230,7 +240,7 @@ def blocks_to_run(grid: Sequence[int], was_written: Callable[[Array], Array]) ->
     if not (ledger and ledger.may_skip_blocks):
         return Blocks.ALL
     if ledger.was_written:  # This launch might read what the skipped blocks were to write.
-        ledger.has_skipped_a_launch = True
+        ledger.unfinished = "the emulation ran a part of one launch, and so could not run the next"
         return Blocks.NONE
     if math.prod(grid) <= _MOST_BLOCKS_IN_FULL:
         return Blocks.ALL

@@ -106,6 +106,8 @@ def _blocks_to_run(*grid: int) -> ledger.Blocks:
 
     The ledger leaves launches out while it tests whether an answer depends on the kernel.
     """
+    if ledger.is_unfinished():
+        return ledger.Blocks.NONE
     allowed: list[bool] = []
     ledger.note_grid(*grid)
     ledger.launch("a CUDA kernel", lambda: allowed.append(True))
@@ -132,6 +134,8 @@ def _on_report(kind: bytes, text: bytes, *sites: int | None) -> None:
         message = message.replace(f"{{{number}}}", place)
     if kind == b"remark":
         ledger.note_remark(message)
+    elif kind == b"limit":
+        ledger.note_unfinished(message)
     else:
         ledger.note_hazard(kind.decode(), message, places)
 

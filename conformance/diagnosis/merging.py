@@ -166,6 +166,8 @@ def _by_place(first: Cause, second: Cause) -> float | None:
 def _by_error(first: Cause, second: Cause) -> float | None:
     """Compare two exceptions, or two wrong dtypes, by their text and the line that raised."""
     ours, theirs = first.shrunk.failure, second.shrunk.failure
+    if {first.kind, second.kind} == {"error", "timeout"}:
+        return DIFFERENT
     if first.kind != second.kind or first.kind not in ("error", "dtype"):
         return None
     # An adapter raises a runtime's error from a line of its own for each op.

@@ -77,7 +77,8 @@ class Trial:
     def forget_the_call(self) -> None:
         self.failure = self.refusal = self.fallback = None
         self.ledger.hazard = self.ledger.was_written = None
-        self.is_over_limit = self.ledger.has_skipped_a_launch = False
+        self.is_over_limit = False
+        self.ledger.unfinished = ""
         self.got = []
 
 

@@ -64,7 +64,11 @@ def _divided_by_one_axis(
 
 
 AXES = (
-    misread("keepdims_flipped", "keepdims is ignored", lambda p: {"keepdims": not p.keepdims}),
+    misread(
+        "keepdims_flipped",
+        "the reduced axes are kept where they should go, or the reverse",
+        lambda p: {"keepdims": not p.keepdims},
+    ),
     misread(
         "first_axis_only", "only the first of the axes is reduced", lambda p: {"axes": p.axes[0]}
     ),

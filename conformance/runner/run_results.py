@@ -22,6 +22,7 @@ from .excuses import Excuses
 
 _MOST_CRASHES = 20  # for each op; an emulator or a board is slow to start
 _MOST_COMPILE_FAILURES = 20  # enough for a shader with defines to have compiled with some of them
+_MODELS_TRIED = 10
 _HOPELESS_AFTER = 300  # the scale of failures or refusals at which an op is stopped
 
 
@@ -78,7 +79,8 @@ class RunResults:
         for (op, status), cases in groups.items():
             self.by_op[op].add(status, cases)
         for op, _ in groups:
-            if why := _why_hopeless(self.by_op[op].counts, self._run_failures[op]):
+            counts = self.by_op[op].counts
+            if why := _why_hopeless(counts, self._run_failures[op], self.settings.repeats):
                 self.stopped.setdefault(op, why)
 
     def require_shaders_to_compile(self) -> None:
@@ -158,13 +160,16 @@ class RunResults:
         return "failed"
 
 
-def _why_hopeless(counts: Counts, failed: int) -> str | None:
+def _why_hopeless(counts: Counts, failed: int, repeats: int | None) -> str | None:
     """Return why an op should get no more cases, or None if it should go on."""
     # The more cases pass, the longer the op goes on, since a second bug may show among such cases.
     if failed >= (_HOPELESS_AFTER + counts.passed * 4 if counts.passed else 50):
         return "most cases failed"
     if counts.unsupported >= _HOPELESS_AFTER * 3 and not counts.judged:
         return "every case was refused"
+    # Only a backend that is slow to compile gets repeats, and it cannot be searched for long.
+    if repeats and counts.fell_back >= _MODELS_TRIED * repeats and not counts.judged:
+        return "every case fell back"
     if counts.over_limit >= _HOPELESS_AFTER * 3 and not counts.judged:
         return "every case met a limit"
     return None

@@ -193,3 +193,21 @@ def test_an_adapter_that_asks_for_the_interpreter_keeps_its_tensors_on_the_cpu(t
     flags = ("--max-cases", 10, "--no-coverage", "--jobs", 1)
     done = poolcert("certify", "mine.py", *SMALL, *flags, cwd=tmp_path)
     assert (done.returncode, "as TRITON_INTERPRET is set" in done.stdout) == (0, True), done.stdout
+
+
+def test_a_row_of_only_nan_has_a_position(tmp_path):
+    (tmp_path / "k.py").write_text("""
+import torch, triton, triton.language as tl
+
+@triton.jit
+def kernel(x, y):
+    tl.store(y, tl.argmax(tl.load(x + tl.arange(0, 2)), 0))
+
+def argmax(x, dim):
+    y = torch.empty((), dtype=torch.int64, device=x.device)
+    kernel[(1,)](x, y)
+    return y
+""")
+    case = "argmax_axis/float32/2/literal.0/axes=0/values=nan,nan"
+    done = poolcert("replay", "k.py:argmax@torch.argmax", case, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -15,7 +15,8 @@ from poolcert.conformance.planning.sampler import draw_knobs, find_anchors
 from poolcert.conformance.planning.scope import Scope
 
 SCOPE = Scope(everything(["canonical", "caffe", "genix"]))
-WITH_EDGES = [op for op in OPS if not op.startswith(("reshape", "roi_"))]
+# The gradient of a power is not judged among zeros.
+WITH_EDGES = [op for op in OPS if not op.startswith(("reshape", "roi_", "broadcast_pow_backward"))]
 MOST_WORK = 400_000
 
 

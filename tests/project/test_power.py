@@ -19,6 +19,8 @@ from poolcert.conformance.ops import OPS
 pytestmark = pytest.mark.slow
 
 CASES_PER_CORRECT_OP = 200
+# This needs scales that no case has, since right kernels overflow on them. docs/power.md says so.
+IN_REACH = [name for name in FAULTS if name != "OutputMultiplierAboveOneAborts"]
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +34,7 @@ def quick_findings(name):
     return first_failure(FAULTS[name], "quick").findings
 
 
-@pytest.mark.parametrize("name", sorted(FAULTS, key=lambda name: scope_of(FAULTS[name])))
+@pytest.mark.parametrize("name", sorted(IN_REACH, key=lambda name: scope_of(FAULTS[name])))
 def test_quick_or_else_standard_catches(name):
     assert quick_findings(name) or first_failure_among_all_ops(FAULTS[name]).findings
 

@@ -9,7 +9,7 @@ namespace device {
 using Site = const void*;  // an address in the kernel's code
 
 struct Report {
-    const char* kind = nullptr;  // a finding's kind, "unavailable" or "remark"; null for no report
+    const char* kind = nullptr;  // a finding's kind, "unavailable", "limit" or "remark"; or null
     std::string text;            // "{0}" and "{1}" stand for the sites
     Site sites[2] = {};
 };

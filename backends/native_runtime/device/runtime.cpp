@@ -2,6 +2,7 @@
 //
 // The CUDA libraries are compiled with -fsanitize=thread and -fsanitize=alignment, so gcc puts a call
 // before each load and store. This file answers those calls in place of the sanitizers' own runtimes.
+#include <ctime>
 #include <set>
 
 #include "accesses.h"
@@ -17,6 +18,9 @@ enum { SUCCESS = 0, INVALID_VALUE = 1, INVALID_CONFIGURATION = 9 };
 // Which blocks of a launch to run. The edges are so many at each end of each axis.
 enum Blocks { NONE, ALL, EDGES };
 constexpr unsigned AT_EACH_END = 2;
+// A launch whose blocks keep ending is slow to emulate, and does not hang. It is given up after this.
+constexpr clock_t LONGEST_LAUNCH = 10 * CLOCKS_PER_SEC;
+const Report TOO_SLOW = {"limit", "a launch took the emulator over 10 s, and was stopped"};
 
 Blocks (*blocks_to_run)(unsigned, unsigned, unsigned);
 std::set<uintptr_t> asking_libraries;  // the starts of the libraries that asked for a device address
@@ -46,12 +50,15 @@ void run_blocks(Blocks chosen) {
     };
     // The order of the threads depends on the launch alone, so a failure can be repeated.
     size_t turn = launch->integer_sum;
+    clock_t start = clock();
     for (blockIdx[2] = 0; blockIdx[2] < gridDim[2]; advance(2))
         for (blockIdx[1] = 0; blockIdx[1] < gridDim[1]; advance(1))
             for (blockIdx[0] = 0; blockIdx[0] < gridDim[0]; advance(0)) {
                 backwards = __builtin_parityl(turn++);
                 shared_in_block = 0;
                 run_block();
+                if (!stop.kind && turn % 16 == 0 && clock() - start > LONGEST_LAUNCH)
+                    stop = races.first ? described(*races.first) : TOO_SLOW;
                 if (stop.kind) return;
             }
 }
