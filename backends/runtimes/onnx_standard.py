@@ -6,7 +6,7 @@ import unittest
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -20,14 +20,16 @@ from ..errors import Unsupported, is_in_a_project, is_raised_on_purpose, says_un
 from ..evidence import evaluators, ledger
 from ..evidence.holdings import kinds_in_module
 from ..evidence.kinds import SESSION, Kind
+from ..forking import in_a_copy_of_the_process
 from ..standalone import import_source
 from .onnx_backend import ONNX
 from .onnx_compiling import CompilingOnnx, Run
-from .onnx_models import OPSET, model_of
+from .onnx_models import model_of
 from .onnx_nodes import node_for
 from .onnx_opsets import OLDEST
 
 _REQUIREMENT = re.compile(r"\b(must|should|has to|needs to) (not )?(be|have)\b", re.IGNORECASE)
+_TRIAL_SECONDS = 20
 _X = np.ones((1, 1, 2, 2), np.float32)
 # Nearly every backend has one of these calls. They show which opsets it takes, and how it answers.
 _COMMON_CALLS = (
@@ -58,8 +60,9 @@ class StandardOnnx(CompilingOnnx):
         self._options = options
         self._passes_through = cache(self._runs_identity)
         evaluators.watch()
-        if not self._is_opset_fixed:
-            self._opset = self._newest_opset()
+        # If those calls crash or hang, so will some cases, which then make a finding.
+        found = in_a_copy_of_the_process(self._try_common_calls, _TRIAL_SECONDS)
+        self._opset, self._evaluator_behind = found or (self._opset, evaluators.ANY)
 
     def environment(self) -> dict[str, str]:
         package = sys.modules[self.module.__name__.partition(".")[0]]
@@ -133,27 +136,24 @@ class StandardOnnx(CompilingOnnx):
         elif evaluator and not self._evaluator_behind:
             ledger.fall_back(f"{evaluator} answered, and not its own code", is_foreign=True)
 
-    @cached_property
-    def _evaluator_behind(self) -> str:
-        """Return the evaluator that gets all its common calls, or "" if it answers one itself.
+    def _try_common_calls(self) -> tuple[int, str]:
+        """Return the newest opset in which it runs a common call, and the evaluator behind it.
 
-        If it has none of those calls, any evaluator may be its own.
+        That is the one that gets all those calls, or "" if it answers one itself. If it has none of
+        them, any evaluator may be its own.
         """
-        used = []
-        for model, feeds in _common_models(self._opset):
-            with suppress(Exception), ledger.unjudged(), evaluators.watching() as use:
-                self._prepare(model).run(feeds)
-                used.append(use.evaluator)
-        return min(used, default=evaluators.ANY)
-
-    def _newest_opset(self) -> int:
-        """Return the newest opset in which it runs one of the common calls."""
-        for opset in range(onnx.defs.onnx_opset_version(), OLDEST - 1, -1):
+        newest = onnx.defs.onnx_opset_version()
+        for opset in [self._opset] if self._is_opset_fixed else range(newest, OLDEST - 1, -1):
+            used = []
             for model, feeds in _common_models(opset):
-                with suppress(Exception), ledger.unjudged():
+                with suppress(Exception), ledger.unjudged(), evaluators.watching() as use:
                     self._prepare(model).run(feeds)
-                    return opset
-        return OPSET
+                    used.append(use.evaluator)
+                if "" in used:
+                    break
+            if used:
+                return opset, min(used)
+        return self._opset, evaluators.ANY
 
 
 def onnx_adapter(module: ModuleType, attribute: str, implementation: Any) -> type[StandardOnnx]:

@@ -181,8 +181,9 @@ def test_a_size_that_an_open_model_keeps_is_found(tmp_path):
     assert judged(tmp_path, ONNX_BACKEND, answer)["findings"][0]["kind"] == "shape"
 
 
+@pytest.mark.slow
 def test_onnxruntimes_own_backend_refuses_what_it_lacks(tmp_path):
-    flags = (*SHORT, "--op", "concat", "--op", "max_pool", "--skip", "auto_pad or nan or neg_inf")
+    flags = (*SHORT, "--max-cases", 48, "--op", "concat", "--op", "avg_pool", "--skip", "auto_pad")
     line = json.loads(poolcert("certify", "onnxruntime.backend", *flags, cwd=tmp_path).stdout)
     assert line["verdict"] == "certified", line
     assert line["counts"]["unsupported"]  # pads as long as the kernel

@@ -3,11 +3,13 @@
 import math
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from poolcert import reference
 from poolcert.backends import Backend
 from poolcert.conformance import certify
+from poolcert.conformance.planning.deadlines import Clock
 from poolcert.conformance.runner import time_budget
 
 HERE = {"level": "quick", "jobs": 0, "no_coverage": True}
@@ -43,3 +45,15 @@ def test_a_kernel_that_compiles_gets_each_call_several_times(slow):
     assert result.filters["repeats"] == ["8"]
     assert slow.now < 300
     assert result.counts.passed > 300 / 0.66
+
+
+def test_a_finding_is_still_true_when_no_time_is_left_to_explain_it(monkeypatch):
+    class Doubling(Backend):
+        def avg_pool(self, x, p):
+            return reference.avg_pool(x, p) * np.float32(1 + p.ceil_mode)
+
+    (in_time,) = certify(Doubling, max_cases=200, **HERE).findings
+    monkeypatch.setattr(Clock, "deadline", lambda clock, share: 0)
+    late = certify(Doubling, max_cases=200, **HERE).findings
+    assert math.prod(in_time.shapes[0]) == 1 < math.prod(late[0].shapes[0])
+    assert all("ceil_mode" in finding.traits for finding in late)
