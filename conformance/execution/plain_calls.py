@@ -5,8 +5,8 @@ plain calls, and what it refuses in all of them is left out, and listed.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 from ..generators.family import Dice
 from ..ops.case import Case
@@ -17,36 +17,43 @@ from .workers import Worker
 _CALLS = 3  # that must all be refused
 
 
-def lacked_by(worker: Worker, op: str) -> list[tuple[str, str]]:
-    """Return the op with each dtype and layout in which the backend refuses its plain calls."""
-    if not worker.call(_may_lack, op):
-        return []
-    groups = worker.call(_plain_cases, op)
+class Lack(NamedTuple):
+    """What a backend does not have of one op."""
+
+    names: Sequence[str] = ()  # of dtypes and layouts
+    refusal: str = ""  # what it said, if it has nothing of the op
+
+
+def lacked_by(worker: Worker, op: str) -> Lack:
+    """Return each dtype and layout in which the backend refuses the op's plain calls."""
+    groups = worker.call(_plain_cases, op) if worker.call(_may_lack, op) else {}
     if not groups:
-        return []
+        return Lack()
     declared = worker.call(Session.declaration)
-    dtypes = list(dict.fromkeys(dtype for dtype, _ in groups))
-    layouts = list(dict.fromkeys(layout for _, layout in groups))
+    refusals = []
 
-    def is_taken(dtype: str, layout: str | None) -> bool:
-        with suppress(Died):  # The run will meet that crash again, and report it.
-            return any(
-                not worker.call(_is_refused, case) for case in groups.get((dtype, layout), ())
-            )
-        return True
+    def is_taken(key: tuple[str, str | None]) -> bool:
+        for case in groups[key]:
+            try:
+                refusals.append(worker.call(_refusal, case))
+            except Died:  # The run will meet that crash again, and report it.
+                return True
+            if not refusals[-1]:
+                return True
+        return False
 
-    first = next((key for key in groups if is_taken(*key)), None)
+    first = next(filter(is_taken, groups), None)
     if first is None:
-        return [(op, dtype) for dtype in declared.dtypes_of(op)]
+        return Lack(declared.dtypes_of(op), refusals[0])
     # Each other dtype is tried in the layout that works, and each other layout in that dtype.
-    others = {dtype: (dtype, first[1]) for dtype in dtypes}
-    others |= {layout: (first[0], layout) for layout in layouts if layout}
+    others = {dtype: (dtype, first[1]) for dtype, _ in groups}
+    others |= {layout: (first[0], layout) for _, layout in groups if layout}
     tried = {name: key for name, key in others.items() if key != first and key in groups}
-    lacked = [name for name, key in tried.items() if not is_taken(*key)]
+    lacked = [name for name, key in tried.items() if not is_taken(key)]
     if not declared.flags:  # Then only the standard itself can have ruled out all such calls.
         offered = (*declared.dtypes_of(op), *declared.layouts_of(op))
         lacked += [name for name in offered if name not in others]
-    return [(op, name) for name in lacked]
+    return Lack(lacked)
 
 
 def compiles_slowly(session: Session) -> bool:
@@ -86,6 +93,7 @@ def _as(session: Session, cases: Sequence[Case], dtype: str, layout: str | None)
             yield changed
 
 
-def _is_refused(session: Session, case: Case) -> bool:
+def _refusal(session: Session, case: Case) -> str:
+    """Return why the backend refuses the case, or "" if it does not."""
     trial = session.trial(case)
-    return trial.refusal is not None and not trial.is_over_limit
+    return "" if trial.is_over_limit else trial.refusal or ""

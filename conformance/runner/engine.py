@@ -167,7 +167,7 @@ class _Attempt:
         environment = pool.call(Session.environment)
         if pool.job.lacked is None and pool.call(is_open_ended):
             raise _Replanned(with_trial_calls(plan, pool, declared))
-        self._builder.result.shortfalls += pool.call(Session.late_declarations)
+        self._builder.result.shortfalls += [*plan.refusals, *pool.call(Session.late_declarations)]
         plan.files.use(*pool.call(Session.files))
         pool.prepare_others(lambda worker: worker.call(Session.environment))
         results = RunResults(declared, Excuses(plan.known, old_findings, declared), plan.settings)

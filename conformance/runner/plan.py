@@ -1,6 +1,5 @@
 """Settles all that a run needs before it judges a case. `engine.execute` carries the plan out."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -31,6 +30,7 @@ Progress = Callable[[str, int, int], None]
 _CASES_PER_MODEL = 8
 _SECONDS_FOR_A_COMPILER = {"quick": 10, "standard": 60}
 _LEAST_OPS = 12
+_MOST_QUOTED = 5  # refusals
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Plan:
     files: SourceWatch  # notices if the backend's files change during the run
     launcher: Launcher | None = None  # one that outlives the run, and has imported what is slow
     fingerprint: str = ""  # see `Result.fingerprint`
+    refusals: Sequence[str] = ()  # of plain calls, which leave the run incomplete
     clock: Clock = field(default_factory=Clock)
 
     @property
@@ -96,9 +97,16 @@ def prepare(
 
 def with_trial_calls(plan: Plan, pool: WorkerPool, declared: Declaration) -> Plan:
     """Return the plan with what the backend lacks left out, and with fewer cases if it is slow."""
-    lacked = frozenset(itertools.chain.from_iterable(pool.map(lacked_by, declared.ops)))
+    lacks = dict(zip(declared.ops, pool.map(lacked_by, declared.ops), strict=True))
+    lacked = frozenset((op, name) for op, lack in lacks.items() for name in lack.names)
+    refused = {op: lack.refusal for op, lack in lacks.items() if lack.refusal}
+    # A backend need not have an op, unless the user has asked for it or it has no other.
+    missed = list(refused) if plan.settings.op or len(refused) == len(lacks) else []
+    refusals = [
+        f"{op}: every plain call was refused: {refused[op]}" for op in missed[:_MOST_QUOTED]
+    ]
     is_slow = any(pool.each_alive(lambda worker: worker.call(compiles_slowly)))
-    plan = replace(plan, job=replace(plan.job, lacked=lacked))
+    plan = replace(plan, job=replace(plan.job, lacked=lacked), refusals=refusals)
     settings = plan.settings
     if not is_slow or settings.repeats or settings.shard:
         return plan

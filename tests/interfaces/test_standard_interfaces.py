@@ -227,3 +227,9 @@ def test_one_op_is_enough_and_its_defaults_are_tested(interface, default, verdic
     (tmp_path / "k.py").write_text(textwrap.dedent(WITHOUT_DEFAULTS[interface]).format(default))
     line = json.loads(poolcert("certify", "k.py", *SHORT, cwd=tmp_path).stdout)
     assert line["verdict"] == verdict, line
+
+
+def test_a_backend_that_refuses_what_was_asked_for_is_quoted(tmp_path):
+    line = judged(tmp_path, ONNX_BACKEND, "raise NotImplementedError('wait for version 2')")
+    assert line["verdict"] == "incomplete"
+    assert "broadcast_sub: every plain call was refused: wait for version 2" in line["reasons"]
