@@ -4,7 +4,8 @@ Such a backend declares nothing, and covers only a part of its standard. So each
 plain calls, and what it refuses in all of them is left out, and listed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,9 +13,11 @@ from ..generators.family import Dice
 from ..ops.case import Case
 from ..planning.sampler import find_anchors
 from .session import Died, Session
+from .worker_pool import WorkerPool
 from .workers import Worker
 
 _CALLS = 3  # that must all be refused
+_OPS_AT_ONCE = 2  # It is fixed, so that --jobs does not change what is left out.
 
 
 class Lack(NamedTuple):
@@ -22,9 +25,29 @@ class Lack(NamedTuple):
 
     names: Sequence[str] = ()  # of dtypes and layouts
     refusal: str = ""  # what it said, if it has nothing of the op
+    taken: Collection[str] = ()  # the dtypes and layouts in which it has taken a call
 
 
-def lacked_by(worker: Worker, op: str) -> Lack:
+def lacks_of(pool: WorkerPool, ops: Sequence[str]) -> Iterator[tuple[str, Lack]]:
+    """Yield what the backend lacks of each op.
+
+    One that compiles slowly is not asked again about a dtype or a layout that it has once taken.
+    """
+    taken: set[str] = set()
+    for start in range(0, len(ops), _OPS_AT_ONCE):
+        some = ops[start : start + _OPS_AT_ONCE]
+        trusted = frozenset(taken if taken and is_slow(pool) else ())
+        for op, lack in zip(some, pool.map(partial(_lack_of, trusted), some), strict=True):
+            taken.update(lack.taken)
+            yield op, lack
+
+
+def is_slow(pool: WorkerPool) -> bool:
+    """Return whether the backend has been slow to compile its calls so far."""
+    return any(pool.each_alive(lambda worker: worker.call(_compiles_slowly)))
+
+
+def _lack_of(trusted: Collection[str], worker: Worker, op: str) -> Lack:
     """Return each dtype and layout in which the backend refuses the op's plain calls."""
     groups = worker.call(_plain_cases, op) if worker.call(_may_lack, op) else {}
     if not groups:
@@ -49,14 +72,14 @@ def lacked_by(worker: Worker, op: str) -> Lack:
     others = {dtype: (dtype, first[1]) for dtype, _ in groups}
     others |= {layout: (first[0], layout) for _, layout in groups if layout}
     tried = {name: key for name, key in others.items() if key != first and key in groups}
-    lacked = [name for name, key in tried.items() if not is_taken(key)]
+    lacked = [name for name, key in tried.items() if name not in trusted and not is_taken(key)]
     if not declared.flags:  # Then only the standard itself can have ruled out all such calls.
         offered = (*declared.dtypes_of(op), *declared.layouts_of(op))
         lacked += [name for name in offered if name not in others]
-    return Lack(lacked)
+    return Lack(lacked, taken=others.keys() - set(lacked))
 
 
-def compiles_slowly(session: Session) -> bool:
+def _compiles_slowly(session: Session) -> bool:
     return session.backend._compiles_slowly()
 
 

@@ -108,13 +108,13 @@ class _Observer:
         on_first_failure: Callable[[Failed], None] | None,
     ) -> None:
         self.out = out
-        self._progress = progress
+        self.progress = progress
         self._on_first_failure = on_first_failure
 
     def update(self, stage: str, budget: int, results: RunResults, builder: ResultBuilder) -> None:
         """Report progress, announce the first failure once, and write the report if that is due."""
         counts = results.counts
-        self._progress(stage, counts.judged, budget)
+        self.progress(stage, counts.judged, budget)
         first = results.first_failure
         # A shader that does not compile may yet stop the run, with the same message.
         if first and self._on_first_failure and not first.failure.uncompiled:
@@ -166,7 +166,7 @@ class _Attempt:
             out.claim(declared.name)
         environment = pool.call(Session.environment)
         if pool.job.lacked is None and pool.call(is_open_ended):
-            raise _Replanned(with_trial_calls(plan, pool, declared))
+            raise _Replanned(with_trial_calls(plan, pool, declared, self._observer.progress))
         self._builder.result.shortfalls += [*plan.refusals, *pool.call(Session.late_declarations)]
         plan.files.use(*pool.call(Session.files))
         pool.prepare_others(lambda worker: worker.call(Session.environment))

@@ -9,7 +9,7 @@ from ...reports.record import Deviation
 from ..diagnosis.known_deviations import read_known
 from ..execution.backend_spec import BackendLike, BackendSpec
 from ..execution.launcher import Launcher
-from ..execution.plain_calls import compiles_slowly, lacked_by
+from ..execution.plain_calls import is_slow, lacks_of
 from ..execution.session import Died, Job, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import lone_worker
@@ -95,9 +95,14 @@ def prepare(
     return plan
 
 
-def with_trial_calls(plan: Plan, pool: WorkerPool, declared: Declaration) -> Plan:
+def with_trial_calls(
+    plan: Plan, pool: WorkerPool, declared: Declaration, progress: Progress
+) -> Plan:
     """Return the plan with what the backend lacks left out, and with fewer cases if it is slow."""
-    lacks = dict(zip(declared.ops, pool.map(lacked_by, declared.ops), strict=True))
+    lacks = {}
+    for op, lack in lacks_of(pool, declared.ops):
+        progress(f"trial calls of {op}", 0, 0)
+        lacks[op] = lack
     lacked = frozenset((op, name) for op, lack in lacks.items() for name in lack.names)
     refused = {op: lack.refusal for op, lack in lacks.items() if lack.refusal}
     # A backend need not have an op, unless the user has asked for it or it has no other.
@@ -105,10 +110,9 @@ def with_trial_calls(plan: Plan, pool: WorkerPool, declared: Declaration) -> Pla
     refusals = [
         f"{op}: every plain call was refused: {refused[op]}" for op in missed[:_MOST_QUOTED]
     ]
-    is_slow = any(pool.each_alive(lambda worker: worker.call(compiles_slowly)))
     plan = replace(plan, job=replace(plan.job, lacked=lacked), refusals=refusals)
     settings = plan.settings
-    if not is_slow or settings.repeats or settings.shard:
+    if settings.repeats or settings.shard or not is_slow(pool):
         return plan
     seconds_per_op = _SECONDS_FOR_A_COMPILER.get(settings.level)
     if seconds_per_op and not settings.max_cases:
