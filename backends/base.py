@@ -4,7 +4,7 @@ A backend is the code under test, as a class with a method for each op. The suit
 attributes to decide which cases to send it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
@@ -35,6 +35,8 @@ class Backend:
     sources: ClassVar[Sequence[str] | None] = None
     max_cases: ClassVar[int | None] = None
     exclusive: ClassVar[bool] = False
+    # By op, the conventions that a standard settles there, though its profile leaves them open.
+    _settled_choices: ClassVar[Mapping[str, Mapping[str, str]]] = {}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

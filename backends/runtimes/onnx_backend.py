@@ -45,6 +45,7 @@ class OnnxBackend(Backend):
 
     layouts: ClassVar[Sequence[str]] = CHANNELS_FIRST
     profiles: ClassVar[Sequence[str | Profile]] = (ONNX,)
+    _settled_choices: ClassVar[Mapping[str, Mapping[str, str]]] = {"argmax_axis": {"ties": "first"}}
     # The most inputs of concat. Loading a graph may take time in their square, and so time out.
     max_inputs: ClassVar[int | None] = 300
 

@@ -69,7 +69,9 @@ class StandardOnnx(CompilingOnnx):
         about = {"device": self._device, package.__name__: str(getattr(package, "__version__", ""))}
         taken_for = "an ONNX backend"
         if self._evaluator_behind not in ("", evaluators.ANY):
-            taken_for += f", whose answers come from {self._evaluator_behind}"
+            taken_for += (
+                f" that runs {self._evaluator_behind} on each plain model, so may only wrap it"
+            )
         return {"taken for": taken_for} | about | super().environment()
 
     def compile(self, model: ModelProto) -> Run:

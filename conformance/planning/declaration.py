@@ -7,7 +7,7 @@ A condition is a rule that picks cases, such as `padded and channels >= 8`.
 
 import inspect
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -85,6 +85,7 @@ class Declaration:
     dtypes: tuple[str, ...]
     layouts: tuple[str, ...]
     profiles: tuple[Profile, ...]
+    settled: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
     views: tuple[str, ...] = ()  # the keys of VIEWS that it takes
     forms: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)  # of FORMS, by op
     validates: bool = False  # whether it promises to refuse invalid calls
@@ -125,6 +126,17 @@ class Declaration:
 
     def dtypes_of(self, op: str) -> tuple[str, ...]:
         return tuple(dtype for dtype in self.dtypes if dtype in OPS[op].dtypes)
+
+    def profiles_of(self, op: str) -> tuple[Profile, ...]:
+        """Return the profiles, with each open choice settled where the op's standard settles it."""
+        if not (settled := self.settled.get(op)):
+            return self.profiles
+        return tuple(
+            replace(
+                profile, **{key: settled[key] for key in settled if getattr(profile, key) == "any"}
+            )
+            for profile in self.profiles
+        )
 
     def layouts_of(self, op: str) -> tuple[str, ...]:
         """Return the declared layouts that the op takes, which are none if it has no layout."""
@@ -174,7 +186,7 @@ class Declaration:
             and case.dtype in self.dtypes
             and case.dtype in case.dtypes
             and case.layout in (None, *self.layouts)
-            and case.p.profile in self.profiles
+            and case.p.profile in self.profiles_of(case.op)
             and (case.view is None or case.view.kind in self.views)
             and (case.form is None or case.form in self.forms.get(case.op, ()))
             and (self.validates or case.invalid is None)
@@ -226,6 +238,7 @@ def declaration_of(backend: type[Backend]) -> Declaration:
         dtypes=tuple(dtype for dtype in ALL_DTYPES if dtype in dtypes),
         layouts=tuple(layout for layout in LAYOUTS if layout in layouts),
         profiles=profiles,
+        settled=backend._settled_choices,
         views=views,
         forms=_forms_by_op(backend, ops, forms),
         validates=bool(backend.validates),

@@ -81,7 +81,7 @@ def _steps_by_setting(case: Case, declared: Declaration) -> Iterator[list[Step]]
     options = {
         **family.options,
         "dtype": declared.dtypes_of(case.op),
-        "profile": declared.profiles,
+        "profile": declared.profiles_of(case.op),
         "pattern": _PATTERNS,
         "layout": declared.layouts_of(case.op),
         "view": (None, *(View(kind, 0) for kind in declared.views[:2])),

@@ -46,7 +46,7 @@ def draw_knobs(scope: Scope, op: str, dice: Dice) -> Knobs:
         # A function gets every dtype that it happens to take, but was mostly written for the first.
         dtypes += dtypes[:1] * (len(dtypes) // 2)
     knobs: Knobs = {"dtype": dice.pick(dtypes)}
-    knobs["profile"] = dice.pick(declared.profiles)
+    knobs["profile"] = dice.pick(declared.profiles_of(op))
     if family.has_layout:
         knobs["layout"] = dice.pick(declared.layouts_of(op))
     knobs |= family.draw(dice, knobs.get("layout", ""))

@@ -82,7 +82,9 @@ class _Shrinker:
             "view": [None],
             "form": [None],
             "dtype": declared.dtypes_of(case.op),
-            "profile": sorted(declared.profiles, key=lambda profile: len(profile.differences())),
+            "profile": sorted(
+                declared.profiles_of(case.op), key=lambda profile: len(profile.differences())
+            ),
             "pattern": _PLAIN_PATTERNS,
             **({"layout": declared.layouts_of(case.op)} if self.family.has_layout else {}),
             **self.family.options,

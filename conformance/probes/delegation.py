@@ -23,14 +23,14 @@ _POOLCERT = Backend.__module__.partition(".")[0]
 _BUILDING_BLOCKS = {
     *sys.stdlib_module_names,
     *("numpy", "numba", "llvmlite", "ml_dtypes", "typing_extensions", "attr", "attrs"),
-    *("pytest", "hypothesis", "rich", "tqdm"),
+    *("pytest", "hypothesis", "rich", "tqdm", "onnx"),
 }
 # The exceptions within those packages: they run code in a binary, another process or a device.
 _RUNS_OTHER_CODE = (
     *(f"ctypes.{loader}" for loader in ("CDLL", "cdll", "PyDLL", "pydll", "LibraryLoader")),
     *("subprocess", "multiprocessing", "socket", "http", "urllib.request", "xmlrpc"),
     *("os.system", "os.popen", "concurrent.futures.ProcessPoolExecutor"),
-    *("numpy.ctypeslib.load_library", "numpy.f2py", "numba.cuda"),
+    *("numpy.ctypeslib.load_library", "numpy.f2py", "numba.cuda", "onnx.reference"),
 )
 
 

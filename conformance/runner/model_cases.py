@@ -58,7 +58,7 @@ def _forms(call: Call, declared: Declaration) -> Iterator[Case]:
     """Yield the call as a case in each layout of its rank, each profile and each dtype."""
     given = call.p.layout if OPS[call.op].family.has_layout else None
     layouts = [name for name in declared.layouts if len(name) == len(given)] if given else [None]
-    for layout, profile in itertools.product(layouts, declared.profiles):
+    for layout, profile in itertools.product(layouts, declared.profiles_of(call.op)):
         p = replace(call.p, profile=profile)
         shapes = call.shapes
         if given and layout:

@@ -229,6 +229,19 @@ def test_one_op_is_enough_and_its_defaults_are_tested(interface, default, verdic
     assert line["verdict"] == verdict, line
 
 
+def test_onnx_settles_which_of_a_tie_wins_an_argmax(tmp_path):
+    source = textwrap.dedent(WITHOUT_DEFAULTS["onnx"]).format(True)
+    first = 'inputs[0].argmax(given.get("axis", 0), keepdims=keepdims)'
+    last = (
+        'inputs[0].shape[axis := given.get("axis", 0)] - 1'
+        " - np.flip(inputs[0], axis).argmax(axis, keepdims=keepdims)"
+    )
+    (tmp_path / "k.py").write_text("import numpy as np\n" + source.replace(first, last))
+    assert (
+        json.loads(poolcert("certify", "k.py", *SHORT, cwd=tmp_path).stdout)["verdict"] == "failed"
+    )
+
+
 def test_a_backend_that_refuses_what_was_asked_for_is_quoted(tmp_path):
     line = judged(tmp_path, ONNX_BACKEND, "raise NotImplementedError('wait for version 2')")
     assert line["verdict"] == "incomplete"
