@@ -81,7 +81,12 @@ class Coverage:
         if not files or any(file.unmeasured or file.language == GLSL.name for file in files):
             return False
         lines = [line for file in files for line in file.lines if not line.excluded]
-        taken = (branch.count >= least for line in lines for branch in line.branches)
+        # A branch that no case took runs only as the code loads, so more cases cannot add to it.
+        taken = (
+            branch.count >= (least if branch.case_id else 1)
+            for line in lines
+            for branch in line.branches
+        )
         return all(taken) and all(line.count for line in lines)
 
     def _merge_repeated(self, tally: Tally) -> None:
