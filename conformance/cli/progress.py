@@ -1,6 +1,7 @@
 """Tells the user how a long command is going, and where its report is."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,18 +21,29 @@ def print_address(out: str, label: str = "Report") -> None:
     print(f"{label}: {Path(out, INDEX).absolute()}")
 
 
-def _as_lines(name: str) -> "Progress":
-    """Return a function that prints a line of progress now and then, as a CI's log wants it."""
-    start = last = time.monotonic()
+@contextmanager
+def _as_lines(name: str) -> Iterator["Progress"]:
+    """Print the latest progress now and then, as a CI's log wants it, even during one slow call."""
+    start = time.monotonic()
+    latest = "starting", 0, 0
+    has_ended = threading.Event()
 
-    def report(stage: str, done: int, total: int) -> None:
-        nonlocal last
-        if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
-            last = time.monotonic()
-            text = f"{name}: {done:,} of {total:,} after {last - start:.0f} s; now: {stage}"
+    def note(stage: str, done: int, total: int) -> None:
+        nonlocal latest
+        latest = stage, done, total
+
+    def print_lines() -> None:
+        while not has_ended.wait(_SECONDS_BETWEEN_LINES):
+            stage, done, total = latest
+            cases = f"{done:,} of {total:,} cases" if total else "no case yet"
+            text = f"{name}: {cases} after {time.monotonic() - start:.0f} s; now: {stage}"
             print(one_line(text), file=sys.stderr, flush=True)
 
-    return report
+    threading.Thread(target=print_lines, daemon=True).start()
+    try:
+        yield note
+    finally:
+        has_ended.set()
 
 
 @contextmanager
@@ -42,7 +54,8 @@ def progress_display(name: str, visible: bool) -> Iterator["Progress"]:
 
     console = Console(stderr=True)
     if not (visible and console.is_terminal):
-        yield _as_lines(name)
+        with _as_lines(name) as note:
+            yield note
         return
     columns = (
         progress.SpinnerColumn(),

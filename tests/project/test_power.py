@@ -1,4 +1,4 @@
-"""The suite catches each fault of the catalogue, shrinks it, and passes each correct variant."""
+"""The suite catches the faults of the catalogue, shrinks them, and passes each correct variant."""
 
 import statistics
 from functools import cache
