@@ -4,7 +4,7 @@ A backend is the code under test, as a class with a method for each op. The suit
 attributes to decide which cases to send it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
@@ -84,6 +84,13 @@ class Backend:
         A right answer without a launch is a fallback, and no pass. Plain Python has no kinds.
         """
         return kinds_of_op(cls.__mro__[:-1], op)
+
+    def _can_state(self, op: str, p: Any, make_arrays: Callable[[], Sequence[Array]]) -> bool:
+        """Return whether this instance's version of its standard has a call that `supports` takes.
+
+        `make_arrays` returns zeros with the shapes and dtypes of the call's arrays.
+        """
+        return True
 
     def _may_lack(self, op: str) -> bool:
         """Return whether only a call can show which dtypes and layouts of an op it has, if any.

@@ -5,16 +5,17 @@ runs that line, and a finding's standalone script shows it.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import dropwhile
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ...reference import Gather, GatherElements, Profile, Reduce, Reshape, Slice
+from ...reference import Gather, GatherElements, Profile, Reduce, Reshape, Slice, Tile
 from ...reference.arrays import DTYPES, Array, Shape
 from ...reference.signatures import POSITIONS
 from ..base import Backend
-from ..errors import Unsupported, is_in_a_project, says_unsupported
+from ..errors import OverLimit, Unsupported, is_in_a_project, says_unsupported
 from ..evidence import ledger
 from ..evidence.holdings import kinds_in_module
 from ..evidence.kinds import Kind
@@ -63,6 +64,7 @@ _CALLS = {
     "strided_slice": _Call("", _slicing),
 }
 del _CALLS["broadcast_fmod"]  # numpy has it, and the standard does not.
+_KEEPS_FLOATS = "2023.12"
 _MOST_INPUTS = 300  # of concat
 
 
@@ -99,7 +101,7 @@ class ArrayApi(Backend):
 
     def _answer(self, op: str, arrays: Sequence[Array], p: Any) -> Array:
         if op in POSITIONS and np.isnan(arrays[0]).any():
-            raise Unsupported("the standard does not say where the maximum is among NaNs")
+            raise OverLimit("the standard does not say where the maximum is among NaNs")
         if not _CALLS[op].function and not self._has_own_indexing():
             raise Unsupported("its arrays have no indexing of their own")
         xp = self.namespace
@@ -110,7 +112,7 @@ class ArrayApi(Backend):
                 for x, array in zip(inputs.values(), arrays, strict=True)
             ):
                 raise Unsupported(f"asarray does not keep {arrays[-1].dtype}")
-            y = eval(_expression(op, list(inputs), arrays, p), {"xp": xp, **inputs})
+            y = eval(_expression(op, list(inputs), arrays, p, xp), {"xp": xp, **inputs})
             answer = _as_numpy(y)
         except Exception as error:
             if says_unsupported(error):
@@ -139,15 +141,24 @@ class ArrayApi(Backend):
         self, op: str, names: Sequence[str], arrays: Sequence[Array], p: Any, usage: int
     ) -> str:
         lines, module = import_source(self.namespace)
-        expression = _expression(op, [f"xp.asarray({name})" for name in names], arrays, p)
+        expression = _expression(
+            op, [f"xp.asarray({name})" for name in names], arrays, p, self.namespace
+        )
         return f"{lines}\nxp = {module}\ny = {expression}\ngot = {_to_numpy_source(self._sample)}"
 
 
-def _expression(op: str, names: Sequence[str], arrays: Sequence[Array], p: Any) -> str:
+def _expression(
+    op: str, names: Sequence[str], arrays: Sequence[Array], p: Any, xp: ModuleType
+) -> str:
     function, arguments = _CALLS[op]
     text = arguments(p, ", ".join(names))
     if isinstance(p, Reduce) and omits_defaults(arrays):
         text = _reducing_by_default(p, names[0], arrays[0].ndim)
+    if isinstance(p, Tile) and omits_defaults(arrays):
+        text = f"{names[0]}, {tuple(dropwhile(lambda count: count == 1, p.repeats)) or p.repeats}"
+    # Older versions of the standard add floats in the default dtype, unless they are told one.
+    if op == "sum_axes" and getattr(xp, "__array_api_version__", _KEEPS_FLOATS) < _KEEPS_FLOATS:
+        text += f", dtype=xp.{arrays[0].dtype}"
     return f"xp.{function}({text})" if function else text
 
 

@@ -74,6 +74,15 @@ class CompilingOnnx(OnnxBackend):
     def _compiles_slowly(self) -> bool:
         return median(self._compile_times or [0]) > _SLOW_SECONDS
 
+    def _can_state(self, op: str, p: Any, make_arrays: Callable[[], Sequence[Array]]) -> bool:
+        if self._opset >= OPSET:
+            return True
+        try:
+            next(self._models(op, make_arrays(), p))
+        except Unsupported:
+            return False
+        return True
+
     def _answer(self, op: str, p: Any, *arrays: Array) -> Array:
         model, feeds, run, is_open = self._first_accepted(op, arrays, p)
         remarks = [open_sizes.remark(arrays)] if is_open else []
@@ -116,7 +125,7 @@ class CompilingOnnx(OnnxBackend):
                     raise
                 return
             if self.gets_other_forms and open_sizes.omits_defaults(arrays):
-                restated = without_defaults(restated, opset, p, arrays[0].ndim)
+                restated = without_defaults(restated, opset, p, arrays[0].shape)
             for is_open in (True, False) if may_be_open else (False,):
                 yield *model_of(restated, op, arrays, p, opset, is_open), is_open
 

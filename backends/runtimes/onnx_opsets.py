@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...reference import Pool, Reduce
+from ...reference import Pad, Pool, Reduce, Reshape
 from ...reference.arrays import Shape
 from ..errors import Unsupported
 from .onnx_nodes import Node
@@ -15,6 +15,7 @@ from .onnx_nodes import Node
 OLDEST = 7  # Before it, operands did not broadcast as in numpy.
 _DROPS_LATE_WINDOWS = 22
 _HAS_NEGATIVE_AXES = 11
+_PADS_SOME_AXES = 18
 _HAS_WRAP_MODE = 19
 # What the operators did before they had these attributes or inputs.
 _BEHAVIOUR_WITHOUT = {"coordinate_transformation_mode": "output_half_pixel", "steps": [1]}
@@ -40,6 +41,8 @@ def in_opset(node: Node, opset: int, p: Any, output: Shape) -> Node:
     schema = _schema(node.op_type, opset)
     if schema is None:
         raise Unsupported(f"opset {opset} has no {node.op_type}")
+    if len(node.outputs) > schema.max_output:
+        raise Unsupported(f"in opset {opset}, {node.op_type} has no {node.outputs[-1]}")
     inputs = dict(node.inputs)
     attributes = dict(node.attributes)
     # Later opsets have moved attributes into inputs.
@@ -67,11 +70,20 @@ def in_opset(node: Node, opset: int, p: Any, output: Shape) -> Node:
     return node._replace(inputs=inputs, attributes=attributes, constants=constants)
 
 
-def without_defaults(node: Node, opset: int, p: Any, rank: int) -> Node:
+def without_defaults(node: Node, opset: int, p: Any, shape: Shape) -> Node:
     """Return the node as an exporter may write it, without what has ONNX's default."""
     if node.domain:
         return node
     declared = _schema(node.op_type, opset).attributes
+    if isinstance(p, Reshape) and all(shape):
+        # Unless `allowzero` is set, a size of 0 stands for the input's size on that axis.
+        sizes = [
+            0 if shape[axis : axis + 1] == (size,) else size for axis, size in enumerate(p.shape)
+        ]
+        inputs = {**node.inputs, "shape": np.array(sizes, np.int64)}
+        return node._replace(inputs=inputs, attributes={})
+    if isinstance(p, Pad) and opset >= _PADS_SOME_AXES and "value" in node.inputs:
+        node = _with_only_padded_axes(node, p)
 
     def is_default(name: str, value: Any) -> bool:
         if name in _DEFAULT_ON_EVERY_AXIS and isinstance(p, Pool):
@@ -81,13 +93,22 @@ def without_defaults(node: Node, opset: int, p: Any, rank: int) -> Node:
         return bool(stated.type and onnx.helper.get_attribute_value(stated) == encoded)
 
     omitted = {name for name, value in node.attributes.items() if is_default(name, value)}
-    if isinstance(p, Reduce) and len(p.axes) == rank:
+    if isinstance(p, Reduce) and len(p.axes) == len(shape):
         omitted.add("axes")
     return node._replace(
         inputs={name: array for name, array in node.inputs.items() if name not in omitted},
         attributes={name: value for name, value in node.attributes.items() if name not in omitted},
         constants=[name for name in node.constants if name not in omitted],
     )
+
+
+def _with_only_padded_axes(node: Node, p: Pad) -> Node:
+    axes = [axis for axis, pair in enumerate(p.pads) if any(pair)]
+    if not axes:
+        return node
+    pads = [p.pads[axis][side] for side in (0, 1) for axis in axes]
+    inputs = {**node.inputs, "pads": np.array(pads, np.int64), "axes": np.array(axes, np.int64)}
+    return node._replace(inputs=inputs, constants=[*node.constants, "axes"])
 
 
 def _why_unspecified(node: Node, opset: int, p: Any) -> str:

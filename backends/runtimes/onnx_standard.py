@@ -107,17 +107,18 @@ class StandardOnnx(CompilingOnnx):
 
     def _refuse_foreign_dtypes(self, feeds: Mapping[str, Array]) -> None:
         """Raise Unsupported for a dtype that cannot even pass through Identity, as float32 can."""
+        passes = self._passes_through
         for dtype in {array.dtype.name for array in feeds.values()}:
-            if self._passes_through("float32") and not self._passes_through(dtype):
+            if passes("float32", self._opset) and not passes(dtype, self._opset):
                 raise Unsupported(f"it takes no input of {dtype}, even for Identity")
 
-    def _runs_identity(self, dtype: str) -> bool:
+    def _runs_identity(self, dtype: str, opset: int) -> bool:
         x = np.ones(1, dtype)
         kind = helper.np_dtype_to_tensor_dtype(x.dtype)
         inputs, outputs = ([helper.make_tensor_value_info(name, kind, x.shape)] for name in "xy")
         node = helper.make_node("Identity", ["x"], ["y"])
         graph = helper.make_graph([node], "identity", inputs, outputs)
-        opsets = [helper.make_opsetid("", self._opset)]
+        opsets = [helper.make_opsetid("", opset)]
         with suppress(Exception), ledger.unjudged():
             self._prepare(helper.make_model_gen_version(graph, opset_imports=opsets)).run([x])
             return True
@@ -145,7 +146,8 @@ class StandardOnnx(CompilingOnnx):
         them, any evaluator may be its own.
         """
         newest = onnx.defs.onnx_opset_version()
-        for opset in [self._opset] if self._is_opset_fixed else range(newest, OLDEST - 1, -1):
+        opsets = [self._opset] if self._is_opset_fixed else range(newest, OLDEST - 1, -1)
+        for opset in opsets:
             used = []
             for model, feeds in _common_models(opset):
                 with suppress(Exception), ledger.unjudged(), evaluators.watching() as use:
@@ -155,7 +157,8 @@ class StandardOnnx(CompilingOnnx):
                     break
             if used:
                 return opset, min(used)
-        return self._opset, evaluators.ANY
+        taken = (opset for opset in opsets if self._runs_identity("float32", opset))
+        return next(taken, self._opset), evaluators.ANY
 
 
 def onnx_adapter(module: ModuleType, attribute: str, implementation: Any) -> type[StandardOnnx]:

@@ -23,6 +23,8 @@ from .. import open_sizes
 from ..base import Backend
 from ..errors import Unavailable, Unsupported
 from ..evidence import ledger
+from ..evidence.holdings import kinds_of_op
+from ..evidence.kinds import Kind
 from ..library_profiles import TORCH
 from ..standalone import answer_source, import_source, tensor_source
 from .methods import as_method
@@ -107,6 +109,12 @@ class Torch(Backend):
         elif self._module:
             about["taken for"] = f"torch{imported}"
         return about
+
+    @classmethod
+    def _kernel_kinds(cls, op: str, p: Any, shapes: Sequence[Shape]) -> tuple[Kind, ...]:
+        # This class calls torch.compile only on request, and then asks for the evidence itself.
+        subclasses = cls.__mro__[: cls.__mro__.index(Torch)]
+        return kinds_of_op(subclasses, op) if subclasses else ()
 
     def _may_lack(self, op: str) -> bool:
         is_untraceable = bool(self._compiler) and op.startswith("quantized_")

@@ -101,18 +101,23 @@ def _for_rank(name: str, x: Tensor) -> Callable[..., Tensor]:
     return function
 
 
+def _stride(x: Tensor, p: Pool) -> Shape:
+    """Return the stride, or in half of the calls the empty default that stands for the kernel."""
+    return () if p.stride == p.kernel and sum(x.shape) % 2 else p.stride
+
+
 def _padding(p: Pool) -> list[int]:
     return [before for before, _ in p.pads]
 
 
 def avg_pool(x: Tensor, p: Pool) -> Tensor:
     pool = _for_rank("avg_pool", x)
-    return pool(x, p.kernel, p.stride, _padding(p), p.ceil_mode, p.count_include_pad)
+    return pool(x, p.kernel, _stride(x, p), _padding(p), p.ceil_mode, p.count_include_pad)
 
 
 def max_pool(x: Tensor, p: Pool, return_indices: bool = False) -> Tensor:
     pool = partial(_for_rank("max_pool", x), ceil_mode=p.ceil_mode, return_indices=return_indices)
-    return pool(x, p.kernel, p.stride, _padding(p), p.dilation)
+    return pool(x, p.kernel, _stride(x, p), _padding(p), p.dilation)
 
 
 def sum_pool(x: Tensor, p: SumPool) -> Tensor:

@@ -119,7 +119,7 @@ def fingerprint(kernel: Kernel, settings: Settings) -> str:
     parts = [
         kernel.spec,
         file_hash(Path(kernel.spec.location)),
-        _data_files_beside(kernel),
+        _optional_files(kernel),
         flags,
         settings.jobs == 0,
         files,
@@ -130,10 +130,15 @@ def fingerprint(kernel: Kernel, settings: Settings) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _data_files_beside(kernel: Kernel) -> list[str]:
-    """Return the names of the settings files near a kernel, which may ask whether one exists."""
-    beside = Path(kernel.spec.location).parent.iterdir()
-    return sorted(path.name for path in beside if path.suffix in _SETTINGS_SUFFIXES)
+def _optional_files(kernel: Kernel) -> list[str]:
+    """Return the names of the files beside a kernel that it may use only if they are there."""
+    file = Path(kernel.spec.location)
+    modules = _imported_by(file)
+    return sorted(
+        path.name
+        for path in file.parent.iterdir()
+        if path.suffix in _SETTINGS_SUFFIXES or path.name.partition(".")[0] in modules
+    )
 
 
 def _files_at(path: Path) -> list[Path]:

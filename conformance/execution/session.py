@@ -26,6 +26,7 @@ from ...backends.errors import describe_error
 from ...backends.evidence.kinds import Kind
 from ...backends.evidence.ledger import Fallback
 from ...reference import Profile
+from ...reference.arrays import Array
 from ...reports.record import REFUSED_OPS, RUNS_ON
 from ..generators.seed_bits import SeedBits
 from ..ops.call_forms import SMALL_OUT
@@ -127,7 +128,12 @@ class Session:
             if (case.op, case.dtype) in lacked or (case.op, case.layout) in lacked:
                 return False
             with board.doing("supports()"):
-                return scope.supports(case)
+                if not scope.supports(case):
+                    return False
+            asks_its_instance = self._class._can_state is not Backend._can_state
+            if asks_its_instance and not case.needs_limits:
+                return self.backend._can_state(case.op, case.p, partial(_zeros_for, case))
+            return True
 
         profiles = (job.profile,) if job.profile else scope.declared.profiles
         declared = replace(scope.declared, profiles=profiles, max_work=job.settings.max_work)
@@ -357,3 +363,7 @@ def _backend_class(backend: str | bytes | type[Backend]) -> type[Backend]:
         return find(pickle.loads(backend))
     except Exception as error:
         raise LoadError(f"the class does not load in a worker: {describe_error(error)}") from error
+
+
+def _zeros_for(case: Case) -> list[Array]:
+    return [np.broadcast_to(np.zeros((), one.dtype), one.shape) for one in case.operands]

@@ -3,9 +3,18 @@
 import json
 import sys
 import textwrap
+from contextlib import suppress
 
+import onnx
 import pytest
 from support.commands import poolcert, run
+
+from poolcert.backends import Unsupported
+from poolcert.backends.runtimes.onnx_nodes import NODES
+from poolcert.backends.runtimes.onnxruntime_backend import OnnxRuntime
+from poolcert.conformance.generators.family import Dice
+from poolcert.conformance.planning.sampler import find_anchors
+from poolcert.conformance.planning.scope import Scope
 
 SHORT = ("--level", "quick", "--max-cases", 120, "--no-coverage", "--jobs", 1, "--json")
 needs_torch = pytest.mark.needs("torch")
@@ -246,3 +255,23 @@ def test_a_backend_that_refuses_what_was_asked_for_is_quoted(tmp_path):
     line = judged(tmp_path, ONNX_BACKEND, "raise NotImplementedError('wait for version 2')")
     assert line["verdict"] == "incomplete"
     assert "broadcast_sub: every plain call was refused: wait for version 2" in line["reasons"]
+
+
+def test_what_an_old_opset_cannot_say_is_out_of_scope(tmp_path):
+    flags = (*SHORT, "--op", "roi_align", "--op", "reshape", "--set", "opset=10")
+    line = json.loads(poolcert("certify", "onnxruntime", *flags, cwd=tmp_path).stdout)
+    assert line["verdict"] == "certified", line
+    assert line["counts"]["unsupported"] < 10
+
+
+@pytest.mark.parametrize("op", sorted(NODES))
+def test_onnxs_checker_takes_each_model_in_each_opset(op):
+    scope = Scope.of(OnnxRuntime)
+    backend = OnnxRuntime()
+    models = []
+    for case in find_anchors(scope, op, Dice(op))[:12]:
+        with suppress(Unsupported):  # such as an unpooling index of -1
+            models += [model for model, *_ in backend._models(op, case.arrays(), case.p)]
+    assert models
+    for model in models:
+        onnx.checker.check_model(model)
