@@ -33,7 +33,7 @@ NATURES = {
 TAKEN_FOR = "taken for"
 RUNS_ON = "runs on"
 EMULATION = "emulation"
-REFUSED_OPS = "not tested, as it refused their plain calls"
+REFUSED_OPS = "not tested, as it has no plain call of them"
 NO_COVERAGE = "--no-coverage was given"  # a value of `Result.unmeasured`
 # How bad a finding is, the worst first.
 SEVERITIES = {

@@ -49,10 +49,14 @@ def is_slow(pool: WorkerPool) -> bool:
 
 def _lack_of(trusted: Collection[str], worker: Worker, op: str) -> Lack:
     """Return each dtype and layout in which the backend refuses the op's plain calls."""
-    groups = worker.call(_plain_cases, op) if worker.call(_may_lack, op) else {}
-    if not groups:
+    if not worker.call(_may_lack, op):
         return Lack()
+    groups = worker.call(_plain_cases, op)
     declared = worker.call(Session.declaration)
+    # Without --only and --skip, only the standard itself can have ruled out all plain calls.
+    offered = () if declared.flags else (*declared.dtypes_of(op), *declared.layouts_of(op))
+    if not groups:
+        return Lack(offered)
     refusals = []
 
     def is_taken(key: tuple[str, str | None]) -> bool:
@@ -73,9 +77,7 @@ def _lack_of(trusted: Collection[str], worker: Worker, op: str) -> Lack:
     others |= {layout: (first[0], layout) for _, layout in groups if layout}
     tried = {name: key for name, key in others.items() if key != first and key in groups}
     lacked = [name for name, key in tried.items() if name not in trusted and not is_taken(key)]
-    if not declared.flags:  # Then only the standard itself can have ruled out all such calls.
-        offered = (*declared.dtypes_of(op), *declared.layouts_of(op))
-        lacked += [name for name in offered if name not in others]
+    lacked += [name for name in offered if name not in others]
     return Lack(lacked, taken=others.keys() - set(lacked))
 
 
