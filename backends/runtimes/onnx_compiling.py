@@ -15,11 +15,13 @@ import numpy as np
 import onnx
 from onnx import ModelProto
 
-from ...reference.arrays import Array
+from ...reference.arrays import Array, Shape
 from ...reference.errors import invalid
 from .. import open_sizes
 from ..errors import Unsupported
 from ..evidence import ledger
+from ..evidence.holdings import kinds_of_op
+from ..evidence.kinds import Kind
 from ..standalone import array_source
 from .onnx_backend import OnnxBackend
 from .onnx_models import OPSET, model_of, model_source
@@ -70,6 +72,12 @@ class CompilingOnnx(OnnxBackend):
     def environment(self) -> dict[str, str]:
         older = "" if self._is_opset_fixed else ", or the newest in which a node is not refused"
         return super().environment() | {"opset": f"{self._opset}{older}"}
+
+    @classmethod
+    def _kernel_kinds(cls, op: str, p: Any, shapes: Sequence[Shape]) -> tuple[Kind, ...]:
+        # An op reaches these two through the cache of models, which reading cannot follow.
+        reached = (kinds_of_op(cls.__mro__[:-1], name) for name in (op, "run", "compile"))
+        return tuple(dict.fromkeys(kind for kinds in reached for kind in kinds))
 
     def _compiles_slowly(self) -> bool:
         return median(self._compile_times or [0]) > _SLOW_SECONDS

@@ -46,7 +46,7 @@ def test_the_standard_budgets():
     for op, among_all in standard.budgets(list(OPS), None).items():
         assert 1_500 <= standard.budgets([op], None)[op] / 2 <= among_all * hand_of(op, OPS).hands
     assert sum(standard.budgets(list(OPS), 100).values()) == 100
-    assert min(standard.budgets(list(OPS), 100).values()) >= 1
+    assert min(standard.budgets(list(OPS), len(OPS)).values()) >= 1
 
 
 def test_a_seed_fixes_the_cases():
