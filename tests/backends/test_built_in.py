@@ -51,7 +51,8 @@ def test_every_op_is_certified(name, tmp_path):
     if missed:
         missed &= unentered(certify_wide_windows(name, tmp_path))
     if missed:
-        bytes_last = {"op": "quantized_max_pool", "dtype": "int8", "layout": "BHWC"}
+        pools = ["quantized_max_pool", "quantized_avg_pool"]
+        bytes_last = {"op": pools, "dtype": "int8", "layout": "BHWC"}
         missed &= unentered(certify(name, level="quick", **bytes_last, jobs=1, timeout=120))
     assert missed == set()
 
