@@ -14,7 +14,7 @@ from typing import Any
 
 from .watchers import watch_providers, wrap
 
-ANY = "another evaluator"
+ANY = "another evaluator"  # stands for either, where trial calls could not show which is used
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Use:
     """What happened inside one `watching` block."""
 
     evaluator: str = ""  # the name of one that ran
-    error: str = ""  # the error that was being handled as one was made or run
+    error: str = ""  # why that use is a fallback, such as an error that was caught first
 
 
 _open: list[Use] = []

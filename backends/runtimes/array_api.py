@@ -31,12 +31,16 @@ class _Call(NamedTuple):
 
 
 def _reducing(p: Reduce, x: str) -> str:
-    return f"{x}, axis={p.axes if p.axes[1:] else p.axes[0]}, keepdims={p.keepdims}"
+    return f"{x}, {_axis_argument(p)}, keepdims={p.keepdims}"
+
+
+def _axis_argument(p: Reduce) -> str:
+    return f"axis={p.axes if p.axes[1:] else p.axes[0]}"
 
 
 def _reducing_by_default(p: Reduce, x: str, rank: int) -> str:
     """Return the arguments of a reduction, without those that have the standard's default."""
-    text = x if len(p.axes) == rank else _reducing(p, x).rpartition(", ")[0]
+    text = x if len(p.axes) == rank else f"{x}, {_axis_argument(p)}"
     return text + ", keepdims=True" * p.keepdims
 
 
@@ -64,7 +68,7 @@ _CALLS = {
     "strided_slice": _Call("", _slicing),
 }
 del _CALLS["broadcast_fmod"]  # numpy has it, and the standard does not.
-_KEEPS_FLOATS = "2023.12"
+_KEEPS_FLOATS = "2023.12"  # From this version on, a sum of floats has their dtype.
 _MOST_INPUTS = 300  # of concat
 
 

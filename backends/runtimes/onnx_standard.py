@@ -60,7 +60,7 @@ class StandardOnnx(CompilingOnnx):
         self._options = options
         self._passes_through = cache(self._runs_identity)
         evaluators.watch()
-        # If those calls crash or hang, so will some cases, which then make a finding.
+        # The calls are made in a fork, so that a crash is left for the cases to report.
         found = in_a_copy_of_the_process(self._try_common_calls, _TRIAL_SECONDS)
         self._opset, self._evaluator_behind = found or (self._opset, evaluators.ANY)
 

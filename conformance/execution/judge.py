@@ -133,8 +133,8 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
         trial.failure = compare(trial.expected, trial.got, excerpts)
         if not trial.failure:
             trial.fallback = _fallback(ledger, [kind for kind in kinds if kind.is_required()])
-        elif _is_the_hosts_answer(trial) and ledger.hosts_answer:
-            trial.leave_unjudged(f"{ledger.hosts_answer[0]} itself gives the same wrong answer")
+        elif host := _host_with_the_same_answer(trial):
+            trial.leave_unjudged(f"{host} itself gives the same wrong answer")
         elif ledger.fallback:
             ledger.remark += f"; a fallback gave this answer: {ledger.fallback.reason}"
     # A loop that is cut short leaves wrong values, but it does not make a shader write astray.
@@ -147,11 +147,13 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
     return trial
 
 
-def _is_the_hosts_answer(trial: Trial) -> bool:
-    """Return whether the answer is what the library gives without the code under test."""
-    _, answer = trial.ledger.hosts_answer or ("", ())
+def _host_with_the_same_answer(trial: Trial) -> str:
+    """Return the library that gives this very answer without the code under test, or ""."""
+    if not trial.ledger.hosts_answer or trial.case.miniature:
+        return ""
+    library, answer = trial.ledger.hosts_answer
     alike = [Expected(array, array.dtype) for array in answer]
-    return bool(answer) and not trial.case.miniature and compare(alike, trial.got) is None
+    return library if compare(alike, trial.got) is None else ""
 
 
 def _call(backend: Backend, trial: Trial, arena: Arena, during: During) -> None:

@@ -123,6 +123,7 @@ class Session:
         self._sentinel = Case.from_id(job.sentinel) if job.sentinel else None
 
         lacked = job.lacked or frozenset()
+        asks_its_instance = self._class._can_state is not Backend._can_state
 
         def supports(case: Case) -> bool:
             if (case.op, case.dtype) in lacked or (case.op, case.layout) in lacked:
@@ -130,7 +131,6 @@ class Session:
             with board.doing("supports()"):
                 if not scope.supports(case):
                     return False
-            asks_its_instance = self._class._can_state is not Backend._can_state
             if asks_its_instance and not case.needs_limits:
                 return self.backend._can_state(case.op, case.p, partial(_zeros_for, case))
             return True

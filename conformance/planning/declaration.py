@@ -85,6 +85,7 @@ class Declaration:
     dtypes: tuple[str, ...]
     layouts: tuple[str, ...]
     profiles: tuple[Profile, ...]
+    # By op, the conventions that its standard fixes. `profiles_of` applies them.
     settled: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
     views: tuple[str, ...] = ()  # the keys of VIEWS that it takes
     forms: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)  # of FORMS, by op

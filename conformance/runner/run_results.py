@@ -22,7 +22,7 @@ from .excuses import Excuses
 
 _MOST_CRASHES = 20  # for each op; an emulator or a board is slow to start
 _MOST_COMPILE_FAILURES = 20  # enough for a shader with defines to have compiled with some of them
-_MODELS_TRIED = 6
+_MODELS_TRIED = 6  # A slow compiler is stopped once this many models have only fallen back.
 _HOPELESS_AFTER = 300  # the scale of failures or refusals at which an op is stopped
 
 

@@ -17,7 +17,7 @@ from poolcert.conformance.planning.sampler import find_anchors
 from poolcert.conformance.planning.scope import Scope
 
 SHORT = ("--level", "quick", "--max-cases", 120, "--no-coverage", "--jobs", 1, "--json")
-needs_torch = pytest.mark.needs("torch")
+WITH_TORCH = (pytest.mark.needs("torch"), pytest.mark.slow)
 
 # Each source has a hole for its answer. The ONNX backend knows Add and Sub.
 ONNX_BACKEND = """
@@ -105,14 +105,14 @@ WRONG = [
         "return lambda *arrays: [y.abs() for y in graph(*arrays)]",
         COMPILED,
         id="compiler",
-        marks=(needs_torch, pytest.mark.slow),
+        marks=WITH_TORCH,
     ),
     pytest.param(
         ATEN_KERNEL,
         "return torch.add(a, -b).abs()",
         OVERRIDDEN,
         id="aten",
-        marks=(needs_torch, pytest.mark.slow),
+        marks=WITH_TORCH,
     ),
 ]
 
@@ -135,7 +135,7 @@ def test_wrong_code_fails_and_its_script_shows_that(source, answer, target, tmp_
             "return lambda *arrays: graph(*arrays)",
             COMPILED,
             id="compiler",
-            marks=(needs_torch, pytest.mark.slow),
+            marks=WITH_TORCH,
         ),
     ],
 )
@@ -160,14 +160,14 @@ def test_right_code_is_certified(source, answer, target, tmp_path):
             "try: return {}['a lowering']\n    except KeyError: return graph",
             COMPILED,
             id="compiler",
-            marks=(needs_torch, pytest.mark.slow),
+            marks=WITH_TORCH,
         ),
         pytest.param(
             ATEN_KERNEL.replace("sub.Tensor", "atan2"),
             "return a",
             OVERRIDDEN,
             id="aten",
-            marks=(needs_torch, pytest.mark.slow),
+            marks=WITH_TORCH,
         ),
     ],
 )
