@@ -70,6 +70,11 @@ class Backend:
         """Release what `__init__` acquired."""
 
     @classmethod
+    def _for_options(cls, options: Mapping[str, Any]) -> type["Backend"]:
+        """Return the class to test, if these options for `__init__` change what it declares."""
+        return cls
+
+    @classmethod
     def _on_its_device(cls) -> AbstractContextManager[Any]:
         """Return the context that the suite enters around each call of an op.
 

@@ -76,7 +76,7 @@ class _Suite:
     """
 
     def __init__(self, cls: type[Backend], backend: BackendLike, settings: Settings) -> None:
-        self._class = cls
+        self._class = cls = cls._for_options(settings.options)
         self._backend = backend
         self._settings = settings
         self._scope = Scope.of(cls, settings.filters)

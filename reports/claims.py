@@ -63,6 +63,7 @@ def narrowed_by(result: Result) -> list[str]:
         "supports": any(map(has_limits, result.ops)),
         "refusals": result.counts.unsupported,
         "cases not judged": result.counts.over_limit,
+        "the time limit": result.is_cut_by_time,
         "fallbacks": result.counts.fell_back,
         "kernels that never ran": result.never_launched,
         "filters": result.filters.keys() - {"shard"},

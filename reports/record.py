@@ -31,6 +31,7 @@ NATURES = {
 }
 # Keys of `Result.environment` that a reader must not miss.
 TAKEN_FOR = "taken for"
+NOT_TESTED = "not tested"  # the parts of a standard interface that no case has
 RUNS_ON = "runs on"
 EMULATION = "emulation"
 REFUSED_OPS = "not tested, as it has no plain call of them"
@@ -388,6 +389,8 @@ class Result:
     baseline: Comparison | None = None
     detected: str = ""  # the line that declares the profile which --detect-profile chose
     uncounted: int = 0  # cases not run with counters, since others had taken every branch
+    late_for_counting: int = 0  # cases not run with counters, since --time had run out
+    is_cut_by_time: bool = False  # whether --time ran out before all planned cases were judged
     timeout: float = 0.0  # from --timeout
     never_launched: list[str] = field(default_factory=list)  # kernels that its ops can reach
     flags: dict[str, str] = field(default_factory=dict)  # those that shards must agree on

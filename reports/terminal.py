@@ -11,7 +11,7 @@ from . import claims, coverage_claims, fallbacks, not_tested
 from .finding_text import finding_line, finding_text
 from .layer_table import layer_table
 from .layout import backend_folder
-from .record import EMULATION, REFUSED_OPS, RUNS_ON, TAKEN_FOR, Result
+from .record import EMULATION, NOT_TESTED, REFUSED_OPS, RUNS_ON, TAKEN_FOR, Result
 from .text import one_line, plural, visible
 from .totals import branch_totals, counted_functions, never_entered, was_entered
 
@@ -42,7 +42,7 @@ def print_result(result: Result, console: Console, out_dir: str | Path | None = 
     limits = _shortened(not_tested.left_out_lines(result), "not tested")
     remarks = [
         f"{key}: {result.environment[key]}"
-        for key in (TAKEN_FOR, REFUSED_OPS, RUNS_ON, EMULATION)
+        for key in (TAKEN_FOR, NOT_TESTED, REFUSED_OPS, RUNS_ON, EMULATION)
         if key in result.environment
     ]
     for line in [

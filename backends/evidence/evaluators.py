@@ -14,8 +14,6 @@ from typing import Any
 
 from .watchers import watch_providers, wrap
 
-ANY = "another evaluator"  # stands for either, where trial calls could not show which is used
-
 
 @dataclass
 class Use:

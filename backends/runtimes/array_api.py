@@ -70,6 +70,10 @@ _CALLS = {
 del _CALLS["broadcast_fmod"]  # numpy has it, and the standard does not.
 _KEEPS_FLOATS = "2023.12"  # From this version on, a sum of floats has their dtype.
 _MOST_INPUTS = 300  # of concat
+_UNTESTED = (
+    "type promotion; sums of 8- and 16-bit integers; empty axes; argmax over several axes; "
+    "concat without an axis"
+)
 
 
 class ArrayApi(Backend):
@@ -101,7 +105,8 @@ class ArrayApi(Backend):
         xp = self.namespace
         version = getattr(xp, "__array_api_version__", "")
         taken_for = f"a namespace of the Array API {version}".strip()
-        return {"taken for": taken_for, xp.__name__: str(getattr(xp, "__version__", ""))}
+        about = {"taken for": taken_for, "not tested": _UNTESTED}
+        return about | {xp.__name__: str(getattr(xp, "__version__", ""))}
 
     def _answer(self, op: str, arrays: Sequence[Array], p: Any) -> Array:
         if op in POSITIONS and np.isnan(arrays[0]).any():

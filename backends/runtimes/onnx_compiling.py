@@ -30,6 +30,12 @@ from .onnx_opsets import OLDEST, in_opset, opsets_of, without_defaults
 
 Run = Callable[[Mapping[str, Array]], Sequence[Any]]
 
+# What no model has, for the certificate.
+UNTESTED = (
+    "operands of different dtypes; empty axes; select_last_index, storage_order and RoiAlign's "
+    "max; Max and Min of over two inputs; open sizes in a model that does not compile with them"
+)
+
 _MODELS_KEPT = 8
 _SLOW_SECONDS = 0.03  # to compile one model
 _MOST_TIMED = 50

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import ModelProto, helper
 
-from ...reference import Adaptive, Concat, Elementwise, Pool
+from ...reference import Adaptive, Concat, Elementwise, Permute, Pool, Reduce, Reshape
 from ...reference.arrays import DTYPES, Array, Shape
 from ..errors import Unsupported, is_in_a_project, is_raised_on_purpose, says_unsupported
 from ..evidence import evaluators, ledger
@@ -23,7 +23,7 @@ from ..evidence.kinds import SESSION, Kind
 from ..forking import in_a_copy_of_the_process
 from ..standalone import import_source
 from .onnx_backend import ONNX
-from .onnx_compiling import CompilingOnnx, Run
+from .onnx_compiling import UNTESTED, CompilingOnnx, Run
 from .onnx_models import model_of
 from .onnx_nodes import node_for
 from .onnx_opsets import OLDEST
@@ -40,6 +40,9 @@ _COMMON_CALLS = (
     ("max_pool", [_X], Pool(2)),
     ("avg_pool", [_X], Pool(2)),
     ("adaptive_avg_pool", [_X], Adaptive(1)),
+    *((op, [_X], Reduce(3)) for op in ("sum_axes", "mean_axes", "max_axes", "argmax_axis")),
+    ("reshape", [_X], Reshape((4,))),
+    ("permute_axes", [_X], Permute((0, 1, 3, 2))),
 )
 
 
@@ -62,17 +65,17 @@ class StandardOnnx(CompilingOnnx):
         evaluators.watch()
         # The calls are made in a fork, so that a crash is left for the cases to report.
         found = in_a_copy_of_the_process(self._try_common_calls, _TRIAL_SECONDS)
-        self._opset, self._evaluator_behind = found or (self._opset, evaluators.ANY)
+        self._opset, self._evaluator_behind = found or (self._opset, "")
 
     def environment(self) -> dict[str, str]:
         package = sys.modules[self.module.__name__.partition(".")[0]]
         about = {"device": self._device, package.__name__: str(getattr(package, "__version__", ""))}
         taken_for = "an ONNX backend"
-        if self._evaluator_behind not in ("", evaluators.ANY):
+        if self._evaluator_behind:
             taken_for += (
                 f" that runs {self._evaluator_behind} on each plain model, so may only wrap it"
             )
-        return {"taken for": taken_for} | about | super().environment()
+        return {"taken for": taken_for, "not tested": UNTESTED} | about | super().environment()
 
     def compile(self, model: ModelProto) -> Run:
         with _refusals(), _unmet_requirements(), evaluators.watching() as while_preparing:
@@ -142,8 +145,7 @@ class StandardOnnx(CompilingOnnx):
     def _try_common_calls(self) -> tuple[int, str]:
         """Return the newest opset in which it runs a common call, and the evaluator behind it.
 
-        That is the one that gets all those calls, or "" if it answers one itself. If it has none of
-        them, any evaluator may be its own.
+        That is the one that gets all those calls, or "" if it answers one itself or has none.
         """
         newest = onnx.defs.onnx_opset_version()
         opsets = [self._opset] if self._is_opset_fixed else range(newest, OLDEST - 1, -1)
@@ -158,7 +160,7 @@ class StandardOnnx(CompilingOnnx):
             if used:
                 return opset, min(used)
         taken = (opset for opset in opsets if self._runs_identity("float32", opset))
-        return next(taken, self._opset), evaluators.ANY
+        return next(taken, self._opset), ""
 
 
 def onnx_adapter(module: ModuleType, attribute: str, implementation: Any) -> type[StandardOnnx]:

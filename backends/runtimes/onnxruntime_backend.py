@@ -5,6 +5,7 @@ one that is a plug-in. Any other `--set` is an option of that provider.
 """
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -20,9 +21,10 @@ from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKern
 from ...reference import Pool
 from ...reference.arrays import DTYPES, Shape
 from ...reference.errors import one_of
+from ..base import Backend
 from ..errors import Unavailable, Unsupported, says_unsupported
 from .onnx_backend import ONNX, node_method
-from .onnx_compiling import CompilingOnnx, Run
+from .onnx_compiling import UNTESTED, CompilingOnnx, Run
 
 _CPU = "CPUExecutionProvider"
 _NO_FALLBACK = "session.disable_cpu_ep_fallback"
@@ -68,6 +70,10 @@ class OnnxRuntime(CompilingOnnx):
             raise TypeError(f"{self.name} has no option {next(iter(options))!r}")
 
     @classmethod
+    def _for_options(cls, options: Mapping[str, Any]) -> type[Backend]:
+        return _PlugIn if options.get("library") and cls is OnnxRuntime else cls
+
+    @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
         if isinstance(p, Pool) and not p.auto_pad and _has_pad_as_long_as_kernel(p):
             return False  # "Pad should be smaller than kernel"
@@ -77,6 +83,8 @@ class OnnxRuntime(CompilingOnnx):
 
     def environment(self) -> dict[str, str]:
         runtime = {"onnxruntime": onnxruntime.__version__, "provider": self._provider}
+        if self._library:
+            runtime["not tested"] = UNTESTED
         return runtime | super().environment()
 
     quantized_avg_pool = node_method("quantized_avg_pool")
@@ -122,6 +130,15 @@ class OnnxRuntime(CompilingOnnx):
 
     def _may_lack(self, op: str) -> bool:
         return bool(self._library or self._is_opset_fixed)
+
+
+class _PlugIn(OnnxRuntime):
+    """A plug-in mostly runs on a GPU or an NPU, and ONNX leaves their arithmetic open."""
+
+    name = OnnxRuntime.name
+    profiles = (
+        replace(OnnxRuntime.profiles[0], half_sums="native", subnormals="flush", precision="glsl"),
+    )
 
 
 @cache

@@ -108,6 +108,8 @@ class Torch(Backend):
             about["taken for"] = f"torch.compile with the backend {self._compiler_name}{imported}"
         elif self._module:
             about["taken for"] = f"torch{imported}"
+        if "taken for" in about:
+            about["not tested"] = "type promotion; alpha; graphs of more than one op"
         return about
 
     @classmethod

@@ -176,6 +176,7 @@ def earlier_result(kernel: Kernel, digest: str, out: str) -> Result | None:
             or result.unavailable
             or result.changed
             or result.unexplained
+            or (result.is_cut_by_time and result.verdict == "incomplete")
         )
         folder = Path(kernel.spec.location).resolve().parent
         files = result.hashes | result.files_read

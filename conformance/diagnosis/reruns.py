@@ -26,7 +26,7 @@ from ..execution.workers import Worker
 from ..generators.seed_bits import SeedBits
 from ..ops.case import Case
 from ..ops.conditions import meets
-from ..planning.deadlines import NEVER, has_passed
+from ..planning.deadlines import NEVER, has_passed, part_way_to
 from ..planning.scope import if_valid
 from ..planning.shrink import cost
 from .explanations import add_fitting, contradicts, fitting
@@ -39,6 +39,7 @@ _NEW_PROCESS_COST = 60  # in calls
 _HANG_COST = 300  # in calls, for the wait on a case that never answers
 _MOST_DEATHS = 3  # in `run_all`, since each costs a new process
 _PROFILE_BATCH = 50  # cases in one task, so that a wrong profile is given up early
+_MOST_OF_THE_TIME = 0.7  # until the worker's own deadline
 _SHORT_TIMEOUT = 1.5  # in seconds, for cases that are expected to hang
 
 
@@ -81,7 +82,7 @@ class Rerunner:
         self.other_bugs = other_bugs
         self._fatal_bugs = list(filter(always_kills, other_bugs))
         self._calls_left = calls
-        self._deadline = deadline
+        self._deadline = min(deadline, part_way_to(worker.deadline, _MOST_OF_THE_TIME))
         self.other_keys: frozenset[str] = frozenset()  # explanations that also mark other bugs
         self.trail = Evidence()  # the cases that `first_failing` has seen to fail or pass
         self.strays: list[Failed] = []  # the failures that `evidence` ignored
@@ -140,20 +141,20 @@ class Rerunner:
     ) -> Evidence:
         """Run the affordable cases, and return the passes and the failures like `likeness`.
 
-        The cases after one that kills the worker are dropped.
+        The cases after one that kills the worker, or after the deadline, are dropped.
         """
         cases = self.affordable(self._survivable(cases))
         keys = self._keys_to_test(likeness, keys)
         failures = []
         while True:
             try:
-                outcomes = self.worker.call(_outcomes, cases, keys, None)
+                outcomes = self.worker.call(_outcomes, cases, keys, None, self._deadline)
                 break
             except Died as death:
                 failures.append(Failed(cases[death.index], self._charge_for(death)))
                 cases = cases[: death.index]
         passing = []
-        for case, outcome in zip(cases, outcomes, strict=True):
+        for case, outcome in zip(cases, outcomes, strict=False):
             if outcome is None:
                 continue
             self._calls_left -= cost([case])
@@ -298,9 +299,11 @@ class Rerunner:
             return None
 
 
-def outcomes_with(session: Session, cases: Sequence[Case], keys: Collection[str]) -> list[Outcome]:
+def outcomes_with(
+    session: Session, cases: Sequence[Case], keys: Collection[str], deadline: float = NEVER
+) -> list[Outcome]:
     """Judge cases, and add the explanations among `keys` that fit a failure to its symptoms."""
-    return session.outcomes(cases, partial(add_fitting, keys))
+    return session.outcomes(cases, partial(add_fitting, keys), deadline)
 
 
 def failing_under(
@@ -327,7 +330,11 @@ def failing_under(
 
 
 def _outcomes(
-    session: Session, cases: Sequence[Case], keys: Collection[str], until: Likeness | None
+    session: Session,
+    cases: Sequence[Case],
+    keys: Collection[str],
+    until: Likeness | None,
+    deadline: float = NEVER,
 ) -> list[Outcome | None]:
     """Judge cases up to the first failure like `until`. A case out of scope gets None."""
     outcomes: list[Outcome | None] = []
@@ -339,7 +346,7 @@ def _outcomes(
         add_fitting(keys, trial)
         traits = frozenset() if until else case.traits_with_arrays(trial.arrays)
         outcomes.append(Outcome(traits, trial.failure, trial.refusal))
-        if until and trial.failure and until.holds(trial.failure):
+        if has_passed(deadline) or (until and trial.failure and until.holds(trial.failure)):
             break
     return outcomes
 

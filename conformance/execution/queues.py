@@ -5,11 +5,12 @@ run again on instrumented code, to measure coverage.
 """
 
 import itertools
+import math
 import os
 import pickle
 import tempfile
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -153,20 +154,38 @@ class DiskQueue:
 class CoverageBacklog:
     """The judged batches that wait to be counted for coverage.
 
-    `first` holds each op's first cases, which are always counted. `later` holds the rest, which are
-    counted only while some line or branch is left to cover.
+    `first` holds each op's first cases, which are always counted. `later` holds the rest, by op.
+    Those are counted only while some line or branch is left to cover.
     """
 
     def __init__(self) -> None:
         self.first = DiskQueue()
-        self.later = DiskQueue()
+        self.later: dict[str, DiskQueue] = defaultdict(DiskQueue)
         self._cases_by_op: Counter[str] = Counter()
 
     def put(self, cases: Sequence[Case]) -> None:
-        is_first = any(self._cases_by_op[case.op] < _ALWAYS_COUNTED for case in cases)
-        (self.first if is_first else self.later).put(cases)
+        if any(self._cases_by_op[case.op] < _ALWAYS_COUNTED for case in cases):
+            self.first.put(cases)
+        elif cases:
+            self.later[cases[0].op].put(cases)
         self._cases_by_op.update(case.op for case in cases)
 
+    @property
+    def cases(self) -> int:
+        return self.first.cases + sum(queue.cases for queue in self.later.values())
+
+    def take_later(self, wanted_ops: Collection[str], batches: int) -> Iterator[Sequence[Case]]:
+        """Remove and yield some later batches, of the wanted ops if they have any, in turns."""
+        waiting = [op for op, queue in self.later.items() if queue.cases]
+        ops = [op for op in waiting if op in wanted_ops] or waiting
+        turns = itertools.zip_longest(*(self.later[op].take() for op in ops))
+        for turn in itertools.islice(turns, math.ceil(batches / max(len(ops), 1))):
+            yield from filter(None, turn)
+
+    def clear(self) -> None:
+        for queue in (self.first, *self.later.values()):
+            queue.clear()
+
     def close(self) -> None:
-        self.first.close()
-        self.later.close()
+        for queue in (self.first, *self.later.values()):
+            queue.close()

@@ -33,6 +33,7 @@ from ..ops.call_forms import SMALL_OUT
 from ..ops.case import Case
 from ..ops.table import OPS
 from ..planning.case_stream import CaseStream, Part, Survey
+from ..planning.deadlines import NEVER, has_passed
 from ..planning.declaration import Declaration, as_tuple
 from ..planning.huge_cases import HugeCases
 from ..planning.levels import LEVELS
@@ -70,6 +71,7 @@ class Job:
     # The cases that ended a process without being bugs, by their keys: the backend refused them by
     # aborting, or was stopped at a limit. They are not run again.
     ended: Mapping[int, Failure] = field(default_factory=dict)
+    deadline: float = NEVER  # at which a worker is stopped, whatever it is doing
 
 
 class Died(Exception):
@@ -112,7 +114,7 @@ class Session:
         if job.settings.name:
             start_noting()
         with board.doing("the import"):
-            self._class = _backend_class(job.backend)
+            self._class = _backend_class(job.backend)._for_options(job.settings.options)
             scope = Scope.of(self._class, job.settings.filters)
         if job.settings.device and self._class.__module__.startswith("poolcert."):
             name = scope.declared.name
@@ -140,8 +142,10 @@ class Session:
         declared = replace(declared, name=job.settings.name or declared.name)
         self.scope = Scope(declared.without(lacked), supports)
         self._lacked_ops = [op for op in declared.ops if op not in self.scope.declared.ops]
-        # Where coverage is counted, the instrumented copy of a shader checks its indices already.
-        uncounted = job.settings.no_coverage or self._class.sources is not None
+        # Where every case is counted, the instrumented copy of a shader checks its indices already.
+        uncounted = (
+            job.settings.no_coverage or self._class.sources is not None or job.deadline != NEVER
+        )
         checks_shaders = not job.instrument and (job.checks_shaders or uncounted)
         self.arena = Arena(guard_pages, checks_shaders)
 
@@ -250,13 +254,16 @@ class Session:
         return [self.scope.allows(case) for case in cases]
 
     def outcomes(
-        self, cases: Sequence[Case], examine: Callable[[Trial], None] | None = None
+        self,
+        cases: Sequence[Case],
+        examine: Callable[[Trial], None] | None = None,
+        deadline: float = NEVER,
     ) -> list[Outcome]:
-        """Judge a batch of cases, and return an outcome for each.
+        """Judge a batch of cases, and return an outcome for each that began before the deadline.
 
         `examine` may add to a trial's failure, while the answer is still there to look at.
         """
-        trials = trials_of(cases, judged=True)
+        trials = [] if has_passed(deadline) else trials_of(cases, judged=True)
         traits = [trial.case.traits_with_arrays(trial.arrays) for trial in trials]
         for index, trial in enumerate(trials):
             if trial.case.op in self._knocks_out and not trial.case.needs_limits:
@@ -266,6 +273,8 @@ class Session:
             if examine:
                 examine(trial)
             trial.got.clear()
+            if has_passed(deadline):
+                del trials[index + 1 :], traits[index + 1 :]
         return [
             Outcome(
                 case_traits,

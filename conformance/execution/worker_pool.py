@@ -5,8 +5,9 @@ Each worker holds a session, which is a loaded backend. One thread waits on each
 
 import queue
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Self, TypeVar, TypeVarTuple
 
 from .failure import Failure
@@ -70,6 +71,17 @@ class WorkerPool:
             self._idle.put(last)
             for worker in others:
                 self._threads.submit(self._lend, worker, task)
+
+    @contextmanager
+    def until(self, deadline: float) -> Iterator[None]:
+        """Stop any worker that is still busy at this earlier deadline, inside the block."""
+        for worker in self._workers:
+            worker.deadline = deadline
+        try:
+            yield
+        finally:
+            for worker in self._workers:
+                worker.deadline = self.job.deadline
 
     def on_any_worker(self, task: Callable[[Worker], R]) -> R:
         """Wait for an idle worker, and run `task(worker)`."""

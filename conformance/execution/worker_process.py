@@ -9,6 +9,7 @@ import os
 import signal
 import socket
 import tempfile
+import time
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
@@ -17,6 +18,7 @@ from typing import Any
 import psutil
 
 from ...backends.errors import LoadError, LoadTimeout
+from ..planning.deadlines import OutOfTime, has_passed
 from . import allowances, board
 from .allowances import Allowance
 from .failure import Failure
@@ -36,6 +38,7 @@ CLOSE_SECONDS = 5  # how long a worker may take to exit before it is killed
 # a kernel in plain Python would seem to hang on a layer of a real network.
 _WORK_PER_TIMEOUT = 1 << 19
 _MOST_TIMEOUTS = 8
+_SHARE_FOR_A_HUGE_CASE = 0.2  # of the time until the deadline
 _POLL_SECONDS = 0.05  # between checks of a busy worker's time and memory
 _HASTY_POLL_SECONDS = 0.01  # in a very large case, where a kernel may fill gigabytes in a second
 _LONGEST_LOG = 1 << 20  # in bytes; a longer log is emptied, so that printing cannot fill the disk
@@ -67,11 +70,11 @@ class WorkerProcess:
         """Return the key of the case that is running if the backend may refuse it, or else 0."""
         return self._board.refusable if self._board.activity == board.CASE else 0
 
-    def exchange(self, request: object, timeout: float) -> Any:
+    def exchange(self, request: object, timeout: float, deadline: float) -> Any:
         """Send a request, and return the reply.
 
         If the worker dies or must be stopped, this raises Died for a case or `close`, and LoadError
-        for the rest of the backend's code.
+        for the rest of the backend's code. At the deadline, it raises OutOfTime.
         """
         self._board.begin_task()
         self._log.truncate(0)
@@ -79,7 +82,7 @@ class WorkerProcess:
             while self._unsent:
                 self._connection.send(self._unsent.pop())
             self._connection.send(request)
-            self._wait_for_reply(timeout)
+            self._wait_for_reply(timeout, deadline)
             if not self._connection.poll():
                 raise EOFError
             return self._connection.recv()
@@ -114,12 +117,14 @@ class WorkerProcess:
                 self._code = int(self._lifeline.recv(16))
         return self._code
 
-    def _wait_for_reply(self, timeout: float) -> None:
+    def _wait_for_reply(self, timeout: float, deadline: float) -> None:
         """Wait until the worker replies or dies. Raise if a call takes too much time or memory."""
         serial = 0
         memory_before = 0
         stopwatch = Stopwatch(0)
         while not wait([self._connection, self._lifeline], self._poll_seconds()):
+            if has_passed(deadline):
+                raise OutOfTime
             if os.fstat(self._log.fileno()).st_size > _LONGEST_LOG:
                 self._log.truncate(0)
             activity = self._board.activity
@@ -131,7 +136,8 @@ class WorkerProcess:
                 continue
             stopwatch.tick()
             if allowance := self._board.allowance:
-                self._require_within(allowance, stopwatch.seconds, timeout)
+                most_seconds = min(timeout, (deadline - time.monotonic()) * _SHARE_FOR_A_HUGE_CASE)
+                self._require_within(allowance, stopwatch.seconds, most_seconds)
                 continue
             timeouts = min(1 + self._board.work // _WORK_PER_TIMEOUT, _MOST_TIMEOUTS)
             limit = timeout * timeouts if activity == board.CASE else self._setup_limit
@@ -142,11 +148,12 @@ class WorkerProcess:
                 message = f"was stopped after it took more than {MEMORY_LIMIT >> 30} GiB of memory"
                 raise self._blame(activity, Failure("crash", message))
 
-    def _require_within(self, allowance: Allowance, seconds: float, timeout: float) -> None:
+    def _require_within(self, allowance: Allowance, seconds: float, most_seconds: float) -> None:
         """Raise Died if a very large case, which has run for `seconds`, has to be stopped."""
-        most_seconds = min(allowance.seconds, timeout)
+        if seconds > allowance.seconds:
+            raise self._stop(f"the call took over {allowance.seconds} s, and was stopped")
         if seconds > most_seconds:
-            raise self._stop(f"the call took over {most_seconds:g} s, and was stopped")
+            raise self._stop("the call was too slow for --time or --timeout, and was stopped")
         if self.memory() - self._board.memory_before > allowance.mebibytes << 20:
             raise self._stop(f"the call took over {allowance.mebibytes:,} MiB, and was stopped")
 

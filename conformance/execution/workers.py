@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Protocol, TypeVar, TypeVarTuple
 
+from ..planning.deadlines import OutOfTime, has_passed
 from .board import Board
 from .failure import Failure
 from .launcher import Launcher
@@ -24,6 +25,7 @@ class Worker(Protocol):
     """Runs tasks on a session, which it starts when it needs one."""
 
     timeout: float  # for one case, in seconds
+    deadline: float  # past this, a task raises OutOfTime
     growth: int  # of its memory in the last task, in bytes
 
     @property
@@ -63,6 +65,7 @@ class LocalWorker:
 
     def __init__(self, job: Job) -> None:
         self.timeout = job.settings.timeout
+        self.deadline = job.deadline
         self.growth = 0
         self._job = job
         self._session: Session | None = None
@@ -72,6 +75,8 @@ class LocalWorker:
         return self._session is not None
 
     def call(self, task: Callable[[Session, *A], R], *arguments: *A) -> R:
+        if has_passed(self.deadline):
+            raise OutOfTime
         self._session = self._session or Session(self._job, Board(), guard_pages=False)
         try:
             return task(self._session, *arguments)
@@ -94,6 +99,7 @@ class ProcessWorker:
     def __init__(self, job: Job, launcher: Launcher) -> None:
         self._launcher = launcher
         self.timeout = job.settings.timeout
+        self.deadline = job.deadline
         self.growth = 0
         self._job = job
         self._process: WorkerProcess | None = None
@@ -119,13 +125,15 @@ class ProcessWorker:
         The task runs again in a new process if the backend asks for libraries to be preloaded,
         refuses a case by aborting, or has to be stopped in a very large case.
         """
+        if has_passed(self.deadline):
+            raise OutOfTime
         if self._first_memory and self._last_memory - self._first_memory > _MOST_GROWTH:
             self.close()
         process = self.start()
         try:
             if self._aborted:
                 raise InterruptedError
-            result, error = process.exchange((task, arguments), self.timeout)
+            result, error = process.exchange((task, arguments), self.timeout, self.deadline)
             if isinstance(error, Died | Preload):
                 raise error
         except BaseException as ending:

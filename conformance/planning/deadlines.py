@@ -1,7 +1,8 @@
-"""When each stage of explaining failures has to end.
+"""When a run, and each of its stages, has to end.
 
-Those stages count their effort in calls, which is the same on any machine. A deadline cuts in only
-where calls are so slow that the count would keep the user waiting.
+Stages count their effort in cases and calls, which is the same on any machine. A deadline cuts in
+only where that would overrun --time, or keep the user waiting for an explanation. Deadlines are
+readings of `time.monotonic`, which all processes of a machine share.
 """
 
 import math
@@ -10,10 +11,13 @@ from dataclasses import dataclass, field
 
 NEVER = math.inf
 
-# Without --time, a stage may take as long as the run has so far, or this many seconds.
+# Without --time, a stage of explaining may take as long as the run has so far, or this long.
 _LEAST_SECONDS = 90
-# With it, a stage gets this share of the time even if earlier ones have overrun.
-_LEAST_SHARE = 0.1
+_FOR_THE_REPORT = 0.04  # the share of --time that is kept back
+
+
+class OutOfTime(Exception):
+    """A worker was stopped at its deadline. That says nothing about the backend."""
 
 
 @dataclass(frozen=True)
@@ -23,12 +27,29 @@ class Clock:
     seconds: float = math.inf
     start: float = field(default_factory=time.monotonic)
 
-    def deadline(self, share: float) -> float:
-        """Return the end of a stage that starts now, and may run until this share of the time."""
+    @property
+    def end(self) -> float:
+        """The deadline of all work but writing the report."""
+        return self.start + self.seconds * (1 - _FOR_THE_REPORT)
+
+    def after(self, share: float) -> float:
+        """Return the end of a stage that starts now, and may take this share of the time left."""
+        return part_way_to(self.end, share)
+
+    def for_explaining(self, share: float) -> float:
+        """Return the same as `after`, but a deadline even without --time."""
         now = time.monotonic()
         if math.isinf(self.seconds):
             return now + max(now - self.start, _LEAST_SECONDS)
-        return max(self.start + share * self.seconds, now + _LEAST_SHARE * self.seconds)
+        return self.after(share)
+
+
+def part_way_to(deadline: float, share: float) -> float:
+    """Return the time at which this share of the seconds until a deadline will have passed."""
+    if deadline == NEVER:
+        return NEVER
+    now = time.monotonic()
+    return now + share * (deadline - now)
 
 
 def has_passed(deadline: float) -> bool:

@@ -74,7 +74,9 @@ class Settings:
         None, "N", "run no case that reads more than about N elements", "pytest", type=int
     )
     repeats: int | None = _flag(None, "N", "make each call N times, with new values", type=int)
-    time: float | None = _flag(None, "SECONDS", "size the run to take about this long", type=float)
+    time: float | None = _flag(
+        None, "SECONDS", "end within this time, with fewer cases", type=float
+    )
     seed: int = _flag(0, "N", "another seed gives other cases", "pytest export", type=int)
     jobs: int | None = _flag(
         None, "N", "the number of worker processes; 0 runs in this process", is_local=True, type=int

@@ -68,6 +68,17 @@ class Coverage:
         measured = [path for path in sorted(self._outlines) if path not in self._unmeasured]
         return [gap for path in measured for gap in self._gaps_in(self._outlines[path], counts)]
 
+    def witnesses_near_rare(self, least: int) -> set[str]:
+        """Return cases that reached the decisions which have a branch taken under `least` times."""
+        return {
+            self._witnesses[site]
+            for outline in self._outlines.values()
+            for decision in outline.decisions
+            if any(self._counts[site] < least for site in decision.branches)
+            for site in decision.branches
+            if site in self._witnesses
+        }
+
     def is_whole(self, least: int) -> bool:
         """Return whether every line has run, and every branch was taken at least `least` times.
 

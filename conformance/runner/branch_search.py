@@ -14,11 +14,12 @@ from typing import NamedTuple
 from ..execution.queues import DiskQueue, in_batches
 from ..generators.family import Dice, Knobs
 from ..ops.case import Case
+from ..planning.deadlines import NEVER, has_passed
 from ..planning.declaration import Declaration
 from ..planning.mutations import at_random, by_constants, by_operands, repaired
 from ..planning.sampler import echo_of
 from ..probes import Gap
-from .coverage_run import RARE, Comparisons, CoverageRun, run_batch
+from .coverage_run import RARE, Comparisons, Counted, CoverageRun, run_batch
 
 _HUNTS_AT_ONCE = 6
 _BATCHES = (16, 48, 96)  # cases in a hunt's first, second and later rounds
@@ -77,16 +78,27 @@ class BranchSearch:
         self._seen: set[int] = set()
         self._fatal: set[object] = set()  # the gaps whose hunts have killed a worker
         self._left = 0
+        self._deadline = NEVER
 
-    def run(self, budget: int) -> int:
-        """Count up to `budget` new cases, keep them in `tried`, and return how many there are."""
+    def run(self, budget: int, deadline: float) -> None:
+        """Count up to `budget` new cases before the deadline, and keep them in `tried`."""
+        self._deadline = deadline
         reserve = budget // 5
         self._left = budget - reserve
-        while self._left > 0 and (hunts := self._open_hunts()):
+        while self._left > 0 and not has_passed(deadline) and (hunts := self._open_hunts()):
             self._round(hunts)
         self._left += reserve
-        self._add_cases_for_rare_branches()
-        return budget - self._left
+        if not has_passed(deadline):
+            self._add_cases_for_rare_branches()
+
+    def _run(self, batches: Sequence[Sequence[Case]], trace: bool = True) -> Iterator[Counted]:
+        task = partial(run_batch, trace=trace, deadline=self._deadline)
+        return self._coverage_run.pool.map(task, batches)
+
+    def _keep(self, cases: Sequence[Case], counted: Counted) -> None:
+        """Add a batch's counts, and keep those of its cases that have run."""
+        self._coverage_run.add(counted)
+        self.tried.put(cases[: len(counted.comparisons)])
 
     def _open_hunts(self) -> list[_Hunt]:
         """Return the hunts for the next round: those not given up that have had fewest rounds."""
@@ -109,18 +121,15 @@ class BranchSearch:
         """Trace some cases that have been counted already, to see which come nearest."""
         witnesses = [Case.from_id(gap.witness or "") for gap in gaps]
         starts = [[case, *self._donors(case)[:24]] for case in witnesses]
-        traced = self._coverage_run.pool.map(partial(run_batch, trace=True), starts)
-        for gap, cases, counted in zip(gaps, starts, traced, strict=True):
+        for gap, cases, counted in zip(gaps, starts, self._run(starts), strict=True):
             hunt = self._hunts[gap.key] = _Hunt(gap, _Approach(float("inf"), cases[0], []))
             hunt.consider(cases, counted.comparisons)
 
     def _round(self, hunts: Sequence[_Hunt]) -> None:
         """Run one batch of new cases for each hunt."""
         batches = [self._next_cases(hunt) for hunt in hunts]
-        traced = self._coverage_run.pool.map(partial(run_batch, trace=True), batches)
-        for hunt, cases, counted in zip(hunts, batches, traced, strict=True):
-            self._coverage_run.add(counted)
-            self.tried.put(cases[: len(counted.comparisons)])
+        for hunt, cases, counted in zip(hunts, batches, self._run(batches), strict=True):
+            self._keep(cases, counted)
             self._left += len(cases) - len(counted.comparisons)
             hunt.rounds += 1
             hunt.stalled += 1
@@ -151,9 +160,8 @@ class BranchSearch:
             ideas = at_random(witness, (), self._donors(witness), self._dice, 3 * _NEIGHBOURS)
             cases += self._take(witness, ideas, _NEIGHBOURS)
         batches = list(in_batches(self._with_echoes(cases)))
-        self._coverage_run.count(batches)
-        for batch in batches:
-            self.tried.put(batch)
+        for batch, counted in zip(batches, self._run(batches, trace=False), strict=True):
+            self._keep(batch, counted)
 
     def _with_echoes(self, cases: Sequence[Case]) -> Iterator[Case]:
         """Yield the cases, each followed by the same call with other values while any are left."""

@@ -3,14 +3,15 @@
 The instrumented code only counts lines and branches. Its answers are never judged.
 """
 
-import math
+import itertools
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from ...backends import Unavailable, device
 from ...backends.discovery import LoadError
+from ...reports.record import SourceFile
 from ..diagnosis.failures import Failed
 from ..execution.judge import trials_of
 from ..execution.launcher import Launcher
@@ -19,6 +20,7 @@ from ..execution.session import Died, Job, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
 from ..ops.case import Case
+from ..planning.deadlines import NEVER, OutOfTime, has_passed
 from ..probes import Coverage, Sources, Tally
 from ..probes.model import Position
 from .restart import Restart
@@ -54,36 +56,49 @@ class CoverageRun:
         self.pool = WorkerPool(
             replace(job, settings=settings, instrument=sources), max(processes, 1), launcher
         )
-        self.uncounted = 0  # the judged cases that were not run again
+        # The judged cases that were not run again, as there was no need or no time.
+        self.uncounted = 0
+        self.too_late = 0
+        self._counted = 0
         self._judged_with = job.settings
         self._deaths: list[Failed] = []
         self._paths = [source.path for source in sources.measurable]
 
-    def count_judged(self, judged: CoverageBacklog) -> None:
-        """Count each op's first cases, and later ones until they could only raise the counts."""
-        self.count(judged.first.take())
-        left = judged.later.cases
-        if left and self.working and not self.coverage.is_whole(RARE):
-            left -= self.count(judged.later.take(), until_whole=True)
-        if self.working:
-            self.uncounted += left
-        judged.later.clear()
+    def count_judged(self, judged: CoverageBacklog, deadline: float) -> None:
+        """Count each op's first cases, and later ones until they could only raise the counts.
 
-    def count(self, batches: Iterable[Sequence[Case]], until_whole: bool = False) -> int:
-        """Count batches, or stop at full coverage if `until_whole`. Return the number of cases."""
-        cases = 0
+        Of the later ones, those go first whose ops have come near a rare branch.
+        """
+        wanted = judged.cases
+        before = self._counted
+        self.count(judged.first.take(), deadline)
+        is_whole = False
+        # The rounds grow, since the checks between them cost about as much as a batch.
+        for batches in itertools.count(1, 2):
+            if not (judged.cases and self.working) or has_passed(deadline):
+                break
+            if is_whole := self.coverage.is_whole(RARE):
+                break
+            ops = {case.partition("/")[0] for case in self.coverage.witnesses_near_rare(RARE)}
+            self.count(judged.take_later(ops, batches), deadline)
+        left = wanted - (self._counted - before)
+        if is_whole:
+            self.uncounted += left
+        elif self.working:
+            self.too_late += left
+        judged.clear()
+
+    def count(self, batches: Iterable[Sequence[Case]], deadline: float = NEVER) -> None:
+        """Count the cases of these batches that can begin before the deadline."""
+        in_time = itertools.takewhile(lambda _: self.working and not has_passed(deadline), batches)
         try:
-            with closing(self.pool.map(run_batch, batches if self.working else ())) as answers:
-                for number, counted in enumerate(answers, 1):
-                    self.add(counted)
-                    cases += len(counted.comparisons)
-                    # Check only after 1, 4, 9, ... batches, as a check costs about as much as one.
-                    is_due = until_whole and math.isqrt(number) ** 2 == number
-                    if is_due and self.coverage.is_whole(RARE):
-                        break
+            for counted in self.pool.map(partial(run_batch, deadline=deadline), in_time):
+                self.add(counted)
+                self._counted += len(counted.comparisons)
         except (LoadError, Unavailable, Died) as error:
             self.give_up(error)
-        return cases
+        except OutOfTime:
+            pass  # `count_judged` sees what is missing.
 
     def add(self, counted: Counted) -> None:
         """Add a batch's counts. Raise Restart if it shows a fault that judging cannot see yet."""
@@ -102,6 +117,12 @@ class CoverageRun:
         again = self.pool.map(lambda worker, death: run_batch(worker, [death.case]), deaths)
         return [death for death, counted in zip(deaths, again, strict=True) if not counted.fatal]
 
+    def files(self) -> list[SourceFile]:
+        """Return the source files, which are not measured if there was no time for any case."""
+        if self.too_late and not self._counted:
+            self.give_up(OutOfTime("the time ran out"))
+        return self.coverage.files()
+
     def give_up(self, error: Exception) -> None:
         """Stop counting, and mark every source file as not measured because of this error."""
         self.working = False
@@ -109,7 +130,9 @@ class CoverageRun:
         self.coverage.add(Tally(unmeasured=dict.fromkeys(self._paths, reason)))
 
 
-def run_batch(worker: Worker, cases: Sequence[Case], trace: bool = False) -> Counted:
+def run_batch(
+    worker: Worker, cases: Sequence[Case], trace: bool = False, deadline: float = NEVER
+) -> Counted:
     """Count a batch, starting over without each case that kills the worker.
 
     With `trace`, also record the operands of each case's comparisons, for the search.
@@ -118,7 +141,7 @@ def run_batch(worker: Worker, cases: Sequence[Case], trace: bool = False) -> Cou
     while True:
         try:
             skipped = [death.index for death in fatal]
-            return worker.call(_count, cases, skipped, trace)._replace(fatal=fatal)
+            return worker.call(_count, cases, skipped, trace, deadline)._replace(fatal=fatal)
         except Died as death:
             fatal.append(Failed.of(death, cases))
             if trace:
@@ -128,7 +151,9 @@ def run_batch(worker: Worker, cases: Sequence[Case], trace: bool = False) -> Cou
                 raise
 
 
-def _count(session: Session, cases: Sequence[Case], fatal: list[int], trace: bool) -> Counted:
+def _count(
+    session: Session, cases: Sequence[Case], fatal: list[int], trace: bool, deadline: float
+) -> Counted:
     """Count a batch in the worker, skipping the cases whose indices are in `fatal`."""
     session.backend  # noqa: B018 - so that what __init__ runs is in the setup's tally
     meter = session.meter
@@ -143,4 +168,6 @@ def _count(session: Session, cases: Sequence[Case], fatal: list[int], trace: boo
             if trial.ledger.hazard and device.replaces_a_gpu:
                 hazard = hazard or trial.ledger.hazard.message
         comparisons.append(meter.comparisons() if trace and index not in fatal else {})
+        if has_passed(deadline):
+            break
     return Counted(setup, meter.drain(), comparisons, [], hazard)

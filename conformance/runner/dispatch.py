@@ -8,6 +8,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 
 from ...reports.record import Finding
 from ..diagnosis.failures import Failed
@@ -19,6 +20,7 @@ from ..execution.session import Died, Outcome, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
 from ..ops.case import Case
+from ..planning.deadlines import NEVER, has_passed
 from .crash_recovery import handle_death
 from .restart import SpoilWatch
 from .run_results import RunResults
@@ -39,15 +41,26 @@ class Dispatcher:
         self._spoil_watch = None if pool.job.sentinel else SpoilWatch()
         self._unsettled_deaths: dict[int, Failed] = {}  # by the `id` of the case
 
-    def run(self, feed: Feed, wanted: int, op: str | None = None, to_count: bool = True) -> int:
-        """Judge up to `wanted` cases, or until `op` is stopped, and return how many were judged.
+    def run(
+        self,
+        feed: Feed,
+        wanted: int,
+        op: str | None = None,
+        to_count: bool = True,
+        deadline: float = NEVER,
+    ) -> int:
+        """Judge up to `wanted` cases, and return how many were judged.
 
-        If `to_count` is set, the cases are also queued for counting branches.
+        It ends early if `op` is stopped, or at the deadline. If `to_count` is set, the cases are
+        also queued for counting branches.
         """
         results = self._results
         start = results.counts.judged
         while (left := wanted - results.counts.judged + start) > 0 and op not in results.stopped:
-            if not self._round(feed, left, to_count):
+            if has_passed(deadline):
+                results.is_cut_by_time = True
+                break
+            if not self._round(feed, left, to_count, deadline):
                 break
         return results.counts.judged - start
 
@@ -81,7 +94,7 @@ class Dispatcher:
         cases = (aligned(case) if self._results.aligned else case for case in cases)
         return filter(self._results.may_run, cases)
 
-    def _round(self, feed: Feed, wanted: int, to_count: bool) -> bool:
+    def _round(self, feed: Feed, wanted: int, to_count: bool, deadline: float) -> bool:
         """Judge cases until a worker dies or an op is stopped. Return whether any batch ran."""
         sent: deque[list[Case]] = deque()  # the batches whose outcomes are not yet recorded
 
@@ -89,10 +102,13 @@ class Dispatcher:
             for batch in in_batches(itertools.islice(self.runnable(feed), wanted), wanted):
                 sent.append(batch)
                 yield batch
+                if has_passed(deadline):
+                    return
 
+        too_late: list[Case] = []
         recorded = False
         death = None
-        with closing(self._pool.map(self._judge, batches())) as answers:
+        with closing(self._pool.map(partial(self._judge, deadline=deadline), batches())) as answers:
             for result in answers:
                 batch = sent.popleft()
                 recorded = True
@@ -100,6 +116,9 @@ class Dispatcher:
                     death = result
                     sent.appendleft(batch[result.index + 1 :])
                     break
+                if len(result) < len(batch):
+                    too_late += batch[len(result) :]
+                    batch = batch[: len(result)]
                 stopped = len(self._results.stopped)
                 self._results.record(batch, result)
                 if self._unsettled_deaths:
@@ -111,7 +130,7 @@ class Dispatcher:
                 self.ran.put(batch if to_count else ())
                 if len(self._results.stopped) > stopped:
                     break
-        feed.put_back([case for batch in sent for case in batch])
+        feed.put_back([*too_late, *(case for batch in sent for case in batch)])
         if death:
             # The outcomes of the cases before the fatal one were lost with the worker.
             self.run(Feed(death.batch[: death.index]), death.index, to_count=to_count)
@@ -120,15 +139,18 @@ class Dispatcher:
                 feed.put_back([death.case])
         return recorded
 
-    def _judge(self, worker: Worker, batch: Sequence[Case]) -> list[Outcome] | Failed:
+    def _judge(
+        self, worker: Worker, batch: Sequence[Case], deadline: float
+    ) -> list[Outcome] | Failed:
         """Return the outcomes of a batch, or the failure of the case that killed the worker."""
         try:
-            outcomes = worker.call(outcomes_with, batch, self._results.excuses.keys())
+            outcomes = worker.call(outcomes_with, batch, self._results.excuses.keys(), deadline)
         except Died as death:
             failed = self._unsettled_deaths[id(batch[death.index])] = Failed.of(death, batch)
             return failed
-        if batch[-1].needs_limits:
-            return outcomes  # The checks below would repeat the case, with no limit.
+        # The checks below would repeat a very large case with no limit.
+        if batch[-1].needs_limits or len(outcomes) < len(batch):
+            return outcomes
         self._results.by_op[batch[0].op].note_growth(worker.growth, batch)
         if self._spoil_watch:
             self._spoil_watch.check(worker, batch, outcomes)

@@ -21,6 +21,7 @@ from ..execution.plain_calls import is_open_ended
 from ..execution.session import Died, Job, Session
 from ..execution.worker_pool import WorkerPool
 from ..ops.case import Case
+from ..planning.deadlines import OutOfTime
 from ..probes import Sources
 from ..probes.files_read import files_read
 from ..probes.sources import NO_SOURCES
@@ -37,9 +38,15 @@ from .restart import Restart
 from .result_builder import ResultBuilder
 from .run_results import RunResults
 
-# The shares of --time by which failures are traced, and findings are tested.
-_TRACED_BY = 0.65
-_EXAMINED_BY = 0.85
+# With --time, the share of the time left that each stage may take.
+_FOR_JUDGING = 0.5
+_FOR_COUNTING = 0.35
+_FOR_THE_SEARCH = 0.2
+_FOR_THE_REST = 0.25
+_FOR_TRACING = 0.5
+_FOR_EXAMINING = 0.6
+# The counting workers are stopped at this share, since the verdict must not wait for their build.
+_MOST_FOR_COUNTERS = 0.6
 
 
 def execute(
@@ -78,6 +85,9 @@ def execute(
             builder.result.unavailable = True
         except Died as death:
             builder.result.shortfalls.append(f"the run ended, as between two cases {death}")
+        except OutOfTime:
+            builder.result.shortfalls.append(f"--time ran out, at this stage: {observer.stage}")
+            builder.result.is_cut_by_time = True
         except KeyboardInterrupt:
             builder.result.shortfalls.append("the run was interrupted")
             builder.result.interrupted = True
@@ -109,12 +119,13 @@ class _Observer:
     ) -> None:
         self.out = out
         self.progress = progress
+        self.stage = "starting"
         self._on_first_failure = on_first_failure
 
-    def update(self, stage: str, budget: int, results: RunResults, builder: ResultBuilder) -> None:
+    def update(self, budget: int, results: RunResults, builder: ResultBuilder) -> None:
         """Report progress, announce the first failure once, and write the report if that is due."""
         counts = results.counts
-        self.progress(stage, counts.judged, budget)
+        self.progress(self.stage, counts.judged, budget)
         first = results.first_failure
         # A shader that does not compile may yet stop the run, with the same message.
         if first and self._on_first_failure and not first.failure.uncompiled:
@@ -139,7 +150,7 @@ class _Attempt:
         self._builder = builder
         self._observer = observer
         self._resources = resources
-        self._stage = "starting"
+        self._clock = plan.clock
         self._launcher = plan.launcher or resources.enter_context(closing(Launcher()))
         self._pool = resources.enter_context(WorkerPool(job, job.settings.workers, self._launcher))
         self._results = self._start()
@@ -179,29 +190,35 @@ class _Attempt:
         pool = self._pool
         results = self._results
         result = self._builder.result
-        self._judging.judge_first_part(self._builder.layers, result.max_cases)
+        clock = self._clock
+        self._judging.judge_first_part(
+            self._builder.layers, result.max_cases, clock.after(_FOR_JUDGING)
+        )
         results.require_shaders_to_compile()
         self._note_files()
         coverage_run = self._coverage_run()
         with self._counting(coverage_run):
             searched = self._search(coverage_run)
-        self._judging.judge_the_rest(itertools.chain.from_iterable(searched))
+        self._judging.judge_the_rest(
+            itertools.chain.from_iterable(searched), clock.after(_FOR_THE_REST)
+        )
         results.require_shaders_to_compile()
         with self._counting(coverage_run):
-            result.coverage = coverage_run.coverage.files()
+            result.coverage = coverage_run.files()
             result.uncounted = coverage_run.uncounted
+            result.late_for_counting = coverage_run.too_late
 
         self._note_files()
         for leak in find_leaks(pool, results):
             results.add_leak(leak)
         self._begin_stage("shrinking")
-        trace_failures(pool, results, self._plan.clock.deadline(_TRACED_BY))
-        with self._counting(coverage_run):
+        trace_failures(pool, results, clock.for_explaining(_FOR_TRACING))
+        with self._counting(coverage_run), suppress(OutOfTime):
             locate_causes(coverage_run, results)
             if not results.counts.failed:
                 results.unexplained += coverage_run.unexplained()
         self._begin_stage("testing the findings")
-        examine_bugs(pool, results, self._plan.clock.deadline(_EXAMINED_BY))
+        examine_bugs(pool, results, clock.for_explaining(_FOR_EXAMINING))
         self._add_standalone_scripts()
 
         # This comes last, since skipping a kernel's launch may spoil the backend's state.
@@ -261,8 +278,9 @@ class _Attempt:
         self._begin_stage("counting branches")
         if self._declared.exclusive:
             self._pool.close_sessions()
-        coverage_run.count_judged(self._dispatcher.ran)
-        yield
+        with coverage_run.pool.until(self._clock.after(_MOST_FOR_COUNTERS)):
+            coverage_run.count_judged(self._dispatcher.ran, self._clock.after(_FOR_COUNTING))
+            yield
         if self._declared.exclusive:
             coverage_run.pool.close_sessions()
 
@@ -279,16 +297,18 @@ class _Attempt:
             coverage_run, self._declared, self._judging.anchors, in_scope, settings.seed
         )
         self._resources.enter_context(closing(search.tried))
-        if coverage_run.working and settings.search:
+        if coverage_run.working and settings.search and not coverage_run.too_late:
             try:
-                self._builder.result.searched = search.run(self._judging.room_for_search)
+                with suppress(OutOfTime):
+                    search.run(self._judging.room_for_search, self._clock.after(_FOR_THE_SEARCH))
             except (LoadError, Unavailable, Died) as error:
                 coverage_run.give_up(error)
+        self._builder.result.searched = search.tried.cases
         return search.tried.take()
 
     def _begin_stage(self, stage: str) -> None:
-        self._stage = stage
+        self._observer.stage = stage
         self._report_progress()
 
     def _report_progress(self) -> None:
-        self._observer.update(self._stage, self._judging.budget, self._results, self._builder)
+        self._observer.update(self._judging.budget, self._results, self._builder)

@@ -22,7 +22,7 @@ _HELD_BACK = "a similar very large case could not be judged"
 
 
 def judge_huge_cases(
-    by_op: Iterable[Sequence[Case]], dispatcher: Dispatcher, results: RunResults
+    by_op: Iterable[Sequence[Case]], dispatcher: Dispatcher, results: RunResults, deadline: float
 ) -> None:
     """Judge each op's cases in order. The ops take turns."""
     patience = _Patience()
@@ -36,7 +36,7 @@ def judge_huge_cases(
                         [case], [Outcome(case.traits, refusal=_HELD_BACK, is_over_limit=True)]
                     )
             cases = list(itertools.filterfalse(patience.is_spent, cases))
-            dispatcher.run(Feed(cases), len(cases), to_count=False)
+            dispatcher.run(Feed(cases), len(cases), to_count=False, deadline=deadline)
     results.on_outcome = None
     for case in patience.passed:  # The others would only be stopped again.
         dispatcher.ran.put([case])

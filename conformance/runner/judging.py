@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 
 from ..execution.queues import Feed, in_batches, interleaved
@@ -17,6 +18,7 @@ from ..execution.workers import Worker
 from ..generators.family import Dice
 from ..ops.case import Case
 from ..planning.case_stream import Part, Survey, with_other_values
+from ..planning.deadlines import part_way_to
 from ..planning.huge_cases import HugeCases
 from ..planning.levels import LEVELS
 from .dispatch import Dispatcher
@@ -29,6 +31,10 @@ _SEARCH_SHARE = 5  # one case in this many is kept back for the search
 _MIXED_SHARE = 10  # one case in this many runs between the cases of other ops
 _HUGE_SHARE = 10  # at most one case in this many is a very large one
 _LEAST_HUGE = 5  # but a short run has these many, one from each group
+# The shares of the time until a stage's deadline, for the ops one by one and then in turns.
+_FOR_THE_OPS = 0.7
+_FOR_THE_TURNS = 0.3
+_LEAST_CASES = 20  # of an op whose time ran out, or else the run is incomplete
 
 
 @dataclass
@@ -66,7 +72,7 @@ class Judging:
     def room_for_search(self) -> int:
         return min(sum(share.left for share in self._shares), self._unspent())
 
-    def judge_first_part(self, layers: ModelResults, limit: int | None) -> None:
+    def judge_first_part(self, layers: ModelResults, limit: int | None, deadline: float) -> None:
         """Judge all but the search's share. `limit` is the most cases in the whole run."""
         from_model = self._plan(layers, limit)
         if self._settings.witnesses:
@@ -77,21 +83,34 @@ class Judging:
         self._results.on_outcome = layers.record
         self._dispatcher.run(Feed(from_model), len(from_model), to_count=False)
         self._results.on_outcome = None
-        for share in self._shares:
-            self._judge(share, share.left - share.left // _SEARCH_SHARE - share.mixed)
-        self._judge_in_turns()
-        if LEVELS[self._settings.level].huge_rounds:
-            self._judge_huge_cases()
+        has_huge_cases = LEVELS[self._settings.level].huge_rounds > 0
+        for_the_ops = part_way_to(deadline, _FOR_THE_OPS if has_huge_cases else 1)
+        for number, share in enumerate(self._shares):
+            wanted = share.left - share.left // _SEARCH_SHARE - share.mixed
+            part = float(self._part_of_the_rest(number))
+            self._judge(share, wanted, part_way_to(for_the_ops, part))
+        self._judge_in_turns(part_way_to(deadline, _FOR_THE_TURNS))
+        if has_huge_cases:
+            self._judge_huge_cases(deadline)
         # The model's cases are counted last, so that a branch's witness is a small case if any is.
         for batch in in_batches(layers.survived):
             self._dispatcher.ran.put(batch)
 
-    def judge_the_rest(self, searched: Iterable[Case]) -> None:
+    def judge_the_rest(self, searched: Iterable[Case], deadline: float) -> None:
         """Judge what the search has found. The ops share what that leaves of the budget."""
         self._dispatcher.run(Feed(searched), self._unspent(), to_count=False)
         for number, share in enumerate(self._shares):
-            later = max(sum(other.left for other in self._shares[number:]), 1)
-            self._judge(share, min(share.left, self._unspent() * share.left // later))
+            part = self._part_of_the_rest(number)
+            wanted = min(share.left, int(self._unspent() * part))
+            self._judge(share, wanted, part_way_to(deadline, float(part)))
+            judged = self._results.by_op[share.op].counts.judged
+            if self._results.is_cut_by_time and share.left and judged < _LEAST_CASES:
+                self._results.stopped.setdefault(share.op, "the time ran out")
+
+    def _part_of_the_rest(self, number: int) -> Fraction:
+        """Return an op's part of the cases that are left for it and for the ops after it."""
+        left = [share.left for share in self._shares[number:]]
+        return Fraction(left[0], max(sum(left), 1))
 
     def _plan(self, layers: ModelResults, limit: int | None) -> Sequence[Case]:
         """Give each op this shard's part of its cases, and return its part of the model's."""
@@ -131,19 +150,20 @@ class Judging:
             cases = itertools.chain(wide, cases)
         return with_other_values(cases, self._settings.repeats or 1)
 
-    def _judge(self, share: _Share, wanted: int) -> None:
+    def _judge(self, share: _Share, wanted: int, deadline: float) -> None:
         self._begin(share.op)
-        share.left -= self._dispatcher.run(share.feed, wanted, share.op)
+        share.left -= self._dispatcher.run(share.feed, wanted, share.op, deadline=deadline)
 
-    def _judge_in_turns(self) -> None:
+    def _judge_in_turns(self, deadline: float) -> None:
         """Judge the ops' cases interleaved, to catch state that one op leaves for the next."""
         self._begin("the ops in turns")
         streams = [itertools.islice(share.feed, share.mixed) for share in self._shares]
         cases = interleaved(streams, Dice(self._settings.seed, "turns"))
         with self._spending():
-            self._dispatcher.run(Feed(cases), sum(share.mixed for share in self._shares))
+            wanted = sum(share.mixed for share in self._shares)
+            self._dispatcher.run(Feed(cases), wanted, deadline=deadline)
 
-    def _judge_huge_cases(self) -> None:
+    def _judge_huge_cases(self, deadline: float) -> None:
         """Judge the very large cases. They come late, so that small cases show a bug first."""
         self._begin("huge cases")
         by_op = self._results.by_op
@@ -161,7 +181,7 @@ class Judging:
                 cases = cases[: max(share.budget // _HUGE_SHARE, _LEAST_HUGE)]
             chosen.append(list(self._settings.part.select(cases, turn))[: share.left])
         with self._spending():
-            judge_huge_cases(chosen, self._dispatcher, self._results)
+            judge_huge_cases(chosen, self._dispatcher, self._results, deadline)
 
     @contextmanager
     def _spending(self) -> Iterator[None]:

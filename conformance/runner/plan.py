@@ -15,7 +15,7 @@ from ..execution.worker_pool import WorkerPool
 from ..execution.workers import lone_worker
 from ..models import Model, read_model
 from ..ops.registry import op_named
-from ..planning.deadlines import Clock
+from ..planning.deadlines import NEVER, Clock, OutOfTime
 from ..planning.declaration import Declaration
 from ..planning.settings import Settings
 from ..probes.source_watch import SourceWatch
@@ -74,6 +74,7 @@ def prepare(
 
     Raise ValueError for a file that cannot be read, and LoadError for a backend that cannot load.
     """
+    clock = Clock(settings.time or NEVER)
     target = BackendSpec.of(backend, settings.like)
     with target.importing_for_unknown_ops():
         known = read_known(settings.known)
@@ -82,10 +83,12 @@ def prepare(
     files = SourceWatch()
     if target.file:
         files.expect(target.file.resolve())
-    job = Job(target.for_workers() if settings.workers else target.given, settings)
-    plan = Plan(target, job, known, model, baseline, files, launcher)
-    # The run itself will meet either of these errors again, and report it.
-    with suppress(Unavailable, Died):
+    job = Job(
+        target.for_workers() if settings.workers else target.given, settings, deadline=clock.end
+    )
+    plan = Plan(target, job, known, model, baseline, files, launcher, clock=clock)
+    # The run itself will meet any of these errors again, and report it.
+    with suppress(Unavailable, Died, OutOfTime):
         if settings.detect_profile:
             progress("trying profiles", 0, 0)
             plan = _with_closest_profile(plan)
@@ -142,5 +145,4 @@ def _fitted_into(seconds: float, plan: Plan) -> Plan:
         declared = plan.declaration(worker.call(Session.declaration))
         workers = 1 if declared.exclusive else max(settings.workers, 1)
         limits = limits_for(worker, declared, settings, seconds * workers)
-    job = replace(plan.job, settings=replace(settings, time=None, **limits))
-    return replace(plan, job=job, clock=replace(plan.clock, seconds=seconds))
+    return replace(plan, job=replace(plan.job, settings=replace(settings, time=None, **limits)))

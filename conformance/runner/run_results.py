@@ -40,6 +40,7 @@ class RunResults:
         self.bugs: list[Bug] | None = None  # once the causes are merged and examined
         self.leaks: list[Bug] = []
         self.stopped: dict[str, str] = {}  # why an op was not given its whole budget
+        self.is_cut_by_time = False  # whether a deadline has kept planned cases from running
         self.unexplained: list[Failed] = []  # deaths that could not be brought about again
         self.kernels: set[str] = set()  # the names of the kernels that ran
         self.first_failure: Failed | None = None

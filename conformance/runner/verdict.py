@@ -29,17 +29,10 @@ def decide(result: Result) -> None:
         if entry.stale
     ]
     if fail_under is not None and (result.coverage or not gaps):
-        totals = branch_totals(result)
-        if totals.unmeasured:
-            faults.append("--fail-under was given, but not all of the code could be measured")
-        elif totals.percent < fail_under:
-            faults.append(f"{totals.share_text}, which is below --fail-under {fail_under:g}")
-        faults += [
-            f"--fail-under was given, but {file.path}:{function.name} was never entered"
-            for file in result.coverage
-            for function in file.functions
-            if function.required and not function.calls
-        ]
+        # Counts that --time has cut short say little about the code.
+        (gaps if result.late_for_counting else faults).extend(
+            _too_little_covered(result, fail_under)
+        )
     for why in dict.fromkeys(op.why_cut_short for op in result.ops if op.why_cut_short):
         ops = [op.op for op in result.ops if op.why_cut_short == why]
         gaps.append(f"{', '.join(ops)}: cut short, as {why}")
@@ -83,6 +76,18 @@ def decide(result: Result) -> None:
     result.reasons = doubts + faults + notes + gaps
     result.ops_passed = passed_ops(result)
     result.narrowed_by = narrowed_by(result)
+
+
+def _too_little_covered(result: Result, fail_under: float) -> Iterator[str]:
+    totals = branch_totals(result)
+    if totals.unmeasured:
+        yield "--fail-under was given, but not all of the code could be measured"
+    elif totals.percent < fail_under:
+        yield f"{totals.share_text}, which is below --fail-under {fail_under:g}"
+    for file in result.coverage:
+        for function in file.functions:
+            if function.required and not function.calls:
+                yield f"--fail-under was given, but {file.path}:{function.name} was never entered"
 
 
 def fails_the_run(finding: Finding, result: Result) -> bool:
