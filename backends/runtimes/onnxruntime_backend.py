@@ -111,7 +111,8 @@ class OnnxRuntime(CompilingOnnx):
         if self._library:
             arguments = "options"
             lines += [
-                f"name, library = {Path(self._library).stem!r}, {self._library!r}",
+                "import os",
+                f"name, library = {Path(self._library).stem!r}, os.path.abspath({self._library!r})",
                 "onnxruntime.register_execution_provider_library(name, library)",
                 "devices = onnxruntime.get_ep_devices()",
                 f"devices = [device for device in devices if device.ep_name == {self._provider!r}]",

@@ -4,6 +4,7 @@ import json
 import sys
 import textwrap
 from contextlib import suppress
+from pathlib import Path
 
 import onnx
 import pytest
@@ -196,6 +197,34 @@ def test_onnxruntimes_own_backend_refuses_what_it_lacks(tmp_path):
     line = json.loads(poolcert("certify", "onnxruntime.backend", *flags, cwd=tmp_path).stdout)
     assert line["verdict"] == "certified", line
     assert line["counts"]["unsupported"]  # pads as long as the kernel
+
+
+def judged_plug_in(folder, node, answer):
+    source = Path(__file__).with_name("plug_in_provider.c")
+    flags = ("-std=c11", "-shared", "-fPIC", f'-DNODE="{node}"', f"-DANSWER={answer}")
+    built = run("gcc", *flags, source, "-o", "tiny.so", cwd=folder)
+    assert built.returncode == 0, built.stderr
+    return judged(folder, "", "", "onnxruntime", "--set", "library=tiny.so")
+
+
+@pytest.mark.needs("gcc")
+def test_a_right_plug_in_is_certified(tmp_path):
+    line = judged_plug_in(tmp_path, "Sub", "a - b")
+    assert (line["verdict"], line["counts"]["passed"]) == ("certified", 120), line
+
+
+@pytest.mark.needs("gcc")
+def test_a_wrong_plug_in_fails_and_its_script_shows_that(tmp_path):
+    line = judged_plug_in(tmp_path, "Sub", "a < b ? b - a : a - b")
+    assert (line["verdict"], line["findings"][0]["kind"]) == ("failed", "value")
+    assert_fails_without_poolcert(line, tmp_path)
+
+
+@pytest.mark.needs("gcc")
+def test_a_plug_in_that_leaves_the_node_to_the_cpu_is_not_certified(tmp_path):
+    line = judged_plug_in(tmp_path, "Add", "a + b")
+    assert (line["verdict"], line["counts"]["passed"]) == ("incomplete", 0), line
+    assert "TinyProvider does not take the node" in line["reasons"][0]
 
 
 def test_a_plug_in_that_is_missing_is_named(tmp_path):
