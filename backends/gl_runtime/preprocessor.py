@@ -7,6 +7,7 @@ the text that the author wrote.
 import io
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from .source import Origin, Source, Variant
 
 _DEFAULT_VERSION = "#version 430"  # the first version with compute shaders
 _DEEPEST_INCLUDE = 64  # deeper nesting is taken for a cycle
+_FILES_KEPT = 64
 _IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
 # Matches two characters that could be read as one token if nothing separated them.
 _ONE_TOKEN = re.compile(r"\w\w|[-+*/%<>=!&|^]{2}")
@@ -59,14 +61,58 @@ def preprocess(variant: Variant, extensions: frozenset[str]) -> Expansion:
     if not preprocessor.has_version:
         lines.insert(0, (Origin(variant.path, 1), [Piece(0, _DEFAULT_VERSION, 0)]))
 
-    original_texts = [*preprocessor.texts.values(), *(text for _, text in variant.defines)]
+    original_texts = [*preprocessor.texts.values(), "\n".join(text for _, text in variant.defines)]
     source = Source(
         text="".join(f"{_line_text(pieces)}\n" for _, pieces in lines),
         origins=tuple(origin for origin, _ in lines),
         files=tuple(preprocessor.texts),
-        names=frozenset(_IDENTIFIER.findall(GLSL.comment.sub(" ", "\n".join(original_texts)))),
+        names=frozenset().union(*map(_names_in, original_texts)),
     )
     return Expansion(source, [pieces for _, pieces in lines], preprocessor.written)
+
+
+class _Token:
+    """Stands for a token of pcpp's, and is quicker to copy."""
+
+    type: str
+    value: str
+    lexpos: int
+
+    def __init__(self, attributes: dict[str, Any]) -> None:
+        self.__dict__ = attributes.copy()
+
+    def __copy__(self) -> "_Token":
+        return _Token(self.__dict__)
+
+
+class _Line(NamedTuple):
+    tokens: list[_Token]
+    is_directive: bool
+
+
+@lru_cache(_FILES_KEPT)
+def _lexed(text: str, path: str) -> tuple[list[_Line], dict[Origin, list[Piece]]]:
+    """Return a file's lines for pcpp, and its pieces. Both are the same for any defines."""
+    lines = []
+    written: dict[Origin, list[Piece]] = {}
+    lexer = pcpp.Preprocessor()
+    for tokens in lexer.group_lines(text, path):
+        for index, token in enumerate(tokens):
+            # pcpp reads 0.5f as 0 . 5 f, and would expand a macro or a parameter that is named f.
+            before = [earlier.type for earlier in tokens[max(index - 2, 0) : index]]
+            in_number = before[-1:] == ["CPP_INTEGER"] or before == ["CPP_INTEGER", "CPP_DOT"]
+            if token.type == "CPP_ID" and in_number:
+                token.type = "CPP_FLOAT"
+            written.setdefault(_origin_of(token), []).append(Piece(0, token.value, token.lexpos))
+        code = [token for token in tokens if token.type not in (*lexer.t_WS, *lexer.t_COMMENT)]
+        is_directive = bool(code) and code[0].value == "#"
+        lines.append(_Line([_Token(vars(token)) for token in tokens], is_directive))
+    return lines, written
+
+
+@lru_cache(_FILES_KEPT)
+def _names_in(text: str) -> frozenset[str]:
+    return frozenset(_IDENTIFIER.findall(GLSL.comment.sub(" ", text)))
 
 
 class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
@@ -90,18 +136,15 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
 
     def group_lines(self, text: str, path: str) -> Iterator[list[Any]]:
         """Yield the tokens of each line of a file, and record them in `self.written`."""
-        # pcpp reads 0.5f as 0 . 5 f, and would expand a macro or a parameter that is named f.
-        written: dict[Origin, list[Piece]] = {}
-        for tokens in super().group_lines(text, path):
-            for index, token in enumerate(tokens):
-                before = [earlier.type for earlier in tokens[max(index - 2, 0) : index]]
-                in_number = before[-1:] == ["CPP_INTEGER"] or before == ["CPP_INTEGER", "CPP_DOT"]
-                if token.type == "CPP_ID" and in_number:
-                    token.type = "CPP_FLOAT"
-                written.setdefault(_origin_of(token), []).append(
-                    Piece(0, token.value, token.lexpos)
-                )
+        lines, written = _lexed(text, path)
+        is_hidden = False
+        for line in lines:
+            if is_hidden and not line.is_directive:
+                continue
+            tokens = [token.__copy__() for token in line.tokens]
             yield tokens
+            # pcpp deletes the code of a line that a false `#if` hides. Only a directive ends that.
+            is_hidden = not line.is_directive and len(tokens) < len(line.tokens)
         self.written |= written
 
     def on_file_open(self, is_system_include: bool, path: str) -> io.StringIO:
