@@ -5,9 +5,10 @@ tells poolcert which kernels an op must launch, and whether the code needs a GPU
 """
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from .files import (
@@ -58,6 +59,8 @@ def reach(roots: Iterable[Code], classes: Sequence[type] = (), gradients: bool =
     """
     reached = Reach()
     pending = list(roots)
+    # The ops of one class share most of their code.
+    follow = partial(_followed_in_classes, tuple(classes)) if classes else partial(_followed, ())
     for code in pending:  # The list grows during the loop.
         if code in reached.code:
             continue
@@ -65,13 +68,26 @@ def reach(roots: Iterable[Code], classes: Sequence[type] = (), gradients: bool =
             reached.gradients.append(code)
             continue
         reached.code[code] = None
-        if isinstance(code.node, ast.ClassDef):
-            pending += [Code(code.file, member) for member in statements_in(code.node.body)]
-        for name in _names_used_by(code):
-            pending += _definitions_of(name, code, classes, reached.outside.add)
-            if name.endswith(("import_module", "__import__")):
-                pending += _modules_named_in(code.file)
+        used, outside = follow(code)
+        pending += used
+        reached.outside |= outside
     return reached
+
+
+def _followed(classes: Sequence[type], code: Code) -> tuple[list[Code], set[str]]:
+    """Return the code that some code uses directly, and the imported names on the way."""
+    used: list[Code] = []
+    outside: set[str] = set()
+    if isinstance(code.node, ast.ClassDef):
+        used += [Code(code.file, member) for member in statements_in(code.node.body)]
+    for name in dict.fromkeys(_names_used_by(code)):
+        used += _definitions_of(name, code, classes, outside.add)
+        if name.endswith(("import_module", "__import__")):
+            used += _modules_named_in(code.file)
+    return used, outside
+
+
+_followed_in_classes = lru_cache(maxsize=4096)(_followed)
 
 
 # Loading a backend asks for this several times, and a package may have 1,000 files.
@@ -94,21 +110,27 @@ def members(classes: Sequence[type], name: str, inherited: bool = False) -> Iter
     """
     is_overridden = False
     for cls in classes:
-        file = file_of_module(cls.__module__)
-        if file and (definition := file.class_named(cls.__name__)):
-            for member in statements_in(definition.body):
-                if name in names_set_by(member) and not is_overridden:
-                    yield Code(file, member)
-                if isinstance(member, Function):
-                    yield from _attribute_assignments(file, member, name)
+        if file := file_of_module(cls.__module__):
+            for code in _members_by_name(file, cls.__name__).get(name, ()):
+                if code.method or not is_overridden:
+                    yield code
         is_overridden |= name in vars(cls) and not inherited
 
 
-def _attribute_assignments(file: PythonFile, method: Function, attribute: str) -> Iterator[Code]:
-    """Yield the statements of a method that assign to or change `self.<attribute>`."""
-    for statement in statements_in(method.body):
-        if any(target.split(".")[1:2] == [attribute] for target in changed_by(statement)):
-            yield Code(file, statement, method)
+@lru_cache(maxsize=256)
+def _members_by_name(file: PythonFile, class_name: str) -> dict[str, list[Code]]:
+    """Return a class's members, and its methods' statements that change `self.<name>`, by name."""
+    by_name = defaultdict(list)
+    definition = file.class_named(class_name)
+    for member in statements_in(definition.body) if definition else ():
+        for name in names_set_by(member):
+            by_name[name].append(Code(file, member))
+        if isinstance(member, Function):
+            for statement in statements_in(member.body):
+                targets = (target for target in changed_by(statement) if "." in target)
+                for name in {target.split(".")[1] for target in targets}:
+                    by_name[name].append(Code(file, statement, member))
+    return by_name
 
 
 def _modules_named_in(file: PythonFile) -> Iterator[Code]:

@@ -17,10 +17,13 @@ from . import counters
 _type_callable: Any = type_callable
 _INT64 = ir.IntType(64)
 _ARRAYS = {"counts": counters.counts, "tracing": counters.tracing, "operands": counters.operands}
+_has_threads = True  # whether several threads may run the compiled code at once
 
 
-def link() -> None:
+def link(has_threads: bool) -> None:
     """Bind the symbols that compiled code uses to this process's arrays."""
+    global _has_threads
+    _has_threads = has_threads
     for name, array in _ARRAYS.items():
         binding.add_symbol(f"poolcert_{name}", array.ctypes.data)
 
@@ -41,8 +44,11 @@ def _cell(builder: Any, row: Any, column: int) -> Any:
 
 
 def _add(builder: Any, counter: Any, amount: int) -> None:
-    # The addition is atomic because any function may be called from a `prange`.
-    builder.atomic_rmw("add", _item(builder, "counts", counter), _INT64(amount), "monotonic")
+    count = _item(builder, "counts", counter)
+    if _has_threads:
+        builder.atomic_rmw("add", count, _INT64(amount), "monotonic")
+    else:  # This is several times as fast.
+        builder.store(builder.add(builder.load(count), _INT64(amount)), count)
 
 
 def _while_tracing(builder: Any) -> Any:

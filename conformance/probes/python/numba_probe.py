@@ -23,7 +23,9 @@ _compile_extra: Callable[..., Any] = compiler.compile_extra
 _get_code_object: Callable[[Any], CodeType | None] = bytecode.get_code_object
 
 
-def install(fingerprint: str, plainer: PlainerCode, give_up: Callable[[str, str], None]) -> None:
+def install(
+    fingerprint: str, has_threads: bool, plainer: PlainerCode, give_up: Callable[[str, str], None]
+) -> None:
     """Patch numba's compiler and cache for the rest of this process.
 
     `fingerprint` names the cache's folder, and `give_up(file, reason)` reports a file as not
@@ -32,7 +34,7 @@ def install(fingerprint: str, plainer: PlainerCode, give_up: Callable[[str, str]
     """
     identity: Any = bytecode.FunctionIdentity
     _ = caching.IndexDataCacheFile, identity._unique_ids  # fail before anything is patched
-    numba_counters.link()
+    numba_counters.link(has_threads)
     cache = numba_cache.Folder(fingerprint)
     retrying = _RetryingCompiler(functools.cache(plainer), give_up, cache)
     # Every function moves to our cache, since one that is not measured may call one that is.

@@ -9,6 +9,7 @@ import ast
 import copy
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,9 @@ from ..model import Named, Position, Site, Tally
 from ..sources import Source, Sources
 from . import counters, lanes
 from .statements import UNINSTRUMENTABLE, compiled, instrument, why_not
+
+# Matches code that may run a compiled function on several threads at once.
+_THREADS = re.compile(r"parallel|prange|thread|concurrent|dask", re.IGNORECASE)
 
 
 class _Module(NamedTuple):
@@ -188,7 +192,9 @@ class PythonProbe:
         try:
             from . import numba_probe
 
-            numba_probe.install(self._fingerprint(), self._plainer_code, self._give_up)
+            texts = (module.source.text for module in self._modules.values())
+            has_threads = any(map(_THREADS.search, texts))
+            numba_probe.install(self._fingerprint(), has_threads, self._plainer_code, self._give_up)
         except (ImportError, AttributeError) as error:
             reason = f"counting does not work with this version of numba: {error}"
             for file in self._modules:  # in case the adapter catches the error
