@@ -127,7 +127,8 @@ def op_verdict(result: Result, op: OpResult) -> str:
         return "failed"
     has_died = any(incident.op == op.op for incident in result.unexplained)
     is_hardly_tested = not op.counts.judged or is_mostly_refused(op) or lacks_evidence(op)
-    if has_died or is_hardly_tested or is_mostly_over_limit(op) or op.cut_short:
+    is_cut_short = op.cut_short or result.interrupted or result.unfinished
+    if has_died or is_hardly_tested or is_mostly_over_limit(op) or is_cut_short:
         return "incomplete"
     return "known" if op.counts.known else "passed"
 

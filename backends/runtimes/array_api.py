@@ -4,7 +4,10 @@ Each op is a line of Python in the standard's own terms, with the namespace as `
 runs that line, and a finding's standalone script shows it.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import dropwhile
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
@@ -69,6 +72,7 @@ _CALLS = {
 }
 del _CALLS["broadcast_fmod"]  # numpy has it, and the standard does not.
 _KEEPS_FLOATS = "2023.12"  # From this version on, a sum of floats has their dtype.
+_TAKES_NUMBERS = "2024.12"  # From this one on, an operand may be a Python number.
 _MOST_INPUTS = 300  # of concat
 _UNTESTED = (
     "type promotion; sums of 8- and 16-bit integers; empty axes; argmax over several axes; "
@@ -85,6 +89,7 @@ class ArrayApi(Backend):
 
     def __init__(self) -> None:
         self._sample = self.namespace.asarray(np.ones(1, np.float32))
+        self._takes_a_number = cache(self._try_a_number)
 
     @classmethod
     def supports(cls, op: str, p: Any, shapes: tuple[Shape, ...], dtype: str) -> bool:
@@ -121,7 +126,8 @@ class ArrayApi(Backend):
                 for x, array in zip(inputs.values(), arrays, strict=True)
             ):
                 raise Unsupported(f"asarray does not keep {arrays[-1].dtype}")
-            y = eval(_expression(op, list(inputs), arrays, p, xp), {"xp": xp, **inputs})
+            operands = self._operands(op, list(inputs), arrays)
+            y = eval(_expression(op, operands, arrays, p, xp), {"xp": xp, **inputs})
             answer = _as_numpy(y)
         except Exception as error:
             if says_unsupported(error):
@@ -131,6 +137,31 @@ class ArrayApi(Backend):
             ledger.fall_back("it returned an array of numpy's, and not one of its own")
         # The standard lets an implementation choose its type for indices.
         return answer.astype(np.int64) if op in POSITIONS and answer.dtype.kind in "iu" else answer
+
+    def _operands(self, op: str, texts: Sequence[str], arrays: Sequence[Array]) -> list[str]:
+        """Return the texts of the operands. In half of the calls, one of rank 0 is a number."""
+        texts = list(texts)
+        for index, other in ((-1, -2), (-2, -1)) if op in BROADCASTS else ():
+            is_due = arrays[index].ndim == 0 < arrays[other].ndim and omits_defaults(
+                [arrays[other]]
+            )
+            if is_due and self._takes_a_number(op, tuple(x.dtype for x in arrays), index):
+                value = arrays[index].item()
+                texts[index] = repr(value) if math.isfinite(value) else f"float('{value}')"
+        return texts
+
+    def _try_a_number(self, op: str, dtypes: Sequence[Any], index: int) -> bool:
+        """Return whether a Python number as this operand gives the dtype that an array does."""
+        xp = self.namespace
+        if getattr(xp, "__array_api_version__", "") < _TAKES_NUMBERS:
+            return False
+        function = getattr(xp, _CALLS[op].function)
+        with suppress(Exception), ledger.unjudged():
+            operands = [xp.asarray(np.ones(1, dtype)) for dtype in dtypes]
+            usual = _as_numpy(function(*operands))
+            operands[index] = np.ones((), dtypes[index]).item()
+            return bool(_as_numpy(function(*operands)).dtype == usual.dtype)
+        return False
 
     def _has_own_indexing(self) -> bool:
         indexing = getattr(type(self._sample), "__getitem__", None)
@@ -150,9 +181,8 @@ class ArrayApi(Backend):
         self, op: str, names: Sequence[str], arrays: Sequence[Array], p: Any, usage: int
     ) -> str:
         lines, module = import_source(self.namespace)
-        expression = _expression(
-            op, [f"xp.asarray({name})" for name in names], arrays, p, self.namespace
-        )
+        operands = self._operands(op, [f"xp.asarray({name})" for name in names], arrays)
+        expression = _expression(op, operands, arrays, p, self.namespace)
         return f"{lines}\nxp = {module}\ny = {expression}\ngot = {_to_numpy_source(self._sample)}"
 
 

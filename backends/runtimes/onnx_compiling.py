@@ -26,14 +26,15 @@ from ..standalone import array_source
 from .onnx_backend import OnnxBackend
 from .onnx_models import OPSET, model_of, model_source
 from .onnx_nodes import node_for, plane_starts
-from .onnx_opsets import OLDEST, in_opset, opsets_of, without_defaults
+from .onnx_opsets import OLDEST, in_another_form, in_opset, opsets_of
 
 Run = Callable[[Mapping[str, Array]], Sequence[Any]]
 
 # What no model has, for the certificate.
 UNTESTED = (
     "operands of different dtypes; empty axes; select_last_index, storage_order and RoiAlign's "
-    "max; Max and Min of over two inputs; open sizes in a model that does not compile with them"
+    "max; Max and Min of over two inputs; a Slice that cuts several axes; open sizes in a model "
+    "that does not compile with them"
 )
 
 _MODELS_KEPT = 8
@@ -139,7 +140,7 @@ class CompilingOnnx(OnnxBackend):
                     raise
                 return
             if self.gets_other_forms and open_sizes.omits_defaults(arrays):
-                restated = without_defaults(restated, opset, p, arrays[0].shape)
+                restated = in_another_form(restated, opset, p, arrays[0].shape)
             for is_open in (True, False) if may_be_open else (False,):
                 yield *model_of(restated, op, arrays, p, opset, is_open), is_open
 

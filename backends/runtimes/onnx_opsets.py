@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...reference import Pad, Pool, Reduce, Reshape
+from ...reference import Broadcast, Pad, Pool, Reduce, Reshape
 from ...reference.arrays import Shape
 from ..errors import Unsupported
 from .onnx_nodes import Node
@@ -70,8 +70,8 @@ def in_opset(node: Node, opset: int, p: Any, output: Shape) -> Node:
     return node._replace(inputs=inputs, attributes=attributes, constants=constants)
 
 
-def without_defaults(node: Node, opset: int, p: Any, shape: Shape) -> Node:
-    """Return the node as an exporter may write it, without what has ONNX's default."""
+def in_another_form(node: Node, opset: int, p: Any, shape: Shape) -> Node:
+    """Return the node as an exporter may write it: without defaults, or in another form."""
     if node.domain:
         return node
     declared = _schema(node.op_type, opset).attributes
@@ -84,6 +84,10 @@ def without_defaults(node: Node, opset: int, p: Any, shape: Shape) -> Node:
         return node._replace(inputs=inputs, attributes={})
     if isinstance(p, Pad) and opset >= _PADS_SOME_AXES and "value" in node.inputs:
         node = _with_only_padded_axes(node, p)
+    if isinstance(p, Broadcast):
+        return _with_only_stretched_sizes(node, shape)
+    if "steps" in node.inputs:
+        return _slicing_every_axis(node, shape)
 
     def is_default(name: str, value: Any) -> bool:
         if name in _DEFAULT_ON_EVERY_AXIS and isinstance(p, Pool):
@@ -103,12 +107,36 @@ def without_defaults(node: Node, opset: int, p: Any, shape: Shape) -> Node:
 
 
 def _with_only_padded_axes(node: Node, p: Pad) -> Node:
-    axes = [axis for axis, pair in enumerate(p.pads) if any(pair)]
+    """Return a Pad that names its axes, the last first."""
+    axes = [axis for axis, pair in enumerate(p.pads) if any(pair)][::-1]
     if not axes:
         return node
     pads = [p.pads[axis][side] for side in (0, 1) for axis in axes]
     inputs = {**node.inputs, "pads": np.array(pads, np.int64), "axes": np.array(axes, np.int64)}
     return node._replace(inputs=inputs, constants=[*node.constants, "axes"])
+
+
+def _with_only_stretched_sizes(node: Node, shape: Shape) -> Node:
+    """Return an Expand whose shape has 1 where the input has the size, as it broadcasts too."""
+    sizes = node.inputs["shape"].copy()
+    own = sizes[len(sizes) - len(shape) :]
+    own[own == shape] = 1
+    return node._replace(inputs={**node.inputs, "shape": sizes})
+
+
+def _slicing_every_axis(node: Node, shape: Shape) -> Node:
+    """Return a Slice that also lists the axes which it keeps whole, by name if it has steps."""
+    axis = int(node.inputs["axes"][0]) % len(shape)
+    whole = {"starts": [0] * len(shape), "ends": shape, "steps": [1] * len(shape)}
+    inputs = {name: np.array(values, np.int64) for name, values in whole.items()}
+    for name, values in inputs.items():
+        values[axis] = node.inputs[name][0]
+    if (inputs["steps"] == 1).all():
+        del inputs["steps"]
+        return Node(node.op_type, {"x": node.inputs["x"], **inputs}, {}, tuple(inputs))
+    inputs["axes"] = np.arange(len(shape), dtype=np.int64)
+    last_first = {name: values[::-1].copy() for name, values in inputs.items()}
+    return node._replace(inputs={**node.inputs, **last_first})
 
 
 def _why_unspecified(node: Node, opset: int, p: Any) -> str:

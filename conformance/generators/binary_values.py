@@ -20,6 +20,8 @@ from .seed_bits import SeedBits
 
 # Kernels have shortcuts for the first of these. The last are large, and odd or even.
 _FAVOURITE_EXPONENTS = (2, 0.5, -1, 3, -0.5, -2, 0, 1, 1.5, 4, -3, 0.25, 17, -8, 255, 2.0**15)
+# The sign of a power of -1 shows whether a kernel's integers can hold these.
+_HUGE_EXPONENTS = tuple(2.0**n + step for n in (8, 11, 24, 31, 32, 53) for step in (-1, 0, 1))
 
 
 def least_divisor(dtype: np.dtype[Any], backward: bool) -> float:
@@ -122,7 +124,12 @@ class Raising(Combining):
         with np.errstate(all="ignore"):
             if style == "favourite":
                 picks = np.abs(np.nan_to_num(np.fmod(exponent * 64, 1024))).astype(np.int64)
-                exponent = np.take(_FAVOURITE_EXPONENTS, picks + seed // 256, mode="wrap")
+                exponents: tuple[float, ...] = _FAVOURITE_EXPONENTS
+                if not backward and SeedBits.DETAIL.pick(seed, (False, False, False, True)):
+                    exponents = _HUGE_EXPONENTS
+                    base = np.where(base > 0, 1.0, -1.0)
+                exponent = np.take(exponents, picks + seed // 256, mode="wrap")
+                exponent = np.minimum(exponent, float(float_info(b.dtype).max))
             elif style != "any" or backward:
                 near_zero = np.where(np.isfinite(exponent), np.fmod(exponent, 5), exponent)
                 exponent = np.rint(near_zero) if style == "whole" else near_zero

@@ -82,13 +82,14 @@ def value_traits(array: Array) -> Mapping[str, object]:
     first_positive = values[positive_start:inf_start][:1].tolist()
     least_magnitude = min(map(abs, last_negative + first_positive), default=math.inf)
     smallest_normal = float(float_info(array.dtype).smallest_normal) if is_float(array.dtype) else 0
+    exact = np.sort(array, axis=None) if array.dtype == np.int64 else values  # float64 rounds those
     return {
         "nan": nan_start < len(values),
         "inf": inf_start < nan_start,
         "neg_inf": finite_start > 0,
         "negative": finite_start < zero_start,
         "zero": zero_start < positive_start,
-        "ties": np.count_nonzero(values[1:] == values[:-1]),
+        "ties": np.count_nonzero(exact[1:] == exact[:-1]),
         "fractions": np.count_nonzero(finite != np.rint(finite)),
         "large_values": len(finite) and max(-finite[0], finite[-1]) > 2048,
         "tiny_values": least_magnitude < 2.0**-12,

@@ -25,7 +25,7 @@ class Clock:
     """The start of a run, and the seconds that it may take."""
 
     seconds: float = math.inf
-    start: float = field(default_factory=time.monotonic)
+    start: float = field(default_factory=lambda: time.monotonic())
 
     @property
     def end(self) -> float:

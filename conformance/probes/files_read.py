@@ -3,7 +3,9 @@
 A stored result stands for a new run only while all of those are unchanged.
 """
 
+import ast
 import os
+import re
 import sys
 from functools import cache
 from pathlib import Path
@@ -12,6 +14,8 @@ from typing import Any
 import platformdirs
 
 from ...backends.errors import is_in_a_project
+from ...backends.reading.files import read
+from ...reports.layout import MANIFEST
 from .delegation import module_file
 
 _POOLCERT = Path(__file__).resolve().parents[2]
@@ -19,6 +23,9 @@ _NOT_THE_USERS = (
     *("/proc/", "/sys/", "/dev/", "/etc/", "/usr/", platformdirs.user_cache_dir()),
     *(str(_POOLCERT / part) for part in ("reference", "backends", "reports", "conformance")),
 )
+
+_FILE_NAME = re.compile(r"[\w./ -]{0,200}\.[A-Za-z]\w{0,11}")
+_NEARBY = ("*", "*/*", "*/*/*")
 
 _opened: set[str] = set()
 
@@ -38,8 +45,32 @@ def files_read() -> set[Path]:
     """Return the files so far. One that was looked for in vain counts, since it may appear."""
     modules = map(str, filter(None, map(module_file, list(sys.modules.values()))))
     names = {os.path.realpath(name) for name in (*modules, *_opened) if "__pycache__" not in name}
-    return {
-        Path(name)
-        for name in names
-        if is_in_a_project(name) and not name.startswith(_NOT_THE_USERS)
-    }
+    files = set(filter(_is_the_users, map(Path, names)))
+    return files.union(*(_named_in(file) for file in files if file.suffix == ".py"))
+
+
+def _is_the_users(file: Path) -> bool:
+    return is_in_a_project(str(file)) and not str(file).startswith(_NOT_THE_USERS)
+
+
+def _named_in(file: Path) -> set[Path]:
+    """Return the files that a module's strings may name, since native code opens them unseen.
+
+    A string may be a whole path, or the end of a name near the module, as in f"{op}.onnx".
+    """
+    module = read(file, file.stem)
+    nodes = ast.walk(module.tree) if module else ()
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    names = [text for text in texts if isinstance(text, str) and _FILE_NAME.fullmatch(text)]
+    if not names:
+        return set()
+    endings = tuple(map(os.path.basename, names))
+    nearby = (path for pattern in _NEARBY for path in file.parent.glob(pattern))
+    named = [path for path in nearby if path.name.endswith(endings)]
+    named += [folder / name for name in names for folder in (Path(), file.parent)]
+    found = (path.resolve() for path in named if os.path.isfile(path))
+    return {path for path in found if _is_the_users(path) and not _is_in_a_report(path)}
+
+
+def _is_in_a_report(file: Path) -> bool:
+    return any((folder / MANIFEST).exists() for folder in file.parents)

@@ -78,6 +78,25 @@ def test_a_second_run_judges_only_what_has_changed(first_run, tmp_path):
     assert certify(folder)[1]["adding"]["verdict"] == "certified"
 
 
+def test_a_file_that_native_code_opens_is_watched(tmp_path):
+    (tables := tmp_path / "kernels/tables").mkdir(parents=True)
+    (tmp_path / "kernels/adding.py").write_text(ADDING)
+    (tmp_path / "kernels/helper.py").write_text(
+        "import subprocess\n"
+        "def add(a, b):\n"
+        "    return a + b if SIGN == '+' else a - b\n"
+        "SIGN = subprocess.getoutput(f'cat kernels/tables/{add.__name__}.sign')\n"
+    )
+    for sign, verdict, is_reused in [
+        ("+", "certified", False),
+        ("+", "certified", True),
+        ("-", "failed", False),
+    ]:
+        (tables / "add.sign").write_text(sign)
+        line = certify(tmp_path)[1]["adding"]
+        assert (line["verdict"], line["reused"]) == (verdict, is_reused)
+
+
 @pytest.mark.parametrize(
     ("condition", "word"),
     [("overhang and not exclude_pad", "failed"), ("not ceil_mode", "passed"), ("3d", "not tried")],

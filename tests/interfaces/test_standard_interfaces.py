@@ -6,16 +6,19 @@ import textwrap
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from support.commands import poolcert, run
 
+from poolcert import reference
 from poolcert.backends import Unsupported
 from poolcert.backends.runtimes.onnx_nodes import NODES
 from poolcert.backends.runtimes.onnxruntime_backend import OnnxRuntime
 from poolcert.conformance.generators.family import Dice
 from poolcert.conformance.planning.sampler import find_anchors
 from poolcert.conformance.planning.scope import Scope
+from poolcert.reference import Broadcast, Pad, Slice
 
 SHORT = ("--level", "quick", "--max-cases", 120, "--no-coverage", "--jobs", 1, "--json")
 WITH_TORCH = (pytest.mark.needs("torch"), pytest.mark.slow)
@@ -265,6 +268,36 @@ def test_one_op_is_enough_and_its_defaults_are_tested(interface, default, verdic
     (tmp_path / "k.py").write_text(textwrap.dedent(WITHOUT_DEFAULTS[interface]).format(default))
     line = json.loads(poolcert("certify", "k.py", *SHORT, cwd=tmp_path).stdout)
     assert line["verdict"] == verdict, line
+
+
+def test_a_namespace_gets_python_numbers_if_it_takes_them(tmp_path):
+    answer = "return Array(b - a if isinstance(a, float) else a - b)"
+    source = NAMESPACE.replace("a.values, b.values", '(getattr(x, "values", x) for x in (a, b))')
+    line = judged(tmp_path, source, answer, "k.py", "--max-cases", 600)
+    assert line["verdict"] == "failed"
+    assert_fails_without_poolcert(line, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("op", "p", "constants"),
+    [
+        ("broadcast_to", Broadcast((4, 2, 5)), {"shape": [4, 1, 5]}),
+        ("pad_axes", Pad(((1, 0), (0, 2))), {"pads": [0, 1, 2, 0], "axes": [1, 0], "value": 0}),
+        ("strided_slice", Slice(1, 2, axis=0), {"starts": [1, 0], "ends": [2, 1]}),
+        (
+            "strided_slice",
+            Slice(0, 2, 2, axis=0),
+            {"starts": [0, 0], "ends": [1, 2], "axes": [1, 0], "steps": [1, 2]},
+        ),
+    ],
+)
+def test_a_node_in_another_form_means_the_same(op, p, constants):
+    x = np.float32([[1], [2]])
+    backend = OnnxRuntime()
+    model, feeds, _ = next(backend._models(op, [x], p))
+    given = {one.name: onnx.numpy_helper.to_array(one).tolist() for one in model.graph.initializer}
+    assert given == constants
+    assert np.array_equal(backend.run(model, feeds)[-1], getattr(reference, op)(x, p))
 
 
 def test_onnx_settles_which_of_a_tie_wins_an_argmax(tmp_path):

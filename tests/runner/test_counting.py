@@ -1,6 +1,7 @@
 """Counting stops only when more cases could change nothing but the counts."""
 
 from poolcert.conformance import certify
+from poolcert.conformance.runner import engine
 from poolcert.reports.coverage_claims import notes
 from poolcert.reports.pages import write_site
 
@@ -29,6 +30,15 @@ def test_the_counts_are_exact_for_the_cases_that_they_claim(tmp_path):
 
     page = write_site([result], tmp_path / "out").parent / "mine/index.html"
     assert " ".join(notes(result)).capitalize() in page.read_text()
+
+
+def test_counts_that_the_time_cut_short_do_not_fail_the_kernel(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "_FOR_COUNTING", 0)
+    (adapter := tmp_path / "mine.py").write_text(ADAPTER.format(condition="p.ceil_mode"))
+    result = certify(adapter, level="quick", jobs=1, time=600, fail_under=50)
+    assert result.verdict == "incomplete"
+    assert result.late_for_counting == result.counts.passed
+    assert result.coverage[0].unmeasured.endswith("the time ran out")
 
 
 def test_every_case_is_counted_while_a_branch_is_untaken(tmp_path):

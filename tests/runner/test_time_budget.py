@@ -9,6 +9,7 @@ import pytest
 from poolcert import reference
 from poolcert.backends import Backend
 from poolcert.conformance import certify
+from poolcert.conformance.planning import deadlines
 from poolcert.conformance.planning.deadlines import Clock
 from poolcert.conformance.runner import time_budget
 
@@ -28,6 +29,7 @@ def slow(monkeypatch):
             return reference.avg_pool(x, p)
 
     monkeypatch.setattr(time_budget, "time", SimpleNamespace(perf_counter=lambda: Slow.now))
+    monkeypatch.setattr(deadlines, "time", SimpleNamespace(monotonic=lambda: Slow.now))
     return Slow
 
 
@@ -45,6 +47,41 @@ def test_a_kernel_that_compiles_gets_each_call_several_times(slow):
     assert result.filters["repeats"] == ["8"]
     assert slow.now < 300
     assert result.counts.passed > 300 / 0.66
+
+
+def tiring(slow, seconds):
+    """Return a kernel that is quick while it is timed, and then takes this long for each call."""
+
+    class Tiring(slow):
+        def avg_pool(self, x, p):
+            slow.now += seconds * (len(slow.calls) > 100)
+            return super().avg_pool(x, p)
+
+    return Tiring
+
+
+def test_a_hopeful_estimate_still_ends_in_time_and_says_so(slow):
+    result = certify(tiring(slow, 0.5), time=60, **HERE)
+    assert slow.now < 60
+    assert (result.verdict, result.narrowed_by[0]) == ("certified", "the time limit")
+    assert 20 <= result.counts.passed < result.max_cases
+
+
+def test_too_few_cases_in_time_certify_nothing(slow):
+    slow.calls += [None] * 100
+    result = certify(tiring(slow, 2), time=60, **HERE)
+    assert slow.now < 60
+    assert result.reasons == ["avg_pool: cut short, as the time ran out"]
+
+
+def test_the_deadline_stops_a_call_and_does_not_blame_it(tmp_path):
+    (adapter := tmp_path / "mine.py").write_text(
+        "import time\nfrom poolcert.backends import Backend\n"
+        "class Mine(Backend):\n    def avg_pool(self, x, p):\n        time.sleep(20)\n"
+    )
+    result = certify(adapter, time=2, jobs=1)
+    assert (result.verdict, result.findings) == ("incomplete", [])
+    assert result.reasons[0].startswith("--time ran out")
 
 
 def test_a_finding_is_still_true_when_no_time_is_left_to_explain_it(monkeypatch):
