@@ -127,10 +127,15 @@ def op_verdict(result: Result, op: OpResult) -> str:
         return "failed"
     has_died = any(incident.op == op.op for incident in result.unexplained)
     is_hardly_tested = not op.counts.judged or is_mostly_refused(op) or lacks_evidence(op)
-    is_cut_short = op.cut_short or result.interrupted or result.unfinished
+    is_cut_short = op.cut_short or _has_ended_early(result)
     if has_died or is_hardly_tested or is_mostly_over_limit(op) or is_cut_short:
         return "incomplete"
     return "known" if op.counts.known else "passed"
+
+
+def _has_ended_early(result: Result) -> bool:
+    ran_out_of_time = result.is_cut_by_time and bool(result.shortfalls)
+    return result.interrupted or result.unfinished or ran_out_of_time
 
 
 def is_mostly_over_limit(op: OpResult) -> bool:

@@ -103,7 +103,6 @@ class Session:
     """One backend class, its instance once that is needed, and the memory for its cases."""
 
     def __init__(self, job: Job, board: Board, guard_pages: bool) -> None:
-        self.settings = job.settings
         self._board = board
         self._emulation_before = (set(hooks.emulated), hooks.emulated_calls)
         device.set_up(job.settings.device, only_counts=bool(job.instrument))
@@ -115,22 +114,33 @@ class Session:
             start_noting()
         with board.doing("the import"):
             self._class = _backend_class(job.backend)._for_options(job.settings.options)
-            scope = Scope.of(self._class, job.settings.filters)
+            self._whole_scope = Scope.of(self._class, job.settings.filters)
         if job.settings.device and self._class.__module__.startswith("poolcert."):
-            name = scope.declared.name
+            name = self._whole_scope.declared.name
             raise LoadError(f"--device is for Python and CUDA of your own, and not for {name}")
         self._knocks_out = job.knocks_out
         self._ended = job.ended
         self._can_be_stopped = guard_pages  # Only a worker process has them.
         self._sentinel = Case.from_id(job.sentinel) if job.sentinel else None
+        # Where every case is counted, the instrumented copy of a shader checks its indices already.
+        uncounted = (
+            job.settings.no_coverage or self._class.sources is not None or job.deadline != NEVER
+        )
+        checks_shaders = not job.instrument and (job.checks_shaders or uncounted)
+        self.arena = Arena(guard_pages, checks_shaders)
+        self.narrow(job)
 
+    def narrow(self, job: Job) -> None:
+        """Take over a job's settings, and leave out what it says that the backend lacks."""
+        self.settings = job.settings
+        scope = self._whole_scope
         lacked = job.lacked or frozenset()
         asks_its_instance = self._class._can_state is not Backend._can_state
 
         def supports(case: Case) -> bool:
             if (case.op, case.dtype) in lacked or (case.op, case.layout) in lacked:
                 return False
-            with board.doing("supports()"):
+            with self._board.doing("supports()"):
                 if not scope.supports(case):
                     return False
             if asks_its_instance and not case.needs_limits:
@@ -142,12 +152,6 @@ class Session:
         declared = replace(declared, name=job.settings.name or declared.name)
         self.scope = Scope(declared.without(lacked), supports)
         self._lacked_ops = [op for op in declared.ops if op not in self.scope.declared.ops]
-        # Where every case is counted, the instrumented copy of a shader checks its indices already.
-        uncounted = (
-            job.settings.no_coverage or self._class.sources is not None or job.deadline != NEVER
-        )
-        checks_shaders = not job.instrument and (job.checks_shaders or uncounted)
-        self.arena = Arena(guard_pages, checks_shaders)
 
     @cached_property
     def backend(self) -> Backend:

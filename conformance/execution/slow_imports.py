@@ -8,9 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...backends.reading.files import is_installed
+from ..probes.delegation import module_file
 
 # Each takes longer to import than all of poolcert, and starts no thread and no device as it loads.
-_MODULES = ("ml_dtypes", "torch", "torch.fx.experimental.symbolic_shapes")
+_MODULES = ("ml_dtypes", "torch", "torch.fx.experimental.symbolic_shapes", "setuptools")
 
 
 class SlowImports:
@@ -38,6 +39,8 @@ class SlowImports:
         for number, name in enumerate(_MODULES):
             if self._is_needed[number] and name not in sys.modules:
                 import_module(name)
+                for module in list(sys.modules.values()):
+                    module_file(module)  # Each worker asks this, and inherits the answers.
                 gc.freeze()
 
 

@@ -72,6 +72,14 @@ class WorkerPool:
             for worker in others:
                 self._threads.submit(self._lend, worker, task)
 
+    def narrow(self, job: Job) -> None:
+        """Give every worker a job that differs only in its limits, or in what the backend lacks."""
+        self.job = job
+        self.each_alive(lambda worker: worker.narrow(job))
+        for worker in self._workers:
+            if not worker.alive:
+                worker.narrow(job)
+
     @contextmanager
     def until(self, deadline: float) -> Iterator[None]:
         """Stop any worker that is still busy at this earlier deadline, inside the block."""

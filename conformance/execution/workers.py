@@ -35,6 +35,10 @@ class Worker(Protocol):
         """Run `task(session, *arguments)`. A worker that is not alive starts afresh."""
         ...
 
+    def narrow(self, job: Job) -> None:
+        """Go on with a job that differs only in its limits, and in what the backend lacks."""
+        ...
+
     def close(self) -> None: ...
 
     def abort(self) -> None:
@@ -83,6 +87,11 @@ class LocalWorker:
         except Died:
             self.close()
             raise
+
+    def narrow(self, job: Job) -> None:
+        self._job = job
+        if self._session:
+            self._session.narrow(job)
 
     def close(self) -> None:
         session, self._session = self._session, None
@@ -156,6 +165,11 @@ class ProcessWorker:
         if not self._first_memory and process.has_run_cases:
             self._first_memory = memory
         return result  # type: ignore[no-any-return]
+
+    def narrow(self, job: Job) -> None:
+        self._job = replace(job, ended=self._job.ended)
+        if self.alive:
+            self.call(Session.narrow, replace(job, backend=""))  # It has its backend already.
 
     def close(self) -> None:
         process, self._process = self._process, None

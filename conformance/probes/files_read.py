@@ -43,7 +43,9 @@ def start_noting() -> None:
 
 def files_read() -> set[Path]:
     """Return the files so far. One that was looked for in vain counts, since it may appear."""
-    modules = map(str, filter(None, map(module_file, list(sys.modules.values()))))
+    module_files = map(str, filter(None, map(module_file, list(sys.modules.values()))))
+    # Installed modules are in their thousands, and the test below would be slow on them.
+    modules = (name for name in module_files if "/site-packages/" not in name)
     names = {os.path.realpath(name) for name in (*modules, *_opened) if "__pycache__" not in name}
     files = set(filter(_is_the_users, map(Path, names)))
     return files.union(*(_named_in(file) for file in files if file.suffix == ".py"))

@@ -17,8 +17,7 @@ from ...reports.record import NO_COVERAGE, Result
 from ..diagnosis.failures import Failed
 from ..display.standalone_script import standalone_script
 from ..execution.launcher import Launcher
-from ..execution.plain_calls import is_open_ended
-from ..execution.session import Died, Job, Session
+from ..execution.session import Died, Session
 from ..execution.worker_pool import WorkerPool
 from ..ops.case import Case
 from ..planning.deadlines import OutOfTime
@@ -32,11 +31,12 @@ from .dispatch import Dispatcher
 from .excuses import Excuses
 from .judging import Judging
 from .last_checks import find_leaks, ops_that_bypass_their_kernel, reachable_kernels
-from .plan import Plan, Progress, no_progress, with_trial_calls
+from .plan import Plan, Progress, no_progress
 from .report import Report
 from .restart import Restart
 from .result_builder import ResultBuilder
 from .run_results import RunResults
+from .settling import settled
 
 # With --time, the share of the time left that each stage may take.
 _FOR_JUDGING = 0.5
@@ -64,21 +64,23 @@ def execute(
         out.next_backend()
     builder = ResultBuilder(plan)
     observer = _Observer(out, progress, on_first_failure)
-    job = plan.job
     earlier_faults: list[str] = []
     while True:
         try:
             with ExitStack() as resources:
-                _Attempt(plan, job, builder, observer, resources).run(earlier_faults)
+                launcher = plan.launcher or resources.enter_context(closing(Launcher()))
+                pool = resources.enter_context(
+                    WorkerPool(plan.job, plan.settings.workers, launcher)
+                )
+                _load(plan, pool, builder, out)
+                if plan.job.lacked is None:
+                    plan = settled(plan, pool, observer.note_stage)
+                builder = ResultBuilder(plan)
+                _Attempt(plan, pool, launcher, builder, observer, resources).run(earlier_faults)
         except Restart as restart:
-            job = replace(job, **restart.checks)
+            plan = replace(plan, job=replace(plan.job, **restart.checks))
             earlier_faults += restart.faults
-            builder = ResultBuilder(plan, builder.start)
-            continue
-        except _Replanned as replanned:
-            plan = replanned.plan
-            job = plan.job
-            builder = ResultBuilder(plan, builder.start)
+            builder = ResultBuilder(plan)
             continue
         except Unavailable as error:
             builder.result.shortfalls.append(f"unavailable: {error}")
@@ -97,15 +99,23 @@ def execute(
         return result
 
 
+def _load(plan: Plan, pool: WorkerPool, builder: ResultBuilder, out: Report | None) -> None:
+    """Start the workers, and have one of them load the backend and make its instance."""
+    pool.warm_up()
+    if out:
+        out.warm_up()
+    declared = plan.declaration(pool.call(Session.declaration))
+    if declared.exclusive:
+        pool.keep_one()
+    builder.declare(declared)  # for the result of a backend that turns out to be unavailable
+    if out:
+        out.claim(declared.name)
+    pool.call(Session.environment)
+    pool.prepare_others(lambda worker: worker.call(Session.environment))
+
+
 def _files_read(session: Session) -> set[Path]:
     return files_read()
-
-
-class _Replanned(Exception):
-    """Tells the engine to start again, with what trial calls have shown of the backend."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
 
 
 class _Observer:
@@ -121,6 +131,10 @@ class _Observer:
         self.progress = progress
         self.stage = "starting"
         self._on_first_failure = on_first_failure
+
+    def note_stage(self, stage: str, done: int, total: int) -> None:
+        self.stage = stage
+        self.progress(stage, done, total)
 
     def update(self, budget: int, results: RunResults, builder: ResultBuilder) -> None:
         """Report progress, announce the first failure once, and write the report if that is due."""
@@ -141,7 +155,8 @@ class _Attempt:
     def __init__(
         self,
         plan: Plan,
-        job: Job,
+        pool: WorkerPool,
+        launcher: Launcher,
         builder: ResultBuilder,
         observer: _Observer,
         resources: ExitStack,
@@ -151,36 +166,25 @@ class _Attempt:
         self._observer = observer
         self._resources = resources
         self._clock = plan.clock
-        self._launcher = plan.launcher or resources.enter_context(closing(Launcher()))
-        self._pool = resources.enter_context(WorkerPool(job, job.settings.workers, self._launcher))
+        self._launcher = launcher
+        self._pool = pool
         self._results = self._start()
         self._declared = self._results.declared
-        self._processes = min(job.settings.workers, 1 if self._declared.exclusive else 1 << 16)
+        self._processes = min(plan.settings.workers, 1 if self._declared.exclusive else 1 << 16)
         self._dispatcher = Dispatcher(self._pool, self._results, self._report_progress)
         resources.enter_context(closing(self._dispatcher.ran))
         self._judging = Judging(self._pool, self._dispatcher, self._results, self._begin_stage)
 
     def _start(self) -> RunResults:
-        """Load the backend, record what it declares, and return empty results for it."""
+        """Record what the backend declares, and return empty results for it."""
         plan = self._plan
         pool = self._pool
-        out = self._observer.out
-        pool.warm_up()
-        if out:
-            out.warm_up()
-        declared = plan.declaration(pool.call(Session.declaration))
-        if declared.exclusive:
-            pool.keep_one()
+        declared = pool.call(Session.declaration)
         old_findings = plan.baseline.result_for(declared.name).findings if plan.baseline else []
         self._builder.declare(declared)
-        if out:
-            out.claim(declared.name)
         environment = pool.call(Session.environment)
-        if pool.job.lacked is None and pool.call(is_open_ended):
-            raise _Replanned(with_trial_calls(plan, pool, declared, self._observer.progress))
         self._builder.result.shortfalls += [*plan.refusals, *pool.call(Session.late_declarations)]
         plan.files.use(*pool.call(Session.files))
-        pool.prepare_others(lambda worker: worker.call(Session.environment))
         results = RunResults(declared, Excuses(plan.known, old_findings, declared), plan.settings)
         self._builder.begin(results, environment, pool.job.sentinel)
         return results

@@ -39,8 +39,7 @@ class ResultBuilder:
     `so_far` and `finish` return copies that have them.
     """
 
-    def __init__(self, plan: Plan, start: float | None = None) -> None:
-        self.start = start or time.monotonic()
+    def __init__(self, plan: Plan) -> None:
         self.layers = ModelResults(plan.model)
         self.standalone: dict[str, str] = {}  # the findings' standalone scripts, by case id
         self._plan = plan
@@ -165,7 +164,7 @@ class ResultBuilder:
             result.findings = self.findings()
         result.layers = self.layers.records()
         result.hashes = self._plan.files.hashes()
-        result.seconds = round(time.monotonic() - self.start, 2)
+        result.seconds = round(time.monotonic() - self._plan.clock.start, 2)
         decide(result)
         return result
 

@@ -25,6 +25,7 @@ _LONGEST_CASE = 0.002  # the share of the time for judging that one case may tak
 _ENOUGH_CASES = 300  # large cases are given up before the number of cases falls below this
 # However short the time is, the limits are no lower than these.
 _LEAST_CASES = 20
+_LEAST_CALLS = 2  # of each op, not counting their repeats
 _LEAST_WORK = 256
 # At most this many cases are timed, from this many ops.
 _MOST_TIMED = 48
@@ -74,8 +75,9 @@ def limits_for(
         # The limit must leave room for cases that launch more than one block on a GPU.
         wide = second_block_cases(worker, anchors, seconds * _FOR_TIMING)
         work = max([work, *(case.work for case in wide)])
+    least_cases = max(_LEAST_CASES, repeats * _LEAST_CALLS * len(declared.ops))
     return {
-        "max_cases": min(max(int(for_judging / per_case), _LEAST_CASES), full_budget),
+        "max_cases": min(max(int(for_judging / per_case), least_cases), full_budget),
         "max_work": min(work, settings.max_work or work),
         "repeats": repeats if repeats > 1 else None,
     }
