@@ -29,7 +29,7 @@ from .left_out import LeftOut, left_out
 from .levels import Level, hand_of
 from .pairwise import covering
 from .sampler import Sampler, echo_of, find_anchors
-from .scope import Scope, build, if_valid
+from .scope import Scope, build, if_valid, varied
 from .variations import SOURCES, Planned, planned
 
 _CASES_PER_RANDOM_PART = 100
@@ -155,9 +155,8 @@ class CaseStream:
             for attempt in range(plan.tries):
                 if attempt == len(bases):
                     bases.append(sampler.next())
-                for knobs in plan.variation(bases[attempt].knobs()):
-                    case = build(self.op, knobs, degenerate)
-                    if case is None or case.work > limit or _is_unbounded_half_sum(case):
+                for case in varied(self.op, plan.variation, bases[attempt].knobs(), degenerate):
+                    if case.work > limit or _is_unbounded_half_sum(case):
                         continue
                     if self.scope.allows(case):
                         return case

@@ -19,7 +19,7 @@ from ..ops.excerpts import EDGES, WRAPS
 from ..ops.table import OPS
 from ..ops.traits import FAR_STRIDED
 from .sampler import Sampler, find_anchors
-from .scope import Scope, build
+from .scope import Scope, varied
 
 _TRIES = 12  # random cases that a variation may start from
 # Each is just above what 65,535 blocks cover, with 128 or with 256 elements in a block.
@@ -149,8 +149,8 @@ def _by_its_edges(variation: Variation) -> Variation:
 
 def _with(variation: Variation, **changes: Any) -> Variation:
     """Return the variation with these knobs changed in all that it yields."""
-    return lambda knobs: (varied | changes for varied in variation(knobs))
+    return lambda knobs: (made | changes for made in variation(knobs))
 
 
 def _varied(variation: Variation, base: Case) -> Iterator[Case]:
-    return filter(None, (build(base.op, knobs) for knobs in variation(base.knobs())))
+    return varied(base.op, variation, base.knobs())

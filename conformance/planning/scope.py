@@ -5,7 +5,8 @@ degenerate case is one that a correct kernel may refuse, such as one with a batc
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from ...backends import Backend
@@ -15,7 +16,7 @@ from ...backends.errors import describe_error
 from ...reference import InvalidParameter
 from ...reference.arrays import ALL_DTYPES, as_dtype
 from ...reference.profiles import PROFILES
-from ..generators.family import Knobs
+from ..generators.family import Knobs, Variation
 from ..ops.case import MAX_ELEMENTS, Case
 from ..ops.excerpts import EDGES
 from ..ops.traits import FAR_STRIDED
@@ -71,6 +72,13 @@ def build(op: str, knobs: Knobs, degenerate: bool = False) -> Case | None:
         return if_valid(Case.from_knobs(op, knobs), degenerate)
     except InvalidParameter:
         return None
+
+
+def varied(op: str, variation: Variation, knobs: Knobs, degenerate: bool = False) -> Iterator[Case]:
+    """Yield the valid cases that a variation makes of these knobs."""
+    # A variation may build a call of its own to measure it, and that may be invalid too.
+    with suppress(InvalidParameter):
+        yield from filter(None, (build(op, changed, degenerate) for changed in variation(knobs)))
 
 
 def if_valid(case: Case, degenerate: bool = False) -> Case | None:

@@ -21,7 +21,7 @@ from ..ops.measures import measures_of
 from ..ops.traits import RANKS
 from .mutations import repaired
 from .sampler import draw_knobs
-from .scope import Scope, build
+from .scope import Scope, build, varied
 
 DRAWS = 100  # The exploration starts with this many random cases.
 ACCEPTED = 60  # The trials start with this many given cases. A guess is checked against all.
@@ -64,8 +64,7 @@ class Trials:
             for value in _LARGE_VALUES:
                 self._ask(_changed(parent, filled(knobs, name, value)))
         for rung in self._family.rungs(_LARGEST):
-            cases = filter(None, (build(self._op, changed) for changed in rung(knobs)))
-            self._ask(next(cases, None))
+            self._ask(next(varied(self._op, rung, knobs), None))
         if self.refused and self._family.options:
             for _ in range(_TINY_DRAWS):
                 self._ask(self._build_if_dtype_fits(self._tiny(dice.pick(self.accepted).knobs())))

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from ..execution.session import Died, Session
 from ..execution.workers import Worker
 from ..ops.case import Case
-from ..planning.scope import build
+from ..planning.scope import varied
 from ..planning.shrink import simplest_in
 
 # The lengths of output to try. Each is just above a usual size of block.
@@ -68,9 +68,8 @@ def _growing(session: Session, smallest: Case) -> list[list[Case]]:
 def _with_outputs(session: Session, smallest: Case, outputs: int) -> Iterator[Case]:
     """Yield cheap variations of the smallest case whose output has an axis of `outputs` or more."""
     for rung in smallest.family.rungs(outputs):
-        for knobs in rung({**smallest.knobs(), "pattern": "uniform"}):
-            case = build(smallest.op, knobs)
-            if case is None or max(case.output_shape, default=0) < outputs:
+        for case in varied(smallest.op, rung, {**smallest.knobs(), "pattern": "uniform"}):
+            if max(case.output_shape, default=0) < outputs:
                 continue
             if case.work <= _MOST_TAPS_FOR_AN_OUTPUT * outputs and session.scope.allows(case):
                 yield case

@@ -13,6 +13,8 @@ from support.commands import poolcert, run, stored_result
 
 from poolcert.backends import Library, Unavailable, device, hooks
 from poolcert.backends.emulation.device_code import HEADERS, kernels_alone
+from poolcert.backends.errors import OverLimit
+from poolcert.backends.evidence import ledger
 from poolcert.backends.native_runtime.arguments import Memory
 from poolcert.backends.native_runtime.errors import LibraryError
 from poolcert.backends.native_runtime.real_gpu import pages_of
@@ -132,6 +134,17 @@ def test_what_a_kernel_does_and_cannot_be_emulated_is_named(tmp_path, body, name
         extern "C" void run(int* y) {{ k<<<1, 2>>>(y); }}"""
     with pytest.raises(Unavailable, match=name):
         library_of(tmp_path, text).run(np.zeros(1, np.int32))
+
+
+@pytest.mark.slow
+def test_a_launch_that_is_slow_to_emulate_is_no_hang(tmp_path):
+    text = """__global__ void k(int* y) { __syncthreads(); }
+        extern "C" void run(int* y) { k<<<2000000000, 64>>>(y); }"""
+    library = library_of(tmp_path, text)
+    with ledger.keeping(record := ledger.Ledger()):
+        library.run(np.zeros(1, np.int32))
+    with pytest.raises(OverLimit, match="took the emulator over 10 s"):
+        record.require_every_launch()
 
 
 def test_a_bare_address_is_not_taken_for_the_hosts_memory(tmp_path):
