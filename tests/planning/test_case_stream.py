@@ -13,10 +13,12 @@ from poolcert.conformance.execution.queues import in_batches
 from poolcert.conformance.generators.family import Dice
 from poolcert.conformance.generators.networks import WINDOWS
 from poolcert.conformance.ops import OPS
+from poolcert.conformance.ops.case import Case
 from poolcert.conformance.planning.case_stream import CaseStream, Part
 from poolcert.conformance.planning.levels import LEVELS, hand_of
 from poolcert.conformance.planning.sampler import Sampler, find_anchors
-from poolcert.conformance.planning.scope import Scope
+from poolcert.conformance.planning.scope import Scope, varied
+from poolcert.reference import InvalidParameter
 
 
 def backend(op="avg_pool", condition=lambda p, shape: True, **attributes):
@@ -180,3 +182,12 @@ def test_a_degenerate_case_is_followed_by_an_ordinary_one_in_its_batch(op, trait
         for batch in in_batches(cases[shift:]):
             after = zip(batch, [*batch[1:], batch[-1]], strict=True)
             assert not any(one.is_degenerate and then.is_degenerate for one, then in after)
+
+
+def test_a_variation_that_measures_an_invalid_call_gives_no_case():
+    def variation(knobs):
+        yield knobs
+        raise InvalidParameter("no such call")
+
+    case = Case.from_id("avg_pool/float32/1x1x1x3/ramp.0/kernel=1,2")
+    assert list(varied(case.op, variation, case.knobs())) == [case]
