@@ -203,6 +203,12 @@ def note_remark(text: str) -> None:
         ledger.remark = ledger.remark or f"; {text}"
 
 
+def replace_remark(text: str) -> None:
+    """Note a hint to show if the call fails, in place of any earlier one."""
+    if ledger := _current():
+        ledger.remark = f"; {text}"
+
+
 def note_hosts_answer(library: str, answer: Sequence[Array]) -> None:
     """Note what a library answers by itself, so that its own bugs are not blamed on a plug-in."""
     if ledger := _current():

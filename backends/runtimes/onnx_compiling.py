@@ -24,7 +24,7 @@ from ..evidence.holdings import kinds_of_op
 from ..evidence.kinds import Kind
 from ..standalone import array_source
 from .onnx_backend import OnnxBackend
-from .onnx_models import OPSET, model_of, model_source
+from .onnx_models import OPSET, model_of, model_source, node_text
 from .onnx_nodes import node_for, plane_starts
 from .onnx_opsets import OLDEST, in_another_form, in_opset, opsets_of
 
@@ -99,12 +99,7 @@ class CompilingOnnx(OnnxBackend):
         return True
 
     def _answer(self, op: str, p: Any, *arrays: Array) -> Array:
-        model, feeds, run, is_open = self._first_accepted(op, arrays, p)
-        remarks = [open_sizes.remark(arrays)] if is_open else []
-        if (opset := model.opset_import[0].version) != self._opset:
-            remarks.append(f"the model had opset {opset}")
-        if remarks:
-            ledger.note_remark("; ".join(remarks))
+        _, feeds, run, is_open = self._first_accepted(op, arrays, p)
         if is_open:
             # Other cases are there to find what goes wrong in this call.
             with suppress(Exception), ledger.unjudged():
@@ -115,6 +110,7 @@ class CompilingOnnx(OnnxBackend):
         """Compile the call in the newest opset that takes it, or raise the first refusal."""
         refusals = []
         for model, feeds, is_open in self._models(op, arrays, p):
+            ledger.replace_remark(self._remark_on(model, arrays if is_open else ()))
             try:
                 return _Compiled(model, feeds, self._compiled(model.SerializeToString()), is_open)
             except Exception as error:
@@ -124,6 +120,15 @@ class CompilingOnnx(OnnxBackend):
                     raise
                 refusals.append(error)
         raise refusals[0]
+
+    def _remark_on(self, model: ModelProto, open_arrays: Sequence[Array]) -> str:
+        """Return what a finding should say of the model, which its parameters do not show."""
+        remarks = [f"the node was {node_text(model)}"]
+        if (opset := model.opset_import[0].version) != self._opset:
+            remarks.append(f"the model had opset {opset}")
+        if open_arrays:
+            remarks.append(open_sizes.remark(open_arrays))
+        return "; ".join(remarks)
 
     def _models(
         self, op: str, arrays: Sequence[Array], p: Any

@@ -14,6 +14,7 @@ from .onnx_nodes import Node, node_for
 # The first opset in which ceil mode drops a window that starts past the input.
 OPSET = 22
 _LEAST_IR_VERSION = 4  # Before it, every initializer had to be an input too.
+_MOST_SHOWN = 16  # values of a constant, in a message
 
 
 def build_model(op: str, arrays: Sequence[Array], p: Any) -> tuple[ModelProto, dict[str, Array]]:
@@ -87,6 +88,21 @@ def _declare(
     add_axis = tensor.shape.dim.add
     for size in shape:
         add_axis(**{"dim_param" if isinstance(size, str) else "dim_value": size})
+
+
+def node_text(model: ModelProto) -> str:
+    """Return the node's type with its attributes and constant inputs, as in `Gather(axis=1)`."""
+    (node,) = model.graph.node
+    values = {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute}
+    for constant in model.graph.initializer:
+        array = onnx.numpy_helper.to_array(constant)
+        values[constant.name] = array.tolist() if array.size <= _MOST_SHOWN else ...
+    texts = (f"{name}={_value_text(value)}" for name, value in values.items())
+    return f"{node.op_type}({', '.join(texts)})"
+
+
+def _value_text(value: object) -> str:
+    return "..." if value is ... else value.decode() if isinstance(value, bytes) else str(value)
 
 
 def model_source(model: ModelProto) -> str:

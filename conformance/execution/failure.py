@@ -33,11 +33,13 @@ class Failure(NamedTuple):
     uncompiled: str = ""  # the name of the shader's file, if the failure is that it did not compile
     is_deliberate: bool = False  # the code ended its own process, as a failed `assert` does
     is_over_limit: bool = False  # the process was stopped in a very large case, which is no bug
+    remark: str = ""  # the end of the message, if that describes the call and not the failure
 
     @property
     def stable_message(self) -> str:
         """Return the part of the message that is the same in every case that raises the error."""
-        text = self.message.removeprefix("raised ").replace(f" ({self.place})", "")
+        text = self.message.removesuffix(self.remark).removeprefix("raised ")
+        text = text.replace(f" ({self.place})", "")
         return without_numbers(text.partition("\n")[0])[:_LONGEST_STABLE_MESSAGE].strip()
 
 

@@ -143,7 +143,9 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
             f"Mesa's software drivers end an invocation's loops after {MOST_TURNS:,} turns"
         )
     if trial.failure and ledger.remark:
-        trial.failure = trial.failure._replace(message=trial.failure.message + ledger.remark)
+        trial.failure = trial.failure._replace(
+            message=trial.failure.message + ledger.remark, remark=ledger.remark
+        )
     return trial
 
 

@@ -186,7 +186,8 @@ def test_code_that_leaves_the_work_to_others_is_not_certified(source, answer, ta
 )
 def test_an_error_and_a_crash_are_no_refusals(answer, kind, tmp_path):
     line = judged(tmp_path, ONNX_BACKEND, answer)
-    assert {finding["kind"] for finding in line["findings"]} == {kind}
+    assert [finding["kind"] for finding in line["findings"]] == [kind]
+    assert ("the node was Sub()" in line["findings"][0]["what"]) == (kind == "error")
 
 
 def test_a_size_that_an_open_model_keeps_is_found(tmp_path):
