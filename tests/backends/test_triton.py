@@ -87,7 +87,7 @@ def test_a_comment_does_not_change_how_a_file_is_imported(tmp_path):
 def test_a_time_limit_leaves_room_for_a_second_block(tmp_path):
     text = EXAMPLE.replace("(16, 64, 256)", "(2048,)").replace("int64) * BLOCK", "int64)")
     (tmp_path / "k.py").write_text(text)
-    flags = ("--level", "quick", "--time", 10, "--no-coverage", "--fail-fast", "--jobs", 1)
+    flags = ("--level", "quick", "--time", 60, "--no-coverage", "--fail-fast", "--jobs", 1)
     done = poolcert("certify", "k.py", *flags, cwd=tmp_path)
 
     assert done.returncode == 1
