@@ -36,7 +36,7 @@ class ReducingBackend(BroadcastingBackend):
     def adaptive_max_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array: ...
 
     def sum_axes(self, x: Array, p: Reduce) -> Array:
-        rows = _as_rows(x, p)
+        rows = as_rows(x, p)
         length = rows.shape[1]
         if is_float(x.dtype) and length:
             sums = self.sum_pool(rows, SumPool(length, layout="BWC"))
@@ -79,14 +79,14 @@ def over_rows(profile: Profile) -> Adaptive:
 
 
 def _forward(pool: Callable[[Array, Adaptive], Array], x: Array, p: Reduce) -> Array:
-    return pool(_as_rows(x, p), over_rows(p.profile)).reshape(p.output_shape(x.shape))
+    return pool(as_rows(x, p), over_rows(p.profile)).reshape(p.output_shape(x.shape))
 
 
 def _backward(
     pool: Callable[[Array, Array, Adaptive], Array], x: Array, dy: Array, p: Reduce
 ) -> Array:
     require_shape("dy", dy, p.output_shape(x.shape))
-    rows = _as_rows(x, p)
+    rows = as_rows(x, p)
     dx = pool(rows, dy.reshape(len(rows), 1, rows.shape[2]), over_rows(p.profile))
     order = _order(x.shape, p)
     return dx.reshape([x.shape[axis] for axis in order]).transpose(np.argsort(order).tolist())
@@ -99,7 +99,7 @@ def _order(shape: Shape, p: Reduce) -> list[int]:
     return [*outer, *axes, *range(axes[-1] + 1, len(shape))]
 
 
-def _as_rows(x: Array, p: Reduce) -> Array:
+def as_rows(x: Array, p: Reduce) -> Array:
     """Return x as rows. That takes a copy if a kept axis lies between two reduced ones."""
     axes = p.axes_in(x.shape)
     moved = x.transpose(_order(x.shape, p))

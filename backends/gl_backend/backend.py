@@ -16,6 +16,7 @@ from ...reference import (
     Profile,
     QuantizedElementwise,
     QuantizedPool,
+    Reduce,
     SumPool,
     Unpool,
 )
@@ -24,6 +25,7 @@ from ...reference.errors import one_of
 from ...reference.profiles import STRICT
 from ..broadcasting import Rule
 from ..gl_runtime.context import gl_device
+from ..reducing import as_rows
 from ..shader import Shader
 from ..spellings import REDUCTIONS
 from ..stepping import SteppingBackend
@@ -165,16 +167,11 @@ class GLBackend(SteppingBackend):
         return self._average_backward(AdaptiveWindows(x, p), dy)
 
     def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
-        if _are_integer_rows(x, p):
-            return self._reduce_integers(x, _VALUES, np.int32)
         if pool := _as_sliding_pool(x, p):
             return self.max_pool(x, pool)
         return self._maximum(AdaptiveWindows(x, p), p.profile)
 
     def adaptive_max_pool_indices(self, x: Array, p: Adaptive) -> Array:
-        if _are_integer_rows(x, p):
-            p.profile.require("ties", ("first", "all", "split"))
-            return self._reduce_integers(x, _INDICES, np.int64)
         return self._indices(AdaptiveWindows(x, p), p.profile)
 
     def adaptive_max_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
@@ -192,6 +189,25 @@ class GLBackend(SteppingBackend):
         if p.reducer == "max":
             return self._maximum_backward(windows, dy, p.profile)
         return self._average_backward(windows, dy)
+
+    def sum_axes(self, x: Array, p: Reduce) -> Array:
+        if x.dtype == np.int32:
+            return self._reduce_integers(x, p, _SUMS, np.int32)
+        return super().sum_axes(x, p)
+
+    def max_axes(self, x: Array, p: Reduce) -> Array:
+        if x.dtype == np.int32:
+            p.require_cells(x.shape)
+            return self._reduce_integers(x, p, _VALUES, np.int32)
+        return super().max_axes(x, p)
+
+    def argmax_axis(self, x: Array, p: Reduce) -> Array:
+        if x.dtype == np.int32:
+            p.require_one_axis()
+            p.profile.require("ties", ("first", "all", "split"))
+            p.require_cells(x.shape)
+            return self._reduce_integers(x, p, _INDICES, np.int64)
+        return super().argmax_axis(x, p)
 
     def _combine(self, rule: Rule, a: Array, b: Array, shape: Shape, setting: float) -> Array:
         if a.dtype == bool:  # A bool in a buffer takes a whole word.
@@ -228,8 +244,6 @@ class GLBackend(SteppingBackend):
         return y
 
     def _scatter_add(self, x: Array, targets: Array, length: int) -> Array:
-        if x.dtype == np.int32 and length == 1 and not targets.any():  # a reduction
-            return self._reduce_integers(x, _SUMS, np.int32)
         y = self.empty((len(x), length, x.shape[2]), x.dtype)
         moves.scatter_add(x, targets, y)
         return y
@@ -273,15 +287,16 @@ class GLBackend(SteppingBackend):
         )
         return indices
 
-    def _reduce_integers(self, rows: Array, writes: int, dtype: type) -> Array:
-        """Return the sum, the maximum or its position in each row of (outer, cell, inner)."""
+    def _reduce_integers(self, x: Array, p: Reduce, writes: int, dtype: type) -> Array:
+        """Return the sum, the maximum or its position for each output of a reduction of int32."""
+        rows = as_rows(x, p)
         y = self.empty((len(rows), 1, rows.shape[2]), dtype)
         whole = Spans(
             np.zeros(1, int), np.array(rows.shape[1:2]), step=1, longest=max(rows.shape[1], 1)
         )
         grids = Grid.of(y.shape, [1]), Grid.of(rows.shape, [1])
         walk(_REDUCE_INTEGERS, *grids, [whole], {X: rows, RESULT: y}, {"writes": writes})
-        return y
+        return y.reshape(p.output_shape(x.shape))
 
     def _maximum_backward(self, windows: Windows, dy: Array, profile: Profile) -> Array:
         """Return dx: one shader finds each window's winner, and a second sends dy to it."""
@@ -317,11 +332,6 @@ class GLBackend(SteppingBackend):
         dx = self.empty(x.shape, x.dtype)
         windows.gather(_NORM_BACKWARD, {X: x, PER_WINDOW: weights, RESULT: dx}, degree=norm - 1)
         return dx
-
-
-def _are_integer_rows(x: Array, p: Adaptive) -> bool:
-    """Return whether a pool stands for a reduction of int32, as `ReducingBackend` calls it."""
-    return x.dtype == np.int32 and p.layout == "BWC" and p.output_shape(x.shape)[1] == 1
 
 
 def _as_sliding_pool(x: Array, p: Adaptive) -> Pool | None:

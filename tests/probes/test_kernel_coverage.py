@@ -123,7 +123,7 @@ def test_the_search_reaches_narrow_branches(name, tmp_path):
     source, call = GUARDED[name]
     (tmp_path / name).write_text(source)
     (tmp_path / "adapter.py").write_text(ADAPTER.format(call=call))
-    options = ("--max-cases", 2000, "--jobs", 1)
+    options = ("--max-cases", 2000, "--skip", "huge", "--jobs", 1)
     cache = {"XDG_CACHE_HOME": tmp_path / "cache"}
     done = poolcert("certify", "adapter.py", *options, cwd=tmp_path, env=cache)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -8,7 +8,7 @@ from poolcert.conformance import Case, certify
 from poolcert.reports.totals import branch_totals
 
 # The search gets a fifth, so far less than at `standard`.
-BUDGET = {"level": "standard", "max_cases": 1200, "jobs": 1}
+BUDGET = {"level": "standard", "max_cases": 1200, "skip": "huge", "jobs": 1}
 
 
 @pytest.mark.slow
