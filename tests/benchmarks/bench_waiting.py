@@ -7,10 +7,9 @@ import time
 from statistics import median
 
 import pytest
+from benchmarks.bench_suite import SCRIPT
 from support import CHECKOUT
 from support.commands import poolcert, run
-
-from .bench_suite import SCRIPT
 
 EXAMPLES = CHECKOUT / "examples"
 FEW = ("--level", "quick", "--max-cases", 200)
