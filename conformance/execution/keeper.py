@@ -18,6 +18,7 @@ import sys
 import threading
 from contextlib import suppress
 from importlib import import_module
+from multiprocessing.connection import wait
 from typing import NoReturn
 
 import psutil
@@ -28,6 +29,7 @@ from .worker_main import serve
 # These are Linux's options PR_SET_PDEATHSIG and PR_SET_CHILD_SUBREAPER of prctl.
 _SET_DEATH_SIGNAL = 1
 _ADOPT_ORPHANS = 36
+_IDLE_SECONDS = 0.5  # between two looks at what the workers have imported
 
 
 def launch_workers() -> None:
@@ -71,13 +73,17 @@ def _fork_keepers(slow_imports: SlowImports) -> list[int]:
     """
     with socket.socket(fileno=os.dup(0)) as requests, open(os.devnull) as devnull:
         os.dup2(devnull.fileno(), 0)
-        while descriptors := socket.recv_fds(requests, 1, 4)[1]:
-            slow_imports.import_those_needed()
+        while True:
+            is_asked = wait([requests], _IDLE_SECONDS)
+            slow_imports.import_those_needed()  # mostly while no one is waiting for a worker
+            if not is_asked:
+                continue
+            if not (descriptors := socket.recv_fds(requests, 1, 4)[1]):
+                os._exit(0)
             if not os.fork():
                 return descriptors
             for descriptor in descriptors:
                 os.close(descriptor)
-    os._exit(0)
 
 
 def _keep(worker: int, lifeline: int) -> NoReturn:

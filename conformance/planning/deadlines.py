@@ -13,7 +13,10 @@ NEVER = math.inf
 
 # Without --time, a stage of explaining may take as long as the run has so far, or this long.
 _LEAST_SECONDS = 90
-_FOR_THE_REPORT = 0.04  # the share of --time that is kept back
+# The shares of --time that are kept back. No pass counts without the last checks, for which a
+# worker may have to load the backend again.
+_FOR_THE_REPORT = 0.04
+_FOR_THE_LAST_CHECKS = 0.22
 
 
 class OutOfTime(Exception):
@@ -34,14 +37,15 @@ class Clock:
 
     def after(self, share: float) -> float:
         """Return the end of a stage that starts now, and may take this share of the time left."""
-        return part_way_to(self.end, share)
+        kept_back = _FOR_THE_REPORT + _FOR_THE_LAST_CHECKS
+        return part_way_to(self.start + self.seconds * (1 - kept_back), share)
 
     def for_explaining(self, share: float) -> float:
-        """Return the same as `after`, but a deadline even without --time."""
+        """Return the end of a stage that explains failures, which has one even without --time."""
         now = time.monotonic()
         if math.isinf(self.seconds):
             return now + max(now - self.start, _LEAST_SECONDS)
-        return self.after(share)
+        return part_way_to(self.end, share)
 
 
 def part_way_to(deadline: float, share: float) -> float:

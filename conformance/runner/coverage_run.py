@@ -71,6 +71,8 @@ class CoverageRun:
         """
         wanted = judged.cases
         before = self._counted
+        if self.too_late:  # The workers may have been stopped, and would have to load again.
+            deadline = -NEVER
         self.count(judged.first.take(), deadline)
         is_whole = False
         # The rounds grow, since the checks between them cost about as much as a batch.

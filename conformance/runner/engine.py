@@ -39,7 +39,7 @@ from .run_results import RunResults
 from .settling import settled
 
 # With --time, the share of the time left that each stage may take.
-_FOR_JUDGING = 0.5
+_FOR_JUDGING = 0.6
 _FOR_COUNTING = 0.35
 _FOR_THE_SEARCH = 0.2
 _FOR_THE_REST = 0.25
