@@ -75,7 +75,8 @@ def _fork_keepers(slow_imports: SlowImports) -> list[int]:
         os.dup2(devnull.fileno(), 0)
         while True:
             is_asked = wait([requests], _IDLE_SECONDS)
-            slow_imports.import_those_needed()  # mostly while no one is waiting for a worker
+            if is_asked or slow_imports.is_urgent:
+                slow_imports.import_those_needed()
             if not is_asked:
                 continue
             if not (descriptors := socket.recv_fds(requests, 1, 4)[1]):

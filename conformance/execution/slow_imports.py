@@ -8,7 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...backends.reading.files import is_installed
+from ..planning.deadlines import NEVER
 from ..probes.delegation import module_file
+from .session import Job
 
 # Each takes longer to import than all of poolcert, and starts no thread and no device as it loads.
 _MODULES = ("ml_dtypes", "torch", "torch.fx.experimental.symbolic_shapes", "setuptools")
@@ -19,6 +21,7 @@ class SlowImports:
 
     def __init__(self) -> None:
         self._is_needed = mmap.mmap(-1, len(_MODULES))
+        self._is_urgent = mmap.mmap(-1, 1)
         specs = filter(None, map(find_spec, {_package_of(name) for name in _MODULES}))
         self._files = {
             spec.name: spec.origin
@@ -26,8 +29,14 @@ class SlowImports:
             if spec.origin and is_installed(Path(spec.origin))
         }
 
-    def note_those_in_use(self) -> None:
+    @property
+    def is_urgent(self) -> bool:
+        """Whether a run could not afford to wait for the imports when it next needs a worker."""
+        return bool(self._is_urgent[0])
+
+    def note_those_in_use(self, job: Job) -> None:
         """In a worker, flag the modules that it has, unless its backend brought its own copy."""
+        self._is_urgent[0] |= job.deadline != NEVER
         for number, name in enumerate(_MODULES):
             package = _package_of(name)
             if name in sys.modules and package in self._files:

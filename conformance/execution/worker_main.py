@@ -18,7 +18,7 @@ from ...backends import Unavailable, hooks
 from ...backends.errors import LoadError, NoKernel
 from ...backends.native_runtime import sanitizers
 from .board import Board
-from .session import Died, Session
+from .session import Died, Job, Session
 
 
 class Preload(Exception):
@@ -40,7 +40,7 @@ def infrequent_gc() -> Iterator[None]:
 
 
 @infrequent_gc()
-def serve(pipe: int, board_file: int, after_task: Callable[[], None]) -> None:
+def serve(pipe: int, board_file: int, after_task: Callable[[Job], None]) -> None:
     """Answer the parent's requests on `pipe`, calling `after_task` after each.
 
     `board_file` is the shared file in which the worker says what it is running.
@@ -74,7 +74,7 @@ def serve(pipe: int, board_file: int, after_task: Callable[[], None]) -> None:
                 connection.send((task(session, *arguments), None))
             except Exception as error:
                 connection.send((None, _sendable(error)))
-            after_task()
+            after_task(job)
     except (EOFError, ConnectionError):
         if session:
             session.close()

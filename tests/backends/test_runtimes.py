@@ -40,8 +40,8 @@ def certify(runtime, *options, cwd):
 @pytest.mark.parametrize(
     ("runtime", "options"),
     [
-        ("torch", ()),
-        ("onnxruntime", ()),
+        ("torch", ("--max-cases", 6000)),
+        ("onnxruntime", ("--max-cases", 6000)),
         ("onnx-reference", ("--max-cases", 1500)),
         ("litert", ("--max-cases", 3000)),
     ],

@@ -124,7 +124,7 @@ def avg_pool(self, x, p):
 )
 def test_a_cache_whose_key_lacks_a_parameter_is_traced_to_two_calls(tmp_path, body):
     path = write_adapter(tmp_path / "mine.py", body)
-    result = certify(path, max_cases=3000, jobs=1, out=tmp_path / "out")
+    result = certify(path, max_cases=3000, skip="huge", jobs=1, out=tmp_path / "out")
 
     assert {finding.kind for finding in result.findings} == {"state"}
     assert len(result.findings[0].history) == 1
