@@ -36,12 +36,16 @@ class ReducingBackend(BroadcastingBackend):
     def adaptive_max_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array: ...
 
     def sum_axes(self, x: Array, p: Reduce) -> Array:
-        rows = as_rows(x, p)
-        length = rows.shape[1]
+        length = p.cells_in(x.shape)
         if is_float(x.dtype) and length:
-            sums = self.sum_pool(rows, SumPool(length, layout="BWC"))
-        else:  # A pool takes neither integers nor a row of no cells.
-            sums = self._scatter_add(rows, np.zeros(length, np.int64), 1)
+            sums = self.sum_pool(as_rows(x, p), SumPool(length, layout="BWC"))
+            return sums.reshape(p.output_shape(x.shape))
+        return self._sum_without_a_pool(x, p)
+
+    def _sum_without_a_pool(self, x: Array, p: Reduce) -> Array:
+        """Return a sum of integers, or of rows with no cells. A pool takes neither."""
+        rows = as_rows(x, p)
+        sums = self._scatter_add(rows, np.zeros(rows.shape[1], np.int64), 1)
         return sums.reshape(p.output_shape(x.shape))
 
     def sum_axes_backward(self, x: Array, dy: Array, p: Reduce) -> Array:

@@ -190,10 +190,10 @@ class GLBackend(SteppingBackend):
             return self._maximum_backward(windows, dy, p.profile)
         return self._average_backward(windows, dy)
 
-    def sum_axes(self, x: Array, p: Reduce) -> Array:
+    def _sum_without_a_pool(self, x: Array, p: Reduce) -> Array:
         if x.dtype == np.int32:
             return self._reduce_integers(x, p, _SUMS, np.int32)
-        return super().sum_axes(x, p)
+        return super()._sum_without_a_pool(x, p)
 
     def max_axes(self, x: Array, p: Reduce) -> Array:
         if x.dtype == np.int32:

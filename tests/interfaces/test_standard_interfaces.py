@@ -338,3 +338,13 @@ def test_onnxs_checker_takes_each_model_in_each_opset(op):
     assert models
     for model in models:
         onnx.checker.check_model(model)
+
+
+def test_an_exponent_whose_parity_overflows_is_found(tmp_path):
+    (tmp_path / "k.py").write_text(
+        "import numpy as np\nfrom numpy import asarray, float64\n"
+        "__array_api_version__ = '2023.12'\n"
+        "def pow(a, b):\n    return np.where((a == -1) & (b > 2**31), 1.0, a**b)\n"
+    )
+    done = poolcert("certify", "k.py", *SHORT, "--max-cases", 400, cwd=tmp_path)
+    assert json.loads(done.stdout)["verdict"] == "failed"

@@ -14,6 +14,7 @@ from poolcert.conformance import Case, certify, conformance_tests
 from poolcert.conformance.cli import main
 from poolcert.conformance.generators.family import Dice
 from poolcert.conformance.ops.conditions import Table, meets
+from poolcert.conformance.ops.traits import value_traits
 from poolcert.conformance.planning.declaration import Filters, everything, filtered
 from poolcert.conformance.planning.left_out import left_out
 from poolcert.conformance.planning.sampler import Sampler, find_anchors
@@ -220,3 +221,8 @@ def test_measures_of_where_the_windows_and_indices_lie(op, p, text):
     case = Case.of(op, np.zeros((1, 1, 4, 7), np.float32), p=p)
 
     assert meets(case, Condition.parse(text))
+
+
+def test_int64_values_that_are_equal_only_as_floats_are_no_tie():
+    assert not value_traits(np.int64([2**63 - 1, 2**63 - 4]))["ties"]
+    assert value_traits(np.int64([2**63 - 1, 0, 2**63 - 1]))["ties"]
