@@ -48,6 +48,8 @@ def test_every_op_is_certified(name, tmp_path):
     # The figure leaves out a function that is never entered, so it cannot show one.
     assert totals.functions > 50
     missed = unentered(result)
+    if missed:  # A sum of no cells is rare among so few cases for each op.
+        missed &= unentered(certify(name, level="quick", op="sum_axes", jobs=1, timeout=120))
     if missed:
         missed &= unentered(certify_wide_windows(name, tmp_path))
     if missed:
