@@ -390,7 +390,7 @@ class Result:
     detected: str = ""  # the line that declares the profile which --detect-profile chose
     uncounted: int = 0  # cases not run with counters, since others had taken every branch
     late_for_counting: int = 0  # cases not run with counters, since --time had run out
-    is_cut_by_time: bool = False  # whether --time ran out before all planned cases were judged
+    is_cut_by_time: bool = False  # whether --time ran out while cases were being judged or sought
     timeout: float = 0.0  # from --timeout
     never_launched: list[str] = field(default_factory=list)  # kernels that its ops can reach
     flags: dict[str, str] = field(default_factory=dict)  # those that shards must agree on

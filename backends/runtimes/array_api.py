@@ -76,7 +76,7 @@ _TAKES_NUMBERS = "2024.12"  # From this one on, an operand may be a Python numbe
 _MOST_INPUTS = 300  # of concat
 _UNTESTED = (
     "type promotion; sums of 8- and 16-bit integers; empty axes; argmax over several axes; "
-    "concat without an axis"
+    "concat without an axis; a Python number that a trial call raises on, or that changes the dtype"
 )
 
 

@@ -20,7 +20,7 @@ from ..execution.launcher import Launcher
 from ..execution.session import Died, Session
 from ..execution.worker_pool import WorkerPool
 from ..ops.case import Case
-from ..planning.deadlines import OutOfTime
+from ..planning.deadlines import OutOfTime, has_passed
 from ..probes import Sources
 from ..probes.files_read import files_read
 from ..probes.sources import NO_SOURCES
@@ -217,8 +217,9 @@ class _Attempt:
             results.add_leak(leak)
         self._begin_stage("shrinking")
         trace_failures(pool, results, clock.for_explaining(_FOR_TRACING))
-        with self._counting(coverage_run), suppress(OutOfTime):
-            locate_causes(coverage_run, results)
+        with self._counting(coverage_run):
+            with suppress(OutOfTime):  # The findings then name no line.
+                locate_causes(coverage_run, results)
             if not results.counts.failed:
                 results.unexplained += coverage_run.unexplained()
         self._begin_stage("testing the findings")
@@ -302,11 +303,13 @@ class _Attempt:
         )
         self._resources.enter_context(closing(search.tried))
         if coverage_run.working and settings.search and not coverage_run.too_late:
+            deadline = self._clock.after(_FOR_THE_SEARCH)
             try:
                 with suppress(OutOfTime):
-                    search.run(self._judging.room_for_search, self._clock.after(_FOR_THE_SEARCH))
+                    search.run(self._judging.room_for_search, deadline)
             except (LoadError, Unavailable, Died) as error:
                 coverage_run.give_up(error)
+            self._results.is_cut_by_time |= has_passed(deadline)
         self._builder.result.searched = search.tried.cases
         return search.tried.take()
 

@@ -171,7 +171,7 @@ class ResultBuilder:
     def _add_counts(self, result: Result, results: RunResults) -> None:
         by_op = results.by_op.values()
         result.counts = results.counts
-        result.is_cut_by_time = results.is_cut_by_time
+        result.is_cut_by_time |= results.is_cut_by_time
         result.ops = [op_results.record() for op_results in by_op]
         for op in result.ops:
             op.why_cut_short = results.stopped.get(op.op, "")

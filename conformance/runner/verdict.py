@@ -30,9 +30,10 @@ def decide(result: Result) -> None:
     ]
     if fail_under is not None and (result.coverage or not gaps):
         # Counts that --time has cut short say little about the code.
-        (gaps if result.late_for_counting else faults).extend(
-            _too_little_covered(result, fail_under)
-        )
+        if result.late_for_counting or result.is_cut_by_time:
+            gaps += _too_little_covered(result, fail_under)
+        else:
+            faults += _too_little_covered(result, fail_under)
     for why in dict.fromkeys(op.why_cut_short for op in result.ops if op.why_cut_short):
         ops = [op.op for op in result.ops if op.why_cut_short == why]
         gaps.append(f"{', '.join(ops)}: cut short, as {why}")

@@ -1,7 +1,11 @@
 """Counting stops only when more cases could change nothing but the counts."""
 
+from unittest.mock import Mock
+
 from poolcert.conformance import certify
+from poolcert.conformance.planning.deadlines import OutOfTime
 from poolcert.conformance.runner import engine
+from poolcert.conformance.runner.coverage_run import CoverageRun
 from poolcert.reports.coverage_claims import notes
 from poolcert.reports.pages import write_site
 
@@ -39,6 +43,20 @@ def test_counts_that_the_time_cut_short_do_not_fail_the_kernel(tmp_path, monkeyp
     assert result.verdict == "incomplete"
     assert result.late_for_counting == result.counts.passed
     assert result.coverage[0].unmeasured.endswith("the time ran out")
+
+
+def test_a_search_that_the_time_cut_short_does_not_fail_the_kernel(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "_FOR_THE_SEARCH", 0)
+    (adapter := tmp_path / "mine.py").write_text(ADAPTER.format(condition="x.ndim > 9"))
+    result = certify(adapter, level="quick", jobs=1, time=600, fail_under=100)
+    assert (result.verdict, result.is_cut_by_time) == ("incomplete", True)
+
+
+def test_running_out_of_time_after_judging_is_recorded(tmp_path, monkeypatch):
+    monkeypatch.setattr(CoverageRun, "unexplained", Mock(side_effect=OutOfTime))
+    (adapter := tmp_path / "mine.py").write_text(ADAPTER.format(condition="p.ceil_mode"))
+    result = certify(adapter, level="quick", max_cases=100, jobs=1)
+    assert (result.verdict, result.is_cut_by_time, result.ops_passed) == ("incomplete", True, 0)
 
 
 def test_every_case_is_counted_while_a_branch_is_untaken(tmp_path):

@@ -82,6 +82,7 @@ def test_the_deadline_stops_a_call_and_does_not_blame_it(tmp_path):
     result = certify(adapter, time=2, jobs=1)
     assert (result.verdict, result.findings) == ("incomplete", [])
     assert result.reasons[0].startswith("--time ran out")
+    assert result.is_cut_by_time
 
 
 def test_a_finding_is_still_true_when_no_time_is_left_to_explain_it(monkeypatch):
