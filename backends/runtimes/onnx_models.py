@@ -96,13 +96,13 @@ def node_text(model: ModelProto) -> str:
     values = {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute}
     for constant in model.graph.initializer:
         array = onnx.numpy_helper.to_array(constant)
-        values[constant.name] = array.tolist() if array.size <= _MOST_SHOWN else ...
+        values[constant.name] = array.tolist() if array.size <= _MOST_SHOWN else "..."
     texts = (f"{name}={_value_text(value)}" for name, value in values.items())
     return f"{node.op_type}({', '.join(texts)})"
 
 
 def _value_text(value: object) -> str:
-    return "..." if value is ... else value.decode() if isinstance(value, bytes) else str(value)
+    return value.decode() if isinstance(value, bytes) else str(value)
 
 
 def model_source(model: ModelProto) -> str:

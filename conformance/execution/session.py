@@ -279,6 +279,7 @@ class Session:
             trial.got.clear()
             if has_passed(deadline):
                 del trials[index + 1 :], traits[index + 1 :]
+                break
         return [
             Outcome(
                 case_traits,

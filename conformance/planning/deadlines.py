@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass, field
 
 NEVER = math.inf
+ALREADY_PASSED = -math.inf
 
 # Without --time, a stage of explaining may take as long as the run has so far, or this long.
 _LEAST_SECONDS = 90

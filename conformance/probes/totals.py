@@ -69,7 +69,10 @@ class Coverage:
         return [gap for path in measured for gap in self._gaps_in(self._outlines[path], counts)]
 
     def witnesses_near_rare(self, least: int) -> set[str]:
-        """Return cases that reached the decisions which have a branch taken under `least` times."""
+        """Return the ids of cases that reached a decision with a rare branch.
+
+        A branch is rare if it was taken fewer than `least` times.
+        """
         return {
             self._witnesses[site]
             for outline in self._outlines.values()

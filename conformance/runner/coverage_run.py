@@ -20,7 +20,7 @@ from ..execution.session import Died, Job, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
 from ..ops.case import Case
-from ..planning.deadlines import NEVER, OutOfTime, has_passed
+from ..planning.deadlines import ALREADY_PASSED, NEVER, OutOfTime, has_passed
 from ..probes import Coverage, Sources, Tally
 from ..probes.model import Position
 from .restart import Restart
@@ -72,8 +72,8 @@ class CoverageRun:
         wanted = judged.cases
         before = self._counted
         if self.too_late:  # The workers may have been stopped, and would have to load again.
-            deadline = -NEVER
-        self.count(judged.first.take(), deadline)
+            deadline = ALREADY_PASSED
+        self._count_batches(judged.first.take(), deadline)
         is_whole = False
         # The rounds grow, since the checks between them cost about as much as a batch.
         for batches in itertools.count(1, 2):
@@ -82,7 +82,7 @@ class CoverageRun:
             if is_whole := self.coverage.is_whole(RARE):
                 break
             ops = {case.partition("/")[0] for case in self.coverage.witnesses_near_rare(RARE)}
-            self.count(judged.take_later(ops, batches), deadline)
+            self._count_batches(judged.take_later(ops, batches), deadline)
         left = wanted - (self._counted - before)
         if is_whole:
             self.uncounted += left
@@ -90,7 +90,7 @@ class CoverageRun:
             self.too_late += left
         judged.clear()
 
-    def count(self, batches: Iterable[Sequence[Case]], deadline: float = NEVER) -> None:
+    def _count_batches(self, batches: Iterable[Sequence[Case]], deadline: float) -> None:
         """Count the cases of these batches that can begin before the deadline."""
         in_time = itertools.takewhile(lambda _: self.working and not has_passed(deadline), batches)
         try:

@@ -34,7 +34,7 @@ _LEAST_HUGE = 5  # but a short run has these many, one from each group
 # The shares of the time until a stage's deadline, for the ops one by one and then in turns.
 _FOR_THE_OPS = 0.7
 _FOR_THE_TURNS = 0.3
-_LEAST_CASES = 20  # of an op whose time ran out, or else the run is incomplete
+_LEAST_CASES = 20  # If the time leaves an op with fewer judged cases, the run is incomplete.
 
 
 @dataclass
