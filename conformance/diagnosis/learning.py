@@ -4,6 +4,7 @@ A term is a fact about a case, such as `channels >= 8`. `judged` is the evidence
 itself, and `nearby` that from cases made to resemble a failing one. No case is run here.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ LEAST_GAIN = 3.5  # odds of about 30 to 1
 _CERTAIN_GAIN = 15  # odds of about 3 million to 1
 # A term matters only if cases without it fail at less than this share of the rate with it.
 _MOST_RATE_WITHOUT = 0.6
-_MOST_TERMS = 5
+_MOST_TERMS = 6
 
 
 def learn(
@@ -64,6 +65,14 @@ def learn(
     for place, term_index in enumerate(chosen):
         scores = gains([*chosen[:place], *chosen[place + 1 :]])
         chosen[place] = int(scores.argmax()) if scores.max() > scores[term_index] else term_index
+    # Two terms may together only stand in for one, as `batch` and `channels` do for `planes`.
+    for first, second in itertools.combinations(tuple(chosen), 2):
+        rest = [index for index in chosen if index not in (first, second)]
+        if len(rest) == len(chosen) - 2:
+            scores = gains(rest)
+            orders = (first, second), (second, first)
+            if scores.max() >= max(scores[a] + gains([*rest, a])[b] for a, b in orders):
+                chosen = [*rest, int(scores.argmax())]
     for term_index in chosen[::-1]:
         if gains([other for other in chosen if other != term_index])[term_index] < least_gain:
             chosen.remove(term_index)

@@ -10,6 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from ...reports.record import Signature
 from ..ops.table import OPS
 from .cause import Bug, Cause
 from .explanations import explanations_of
@@ -45,6 +46,37 @@ def bugs_among(causes: Sequence[Cause]) -> list[Bug]:
         return [other[0] for other in others if _link(group, other, odds) > _WORTH_A_HINT]
 
     return [Bug(sorted(group, key=_clarity), hints(group)) for group in groups]
+
+
+def regrouped(signatures: Mapping[Bug, Signature]) -> list[Bug]:
+    """Correct the grouping, now that each bug has a tested signature in its first op.
+
+    Causes with sure triggers that have no condition together are split. Bugs that have come out
+    with one condition and one symptom are joined, unless something tells them apart.
+    """
+    bugs: list[Bug] = []
+    by_condition: dict[object, int] = {}  # an index in `bugs`
+    for bug, signature in signatures.items():
+        if len(bug.ops) > 1:
+            bugs.append(bug)
+        elif signature.when:
+            marks = frozenset((cause.telling_key, cause.branch) for cause in bug.causes)
+            key = signature.op, signature.when, signature.symptom, signature.place, marks
+            index = by_condition.setdefault(key, len(bugs))
+            if index < len(bugs):
+                causes = sorted([*bugs[index].causes, *bug.causes], key=_clarity)
+                bugs[index] = Bug(causes, [*bugs[index].resembles, *bug.resembles])
+            else:
+                bugs.append(bug)
+        elif bug.causes[1:] and all(_stands_alone(cause) for cause in bug.causes):
+            bugs += [Bug([cause]) for cause in bug.causes]
+        else:
+            bugs.append(bug)
+    return bugs
+
+
+def _stands_alone(cause: Cause) -> bool:
+    return cause.has_sure_trigger and not cause.telling_key
 
 
 def joined(groups: list[Group], odds: Mapping[tuple[Cause, Cause], float]) -> list[Group]:

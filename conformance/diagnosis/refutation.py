@@ -25,14 +25,20 @@ from .failures import Evidence, Failed, cases_of
 from .learning import LEAST_GAIN, learn
 from .reruns import Likeness, Rerunner
 
-# Near misses for each term. If all pass, fewer than 3% of such cases fail, with 95% confidence.
-_NEAR_MISSES = 100
-_FEWEST_NEAR_MISSES = 5  # a term with fewer has not been tested
+# Near misses for each term. If all pass, under 1.5% of such cases fail, with 95% confidence.
+_NEAR_MISSES = 200
+# A term with fewer near misses has not been tested. A lower bound needs fewer, since they cost much
+# where it is high, and few bugs that need a size come back below it.
+_FEWEST_NEAR_MISSES = 20
+_FEWEST_BELOW_A_BOUND = 5
 _FIRST_ROUND = 16  # cases for each term; the number doubles while the condition stands
+_MOST_INSIDE = 32  # cases in a round that meet the whole condition, and so can refute nothing
 _MOST_ROUNDS = 24
 # An empty condition is believed after this many nearby cases: few if all failed, more if not.
 _ENOUGH_IF_ALL_FAIL = 6
 _ENOUGH_IF_SOME_PASS = 40
+_LEAST_POWER = 128  # where the narrowest integer ends
+_ABOVE_A_POWER = 1.25
 _FINAL_GAIN = 7  # the evidence that a term needs in the end, in nats: odds of about 1,000 to 1
 
 
@@ -107,8 +113,13 @@ def _untested(condition: Condition, nearby: Evidence, ignored: Table) -> set[Ter
     return {
         term
         for term, count in _near_miss_counts(condition, nearby).items()
-        if count < max(_FEWEST_NEAR_MISSES, near_misses(condition, term, ignored).sum() / 2)
+        if count < max(_fewest_near_misses(term), near_misses(condition, term, ignored).sum() / 2)
     }
+
+
+def _fewest_near_misses(term: Term) -> int:
+    is_lower_bound = isinstance(term, Compares) and term.relation == ">="
+    return _FEWEST_BELOW_A_BOUND if is_lower_bound else _FEWEST_NEAR_MISSES
 
 
 def _challenges(
@@ -134,7 +145,7 @@ def _challenges(
         count = size if tried < _NEAR_MISSES else _FIRST_ROUND // 2
         by_term.append(mutator.near_misses(condition, term, parents, donors, count))
     turns = itertools.chain.from_iterable(itertools.zip_longest(*by_term))
-    inside = mutator.inside(condition, failing[::-1], size)
+    inside = mutator.inside(condition, failing[::-1], min(size, _MOST_INSIDE))
     anywhere = mutator.inside(Condition(), failing[::-1], 2 * size) if condition else []
     return [*filter(None, turns), *inside, *anywhere]
 
@@ -179,4 +190,14 @@ def _with_margin(term: Term, condition: Condition, nearby: Evidence) -> Term:
     needed = 1 if failed >= 4 * passed else needed
     below = np.sort(values[near_misses(condition, term, nearby.table) & (values < bound)])[::-1]
     least = int(below[:needed][-1]) + 1 if len(below) else bound
-    return Compares(term.measure, ">=", max(least, bound // 2))
+    return Compares(term.measure, ">=", _past_a_power_of_two(max(least, bound // 2)))
+
+
+def _past_a_power_of_two(bound: int) -> int:
+    """Lower a large bound that lies a little above a power of two, to just above that power.
+
+    An index that wraps there is wrong only if one of the last few cells is needed. So hardly any
+    case fails right at the true bound, and no affordable number of passes would rule that out.
+    """
+    power = 1 << bound.bit_length() - 1
+    return power + 1 if _LEAST_POWER <= power < bound <= power * _ABOVE_A_POWER else bound

@@ -173,7 +173,7 @@ class Tracer:
         of_shrunk = shared_terms(Table([cause.case]))
         of_all = shared_terms(Table([cause.case, *cases_of(nearest.failing)]))
         pool = dict.fromkeys(of_shrunk + of_all)
-        # Any bug is hidden by some values, and that is no part of its trigger.
+        # A plain case is no view, and has just one dtype and layout. That is no part of a trigger.
         traits = cause.case.family.traits
         terms = [term for term in pool if not isinstance(term, Lacks) or term.trait in traits]
         # A shrunk case meets many bounds and remainders just by being small, so doubt those.

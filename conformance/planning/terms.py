@@ -12,7 +12,7 @@ import numpy as np
 from ...reference.arrays import ALL_DTYPES, LAYOUTS
 from ...reports.condition import Compares, Condition, Has, Lacks, Parameter, Term
 from ..ops.case_id import as_json
-from ..ops.conditions import Table
+from ..ops.conditions import Table, is_about_values
 from ..ops.measures import is_derived, is_window_measure, measures_of
 from ..ops.table import OPS
 from ..ops.traits import FORMS, RANKS, VIEWS
@@ -108,7 +108,11 @@ def _trait_terms(table: Table) -> Iterator[Term]:
     first = table.cases[0]
     present = frozenset[str]().union(*(case.traits for case in table.cases))
     for trait in (*OPS[first.op].traits, first.p.profile.name):
-        yield Has((trait,)) if trait in present else Lacks(trait)
+        if trait in present:
+            yield Has((trait,))
+        # A NaN, say, hides almost any bug, but only in the outputs that it reaches.
+        elif not is_about_values(Lacks(trait), first.op):
+            yield Lacks(trait)
     for group in _GROUPS:
         traits = tuple(trait for trait in group if trait in present)
         if len(traits) > 1:

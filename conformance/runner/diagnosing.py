@@ -16,7 +16,7 @@ from ..diagnosis.examination import Examined, examine_in_op
 from ..diagnosis.explanations import explanations_of
 from ..diagnosis.failures import cheapest_first
 from ..diagnosis.fault_location import with_suspect_branch
-from ..diagnosis.merging import bugs_among
+from ..diagnosis.merging import bugs_among, regrouped
 from ..diagnosis.reruns import Rerunner
 from ..diagnosis.signatures import covers, shows_in_one_call
 from ..diagnosis.tracing import closer_look
@@ -111,23 +111,14 @@ def examine_bugs(pool: WorkerPool, results: RunResults, deadline: float) -> None
         return with_claims(bug, in_ops, results.by_op, results.declared, rerunner, choices)
 
     examined = dict(zip(pairs, pool.map(in_op, pairs), strict=True))
-    for bug in [bug for bug in bugs if _lost_its_triggers(bug, examined[bug, bug.ops[0]])]:
-        parts = [Bug([cause]) for cause in bug.causes]
-        bugs = [other for other in bugs if other is not bug] + parts
-        pairs = [(part, part.ops[0]) for part in parts]
-        examined.update(zip(pairs, pool.map(in_op, pairs), strict=True))
+    bugs = regrouped({bug: examined[bug, bug.ops[0]].signature for bug in bugs})
+    pairs = [(bug, op) for bug in bugs for op in bug.ops if (bug, op) not in examined]
+    examined.update(zip(pairs, pool.map(in_op, pairs), strict=True))
     bugs = list(pool.map(as_a_whole, bugs))
     bugs += pool.on_any_worker(lambda worker: old_bugs(results, Rerunner(worker)))
     if results.declared.callables:
         bugs = [_with_call_as_written(bug, pool) for bug in bugs]
     results.bugs = bugs
-
-
-def _lost_its_triggers(bug: Bug, examined: Examined) -> bool:
-    """Return whether causes with sure triggers have no condition together, and must be split."""
-    if len(bug.causes) == 1 or len(bug.ops) > 1 or examined.signature.when:
-        return False
-    return all(cause.has_sure_trigger and not cause.telling_key for cause in bug.causes)
 
 
 def old_bugs(results: RunResults, rerunner: Rerunner | None = None) -> list[Bug]:

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from poolcert.conformance import Case
-from poolcert.conformance.diagnosis.cause import Cause
+from poolcert.conformance.diagnosis.cause import Bug, Cause
 from poolcert.conformance.diagnosis.failures import Failed
-from poolcert.conformance.diagnosis.merging import DIFFERENT, bugs_among, joined
+from poolcert.conformance.diagnosis.merging import DIFFERENT, bugs_among, joined, regrouped
 from poolcert.conformance.diagnosis.signatures import is_same_bug
 from poolcert.conformance.execution.failure import Failure
 from poolcert.reports.condition import Condition
@@ -42,6 +42,27 @@ def cause(failure, op="avg_pool", channels=1, **fields):
 )
 def test_what_is_certain(first, second, bugs):
     assert len(bugs_among([first, second])) == len(bugs_among([second, first])) == bugs
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "fields", "bugs"),
+    [
+        ("padded", "padded", {}, 1),
+        ("padded", "padded and dilated", {}, 2),
+        ("always", "always", {}, 2),
+        ("padded", "padded", {"explanation": "undilated"}, 2),
+        ("padded", "padded", {"branch": ("k.py", 3, 0, "true")}, 2),
+    ],
+)
+def test_bugs_that_come_out_with_one_condition_are_joined(first, second, fields, bugs):
+    causes = [
+        cause(VALUE, trigger=Condition.parse(first)),
+        cause(VALUE, trigger=Condition.parse(second), **fields),
+    ]
+    grouped = regrouped({Bug([own]): own.signature for own in causes})
+
+    assert len(grouped) == bugs
+    assert [own for bug in grouped for own in bug.causes] == causes
 
 
 def groups_with(odds):

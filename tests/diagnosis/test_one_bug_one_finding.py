@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from catalogue import FAULTS
 from power.first_failure import certify_here, input_size
 from power.grouping import with_both
 from support.adapter_files import write_adapter
@@ -158,6 +159,20 @@ def test_when_names_the_real_trigger(condition, words):
 
     assert set(map(str, finding.signatures[0].when.terms)) == words
     assert finding.conditions.startswith("only with ")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "when"),
+    [
+        ("HalfSumStoredBeforeDivision", "float16 and fullest_window >= 4"),  # and NaN may hide it
+        ("UnpoolIndexInSixteenBits", "output_cells >= 65537"),  # where hardly any case fails
+    ],
+)
+def test_when_is_not_narrowed_by_luck(fault, when):
+    (finding,) = certify_here(FAULTS[fault], level="quick", seed=5).findings
+
+    assert str(finding.signatures[0].when) == when
 
 
 def test_a_fault_of_rank_1_says_so():

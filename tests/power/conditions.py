@@ -45,8 +45,9 @@ def scores(backend, findings, seed):
     for finding in (finding for finding in findings if finding.kind != "state"):
         own = finding.signatures[0]
         with shared_plans(backend):
-            stream = CaseStream(scope, finding.op, QUICK, seed + _OTHER_SEED)
-            cases = list(itertools.islice(stream.cases(), _FRESH))
+            stream = CaseStream(scope, own.op, QUICK, seed + _OTHER_SEED)
+            # A stream also has twins in other ops, for which the finding has other conditions.
+            cases = [case for case in itertools.islice(stream.cases(), _FRESH) if case.op == own.op]
         outcomes = [(case, fails(case)) for case in cases]
         witness = Case.from_id(own.witness)
         parents = [witness, *(case for case, failed in outcomes if failed)]
