@@ -226,6 +226,7 @@ class NumbaBackend(SteppingBackend):
         profile.require("ties", _TIE_RULES)
         profile.require("max_start", ("identity",))
         ignore_nan = profile.nan == "ignore"
+        frame = frame.for_winners()
         cells = frame.read(x, working_type(x))
         indices = self.empty(frame.output_shape, np.int64)
         return frame.fill(indices, np.int64, find_winners, cells, frame.tables, ignore_nan)
@@ -236,6 +237,7 @@ class NumbaBackend(SteppingBackend):
         dtype = working_type(x)
         profile.require("ties", _TIE_RULES)
         profile.require("max_start", ("identity",))
+        frame = frame.for_winners()
         arguments = (frame.read(x, dtype), frame.read_gradient(dy, dtype), frame.tables)
         if profile.ties == "all":
             return frame.fill(dx, dtype, send_to_ties, *arguments)

@@ -13,10 +13,11 @@ from ...reference import QuantizedPool
 from ...reference.arrays import Array
 from .jit import compiled, inlined, non_literal
 from .tables import Tables
-from .vectors import WIDE, Vector, converted, load, select, splat, store
+from .vectors import WIDE, Vector, converted, load, prefetch, select, splat, store
 
 # Up to this divisor, float32 rounds a mean as exact arithmetic does.
 _LARGEST_DIVISOR = 1024
+_AHEAD = 2048  # how many cells ahead to prefetch
 
 # A window as flat offsets: its first cell, the step between its rows, that step times the number of
 # rows, and the same two numbers for its columns.
@@ -57,39 +58,48 @@ def _fold(
             for window in columns:
                 corner = top + window["first"] * lanes
                 step = window["step"] * lanes
+                extents = row_step, row["count"] * row_step, step, window["count"] * step
                 lane = non_literal(0)
                 while lane < lanes:
                     lane = min(lane, lanes - WIDE)  # The last vector redoes some lanes.
-                    taps = (
-                        corner + lane,
-                        row_step,
-                        row["count"] * row_step,
-                        step,
-                        window["count"] * step,
-                    )
+                    taps = (corner + lane, *extents)
                     if is_mean:
                         result = _mean(_sum(x, taps, flip), row, window, bias, zero_point) ^ flip
                         result = select(result > least, result, least)
                     else:
-                        result = _largest(x, taps, flip, least)
+                        # One maximum is so little work that two share the loop's overhead.
+                        apart = min(WIDE, lanes - WIDE - lane)
+                        first, result = _largest(x, taps, apart, flip, least)
+                        store(y, out_at + lane, select(first > most, most, first) ^ flip)
+                        lane += apart
                     store(y, out_at + lane, select(result > most, most, result) ^ flip)
                     lane += WIDE
                 out_at += lanes
 
 
 @inlined
-def _largest(x: Array, taps: Taps, flip: Vector, best: Vector) -> Vector:
-    """Return the maximum of `best` and a window's cells, each with the bits of `flip` flipped."""
+def _largest(
+    x: Array, taps: Taps, apart: int, flip: Vector, least: Vector
+) -> tuple[Vector, Vector]:
+    """Return the maximum of `least` and a window's cells, for two vectors of lanes `apart`.
+
+    Each cell has the bits of `flip` flipped.
+    """
     row_start, row_step, rows_extent, step, columns_extent = taps
     stop = row_start + rows_extent
+    first = second = least
     while row_start != stop:
+        prefetch(x, row_start + _AHEAD)
+        prefetch(x, row_start + _AHEAD + 2 * WIDE)
         at = row_start
         while at != row_start + columns_extent:
             cells = load(x, at, WIDE) ^ flip
+            first = select(cells > first, cells, first)
+            cells = load(x, at + apart, WIDE) ^ flip
+            second = select(cells > second, cells, second)
             at += step
-            best = select(cells > best, cells, best)
         row_start += row_step
-    return best
+    return first, second
 
 
 @inlined

@@ -60,11 +60,16 @@ class Planes:
 class Frame(Planes):
     """Shows arrays as (plane, the pooled axes, lane), with a table of windows for each axis."""
 
-    def __init__(self, shape: Shape, axes: Shape, tables: Tables) -> None:
-        moves_channels = _is_mostly_edges(shape, axes, tables)
-        super().__init__(shape, axes, axes_to_lanes=int(moves_channels))
+    def __init__(self, shape: Shape, axes: Shape, tables: Tables, axes_to_lanes: int = 0) -> None:
+        super().__init__(shape, axes, axes_to_lanes)
+        self._shape = shape
         self.tables = tables
         self.output_shape = with_sizes(shape, axes, list(map(len, tables)))
+
+    def for_winners(self) -> "Frame":
+        """Return the frame in which to search for winners, which may have the channels as lanes."""
+        moves_channels = _is_mostly_edges(self._shape, self._axes, self.tables)
+        return Frame(self._shape, self._axes, self.tables, axes_to_lanes=int(moves_channels))
 
     def read_gradient(self, dy: Array, dtype: type) -> Array:
         """Check that dy has the output's shape, and return it as a kernel's input."""

@@ -15,6 +15,7 @@ from .blocks import Pass, blocks
 from .folding import fold
 from .jit import NO_OFFSETS, read_only
 from .many_lanes import fold_lanes, suits_many_lanes
+from .plane_lanes import fold_plane_lanes
 from .small_windows import fold_small_windows
 from .tables import Tables, longest, transposed
 from .vectors import WIDE
@@ -78,10 +79,10 @@ def _try_single_pass(x: Array, tables: Tables, lowest: Any, y: Array) -> bool:
 
     y gets means if `lowest` is None, or else maxima.
     """
+    identity = np.float32(0) if lowest is None else lowest
     if suits_many_lanes(x, tables):
-        identity = np.float32(0) if lowest is None else lowest
         return fold_lanes(x, tables[0], tables[1], identity, y.ravel(), NO_OFFSETS)
-    return fold_small_windows(x, tables, lowest, y)
+    return fold_small_windows(x, tables, lowest, y) or fold_plane_lanes(x, tables, identity, y)
 
 
 def _try_wide_windows(x: Array, tables: Tables, y: Array) -> bool:

@@ -126,6 +126,40 @@ def spliced(_: Any, low: Any, high: Any, start: Any, step: Any) -> Any:
 
 
 @intrinsic
+def transpose_square(
+    _: Any, source: Any, at: Any, step: Any, target: Any, to: Any, target_step: Any
+) -> Any:
+    """Copy NARROW vectors that lie `step` apart in `source`, transposed, into `target`.
+
+    The vectors of the result are written in order, `target_step` apart.
+    """
+    vector = _VECTORS[source.dtype, NARROW].llvm_type
+    slots = _VECTORS[types.int32, NARROW].llvm_type
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def pointers(kind: Any, array: Any, first: Any, stride: Any) -> list[Any]:
+            data = context.make_array(kind)(context, builder, array).data
+            starts = (
+                builder.add(first, builder.mul(stride, stride.type(n))) for n in range(NARROW)
+            )
+            return [builder.bitcast(builder.gep(data, [n]), vector.as_pointer()) for n in starts]
+
+        rows = [builder.load(start, align=1) for start in pointers(source, *arguments[:3])]
+        # Each round swaps one bit of the row's number with that bit of the slot's.
+        for bit in (1, 2, 4):
+            low = [slot + NARROW - bit if slot & bit else slot for slot in range(NARROW)]
+            masks = slots(low), slots([slot + bit for slot in low])
+            rows = [
+                builder.shuffle_vector(rows[n & ~bit], rows[n | bit], masks[bool(n & bit)])
+                for n in range(NARROW)
+            ]
+        for row, start in zip(rows, pointers(target, *arguments[3:]), strict=True):
+            builder.store(row, start, align=1)
+
+    return types.none(source, types.intp, types.intp, target, types.intp, types.intp), generate
+
+
+@intrinsic
 def narrowed(_: Any, values: Any) -> Any:
     """Return values.reshape(-1, NARROW).sum(axis=0)."""
 

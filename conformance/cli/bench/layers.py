@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ....backends.runtimes.onnx_nodes import CHANNELS_FIRST
-from ....reference import Adaptive, Elementwise, Pool, Profile, QuantizedPool
+from ....reference import Adaptive, Elementwise, Pool, Profile, QuantizedPool, Reduce
 from ....reference.arrays import Shape
 from ...ops.case import Case
 from ...ops.table import OPS
@@ -62,7 +62,25 @@ class Broadcasting:
         return Case(op, Elementwise(profile), self.shapes, "float32", "uniform")
 
 
-Layer = Pooling | Broadcasting
+@dataclass(frozen=True)
+class Reducing:
+    """A reduction over some axes. `purpose` is its use in a network."""
+
+    purpose: str
+    op: str
+    shape: Shape
+    axes: Shape
+
+    @property
+    def name(self) -> str:
+        axes = ", ".join(map(str, self.axes))
+        return f"{self.purpose}, {self.op.partition('_')[0]} of {_shape_text(self.shape)} on {axes}"
+
+    def case(self, op: str, layout: str, profile: str | Profile) -> Case:
+        return Case(op, Reduce(self.axes, profile=profile), (self.shape,), "float32", "uniform")
+
+
+Layer = Pooling | Broadcasting | Reducing
 
 
 @dataclass(frozen=True)
@@ -127,6 +145,17 @@ GROUPS = (
             Broadcasting("mask", "broadcast_add", ((8, 12, 128, 128), (8, 1, 1, 128))),
         ),
         layouts=["BCHW"],
+    ),
+    Group(
+        "reductions, {direction}",
+        (
+            Reducing("norm", "mean_axes", (8, 256, 768), (2,)),
+            Reducing("softmax", "max_axes", (8, 12, 128, 128), (3,)),
+            Reducing("tokens", "sum_axes", (32, 128, 384), (1,)),
+            Reducing("class", "argmax_axis", (1024, 1000), (1,)),
+        ),
+        layouts=["BCHW"],
+        directions=["forward"],
     ),
 )
 

@@ -13,7 +13,7 @@ from ....backends.runtimes.onnx_nodes import MICROSOFT
 from ....reference.arrays import Array
 from ...ops.case import Case
 from .entrants import Call, Entrant
-from .layers import Broadcasting, Layer, Work
+from .layers import Broadcasting, Layer, Reducing, Work
 
 
 class Torch(Entrant):
@@ -56,6 +56,10 @@ class Torch(Entrant):
         """Return the call of torch's function for this layer. A global pool has output size 1."""
         if isinstance(layer, Broadcasting):
             return partial(getattr(self._torch, layer.op.removeprefix("broadcast_")), *inputs)
+        if isinstance(layer, Reducing):
+            name = {"max_axes": "amax"}.get(layer.op, layer.op.partition("_")[0])
+            axes = layer.axes if len(layer.axes) > 1 else layer.axes[0]
+            return partial(getattr(self._torch, name), *inputs, axes)
         function = getattr(self._torch.nn.functional, f"{layer.op}{len(layer.shape) - 2}d")
         return partial(function, *inputs, *(layer.window or [1]))
 
