@@ -6,7 +6,7 @@ with the next, so after a few stops such cases are counted as not judged, withou
 
 import itertools
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..execution.queues import Feed
@@ -16,8 +16,7 @@ from ..ops.table import OPS
 from .dispatch import Dispatcher
 from .run_results import RunResults
 
-# So many cases run side by side. It is fixed, so that --jobs does not change which cases run.
-_AT_ONCE = 4
+_AT_ONCE = 8  # Each may take a gibibyte, so no more run side by side.
 _HELD_BACK = "a similar very large case could not be judged"
 
 
@@ -27,16 +26,12 @@ def judge_huge_cases(
     """Judge each op's cases in order. The ops take turns."""
     patience = _Patience()
     results.on_outcome = patience.note
-    for turn in itertools.zip_longest(*by_op):
-        waiting = filter(None, turn)
-        while cases := list(itertools.islice(waiting, _AT_ONCE)):
-            for case in filter(results.may_run, cases):
-                if patience.is_spent(case):
-                    results.record(
-                        [case], [Outcome(case.traits, refusal=_HELD_BACK, is_over_limit=True)]
-                    )
-            cases = list(itertools.filterfalse(patience.is_spent, cases))
+    waiting = deque(filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_op))))
+    while waiting:
+        if cases := patience.take_those_sure_to_run(waiting):
             dispatcher.run(Feed(cases), len(cases), to_count=False, deadline=deadline)
+        elif results.may_run(case := waiting.popleft()):
+            results.record([case], [Outcome(case.traits, refusal=_HELD_BACK, is_over_limit=True)])
     results.on_outcome = None
     for case in patience.passed:  # The others would only be stopped again.
         dispatcher.ran.put([case])
@@ -57,11 +52,29 @@ class _Patience:
         if status == "passed":
             self.passed.append(case)
 
-    def is_spent(self, case: Case) -> bool:
-        """Return whether the case is in a group that has had all the stops that it may."""
-        return any(
-            self._stops[group] >= stops + self._judged[group] // 2 for group, stops in _groups(case)
-        )
+    def take_those_sure_to_run(self, waiting: deque[Case]) -> list[Case]:
+        """Remove and return the cases that would run even if all before them were stopped.
+
+        They can run side by side, and --jobs does not change which cases run. There are none if
+        the first is in a group that has had all the stops that it may.
+        """
+        stops = self._stops.copy()
+        sure: list[Case] = []
+        unsure: list[Case] = []
+        while waiting and len(sure) < _AT_ONCE:
+            case = waiting.popleft()
+            groups = dict(_groups(case))
+            if all(
+                stops[group] < most + self._judged[group] // 2 for group, most in groups.items()
+            ):
+                sure.append(case)
+            else:
+                unsure.append(case)
+                if not sure:
+                    break
+            stops.update(groups.keys())
+        waiting.extendleft(reversed(unsure))
+        return sure
 
 
 def _groups(case: Case) -> Iterator[tuple[object, int]]:
