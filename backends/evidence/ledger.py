@@ -66,7 +66,8 @@ class Ledger:
     launched: set[str] = field(default_factory=set)  # the names of the kernels that ran
     fallback: Fallback | None = None
     hazard: Hazard | None = None  # only the first is kept
-    remark: str = ""  # added to the failure's message, if the call fails
+    # These are added to the message if the call fails. One that is costly to write is a function.
+    remarks: list[str | Callable[[], str]] = field(default_factory=list)
     # A library that the code under test plugs into, and what it answers without that code.
     hosts_answer: tuple[str, Sequence[Array]] | None = None
     grid: tuple[int, ...] = ()  # the most blocks that a launch had along each axis, where known
@@ -197,16 +198,10 @@ def is_unfinished() -> bool:
     return bool((ledger := _current()) and ledger.unfinished)
 
 
-def note_remark(text: str) -> None:
+def note_remark(remark: str | Callable[[], str]) -> None:
     """Note a hint to show if the call fails, unless the call has one already."""
-    if ledger := _current():
-        ledger.remark = ledger.remark or f"; {text}"
-
-
-def replace_remark(text: str) -> None:
-    """Note a hint to show if the call fails, in place of any earlier one."""
-    if ledger := _current():
-        ledger.remark = f"; {text}"
+    if (ledger := _current()) and not ledger.remarks:
+        ledger.remarks.append(remark)
 
 
 def note_hosts_answer(library: str, answer: Sequence[Array]) -> None:

@@ -6,9 +6,11 @@ process. A patch stays for the life of the process, and changes nothing outside 
 """
 
 import ctypes
+import fcntl
 import gc
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from functools import cache, partial, wraps
 from importlib import import_module
 from importlib.util import find_spec
@@ -99,10 +101,19 @@ def watch_numba() -> bool:
         is_users = is_in_a_project(cache._py_func.__code__.co_filename)
         return None if is_users and ledger.is_open() else original(cache, *args)
 
+    def save(original: Any, cache: Any, *args: Any) -> None:
+        """Let one worker write at a time, or the index may give a signature another's code."""
+        with ExitStack() as stack:
+            with suppress(OSError):  # Some file systems have no locks.
+                source = stack.enter_context(open(cache._py_func.__code__.co_filename, "rb"))
+                fcntl.flock(source, fcntl.LOCK_EX)
+            original(cache, *args)
+
     if not find_spec("numba") or import_module("numba").config.DISABLE_JIT:
         return False
     wrap(import_module("numba.core.registry").CPUDispatcher, "__call__", call)
     wrap(import_module("numba.core.caching").Cache, "load_overload", load)
+    wrap(import_module("numba.core.caching").Cache, "save_overload", save)
     return True
 
 

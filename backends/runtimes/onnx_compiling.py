@@ -109,8 +109,11 @@ class CompilingOnnx(OnnxBackend):
     def _first_accepted(self, op: str, arrays: Sequence[Array], p: Any) -> _Compiled:
         """Compile the call in the newest opset that takes it, or raise the first refusal."""
         refusals = []
+        # A finding describes the last model that was tried.
+        tried: list[tuple[ModelProto, Sequence[Array]]] = []
         for model, feeds, is_open in self._models(op, arrays, p):
-            ledger.replace_remark(self._remark_on(model, arrays if is_open else ()))
+            tried.append((model, arrays if is_open else ()))
+            ledger.note_remark(lambda: self._remark_on(*tried[-1]))
             try:
                 return _Compiled(model, feeds, self._compiled(model.SerializeToString()), is_open)
             except Exception as error:

@@ -136,16 +136,15 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
         elif host := _host_with_the_same_answer(trial):
             trial.leave_unjudged(f"{host} itself gives the same wrong answer")
         elif ledger.fallback:
-            ledger.remark += f"; a fallback gave this answer: {ledger.fallback.reason}"
+            ledger.remarks.append(f"a fallback gave this answer: {ledger.fallback.reason}")
     # A loop that is cut short leaves wrong values, but it does not make a shader write astray.
     if trial.failure and not unsafe and arena.shaders.met_loop_limit():
         trial.leave_unjudged(
             f"Mesa's software drivers end an invocation's loops after {MOST_TURNS:,} turns"
         )
-    if trial.failure and ledger.remark:
-        trial.failure = trial.failure._replace(
-            message=trial.failure.message + ledger.remark, remark=ledger.remark
-        )
+    if trial.failure and ledger.remarks:
+        text = "".join(f"; {remark() if callable(remark) else remark}" for remark in ledger.remarks)
+        trial.failure = trial.failure._replace(message=trial.failure.message + text, remark=text)
     return trial
 
 
@@ -253,7 +252,7 @@ def _record_given_output(trial: Trial, result: Any, out: Array) -> None:
         trial.failure = None
         _take_as_answer(trial, [out])
         if result is not None and trial.expected and compare(trial.expected, trial.got):
-            trial.ledger.remark += "; that is in `out`, and the returned array is right"
+            trial.ledger.remarks.append("that is in `out`, and the returned array is right")
 
 
 def _take_as_answer(trial: Trial, outputs: list[Array]) -> None:
