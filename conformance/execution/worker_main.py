@@ -63,6 +63,8 @@ def serve(pipe: int, board_file: int, after_task: Callable[[Job], None]) -> None
     if job.instrument:
         # llvmpipe's threads would fight over the counters. In a judged run they show races.
         os.environ.setdefault("LP_NUM_THREADS", "0")
+        # Counters keep loops from vectorising anyway, and this compiles sooner.
+        os.environ.setdefault("NUMBA_OPT", "1")
     sanitizers.set_up(start_again, everywhere=job.settings.sanitize and not job.instrument)
     try:
         while True:

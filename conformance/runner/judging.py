@@ -31,9 +31,9 @@ _SEARCH_SHARE = 5  # one case in this many is kept back for the search
 _MIXED_SHARE = 10  # one case in this many runs between the cases of other ops
 _HUGE_SHARE = 10  # at most one case in this many is a very large one
 _LEAST_HUGE = 5  # but a short run has these many, one from each group
-# The shares of the time until a stage's deadline, for the ops one by one and then in turns.
-_FOR_THE_OPS = 0.7
-_FOR_THE_TURNS = 0.3
+# The shares of the time until a stage's deadline, for the ops in turns and then one by one.
+_FOR_THE_TURNS = 0.1
+_FOR_THE_OPS = 0.75
 _LEAST_CASES = 20  # If the time leaves an op with fewer judged cases, the run is incomplete.
 
 
@@ -83,13 +83,13 @@ class Judging:
         self._results.on_outcome = layers.record
         self._dispatcher.run(Feed(from_model), len(from_model), to_count=False)
         self._results.on_outcome = None
+        self._judge_in_turns(part_way_to(deadline, _FOR_THE_TURNS))
         has_huge_cases = LEVELS[self._settings.level].huge_rounds > 0
         for_the_ops = part_way_to(deadline, _FOR_THE_OPS if has_huge_cases else 1)
         for number, share in enumerate(self._shares):
-            wanted = share.left - share.left // _SEARCH_SHARE - share.mixed
+            wanted = share.left - share.left // _SEARCH_SHARE
             part = float(self._part_of_the_rest(number))
             self._judge(share, wanted, part_way_to(for_the_ops, part))
-        self._judge_in_turns(part_way_to(deadline, _FOR_THE_TURNS))
         if has_huge_cases:
             self._judge_huge_cases(deadline)
         # The model's cases are counted last, so that a branch's witness is a small case if any is.
@@ -155,7 +155,11 @@ class Judging:
         share.left -= self._dispatcher.run(share.feed, wanted, share.op, deadline=deadline)
 
     def _judge_in_turns(self, deadline: float) -> None:
-        """Judge the ops' cases interleaved, to catch state that one op leaves for the next."""
+        """Judge the ops' cases interleaved, to catch state that one op leaves for the next.
+
+        This comes first, so that every op is soon tried, and workers that have to compile kernels
+        start on different ones.
+        """
         self._begin("the ops in turns")
         streams = [itertools.islice(share.feed, share.mixed) for share in self._shares]
         cases = interleaved(streams, Dice(self._settings.seed, "turns"))
