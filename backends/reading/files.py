@@ -126,9 +126,9 @@ def path_of_module(module: str) -> str | None:
 
 def is_installed(path: str | Path) -> bool:
     """Return whether a file is part of Python or of an installed package."""
-    parts = Path(path).parts
-    in_packages = "site-packages" in parts or "dist-packages" in parts
-    return in_packages or Path(path).is_relative_to(_STANDARD_LIBRARY)
+    text = f"{path}/"  # This is asked of thousands of modules, for which pathlib is slow.
+    in_packages = "/site-packages/" in text or "/dist-packages/" in text
+    return in_packages or text.startswith(f"{_STANDARD_LIBRARY}/")
 
 
 def statements_in(body: list[ast.stmt]) -> Iterator[ast.stmt]:

@@ -8,6 +8,7 @@ worker's exit code from it.
 Forking makes a new worker cost milliseconds, where importing numpy again would cost half a second.
 """
 
+import atexit
 import ctypes
 import gc
 import os
@@ -38,6 +39,7 @@ def launch_workers() -> None:
     This is the launcher's main function. It returns only in a worker, when that has finished.
     The launcher itself never loads a backend.
     """
+    atexit.register(_exit_without_teardown)  # It is the first, so it runs after the backend's.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     import_module("..probes", __package__)  # every worker needs this to list its backend's files
@@ -64,6 +66,17 @@ def launch_workers() -> None:
     if random := sys.modules.get("numpy.random"):
         random.seed()  # or all workers would inherit the same state
     serve(pipe, board_file, after_task=slow_imports.note_those_in_use)
+
+
+def _exit_without_teardown() -> None:
+    """End the process as C would, before Python takes its modules apart.
+
+    With torch loaded that takes half a second, for which the run would wait at every new worker.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):  # A backend may have closed or replaced it.
+            stream.flush()
+    ctypes.PyDLL(None).exit(0)
 
 
 def _fork_keepers(slow_imports: SlowImports) -> list[int]:

@@ -4,6 +4,7 @@ A stored result stands for a new run only while all of those are unchanged.
 """
 
 import ast
+import itertools
 import os
 import re
 import sys
@@ -14,7 +15,7 @@ from typing import Any
 import platformdirs
 
 from ...backends.errors import is_in_a_project
-from ...backends.reading.files import read
+from ...backends.reading.files import is_installed, read
 from ...reports.layout import MANIFEST
 from .delegation import module_file
 
@@ -44,8 +45,8 @@ def start_noting() -> None:
 def files_read() -> set[Path]:
     """Return the files so far. One that was looked for in vain counts, since it may appear."""
     module_files = map(str, filter(None, map(module_file, list(sys.modules.values()))))
-    # Installed modules are in their thousands, and the test below would be slow on them.
-    modules = (name for name in module_files if "/site-packages/" not in name)
+    # Installed modules are in their thousands, and resolving their links would be slow.
+    modules = itertools.filterfalse(is_installed, module_files)
     names = {os.path.realpath(name) for name in (*modules, *_opened) if "__pycache__" not in name}
     files = set(filter(_is_the_users, map(Path, names)))
     return files.union(*(_named_in(file) for file in files if file.suffix == ".py"))

@@ -173,6 +173,8 @@ class Judging:
         by_op = self._results.by_op
 
         def plan(worker: Worker, share: _Share) -> HugeCases:
+            if share.op in self._results.stopped:
+                return HugeCases([], False)
             return worker.call(Session.huge_cases, share.op, self.anchors.get(share.op, ()))
 
         chosen = []
