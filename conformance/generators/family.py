@@ -234,6 +234,10 @@ class Family(ABC, Generic[P]):
         """Return about how many elements a plain implementation touches."""
         return max(sum(map(math.prod, shapes)), math.prod(output))
 
+    def overhead(self, shapes: Shapes) -> int:
+        """Return what judging a case costs besides its `work`, in calls of a small case."""
+        return len(shapes) // 30  # Passing so many arrays takes as long as a call.
+
     def operands(self, p: P, shapes: Shapes, dtype: str, backward: bool) -> list[Operand]:
         """Describe the arrays that the method takes, except for a gradient's `dy`."""
         return [Operand("x", shapes[0], dtype)]

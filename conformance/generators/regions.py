@@ -156,6 +156,9 @@ class _Boxing(Family[Roi]):
         per_box = x[p.layout.index("C")] * self._samples_per_box(p, shapes) + _WORK_PER_BOX
         return math.prod(x) + boxes * per_box
 
+    def overhead(self, shapes: Shapes) -> int:
+        return shapes[1][0]  # Each box is drawn and pooled on its own.
+
     def _samples_per_box(self, p: Roi, shapes: Shapes) -> int:
         """Return about how many positions a box as large as the plane has in each channel."""
         pairs = zip(spatial_size(shapes[0], p.layout), p.size, strict=True)

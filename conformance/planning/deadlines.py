@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 NEVER = math.inf
 ALREADY_PASSED = -math.inf
 
-# Without --time, a stage of explaining may take as long as the run has so far, or this long.
-_LEAST_SECONDS = 90
+# Without --time, a stage of explaining may take as long as finding the failures did, or this long.
+_LEAST_SECONDS = 40
 # The shares of --time that are kept back. No pass counts without the last checks, for which a
 # worker may have to load the backend again.
 _FOR_THE_REPORT = 0.04
@@ -36,16 +36,22 @@ class Clock:
         """The deadline of all work but writing the report."""
         return self.start + self.seconds * (1 - _FOR_THE_REPORT)
 
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.start
+
     def after(self, share: float) -> float:
         """Return the end of a stage that starts now, and may take this share of the time left."""
         kept_back = _FOR_THE_REPORT + _FOR_THE_LAST_CHECKS
         return part_way_to(self.start + self.seconds * (1 - kept_back), share)
 
-    def for_explaining(self, share: float) -> float:
-        """Return the end of a stage that explains failures, which has one even without --time."""
-        now = time.monotonic()
+    def for_explaining(self, share: float, found_after: float) -> float:
+        """Return the end of a stage that explains the failures of the run's first seconds.
+
+        It has one even without --time.
+        """
         if math.isinf(self.seconds):
-            return now + max(now - self.start, _LEAST_SECONDS)
+            return time.monotonic() + max(found_after, _LEAST_SECONDS)
         return part_way_to(self.end, share)
 
 

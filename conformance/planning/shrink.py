@@ -28,7 +28,6 @@ _PLAIN_PATTERNS = ("ramp", "descending", "integers", "ones")  # the easiest to r
 _BATCH = 24  # Candidates are handed over to be run this many at a time.
 _MOST_CALLS = 5_000  # No shrink costs more than about this many calls of a small case.
 _WORK_PER_CALL = 8_000  # Touching this many elements takes as long as a small call does.
-_INPUTS_PER_CALL = 30  # So does passing this many input arrays.
 
 
 def shrink(
@@ -50,7 +49,7 @@ def shrink(
 def cost(cases: Iterable[Case]) -> float:
     """Return the cost of the cases, in calls of a small case. Unlike time, it is reproducible."""
     return sum(
-        1 + case.effort / _WORK_PER_CALL + len(case.shapes) // _INPUTS_PER_CALL for case in cases
+        1 + case.effort / _WORK_PER_CALL + case.family.overhead(case.shapes) for case in cases
     )
 
 

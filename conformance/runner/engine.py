@@ -216,14 +216,15 @@ class _Attempt:
         for leak in find_leaks(pool, results):
             results.add_leak(leak)
         self._begin_stage("shrinking")
-        trace_failures(pool, results, clock.for_explaining(_FOR_TRACING))
+        found_after = clock.elapsed
+        trace_failures(pool, results, clock.for_explaining(_FOR_TRACING, found_after))
         with self._counting(coverage_run):
             with suppress(OutOfTime):  # The findings then name no line.
                 locate_causes(coverage_run, results)
             if not results.counts.failed:
                 results.unexplained += coverage_run.unexplained()
         self._begin_stage("testing the findings")
-        examine_bugs(pool, results, clock.for_explaining(_FOR_EXAMINING))
+        examine_bugs(pool, results, clock.for_explaining(_FOR_EXAMINING, found_after))
         self._add_standalone_scripts()
 
         # This comes last, since skipping a kernel's launch may spoil the backend's state.

@@ -91,7 +91,7 @@ def test_a_finding_is_still_true_when_no_time_is_left_to_explain_it(monkeypatch)
             return reference.avg_pool(x, p) * np.float32(1 + p.ceil_mode)
 
     (in_time,) = certify(Doubling, max_cases=200, **HERE).findings
-    monkeypatch.setattr(Clock, "for_explaining", lambda clock, share: 0)
+    monkeypatch.setattr(Clock, "for_explaining", lambda clock, share, found_after: 0)
     late = certify(Doubling, max_cases=200, **HERE).findings
     assert math.prod(in_time.shapes[0]) == 1 < math.prod(late[0].shapes[0])
     assert all("ceil_mode" in finding.traits for finding in late)
