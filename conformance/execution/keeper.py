@@ -36,10 +36,8 @@ _IDLE_SECONDS = 0.5  # between two looks at what the workers have imported
 def launch_workers() -> None:
     """Fork a keeper and a worker for each request on standard input, which is a socket.
 
-    This is the launcher's main function. It returns only in a worker, when that has finished.
-    The launcher itself never loads a backend.
+    This is the launcher's main function. The launcher itself never loads a backend.
     """
-    atexit.register(_exit_without_teardown)  # It is the first, so it runs after the backend's.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     import_module("..probes", __package__)  # every worker needs this to list its backend's files
@@ -66,13 +64,15 @@ def launch_workers() -> None:
     if random := sys.modules.get("numpy.random"):
         random.seed()  # or all workers would inherit the same state
     serve(pipe, board_file, after_task=slow_imports.note_those_in_use)
+    _exit_without_teardown()
 
 
 def _exit_without_teardown() -> None:
-    """End the process as C would, before Python takes its modules apart.
+    """Run the exit handlers of Python and of C, but do not take the modules apart.
 
     With torch loaded that takes half a second, for which the run would wait at every new worker.
     """
+    atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):  # A backend may have closed or replaced it.
             stream.flush()

@@ -174,6 +174,9 @@ class CoverageBacklog:
     def cases(self) -> int:
         return self.first.cases + sum(queue.cases for queue in self.later.values())
 
+    def has_later(self, ops: Collection[str]) -> bool:
+        return any(queue.cases for op, queue in self.later.items() if op in ops)
+
     def take_later(self, wanted_ops: Collection[str], batches: int) -> Iterator[Sequence[Case]]:
         """Remove and yield some later batches, of the wanted ops if they have any, in turns."""
         waiting = [op for op, queue in self.later.items() if queue.cases]

@@ -79,9 +79,10 @@ class CoverageRun:
         for batches in itertools.count(1, 2):
             if not (judged.cases and self.working) or has_passed(deadline):
                 break
-            if is_whole := self.coverage.is_whole(RARE):
-                break
             ops = {case.partition("/")[0] for case in self.coverage.witnesses_near_rare(RARE)}
+            # A branch that is only rare is not worth the cases of all the other ops.
+            if is_whole := self.coverage.is_whole(RARE if judged.has_later(ops) else 1):
+                break
             self._count_batches(judged.take_later(ops, batches), deadline)
         left = wanted - (self._counted - before)
         if is_whole:

@@ -39,6 +39,9 @@ TUNED = [
     (MAXIMA, Pool(7, 1, 3, layout="BHWC"), (2, 17, 16, 70)),
     (MAXIMA, Pool((2, 2, 9), (2, 1, 1), (0, 0, 4), layout="BDHWC"), (1, 4, 3, 20, 33)),
     (MAXIMA, Pool(9, 1, 4), (2, 40, 12, 11)),
+    (FORWARD, Pool(5, 3, 2, count_include_pad=False), (3, 15, 17, 14)),
+    (FORWARD, Pool((2, 1, 4), (1, 2, 1), 3, 2, layout="BCDHW"), (1, 33, 3, 4, 5)),
+    (FORWARD, Pool(7, 2, layout="BCW"), (4, 8, 11)),
 ]
 TUNED_CASES = [(op, p, shape) for ops, p, shape in TUNED for op in ops]
 
@@ -160,7 +163,8 @@ def test_importing_the_backend_does_not_load_ml_dtypes():
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 @pytest.mark.parametrize("op", ["quantized_avg_pool", "quantized_max_pool"])
-def test_bytes_with_many_lanes_are_exact(op, dtype):
+@pytest.mark.parametrize("lanes", [32, 45, 77])
+def test_bytes_with_many_lanes_are_exact(op, dtype, lanes):
     windows = [(2,), (3, 2, 1), (2, 3, 3, 2), ((31, 33), 1, 1)]
     units = [
         {},
@@ -169,7 +173,7 @@ def test_bytes_with_many_lanes_are_exact(op, dtype):
     ]
     for window, more, pattern in itertools.product(windows, units, ["uniform", "ties", "large"]):
         p = QuantizedPool(*window, **more, layout="BHWC")
-        check(BACKEND, Case(op, p, ((1, 31, 33, 45),), dtype, pattern))
+        check(BACKEND, Case(op, p, ((1, 31, 33, lanes),), dtype, pattern))
 
 
 @pytest.mark.parametrize("op", ["broadcast_add", "broadcast_mul", "broadcast_div"])

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 from poolcert.conformance import certify
 from poolcert.conformance.planning.deadlines import OutOfTime
 from poolcert.conformance.runner import engine
-from poolcert.conformance.runner.coverage_run import CoverageRun
+from poolcert.conformance.runner.coverage_run import RARE, CoverageRun
 from poolcert.reports.coverage_claims import notes
 from poolcert.reports.pages import write_site
 
@@ -57,6 +57,18 @@ def test_running_out_of_time_after_judging_is_recorded(tmp_path, monkeypatch):
     (adapter := tmp_path / "mine.py").write_text(ADAPTER.format(condition="p.ceil_mode"))
     result = certify(adapter, level="quick", max_cases=100, jobs=1)
     assert (result.verdict, result.is_cut_by_time, result.ops_passed) == ("incomplete", True, 0)
+
+
+def test_a_rare_branch_of_one_op_does_not_have_every_other_op_counted(tmp_path):
+    other_op = "\n    def max_pool(self, x, p):\n        return reference.max_pool(x, p)\n"
+    (adapter := tmp_path / "mine.py").write_text(
+        ADAPTER.format(condition="x.shape[0] == 0") + other_op
+    )
+    result = certify(adapter, level="quick", jobs=1)
+    (line,) = (line for line in result.coverage[0].lines if line.branches)
+
+    assert 0 < min(branch.count for branch in line.branches) < RARE
+    assert result.uncounted > 0.5 * result.ops[1].counts.judged
 
 
 def test_every_case_is_counted_while_a_branch_is_untaken(tmp_path):

@@ -2,11 +2,16 @@
 
 import shutil
 import sys
+from collections import deque
 
 import pytest
 from support import CHECKOUT
 from support.adapter_files import write_adapter
 from support.commands import poolcert, run, stored_result
+
+from poolcert.conformance import Case
+from poolcert.conformance.execution.session import Outcome
+from poolcert.conformance.runner.huge_run import _Patience
 
 FEW = ("--max-cases", 150, "--no-coverage", "--jobs", 1)
 HUGE_ID = "avg_pool/float32/1x1x47768x47768/edges.0/kernel=2/stride=47766"
@@ -162,3 +167,15 @@ def test_supports_that_rules_out_huge_arrays_is_named(tmp_path):
     write_adapter(tmp_path / "k.py", body, top="import math")
     done = poolcert("certify", "k.py", "--max-cases", 60, "--jobs", 0, cwd=tmp_path)
     assert "huge (an array that spans over 2^27 elements" in done.stdout
+
+
+def test_only_cases_that_no_stop_could_hold_back_run_side_by_side():
+    cases = [Case.from_id(HUGE_ID.replace("edges.0", f"edges.{seed}")) for seed in range(5)]
+    patience = _Patience()
+    waiting = deque(cases)
+
+    assert patience.take_those_sure_to_run(waiting) == cases[:2]
+    for case in cases[:2]:
+        patience.note(case, "over_limit", Outcome(frozenset(), None, "stopped", is_over_limit=True))
+    assert patience.take_those_sure_to_run(waiting) == []
+    assert list(waiting) == cases[2:]

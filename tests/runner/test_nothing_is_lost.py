@@ -87,3 +87,13 @@ def test_a_daemon_that_a_kernel_starts_ends_with_the_run(tmp_path):
     assert not any(
         psutil.pid_exists(int(pid)) for pid in (tmp_path / "daemons").read_text().split()
     )
+
+
+def test_a_worker_runs_the_exit_handlers_of_its_backend(tmp_path):
+    top = (
+        "import atexit\natexit.register(os.mkdir, os.path.join(os.path.dirname(__file__), 'left'))"
+    )
+    adapter = write_adapter(tmp_path / "mine.py", top=top)
+    poolcert("certify", adapter, "--level=quick", "--max-cases=20", "--jobs=1", cwd=tmp_path)
+
+    assert (tmp_path / "left").is_dir()
