@@ -31,9 +31,7 @@ _SEARCH_SHARE = 5  # one case in this many is kept back for the search
 _MIXED_SHARE = 10  # one case in this many runs between the cases of other ops
 _HUGE_SHARE = 10  # at most one case in this many is a very large one
 _LEAST_HUGE = 5  # but a short run has these many, one from each group
-# The shares of the time until a stage's deadline, for the ops in turns and then one by one.
-_FOR_THE_TURNS = 0.1
-_FOR_THE_OPS = 0.75
+_FOR_THE_OPS = 0.78  # the share of a stage's time that goes before the very large cases
 _LEAST_CASES = 20  # If the time leaves an op with fewer judged cases, the run is incomplete.
 
 
@@ -83,9 +81,9 @@ class Judging:
         self._results.on_outcome = layers.record
         self._dispatcher.run(Feed(from_model), len(from_model), to_count=False)
         self._results.on_outcome = None
-        self._judge_in_turns(part_way_to(deadline, _FOR_THE_TURNS))
         has_huge_cases = LEVELS[self._settings.level].huge_rounds > 0
         for_the_ops = part_way_to(deadline, _FOR_THE_OPS if has_huge_cases else 1)
+        self._judge_in_turns(for_the_ops)
         for number, share in enumerate(self._shares):
             wanted = share.left - share.left // _SEARCH_SHARE
             part = float(self._part_of_the_rest(number))

@@ -108,7 +108,7 @@ GROUPS = (
             Pooling("avg", (8, 2048, 7, 7)),
         ),
     ),
-    # The built-in backends have no special path for these, so they show what any layer would get.
+    # These have other kernels and strides, so they show better what any layer would get.
     Group(
         "further layers, {direction}, {layout}",
         (
