@@ -44,6 +44,9 @@ def trace_failures(pool: WorkerPool, results: RunResults, deadline: float) -> No
     ops = [
         op for op, op_results in results.by_op.items() if op_results.failures or results.fatal[op]
     ]
+    first = results.first_failure
+    if results.settings.fail_fast and first and first in results.by_op[first.case.op].failures:
+        ops = [op for op in ops if op == first.case.op or results.fatal[op]]
     calls = max(max(results.counts.judged, _LEAST_TRACING) // max(len(ops), 1), _LEAST_FOR_AN_OP)
 
     def causes_of(worker: Worker, op: str) -> list[Cause]:
