@@ -29,11 +29,11 @@ def fold_plane_lanes(x: Array, tables: Tables, identity: np.float32, y: Array) -
     Return False if the arrays do not suit this path, or if a maximum may have met a NaN.
     """
     sizes = x.shape[1:-1]
-    if x.shape[-1] != 1 or x.dtype != np.float32 or len(x) < WIDE or math.prod(sizes) < NARROW:
-        return False
     counts = list(map(len, tables))
     room = math.prod(map(max, sizes, counts))
-    if room > _MOST_CELLS or (len(tables) == 1 and longest(tables[0]) <= _SHORT_WINDOW):
+    if x.shape[-1] != 1 or x.dtype != np.float32 or math.prod(sizes) < NARROW or room > _MOST_CELLS:
+        return False
+    if len(x) < WIDE or (len(tables) == 1 and longest(tables[0]) <= _SHORT_WINDOW):
         return False
     scratch = np.empty(2 * room * WIDE + _ALIGNMENT, np.float32)
     scratch = scratch[-scratch.ctypes.data // scratch.itemsize % _ALIGNMENT :]
