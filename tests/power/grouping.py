@@ -18,6 +18,7 @@ from poolcert.conformance.generators.family import Dice
 from poolcert.conformance.ops import OPS
 from poolcert.conformance.planning.declaration import declaration_of
 from poolcert.conformance.planning.scope import Scope
+from poolcert.reference import Pool
 
 from .first_failure import first_failure_among_all_ops, ops_of
 
@@ -57,7 +58,9 @@ def in_more_ops(name):
     fault = FAULTS[name]
     ops = ("avg_pool", "avg_pool_backward", "max_pool")
     is_plain = set(fault.dtypes) <= set(FLOATS) and any(hasattr(fault, op) for op in ops)
-    if not (is_plain and issubclass(fault.kernel, Windows)):
+    # Its `supports` would take the added ops for those of another kind.
+    has_one_kind = all(OPS[op].family.params is Pool for op in ops_of(fault))
+    if not (is_plain and has_one_kind and issubclass(fault.kernel, Windows)):
         return None
     return type(name, (fault,), {op: method_of(fault.kernel, op) for op in ops})
 
