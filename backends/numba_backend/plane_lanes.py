@@ -8,19 +8,18 @@ The vector maximum drops NaN, so the cells are also added up: if that sum is NaN
 the general path.
 """
 
-import functools
 import math
 
 import numpy as np
 
 from ...reference.arrays import Array
 from .jit import compiled, inlined, non_literal
-from .tables import Tables, longest
+from .tables import Tables, longest, window_divisors
 from .vectors import NARROW, WIDE, has_nan, load, prefetch, select, splat, store, transpose_square
 
 _MOST_CELLS = 1 << 14  # in a plane before or after a pass, so that the scratch space stays cached
 _SHORT_WINDOW = 3  # On a single axis, the general path takes so many taps in one sweep.
-_ALIGNMENT = 16  # in float32 cells: a line of the cache
+_CACHE_LINE = 16  # in float32 cells
 
 
 def fold_plane_lanes(x: Array, tables: Tables, identity: np.float32, y: Array) -> bool:
@@ -35,10 +34,10 @@ def fold_plane_lanes(x: Array, tables: Tables, identity: np.float32, y: Array) -
         return False
     if len(x) < WIDE or (len(tables) == 1 and longest(tables[0]) <= _SHORT_WINDOW):
         return False
-    scratch = np.empty(2 * room * WIDE + _ALIGNMENT, np.float32)
-    scratch = scratch[-scratch.ctypes.data // scratch.itemsize % _ALIGNMENT :]
-    divisors = functools.reduce(np.multiply.outer, [table["divisor"] for table in tables])
-    reciprocals = (1 / divisors).astype(np.float32).ravel()
+    scratch = np.empty(2 * room * WIDE + _CACHE_LINE, np.float32)
+    # Start on a line of the cache, so that no vector lies across two.
+    scratch = scratch[-scratch.ctypes.data // scratch.itemsize % _CACHE_LINE :]
+    reciprocals = (1 / window_divisors(tables)).astype(np.float32).ravel()
     windows = np.concatenate(tables, dtype=tables[0].dtype)
     axes = np.array([sizes, counts]).T.copy()
     return _fold(x.reshape(len(x), -1), axes, windows, reciprocals, identity, scratch, y.ravel())
@@ -99,9 +98,9 @@ def _into_lanes(x: Array, plane: int, scratch: Array) -> None:
             at = (plane + lane) * cells + cell
             transpose_square(x, at, cells, scratch, cell * WIDE + lane, non_literal(WIDE))
             # The processor cannot follow so many planes, so the next ones are fetched in order.
-            for _ in range(NARROW * NARROW // _ALIGNMENT):
+            for _ in range(NARROW * NARROW // _CACHE_LINE):
                 prefetch(x, ahead)
-                ahead += _ALIGNMENT
+                ahead += _CACHE_LINE
 
 
 @inlined

@@ -5,7 +5,6 @@ Each function first tries a tuned path, a kernel for common windows. The general
 into blocks that fit the cache, and makes one pass along each axis of a block.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from .jit import NO_OFFSETS, read_only
 from .many_lanes import fold_lanes, suits_many_lanes
 from .plane_lanes import fold_plane_lanes
 from .small_windows import fold_small_windows
-from .tables import Tables, longest, transposed
+from .tables import Tables, longest, transposed, window_divisors
 from .vectors import WIDE
 from .wide_windows import slide_maxima, suits_wide_windows
 
@@ -28,7 +27,7 @@ def max_windows(x: Array, tables: Tables, lowest: float, y: Array) -> None:
     if suits_wide_windows(x, tables):
         is_done = _try_wide_windows(x, tables, y)
     else:
-        is_done = _try_single_pass(x, tables, empty_value, y)
+        is_done = _try_tuned(x, tables, empty_value, y)
     if is_done:
         return
     for planes, bands in blocks(x.shape, tables):
@@ -38,7 +37,7 @@ def max_windows(x: Array, tables: Tables, lowest: float, y: Array) -> None:
 
 def mean_windows(x: Array, tables: Tables, y: Array) -> None:
     """Fill y with each window's sum over its divisor."""
-    if _try_single_pass(x, tables, None, y):
+    if _try_tuned(x, tables, None, y):
         return
     divisors = _divisors(tables, x)
     for planes, bands in blocks(x.shape, tables):
@@ -52,11 +51,7 @@ def spread_windows(dy: Array, tables: Tables, dx: Array) -> None:
     """Fill dx with the mean's gradient: each cell of a window gets its dy over its divisor."""
     # A cell adds up the windows that hold it, just as a window adds up its cells.
     holders, share_a_divisor = zip(*map(transposed, tables, dx.shape[1:]), strict=True)
-    if (
-        all(share_a_divisor)
-        and _try_single_pass(dy, holders, None, dx)
-        and _cannot_overflow(dy, holders)
-    ):
+    if all(share_a_divisor) and _try_tuned(dy, holders, None, dx) and _cannot_overflow(dy, holders):
         return
     divisors = _divisors(tables, dy)
     for planes, bands in blocks(dy.shape, holders):
@@ -74,8 +69,8 @@ def _cannot_overflow(dy: Array, holders: Tables) -> bool:
     return max(map(longest, holders)) < 2 or bool(np.isfinite(np.vdot(dy, dy)))
 
 
-def _try_single_pass(x: Array, tables: Tables, lowest: Any, y: Array) -> bool:
-    """Try a single-pass tuned path, and return whether it filled y.
+def _try_tuned(x: Array, tables: Tables, lowest: Any, y: Array) -> bool:
+    """Try the tuned paths that give both means and maxima, and return whether one filled y.
 
     y gets means if `lowest` is None, or else maxima.
     """
@@ -108,7 +103,7 @@ def _fold_block(x: Array, passes: list[Pass], lowest: Any, y: Array) -> None:
 
 def _divisors(tables: Tables, x: Array) -> Array:
     """Return the divisor of each window of one plane, shaped to broadcast over the lanes of x."""
-    products = functools.reduce(np.multiply.outer, [table["divisor"] for table in tables])
+    products = window_divisors(tables)
     # numpy is slow to broadcast along a short last axis.
     divisors: Array = np.empty((*products.shape, x.shape[-1] if x.shape[-1] < WIDE else 1), x.dtype)
     divisors[...] = products[..., None]

@@ -4,6 +4,7 @@ The numba kernels know the geometry only through tables, so they serve any rule 
 A tap is one position of a window, and a real cell is a position that is not padding.
 """
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -61,6 +62,11 @@ def longest(table: Array) -> int:
     for window in table:
         count = max(count, window["count"])
     return count
+
+
+def window_divisors(tables: Tables) -> Array:
+    """Return the divisor of each window of a plane, which is the product of those on its axes."""
+    return functools.reduce(np.multiply.outer, [table["divisor"] for table in tables])
 
 
 def cut(table: Array) -> tuple[Array, slice]:

@@ -37,8 +37,10 @@ _MOST_ROUNDS = 24
 # An empty condition is believed after this many nearby cases: few if all failed, more if not.
 _ENOUGH_IF_ALL_FAIL = 6
 _ENOUGH_IF_SOME_PASS = 40
-_LEAST_POWER = 128  # where the narrowest integer ends
+# A lower bound drops to a power of two if it is at most this factor above it. The least such power
+# is where an int8 overflows.
 _ABOVE_A_POWER = 1.25
+_LEAST_POWER = 128
 _FINAL_GAIN = 7  # the evidence that a term needs in the end, in nats: odds of about 1,000 to 1
 
 
@@ -199,5 +201,5 @@ def _past_a_power_of_two(bound: int) -> int:
     An index that wraps there is wrong only if one of the last few cells is needed. So hardly any
     case fails right at the true bound, and no affordable number of passes would rule that out.
     """
-    power = 1 << bound.bit_length() - 1
+    power = 1 << (bound.bit_length() - 1)
     return power + 1 if _LEAST_POWER <= power < bound <= power * _ABOVE_A_POWER else bound

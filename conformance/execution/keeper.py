@@ -70,7 +70,7 @@ def launch_workers() -> None:
 def _exit_without_teardown() -> None:
     """Run the exit handlers of Python and of C, but do not take the modules apart.
 
-    With torch loaded that takes half a second, for which the run would wait at every new worker.
+    With torch loaded that takes half a second, and the run waits for each worker to end.
     """
     atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):

@@ -46,9 +46,9 @@ class Clock:
         return part_way_to(self.start + self.seconds * (1 - kept_back), share)
 
     def for_explaining(self, share: float, found_after: float) -> float:
-        """Return the end of a stage that explains the failures of the run's first seconds.
+        """Return the end of a stage that explains failures, which has one even without --time.
 
-        It has one even without --time.
+        `found_after` is how many seconds the run took to find them.
         """
         if math.isinf(self.seconds):
             return time.monotonic() + max(found_after, _LEAST_SECONDS)

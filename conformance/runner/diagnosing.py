@@ -44,6 +44,7 @@ def trace_failures(pool: WorkerPool, results: RunResults, deadline: float) -> No
     ops = [
         op for op, op_results in results.by_op.items() if op_results.failures or results.fatal[op]
     ]
+    # One batch may fail in several ops, but --fail-fast is to give one finding.
     first = results.first_failure
     if results.settings.fail_fast and first and first in results.by_op[first.case.op].failures:
         ops = [op for op in ops if op == first.case.op or results.fatal[op]]
