@@ -34,7 +34,7 @@ from .moves import gather, put_at, scatter_add, take_at
 from .norms import norm_gradient, norm_windows
 from .reductions import max_windows, mean_windows, spread_windows
 from .tables import adaptive_table, averaging_table, sliding_table
-from .whole_planes import mean_planes, spread_planes
+from .whole_planes import spread_planes
 from .winners import find_winners, max_ignoring_nan, send_to_ties, send_to_winners
 
 # Any other rule for ties is refused. Under "all" and "any", the first tie is a right index.
@@ -110,15 +110,16 @@ class NumbaBackend(SteppingBackend):
         return self._move_by_index(take_at, dy, indices, self.empty(x.shape, dy.dtype), p)
 
     def adaptive_avg_pool(self, x: Array, p: Adaptive) -> Array:
-        if max(p.size) == 1:
-            y = self.empty(p.output_shape(x.shape), x.dtype)
-            return self._whole_planes(mean_planes, x, y, p)
         return self._mean(x, _adaptive_frame(x, p))
 
     def adaptive_avg_pool_backward(self, x: Array, dy: Array, p: Adaptive) -> Array:
         if max(p.size) == 1:
             require_shape("dy", dy, p.output_shape(x.shape))
-            return self._whole_planes(spread_planes, dy, self.empty(x.shape, x.dtype), p)
+            require_float("x", x)
+            planes = Planes(x.shape, spatial_axes(p.layout))
+            dtype = working_type(x)
+            dx = self.empty(x.shape, x.dtype)
+            return planes.fill(dx, dtype, spread_planes, planes.read(dy, dtype))
         return self._mean_backward(x, dy, _adaptive_frame(x, p))
 
     def adaptive_max_pool(self, x: Array, p: Adaptive) -> Array:
@@ -195,13 +196,6 @@ class NumbaBackend(SteppingBackend):
         planes = Planes(x.shape, spatial_axes(p.layout))
         dtype = working_type(x)
         return planes.fill(y, dtype, kernel, planes.read(x, dtype), planes.read(indices, np.int64))
-
-    def _whole_planes(self, kernel: Callable[..., None], x: Array, y: Array, p: Adaptive) -> Array:
-        """Fill y by the kernel of a global average or of its gradient, and return y."""
-        require_float("x", y)
-        planes = Planes(x.shape, spatial_axes(p.layout))
-        dtype = working_type(y)
-        return planes.fill(y, dtype, kernel, planes.read(x, dtype))
 
     def _mean(self, x: Array, frame: Frame) -> Array:
         require_float("x", x)

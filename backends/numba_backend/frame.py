@@ -84,8 +84,8 @@ def _is_mostly_edges(shape: Shape, axes: Shape, tables: Tables) -> bool:
     """Return whether the windows are so wide for their rows that the channels should be lanes.
 
     Along the last axis of memory, the windows that an edge cuts short do not vectorise. Across
-    enough lanes, every window does.
+    enough lanes, every window does. A plane with a single window has a path of its own.
     """
-    if axes[-1] != len(shape) - 1 or shape[min(axes) - 1] < VECTOR:
+    if axes[-1] != len(shape) - 1 or shape[min(axes) - 1] < VECTOR or max(map(len, tables)) == 1:
         return False
     return longest(tables[-1]) ** 2 > 2 * shape[-1]

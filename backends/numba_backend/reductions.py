@@ -18,13 +18,16 @@ from .plane_lanes import fold_plane_lanes
 from .small_windows import fold_small_windows
 from .tables import Tables, longest, transposed, window_divisors
 from .vectors import WIDE
+from .whole_planes import covers_planes, mean_planes, search_rows, suits_long_rows
 from .wide_windows import slide_maxima, suits_wide_windows
 
 
 def max_windows(x: Array, tables: Tables, lowest: float, y: Array) -> None:
     """Fill y with each window's maximum. NaN propagates, and an empty window gives `lowest`."""
     empty_value = x.dtype.type(lowest)
-    if suits_wide_windows(x, tables):
+    if suits_long_rows(x, tables):
+        is_done = search_rows(x, y.ravel(), NO_OFFSETS)
+    elif suits_wide_windows(x, tables):
         is_done = _try_wide_windows(x, tables, y)
     else:
         is_done = _try_tuned(x, tables, empty_value, y)
@@ -37,6 +40,9 @@ def max_windows(x: Array, tables: Tables, lowest: float, y: Array) -> None:
 
 def mean_windows(x: Array, tables: Tables, y: Array) -> None:
     """Fill y with each window's sum over its divisor."""
+    if covers_planes(x, tables):
+        mean_planes(x, window_divisors(tables).item(), y)
+        return
     if _try_tuned(x, tables, None, y):
         return
     divisors = _divisors(tables, x)

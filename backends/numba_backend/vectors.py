@@ -175,18 +175,44 @@ def narrowed(_: Any, values: Any) -> Any:
 
 @intrinsic
 def total_of(_: Any, values: Any) -> Any:
-    """Return values.sum(), by adding the upper half to the lower until one element is left."""
+    """Return values.sum()."""
+    return _by_halves(values, lambda builder, low, high: builder.fadd(low, high))
+
+
+@intrinsic
+def largest_of(_: Any, values: Any) -> Any:
+    """Return values.max(). There must be no NaN."""
+
+    def larger(builder: Any, low: Any, high: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", low, high), low, high)
+
+    return _by_halves(values, larger)
+
+
+def _by_halves(values: Any, join: Callable[[Any, Any, Any], Any]) -> Any:
+    """Return an intrinsic that joins a vector's upper half to its lower, down to one element."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums = arguments[0]
+        joined = arguments[0]
         size = values.size
         while size := size // 2:
             upper = [size + slot % size for slot in range(values.size)]
             slots = _VECTORS[types.int32, values.size].llvm_type(upper)
-            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, slots))
-        return builder.extract_element(sums, _INT32(0))
+            joined = join(builder, joined, builder.shuffle_vector(joined, joined, slots))
+        return builder.extract_element(joined, _INT32(0))
 
     return values.element(values), generate
+
+
+@intrinsic
+def first_true(_: Any, mask: Any) -> Any:
+    """Return the first slot in which the mask is true, or its size if there is none."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], ir.IntType(mask.size))
+        return builder.zext(builder.cttz(bits, ir.IntType(1)(0)), ir.IntType(64))
+
+    return types.int64(mask), generate
 
 
 @intrinsic

@@ -17,6 +17,7 @@ from .many_lanes import fold_lanes, suits_many_lanes
 from .reductions import max_windows
 from .tables import Tables
 from .vectors import prefetch
+from .whole_planes import search_rows, suits_long_rows
 from .wide_windows import slide_maxima, suits_wide_windows
 
 # Gradients are added in batches of this many, and between them a little more of dx is cleared.
@@ -30,6 +31,7 @@ class _WinnerSearch:
 
     def __init__(self, x: Array, tables: Tables, ignore_nan: bool) -> None:
         self._ignore_nan = ignore_nan
+        self._suits_long_rows = suits_long_rows(x, tables)
         self._suits_many_lanes = suits_many_lanes(x, tables)
         self._suits_wide_windows = suits_wide_windows(x, tables)
         self._offsets: Array = np.empty(0, np.uint32)  # 0, 1, 2, ..., reused from block to block
@@ -38,7 +40,7 @@ class _WinnerSearch:
         """Return the offset in `block` of each window's winner, or NO_CELL for an empty window."""
         # The conversion raises for a block that is too large, whose offsets would wrap around.
         np.uint32(block.size)
-        if self._suits_many_lanes or self._suits_wide_windows:
+        if self._suits_long_rows or self._suits_many_lanes or self._suits_wide_windows:
             winners = np.empty(band.passes[-1].size, np.uint32)
             if self._try_tuned(block, band.tables, winners):
                 return winners
@@ -52,6 +54,8 @@ class _WinnerSearch:
 
     def _try_tuned(self, block: Array, tables: Tables, winners: Array) -> bool:
         """Fill `winners` by a tuned kernel. Return False if there may be a NaN, which spoils it."""
+        if self._suits_long_rows:
+            return search_rows(block, NO_VALUES, winners)
         if self._suits_many_lanes:
             return fold_lanes(block, tables[0], tables[1], np.float32(-np.inf), NO_VALUES, winners)
         return slide_maxima(block, tables, np.empty(len(winners), np.float32), winners)

@@ -42,6 +42,8 @@ TUNED = [
     (FORWARD, Pool(5, 3, 2, count_include_pad=False), (3, 15, 17, 14)),
     (FORWARD, Pool((2, 1, 4), (1, 2, 1), 3, 2, layout="BCDHW"), (1, 33, 3, 4, 5)),
     (FORWARD, Pool(7, 2, layout="BCW"), (4, 8, 11)),
+    ([*MAXIMA, "avg_pool"], Pool((7, 11)), (2, 19, 7, 11)),
+    ([*MAXIMA, "avg_pool"], Pool(34, pads=1, layout="BCW"), (2, 3, 32)),
 ]
 TUNED_CASES = [(op, p, shape) for ops, p, shape in TUNED for op in ops]
 
