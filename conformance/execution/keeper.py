@@ -11,6 +11,7 @@ Forking makes a new worker cost milliseconds, where importing numpy again would 
 import atexit
 import ctypes
 import gc
+import io
 import os
 import resource
 import signal
@@ -68,12 +69,13 @@ def launch_workers() -> None:
 
 
 def _exit_without_teardown() -> None:
-    """Run the exit handlers of Python and of C, but do not take the modules apart.
+    """Run the exit handlers of Python and of C, and flush files, but do not take modules apart.
 
     With torch loaded that takes half a second, and the run waits for each worker to end.
     """
     atexit._run_exitfuncs()
-    for stream in (sys.stdout, sys.stderr):
+    files = [item for item in gc.get_objects() if issubclass(type(item), io.IOBase)]
+    for stream in (*files, sys.stdout, sys.stderr):
         with suppress(Exception):  # A backend may have closed or replaced it.
             stream.flush()
     ctypes.PyDLL(None).exit(0)

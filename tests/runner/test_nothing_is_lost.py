@@ -97,3 +97,16 @@ def test_a_worker_runs_the_exit_handlers_of_its_backend(tmp_path):
     poolcert("certify", adapter, "--level=quick", "--max-cases=20", "--jobs=1", cwd=tmp_path)
 
     assert (tmp_path / "left").is_dir()
+
+
+def test_a_log_that_the_backend_never_closes_is_written(tmp_path):
+    top = "LOG = open(f'{os.getpid()}.log', 'w')"
+    body = """
+    def avg_pool(self, x, p):
+        LOG.write("called")
+        return reference.avg_pool(x, p)
+    """
+    adapter = write_adapter(tmp_path / "mine.py", body, top=top)
+    poolcert("certify", adapter, "--level=quick", "--max-cases=20", "--jobs=1", cwd=tmp_path)
+
+    assert sum(log.read_text().count("called") for log in tmp_path.glob("*.log")) >= 20
