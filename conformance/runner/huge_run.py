@@ -16,7 +16,7 @@ from ..ops.table import OPS
 from .dispatch import Dispatcher
 from .run_results import RunResults
 
-_AT_ONCE = 8  # Each may take a gibibyte, so no more run side by side.
+_AT_ONCE = 4  # Each may take a gibibyte, so no more run side by side.
 _HELD_BACK = "a similar very large case could not be judged"
 
 
