@@ -37,12 +37,8 @@ class Arena(Protocol):
 class ShaderChecks(Protocol):
     """Looks for what the answer of a shader does not show."""
 
-    @property
-    def may_loop_long(self) -> bool:
-        """Return whether the case is so large that a right loop may reach the driver's limit."""
-
-    def before(self, dispatch: Any) -> None:
-        """Let the suite check a shader's dispatch before it runs."""
+    def run(self, dispatch: Any, source: Any) -> None:
+        """Run a shader's dispatch with this text, and check it."""
 
 
 class TritonCounter(Protocol):

@@ -33,7 +33,7 @@ class Dispatch(NamedTuple):
     uniforms: Mapping[Any, Any]
 
     def run(self, source: Source) -> None:
-        """Run it with this text, which is the shader's own or a copy with counters."""
+        """Run it with this text, which is the shader's own or a copy with counters or checks."""
         dispatch(source, self.device, self.buffers, self.groups, self.uniforms)
 
 
@@ -106,8 +106,9 @@ class Shader:
                 with ledger.compiling():
                     self._source = source_for(variant, device.extensions)
             if arena := hooks.arena():
-                arena.shaders.before(call)
-            call.run(self._source)
+                arena.shaders.run(call, self._source)
+            else:
+                call.run(self._source)
 
 
 def source_for(variant: Variant, extensions: frozenset[str]) -> Source:

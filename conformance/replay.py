@@ -72,7 +72,7 @@ def reproduce(
     with target.importing_for_unknown_ops():
         built = [Case.from_id(case) if isinstance(case, str) else case for case in cases]
     isolate = isolate or sanitize or any(case.needs_limits for case in built)
-    job = Job(target.for_workers() if isolate else target.given, settings, checks_shaders=True)
+    job = Job(target.for_workers() if isolate else target.given, settings)
     statuses = {_PASSED}
     with lone_worker(job, isolate) as worker:
         for case in built:
@@ -138,7 +138,7 @@ def _replay(session: Session, case: Case, is_only_case: bool) -> tuple[int, str]
     if not session.scope.supports(case):
         return _NOT_JUDGED, f"refused: {case.id}\n  {name}.supports() rules it out"
     if not session.arena.guard_pages:
-        session.arena = Arena(guard_pages=True, checks_shaders=True)
+        session.arena = Arena(guard_pages=True)
     trial = session.trial(case)
     if trial.refusal is not None:
         word = "not judged" if trial.is_over_limit else "refused"
@@ -179,6 +179,6 @@ def _arena() -> Arena:
     """Return this thread's arena: the memory in which `check` puts the arrays of a case."""
     # It has no guard pages, because touching one would end the user's whole test run.
     if not hasattr(_threads, "arena"):
-        _threads.arena = Arena(guard_pages=False, checks_shaders=True)
+        _threads.arena = Arena(guard_pages=False)
     arena: Arena = _threads.arena
     return arena

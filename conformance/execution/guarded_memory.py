@@ -49,15 +49,11 @@ def aligned(case: Case) -> Case:
 
 
 class Arena:
-    """The guarded memory for one case at a time: its inputs, and the buffers of `self.empty`.
+    """The guarded memory for one case at a time: its inputs, and the buffers of `self.empty`."""
 
-    With `checks_shaders`, each GLSL shader is also checked for out-of-bounds indices.
-    """
-
-    def __init__(self, guard_pages: bool, checks_shaders: bool = False) -> None:
+    def __init__(self, guard_pages: bool) -> None:
         self.guard_pages = guard_pages
-        self.checks_shaders = checks_shaders
-        self.shaders = ShaderChecks(None, checks_shaders)
+        self.shaders = ShaderChecks(None)
         # The part of the case's seed that picks how an adapter calls a plain function or module.
         self.usage = 0
         self._aligns = False
@@ -75,7 +71,7 @@ class Arena:
         self._used = []
         # A backend may keep an array for later calls, and its memory is then its own.
         self._spare += filter(Region.is_reusable, regions)
-        self.shaders = ShaderChecks(case, self.checks_shaders)
+        self.shaders = ShaderChecks(case)
         self._poison = poison_of(case)
         self._at_end = ends_at_guard(case) and not self._aligns
         self.usage = case.seed >> SeedBits.USAGE

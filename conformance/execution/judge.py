@@ -138,7 +138,7 @@ def run(backend: Backend, trial: Trial, arena: Arena, during: During = None) -> 
         elif ledger.fallback:
             ledger.remarks.append(f"a fallback gave this answer: {ledger.fallback.reason}")
     # A loop that is cut short leaves wrong values, but it does not make a shader write astray.
-    if trial.failure and not unsafe and arena.shaders.met_loop_limit():
+    if trial.failure and not unsafe and arena.shaders.met_loop_limit:
         trial.leave_unjudged(
             f"Mesa's software drivers end an invocation's loops after {MOST_TURNS:,} turns"
         )

@@ -66,7 +66,6 @@ class Job:
     # The checks below double the work, so they are on only for a backend that has given cause.
     # The sentinel, given by its id, runs after each case, to show a case that spoils later calls.
     sentinel: str | None = None
-    checks_shaders: bool = False  # each shader first runs as a copy that checks its indices
     knocks_out: tuple[str, ...] = ()  # the ops whose cases each run again without their kernels
     # The cases that ended a process without being bugs, by their keys: the backend refused them by
     # aborting, or was stopped at a limit. They are not run again.
@@ -122,12 +121,7 @@ class Session:
         self._ended = job.ended
         self._can_be_stopped = guard_pages  # Only a worker process has them.
         self._sentinel = Case.from_id(job.sentinel) if job.sentinel else None
-        # Where every case is counted, the instrumented copy of a shader checks its indices already.
-        uncounted = (
-            job.settings.no_coverage or self._class.sources is not None or job.deadline != NEVER
-        )
-        checks_shaders = not job.instrument and (job.checks_shaders or uncounted)
-        self.arena = Arena(guard_pages, checks_shaders)
+        self.arena = Arena(guard_pages)
         self.narrow(job)
 
     def narrow(self, job: Job) -> None:

@@ -116,7 +116,6 @@ class Tally:
     # because an earlier tally may have been dropped.
     outlines: dict[str, Outline] = field(default_factory=dict)
     sources: list[Source] = field(default_factory=list)  # files first used after the run began
-    stray: str | None = None  # describes a shader's out-of-bounds access or endless loop
 
     def add_counts(self, counts: Mapping[Site, int]) -> None:
         for site, count in counts.items():

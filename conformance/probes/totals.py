@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...backends.languages import GLSL, PYTHON
+from ...backends.languages import PYTHON
 from ...reports.record import Branch, Line, SourceFile
 from . import markers
 from .callees import mark_callable
@@ -85,14 +85,12 @@ class Coverage:
     def is_whole(self, least: int) -> bool:
         """Return whether every line has run, and every branch was taken at least `least` times.
 
-        Counting can then stop, since more cases could only raise the counts. With a shader it is
-        never so, because the shader's counting copy also checks each case for out-of-bounds
-        indices.
+        Counting can then stop, since more cases could only raise the counts.
         """
         if self.gaps():
             return False
         files = self.files()
-        if not files or any(file.unmeasured or file.language == GLSL.name for file in files):
+        if not files or any(file.unmeasured for file in files):
             return False
         lines = [line for file in files for line in file.lines if not line.excluded]
         # A branch that no case took runs only as the code loads, so more cases cannot add to it.

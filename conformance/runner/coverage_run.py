@@ -108,8 +108,6 @@ class CoverageRun:
         self.coverage.add_setup(counted.setup)
         self.coverage.add(counted.tally)
         self._deaths += counted.fatal
-        if counted.tally.stray and not self.pool.job.checks_shaders:
-            raise Restart(f"a shader {counted.tally.stray}", checks_shaders=True)
         if counted.hazard:  # a GPU shows a race only by luck, so the finding needs the emulation
             settings = replace(self._judged_with, device="emulated")
             raise Restart(f"in emulation, {counted.hazard}", settings=settings)

@@ -321,3 +321,9 @@ def test_loops_that_the_driver_ends_early_are_reported(rig, kernel):
         pytest.skip("this driver has no limit on loops")
     assert (short, rig.branches("f.glsl")) == (5, {3: [5, 1]})
     assert "65,535" in rig.file("main.comp").note
+
+
+def test_indices_that_cannot_be_checked_are_pointed_out(rig, kernel):
+    f = kernel("uniform int of_no_length[];\nint f(int n) { return n + of_no_length[0]; }")
+    assert rig.run(f, (2,)) == [2]
+    assert rig.file("f.glsl").note == "its indices could not be checked"

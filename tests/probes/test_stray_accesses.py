@@ -36,7 +36,6 @@ LOCAL = (
     ("changes", "flags", "words"),
     [
         (OFF_BY_ONE, {}, "out of bounds at max_pool.comp:2"),
-        (OFF_BY_ONE, {"no_coverage": True}, "out of bounds at max_pool.comp:2"),
         (READ_AHEAD, {}, "reads out of bounds at max_pool.comp:28: `x[element - 1]` has index -1"),
         (LOCAL, {}, "writes out of bounds at max_pool.comp:28: `b[0][kernel[0]]` has index 1"),
         (SHARED, {}, "writes out of bounds at max_pool.comp:11: `tile[1][gl_LocalInvocationID.x]`"),
@@ -55,6 +54,17 @@ def test_check_sees_it_too(tmp_path):
     backend = load(edited(tmp_path, "shader", "max_pool.comp", *OFF_BY_ONE))
     with pytest.raises(AssertionError, match="out of bounds"):
         check(backend, "max_pool/float32/1x1x1x1/ramp.0/kernel=1")
+
+
+@pytest.mark.gl
+def test_the_copy_with_checks_does_not_fill_shared_memory_for_the_shader(tmp_path):
+    # There is no barrier between one invocation's write and another's read.
+    changes = ("uniform ivec2", "shared float tile[64]; uniform ivec2", "y[element] = best;")
+    changes += ("tile[element] = best; y[63 - element] = tile[63 - element];",)
+    backend = load(edited(tmp_path, "shader", "max_pool.comp", *changes))
+    for seed in range(8):
+        with pytest.raises(AssertionError):
+            check(backend, f"max_pool/float32/1x1x8x8/uniform.{seed}/kernel=1")
 
 
 def test_each_form_of_array_is_found_and_no_other():

@@ -12,8 +12,8 @@ SMALL = ("--level", "quick", "--max-cases", 40, "--jobs", 0, "--no-coverage")
 HUGE_WINDOW = "max_pool/float32/1x1x300x300/ramp.0/kernel=300"
 
 
-# A variable of that name keeps the copy with counters from compiling.
-@pytest.mark.parametrize("declaration", ["", "int poolcert_0 = 0;"])
+# A variable of that name keeps the copy that checks indices from compiling.
+@pytest.mark.parametrize("declaration", ["", "int poolcert_stray = 0;"])
 def test_a_case_past_the_limit_of_loops_is_not_judged(tmp_path, declaration):
     adapter = edited(tmp_path, "shader", "max_pool.comp", "void main", f"{declaration} void main")
     done = poolcert_here("replay", adapter, HUGE_WINDOW, cwd=tmp_path)

@@ -2,4 +2,5 @@
 
 `tokens.py` parses the text, and `statements.py` and `conditions.py` place counters in it.
 `harness.py` adds the GLSL that writes the counts to a buffer, and `counted.py` runs the result.
+`checker.py` makes another copy, with checks in place of the counters.
 """

@@ -4,7 +4,6 @@ A variant is the shader with one set of defines, and a site is a line or a branc
 no counter of their own: their count is a sum and difference of counters.
 """
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +16,7 @@ from ....backends.shader_programs import Device, program_for
 from ..model import Position, Site
 from .counter_table import CounterTable
 from .harness import Harness
-from .indices import accesses
+from .wrapping import free_binding
 
 
 class CountedShader:
@@ -28,8 +27,6 @@ class CountedShader:
 
     def __init__(self, source: Source, table: CounterTable, device: Device) -> None:
         self.outlines = table.outlines
-        self.stray: str | None = None  # what the last dispatch accessed out of bounds
-        table.accesses = accesses(source.text)
         self._shipped = source
         self._table = table
         self._binding = free_binding(source.text, device)
@@ -63,12 +60,8 @@ class CountedShader:
         harness, source = self._form(traced, dispatch.device)
         words = harness.buffer()
         dispatch._replace(buffers={**dispatch.buffers, self._binding: words}).run(source)
-        self.stray = None
         if harness.was_cut_short(words):
             return None
-        if stray := harness.stray(words):
-            number, index, length = stray
-            self.stray = self._table.accesses[number].describe(self._shipped, index, length)
         self._counts += harness.counts(words)
         operands = harness.operands(words) if traced else {}
         return [(self._table.comparisons[number], pair) for number, pair in operands.items()]
@@ -108,9 +101,3 @@ class CountedShader:
                 # Tracing has no overload for structs or matrices. The search does without it.
                 self._forms[traced] = self._forms[False]
         return self._forms[traced]
-
-
-def free_binding(text: str, device: Device) -> int:
-    """Return the highest storage buffer binding that the shader leaves free for the counts."""
-    used = set(map(int, re.findall(r"\bbinding\s*=\s*(\d+)", text)))
-    return max(set(range(device.bindings)) - used, default=0)

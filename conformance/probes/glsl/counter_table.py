@@ -14,9 +14,9 @@ from ....backends.languages import Language
 from ....reports.record import Function
 from ..integers import Integers
 from ..model import Decision, Outline, Position, Site, entry_site
-from .indices import Access
 from .places import PlainPlaces
 from .tokens import Item, Items
+from .wrapping import with_inserted
 
 # How often control passes a point, as a sum of (counter, sign) terms. Most points need no counter
 # of their own: an `else` is reached as often as its `if`, less the times that the test was true.
@@ -47,7 +47,6 @@ class CounterTable:
         self.counters = 0  # how many have been handed out
         self.comparisons: list[Position] = []
         self._insertions: list[_Insertion] = []
-        self.accesses: list[Access] = []
         self._counted_rows: set[int] = set()
         self._repeats: Counter[object] = Counter()
         self._integers = Integers([places.text], language)
@@ -66,20 +65,9 @@ class CounterTable:
         self._insertions.append(_Insertion(offset, text, only_traced))
 
     def rewritten(self, traced: bool) -> str:
-        """Return the shader's text with counters and index checks, and tracing if `traced`."""
-        # An index's check goes around all that is inserted inside its brackets.
-        insertions = [
-            *(_Insertion(*access.opening(number)) for number, access in enumerate(self.accesses)),
-            *self._insertions,
-            *(_Insertion(*access.closing()) for access in self.accesses),
-        ]
-        parts = []
-        copied = 0
-        for insertion in sorted(insertions, key=lambda insertion: insertion.offset):
-            if traced or not insertion.only_traced:
-                parts += [self.places.text[copied : insertion.offset], insertion.text]
-                copied = insertion.offset
-        return "".join(parts) + self.places.text[copied:]
+        """Return the shader's text with counters, and with tracing if `traced`."""
+        wanted = [each for each in self._insertions if traced or not each.only_traced]
+        return with_inserted(self.places.text, ((each.offset, each.text) for each in wanted))
 
     def statement(self, first: Item, flow: Flow) -> None:
         """Record that the statement which starts at `first` runs `flow` times.

@@ -1,7 +1,7 @@
 """Finds each index into a shader's buffers and arrays, so that it can be checked.
 
 An out-of-bounds access may do no harm on the device that runs the tests, but a GPU need not drop
-it. So the instrumented copy passes each index through `poolcert_at`, which `harness.py` defines.
+it. So a copy of the shader passes each index through `poolcert_at`, which `checker.py` defines.
 """
 
 import itertools

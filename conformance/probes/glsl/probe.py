@@ -1,62 +1,25 @@
 """The probe for GLSL: runs a copy of each shader with counters in place of the one as shipped.
 
 A variant is a shader with one set of defines, and each is instrumented when it is first dispatched.
-A witness is a case that took a branch. The same copy checks array indices, which `check_dispatch`
-offers to the workers that judge cases.
+A witness is a case that took a branch.
 """
 
-from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache
 
-import numpy as np
-
-from ....backends import hooks
 from ....backends import shader as shaders
 from ....backends.gl_runtime.errors import ShaderError
-from ....backends.gl_runtime.source import Source, Variant
+from ....backends.gl_runtime.source import Variant
 from ....backends.languages import GLSL
-from ....backends.shader import Dispatch, source_for
+from ....backends.shader import Dispatch
 from ....backends.shader_programs import Device, program_for
 from ..kernel_files import KernelFiles
 from ..model import Named, Position, Site, Tally, keep_nearest
 from ..sources import Sources
-from .counted import CountedShader, free_binding
-from .harness import with_loop_check
-from .places import ExpandedPlaces, PlainPlaces
+from .checker import index_checker
+from .counted import CountedShader
+from .places import ExpandedPlaces
 from .statements import walk
-
-# The caches are limited, because an adapter that passes sizes as defines makes a variant for
-# almost every case.
-_VARIANTS_KEPT = 128
-
-
-def check_dispatch(dispatch: Dispatch) -> tuple[str | None, bool]:
-    """Run a copy of the shader with checks, which writes to the dispatch's arrays.
-
-    Return a description of its first access out of bounds, and whether a loop was cut short.
-    """
-    source = source_for(dispatch.variant, dispatch.device.extensions)
-    if shader := _index_checker(source, dispatch.device):
-        with suppress(ShaderError):  # if the shader itself is at fault, the real dispatch raises it
-            was_cut_short = shader.dispatch(dispatch, traced=False) is None
-            return shader.stray, was_cut_short
-        return None, False
-    # The driver's limit must be noticed even in a shader that takes no counters.
-    words = np.zeros(1, np.uint32)
-    binding = free_binding(source.text, dispatch.device)
-    with suppress(ShaderError):
-        watched = replace(source, text=with_loop_check(source.text, binding))
-        dispatch._replace(buffers={**dispatch.buffers, binding: words}).run(watched)
-    return None, bool(words[0])
-
-
-@lru_cache(_VARIANTS_KEPT)
-def _index_checker(source: Source, device: Device) -> CountedShader | None:
-    """Return a copy of a shader that checks its indices, or None if none can be compiled."""
-    with suppress(ShaderError, RecursionError):
-        return CountedShader(source, walk(PlainPlaces(source.text, None), GLSL), device)
-    return None
+from .wrapping import VARIANTS_KEPT
 
 
 class GlslProbe:
@@ -68,12 +31,11 @@ class GlslProbe:
         self._notes: dict[str, str] = {}
         self._unmeasured: dict[str, str] = {}
         self._tracing = False
-        self._counted_shader = lru_cache(_VARIANTS_KEPT)(self._instrument)
+        self._counted_shader = lru_cache(VARIANTS_KEPT)(self._instrument)
         # These two dicts serve as sets that keep their order.
         self._run_in_case: dict[CountedShader, None] = {}
         self._run_since_drain: dict[CountedShader, None] = {}
         self._cut_short: list[str] = []  # paths of shaders that hit the loop limit in this case
-        self._stray: str | None = None
         self._operands: dict[Position, tuple[int, int]] = {}
         self._last_operands = self._operands.copy()
         shaders.probe = self.dispatch
@@ -85,12 +47,9 @@ class GlslProbe:
             return False
         self._run_in_case[shader] = self._run_since_drain[shader] = None
         operands = shader.dispatch(dispatch, self._tracing)
-        self._stray = self._stray or shader.stray
         if operands is None:
             path = self._files.path_of(dispatch.variant.path, GLSL.name)
             self._cut_short.append(path or min(shader.outlines))
-            if (arena := hooks.arena()) and not arena.shaders.may_loop_long:
-                self._stray = self._stray or "let a loop run away"
         keep_nearest(self._operands, operands or ())
         return True
 
@@ -123,7 +82,6 @@ class GlslProbe:
         self._files.drain_into(tally)
         tally.witnesses |= self._witnesses
         tally.notes |= self._notes
-        tally.stray = self._stray
         tally.unmeasured |= self._unmeasured
         self._witnesses = {}
         self._notes = {}
@@ -138,6 +96,9 @@ class GlslProbe:
 
         expansion = preprocess(variant, device.extensions)
         paths = {file: self._files.path_of(file, GLSL.name) for file in expansion.source.files}
+        measured = list(filter(None, paths.values()))
+        if not index_checker(expansion.source, device):
+            self._notes |= dict.fromkeys(measured, "its indices could not be checked")
         defined_by_adapter = [name.partition("(")[0] for name, _ in variant.defines]
         try:
             table = walk(ExpandedPlaces(expansion, paths, defined_by_adapter), GLSL)
@@ -145,7 +106,7 @@ class GlslProbe:
         except (ShaderError, RecursionError) as error:
             program_for(expansion.source, device)  # raises if the fault is the shader's own
             cause = " ".join(str(error).splitlines()[:2][-1:])
-            reason = f"cannot be instrumented, so its indices are not checked either: {cause}"
-            self._unmeasured |= dict.fromkeys(filter(None, paths.values()), reason)
+            reason = f"cannot be instrumented: {cause}"
+            self._unmeasured |= dict.fromkeys(measured, reason)
             return None
         return shader
