@@ -5,6 +5,7 @@ Each function first tries a tuned path, a kernel for common windows. The general
 into blocks that fit the cache, and makes one pass along each axis of a block.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def max_windows(x: Array, tables: Tables, lowest: float, y: Array) -> None:
 def mean_windows(x: Array, tables: Tables, y: Array) -> None:
     """Fill y with each window's sum over its divisor."""
     if covers_planes(x, tables):
-        mean_planes(x, window_divisors(tables).item(), y)
+        mean_planes(x, math.prod(table["divisor"][0] for table in tables), y)
         return
     if _try_tuned(x, tables, None, y):
         return

@@ -48,11 +48,18 @@ def averaging_table(axis: Axis, p: Pool) -> Array:
 def adaptive_table(size: int, outputs: int) -> Array:
     """Return the table of `outputs` adaptive windows over `size` cells."""
     table = np.empty(outputs, WINDOW)
-    windows = np.arange(outputs)
-    table["first"] = windows * size // outputs
-    table["count"] = table["divisor"] = -(-(windows + 1) * size // outputs) - table["first"]
-    table["step"] = 1
+    _adapt(table, size)
     return table
+
+
+@compiled
+def _adapt(table: Array, size: int) -> None:
+    """Fill `table` as `adaptive_table` describes."""
+    for output, window in enumerate(table):
+        window["first"] = output * size // len(table)
+        window["count"] = -(-(output + 1) * size // len(table)) - window["first"]
+        window["step"] = 1
+        window["divisor"] = window["count"]
 
 
 @compiled
