@@ -61,7 +61,8 @@ class Checker:
             *(access.closing() for access in indexed),
         ]
         text = with_inserted(shipped.text, insertions)
-        self._source = replace(shipped, text=wrapped(text, self._binding, _CHECKING, _REPORTING))
+        checks = (_CHECKING, _REPORTING) if indexed else ("", "")
+        self._source = replace(shipped, text=wrapped(text, self._binding, *checks))
         program_for(self._source, device)
 
     def check(self, dispatch: Dispatch) -> Checked:
