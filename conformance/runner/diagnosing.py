@@ -45,9 +45,9 @@ def trace_failures(pool: WorkerPool, results: RunResults, deadline: float) -> No
         op for op, op_results in results.by_op.items() if op_results.failures or results.fatal[op]
     ]
     # One batch may fail in several ops, but --fail-fast is to give one finding.
-    first = results.first_failure
-    if results.settings.fail_fast and first and first in results.by_op[first.case.op].failures:
-        ops = [op for op in ops if op == first.case.op or results.fatal[op]]
+    stopping_op = results.stopping_op
+    if stopping_op:
+        ops = [op for op in ops if op == stopping_op or results.fatal[op]]
     calls = max(max(results.counts.judged, _LEAST_TRACING) // max(len(ops), 1), _LEAST_FOR_AN_OP)
 
     def causes_of(worker: Worker, op: str) -> list[Cause]:
@@ -55,7 +55,7 @@ def trace_failures(pool: WorkerPool, results: RunResults, deadline: float) -> No
         failures = results.by_op[op].failures
         rerunner = Rerunner(worker, results.excuses.signatures(op), calls, deadline)
         triage = Triage(results.by_op[op], results.declared, rerunner, fatal)
-        if results.settings.fail_fast:
+        if op == stopping_op:
             if any(results.fails_the_run(cause.shrunk) for cause in fatal):
                 return fatal
             if failing_the_run := list(filter(results.fails_the_run, failures)):

@@ -85,6 +85,10 @@ class Excuses:
     def signatures(self, op: str) -> list[Signature]:
         return [excuse.signature for excuse in self.active if excuse.signature.op == op]
 
+    def may_cover_once_traced(self, op: str) -> bool:
+        """Return whether the op has an excused bug that comes of earlier calls."""
+        return any("state" in signature.symptom.kinds for signature in self.signatures(op))
+
     def keys(self) -> set[str]:
         """Return the signs that a worker has to look for."""
         return {sign for excuse in self.active for sign in excuse.signature.symptom.signs}

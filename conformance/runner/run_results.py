@@ -40,6 +40,7 @@ class RunResults:
         self.bugs: list[Bug] | None = None  # once the causes are merged and examined
         self.leaks: list[Bug] = []
         self.stopped: dict[str, str] = {}  # why an op was not given its whole budget
+        self.stopping_op: str | None = None  # the op at whose failure --fail-fast stopped them all
         self.is_cut_by_time = False  # whether a deadline has kept planned cases from running
         self.unexplained: list[Failed] = []  # deaths that could not be brought about again
         self.kernels: set[str] = set()  # the names of the kernels that ran
@@ -117,7 +118,8 @@ class RunResults:
         if self.fails_the_run(failed):
             self.first_failure = self.first_failure or failed
             self._run_failures[op] += 1
-            if self.settings.fail_fast:
+            if self.settings.fail_fast and not self.excuses.may_cover_once_traced(op):
+                self.stopping_op = self.stopping_op or op
                 self.stopped = dict.fromkeys(self.by_op, "--fail-fast stops at the first finding")
 
     def add_leak(self, leak: Failed) -> None:

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from support.adapter_files import write_adapter
 
 from poolcert import reference
 from poolcert.backends import Backend
@@ -196,3 +197,30 @@ def test_an_error_that_is_only_a_little_smaller_shows_no_fix():
     assert not is_better(Damage(8, 2), then)
     assert is_better(Damage(4, 4), then)
     assert is_better(Damage(8, 0.1), then)
+
+
+@pytest.mark.slow
+def test_fail_fast_goes_on_past_an_excused_bug_that_comes_of_earlier_calls(tmp_path):
+    body = """
+    calls = 0
+
+    def avg_pool(self, x, p):
+        self.calls += 1
+        y = reference.avg_pool(x, p)
+        return y if self.calls % 20 else np.full_like(y, 99)
+
+    def max_pool(self, x, p):
+        return reference.max_pool(x, p) + (IS_WORSE and x.shape[1] == 3)
+    """
+    flags = {**QUICK, "max_cases": 600, "jobs": 1}
+    path = write_adapter(tmp_path / "mine.py", body, top="import numpy as np\nIS_WORSE = False")
+    certify(path, **flags, out=tmp_path / "old")
+    flags |= {"baseline": tmp_path / "old", "fail_fast": True}
+    assert certify(path, **flags).exit_code == 0
+    write_adapter(path, body, top="import numpy as np\nIS_WORSE = True")
+    result = certify(path, **flags)
+
+    assert result.exit_code == 1
+    assert [found.op for found in result.findings if found.against_baseline == "new"] == [
+        "max_pool"
+    ]
