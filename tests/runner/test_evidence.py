@@ -185,6 +185,30 @@ def test_a_second_kernel_that_never_ran_is_named(tmp_path):
 
 
 @pytest.mark.needs("numba")
+def test_workers_take_turns_to_write_numbas_own_cache(tmp_path):
+    top = """
+    import fcntl, numba
+    from numba.core.caching import IndexDataCacheFile
+
+    def save(*entry):
+        with open(__file__) as source:
+            try:
+                fcntl.flock(source, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                open(f"{__file__}.was_locked", "w").close()
+
+    IndexDataCacheFile.save = save
+
+    @numba.njit(cache=True)
+    def add(a, b, y):
+        y[:] = a + b
+    """
+    path = adapter(tmp_path, "LAUNCH", "numba", dedent(top))
+    certify(path, **{**QUICK, "max_cases": 1})
+    assert list(tmp_path.glob("*.was_locked"))
+
+
+@pytest.mark.needs("numba")
 @pytest.mark.parametrize("folder", ["", "moved"])
 def test_numbas_own_cache_does_not_hide_an_edit_to_another_file(tmp_path, folder):
     top = f"import numba, signs\nnumba.config.CACHE_DIR = {folder!r}\n"
