@@ -87,6 +87,8 @@ class Triage:
         if self._joins_an_explained_cause(seed):
             return
         case = self._tracer.shrunk(seed, self._earlier)
+        if self._is_where_causes_meet(seed, case):
+            return
         root = self._tracer.root(seed, case, self._earlier)
         if self._widens_a_cause(seed, case, root):
             return
@@ -124,6 +126,22 @@ class Triage:
                 self._assign(number, [seed, *filter(fits.get, others)])
                 return True
         return False
+
+    def _is_where_causes_meet(self, seed: Failed, case: Case) -> bool:
+        """Assign a seed whose shrunk case sets off two causes, and return whether it does.
+
+        Its wrong values may look like neither's, and as a cause of its own it would link the two.
+        """
+        met = [
+            number
+            for number, old in enumerate(self._causes)
+            if old.kind == seed.failure.kind == "value"
+            and old.has_sure_trigger
+            and meets(case, old.trigger)
+        ]
+        if met[1:]:
+            self._assign(met[0], [seed])
+        return bool(met[1:])
 
     def _widens_a_cause(self, seed: Failed, case: Case, root: Case) -> bool:
         """Assign the seed to an earlier cause with the same root, and return whether there is one.
