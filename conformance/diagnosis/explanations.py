@@ -160,13 +160,16 @@ def _is_of_lower_precision(trial: Trial) -> bool:
         return not trial.failure
     narrow = float_info(np.dtype(_NARROWER[case.dtype]))
     terms = case.family.terms(case.p, case.shapes)
+    # A sum's error grows with its length, but far more slowly than its worst case does.
+    roundings = 2 + terms / 16
     arrays = [*trial.arrays, *(right.value for right in trial.expected)]
     floats = (array for array in arrays if is_float(array.dtype))
     scale = max(float(np.abs(a[np.isfinite(a)]).max(initial=0)) for a in floats)
     if trial.failure.damage.largest_error == NOT_FINITE:
         return scale * terms > float(narrow.max)
-    # A sum's error grows with its length, but far more slowly than its worst case does.
-    tolerance = (2 + terms / 16) * (float(narrow.eps) * scale + float(narrow.smallest_subnormal))
+    if roundings * float(narrow.eps) > 0.5:  # Almost any wrong answer would fit.
+        return False
+    tolerance = roundings * (float(narrow.eps) * scale + float(narrow.smallest_subnormal))
     return trial.failure.damage.largest_error <= tolerance
 
 

@@ -67,6 +67,18 @@ def test_one_cause_is_one_small_explained_finding(op, method, words):
     assert Case.from_id(finding.case_id).id == finding.case_id
 
 
+@pytest.mark.parametrize(("terms", "blamed"), [(2_000, True), (20_000, False)])
+def test_precision_is_not_blamed_where_any_error_would_fit_it(terms, blamed):
+    class Short(Backend):
+        def sum_axes(self, x, p):
+            return x[:-99].sum(keepdims=True).reshape(p.output_shape(x.shape))
+
+    case = Case.of("sum_axes", np.ones(terms, np.float32), p=reference.Reduce(0))
+
+    keys = fitting(judge(Short(), case, Arena(guard_pages=False)), ["low_precision"])
+    assert keys == ["low_precision"] * blamed
+
+
 @pytest.mark.parametrize(("answer", "blamed"), [(1, False), (0, True)])
 def test_a_starting_value_is_blamed_for_a_lost_nan_only_if_it_shows(answer, blamed):
     class Constant(Backend):
