@@ -63,6 +63,7 @@ class Kernel(NamedTuple):
     include_dirs: tuple[str, ...] = ()
     linked: tuple[str, ...] = ()  # the libraries that it links to, whose source is unknown
     inputs: tuple[str, ...] = ()  # the user's other files in the build, such as archives
+    searched: tuple[str, ...] = ()  # the folders in which the build looked for files, or would
 
 
 arenas: list[tuple[int, Arena]] = []  # the thread id and the arena of each call under test

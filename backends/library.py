@@ -24,7 +24,7 @@ from .native_runtime.build import build
 from .native_runtime.errors import LibraryError
 from .native_runtime.recipe import Flags, Recipe
 from .native_runtime.signatures import packed, unpacked
-from .paths import Location, locate_all
+from .paths import Location, locate_all, places_for
 from .reading.files import is_installed
 
 # A file that a build reads from these folders is the system's or poolcert's, and not the user's.
@@ -165,7 +165,15 @@ def loadable(
     )
     user_inputs += recipe.rest.files
     files = written_in or built.files
-    kernel = hooks.Kernel(caller, languages[0].name, files, linked=linked, inputs=user_inputs)
+    searched = tuple(place for name in recipe.named_dirs for place in places_for(name, caller))
+    kernel = hooks.Kernel(
+        caller,
+        languages[0].name,
+        files,
+        linked=linked,
+        inputs=user_inputs,
+        searched=searched,
+    )
     hooks.kernels.add(kernel)
     counted_build = probe(recipe, kernel) if probe else None
     return str(counted_build or built.library)

@@ -19,12 +19,16 @@ _INCLUDE = re.compile(r"""^[ \t]*#?[ \t]*include[ \t]*["'<]([^"'>\n]+)""", re.MU
 
 def locate(path: Location, caller: str) -> str:
     """Return `path` made absolute, looking beside the file `caller`, then in the working folder."""
-    folders = (os.path.dirname(caller), "")
-    candidates = [os.path.abspath(os.path.join(folder, path)) for folder in folders]
+    candidates = places_for(path, caller)
     for candidate in candidates:
         if os.path.exists(candidate):
             return candidate
     raise FileNotFoundError(f"no such file or folder: {' or '.join(dict.fromkeys(candidates))}")
+
+
+def places_for(path: Location, caller: str) -> list[str]:
+    """Return the absolute paths that `locate` tries, in order."""
+    return [os.path.abspath(os.path.join(folder, path)) for folder in (os.path.dirname(caller), "")]
 
 
 def locate_all(

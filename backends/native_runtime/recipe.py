@@ -99,10 +99,14 @@ class Recipe(NamedTuple):
         return tuple(dict.fromkeys(flag[2:] for flag in self.every_flag if flag.startswith("-I")))
 
     @property
-    def search_dirs(self) -> tuple[str, ...]:
-        """The folders that the flags name for headers and libraries."""
+    def named_dirs(self) -> tuple[str, ...]:
+        """The folders that the flags name for headers and libraries, even if they do not exist."""
         matches = filter(None, map(_FLAG_WITH_PATH.fullmatch, self.every_flag))
-        return tuple(match[2] for match in matches if os.path.isdir(match[2]))
+        return tuple(match[2] for match in matches if not os.path.isfile(match[2]))
+
+    @property
+    def search_dirs(self) -> tuple[str, ...]:
+        return tuple(filter(os.path.isdir, self.named_dirs))
 
     @property
     def binaries(self) -> list[str]:

@@ -8,12 +8,14 @@ import itertools
 import os
 import re
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
+from ...backends import hooks
 from ...backends.errors import is_in_a_project
 from ...backends.reading.files import is_installed, read
 from ...reports.layout import MANIFEST
@@ -47,9 +49,39 @@ def files_read() -> set[Path]:
     module_files = map(str, filter(None, map(module_file, list(sys.modules.values()))))
     # Installed modules are in their thousands, and resolving their links would be slow.
     modules = itertools.filterfalse(is_installed, module_files)
-    names = {os.path.realpath(name) for name in (*modules, *_opened) if "__pycache__" not in name}
+    hiding = (str(file) for kernel in hooks.kernels for file in _that_would_hide(kernel))
+    names = {
+        os.path.realpath(name)
+        for name in (*modules, *_opened, *_mapped(), *hiding)
+        if "__pycache__" not in name
+    }
     files = set(filter(_is_the_users, map(Path, names)))
     return files.union(*(_named_in(file) for file in files if file.suffix == ".py"))
+
+
+def _mapped() -> list[str]:
+    """Return the files in this process's memory, such as a library that another has loaded."""
+    with suppress(OSError):  # Only Linux has this list.
+        paths = re.findall(rb" (/.*)", Path("/proc/self/maps").read_bytes())
+        return list(filter(os.path.isfile, map(os.fsdecode, set(paths))))
+    return []
+
+
+def _that_would_hide(kernel: hooks.Kernel) -> set[Path]:
+    """Return the paths at which a new file could be taken for one that a build has read."""
+    if not kernel.searched:
+        return set()
+    read_files = [Path(file) for file in (*kernel.files, *kernel.inputs)]
+    searched = set(map(Path, kernel.searched))
+    names = {
+        file.relative_to(folder)
+        for file in read_files
+        for folder in searched.intersection(file.parents)
+    }
+    # The linker prefers a shared library, and a compiler looks beside the including file first.
+    names |= {name.with_suffix(".so") for name in names if name.suffix == ".a"}
+    folders = searched.union(file.parent for file in read_files)
+    return {folder / name for folder in folders for name in names}
 
 
 def _is_the_users(file: Path) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 
 import pytest
 from support import CHECKOUT
@@ -95,6 +96,45 @@ def test_a_file_that_native_code_opens_is_watched(tmp_path):
         (tables / "add.sign").write_text(sign)
         line = certify(tmp_path)[1]["adding"]
         assert (line["verdict"], line["reused"]) == (verdict, is_reused)
+
+
+@pytest.mark.slow
+@pytest.mark.needs("gcc")
+def test_a_header_that_comes_to_hide_another_is_noticed(tmp_path):
+    (kernels := tmp_path / "kernels").mkdir()
+    (kernels / "adding.py").write_text(ADDING)
+    (kernels / "helper.py").write_text(
+        "from poolcert.backends import Library\n"
+        "SIGN = Library('sign.c', flags='-Ifirst -Isecond').sign()\n"
+        "def add(a, b):\n    return a + b if SIGN > 0 else a - b\n"
+    )
+    (kernels / "sign.c").write_text("#include <sign.h>\nint sign(void) { return SIGN; }")
+    for folder, sign in [("second", 1), ("first", -1)]:
+        (kernels / folder).mkdir()
+        (kernels / folder / "sign.h").write_text(f"#define SIGN {sign}")
+        assert certify(tmp_path)[1]["adding"]["reused"] is False
+        assert certify(tmp_path)[1]["adding"]["reused"] is True
+
+
+@pytest.mark.needs("gcc")
+def test_a_library_that_another_one_loads_is_watched(tmp_path):
+    def build(name, text, *flags):
+        (tmp_path / "k.c").write_text(text)
+        subprocess.run(
+            ["gcc", "-shared", "-fPIC", "k.c", "-o", name, *flags], cwd=tmp_path, check=True
+        )
+
+    (kernels := tmp_path / "kernels").mkdir()
+    (kernels / "adding.py").write_text(ADDING)
+    (kernels / "helper.py").write_text(
+        "import ctypes\nSIGN = ctypes.CDLL('./outer.so').outer()\n"
+        "def add(a, b):\n    return a + b if SIGN > 0 else a - b\n"
+    )
+    build("libsign.so", "int sign(void) { return 1; }")
+    build("outer.so", "int sign(void); int outer(void) { return sign(); }", tmp_path / "libsign.so")
+    assert certify(tmp_path)[1]["adding"]["verdict"] == "certified"
+    build("libsign.so", "int sign(void) { return -1; }")
+    assert certify(tmp_path)[1]["adding"]["verdict"] == "failed"
 
 
 @pytest.mark.parametrize(
