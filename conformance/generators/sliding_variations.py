@@ -40,6 +40,8 @@ def rungs(size: int) -> Iterator[Variation]:
     if size == 2**16:
         yield _many_outputs
         yield from (partial(_large_plane, pattern) for pattern in ("nan", "neg_inf"))
+    if size == 2**16 + 1:
+        yield from (partial(_long_output, axis, size) for axis in (-1, -2))
     if size <= 257:
         yield partial(_long_reach, "stride", size)
         yield partial(_long_reach, "dilation", size)
@@ -102,6 +104,15 @@ def _many_outputs(knobs: Knobs) -> Iterator[Knobs]:
     size = (30_000,) if planes.rank_of(knobs) == 1 else (174, 175)
     two_taps = {"kernel": (2,), "stride": (), "dilation": (), **NO_PADS}
     yield {**knobs, **two_taps, "size": size, "batch": 3, "channels": 3, "pattern": "uniform"}
+
+
+def _long_output(axis: int, outputs: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield cases with at least so many outputs along one axis, for a narrow counter."""
+    if -axis <= planes.rank_of(knobs):
+        for small in _reductions(knobs):
+            stride = fitted(small["stride"] or small["kernel"], planes.rank_of(knobs), 1)[axis]
+            length = small["size"][axis] + outputs * stride
+            yield {**small, "size": replaced(small["size"], axis, length)}
 
 
 def _large_plane(pattern: str, knobs: Knobs) -> Iterator[Knobs]:
