@@ -52,7 +52,9 @@ def notes(result: Result) -> Iterator[str]:
 
 
 def unentered_words(result: Result) -> str:
-    """Return what can be said of code without counts, which a crashing case may have entered."""
+    """Return what can be said of code without counts, which an uncounted case may have entered."""
+    if result.late_for_counting:
+        return "entered by no counted case"
     return "entered by no surviving case" if _has_deaths(result) else "never entered"
 
 
