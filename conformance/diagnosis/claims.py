@@ -59,7 +59,7 @@ def with_claims(
     cases += _cheap_sample(passing)
     profiles = dict(_profiles_to_try(bug, declared, other_choices))
     for text in list(profiles)[:_PROFILES_TRIED]:
-        if rerunner.pass_under(profiles[text], cases):
+        if not rerunner.is_late and rerunner.pass_under(profiles[text], cases):
             return replace(bug, profile=text)
     return bug
 
@@ -89,6 +89,8 @@ def _failing_layer(
     if is_fatal(signature):
         return None
     for network, case in layers_that_may_meet(bug.causes[0].case, signature.when, declared):
+        if rerunner.is_late:
+            break
         failing = rerunner.run_all([case], signature.symptom.signs).failing
         if failing and covers(signature, failing[0]):
             return network, case

@@ -224,8 +224,11 @@ class Rerunner:
         return self._unless_dead(_explanations, case) or []
 
     def is_contradicted(self, key: str, passing: Sequence[Case]) -> bool:
-        """Return whether a case passes that would fail if the explanation always held."""
-        return bool(self._unless_dead(_is_contradicted, key, passing))
+        """Return whether a case passes that would fail if the explanation always held.
+
+        If there is no time to try them all, assume that one does.
+        """
+        return bool(self._unless_dead(_is_contradicted, key, passing, self._deadline))
 
     def pass_under(self, choices: Mapping[str, str], cases: Sequence[Case]) -> bool:
         """Return whether all the cases pass once their profile has these choices."""
@@ -384,8 +387,11 @@ def _explanations(session: Session, case: Case) -> list[str]:
     return fitting(session.trial(case))
 
 
-def _is_contradicted(session: Session, key: str, passing: Sequence[Case]) -> bool:
-    return any(contradicts(key, session.trial(case, n)) for n, case in enumerate(passing))
+def _is_contradicted(session: Session, key: str, passing: Sequence[Case], deadline: float) -> bool:
+    return any(
+        has_passed(deadline) or contradicts(key, session.trial(case, n))
+        for n, case in enumerate(passing)
+    )
 
 
 def _survives_unguarded(session: Session, case: Case) -> bool:

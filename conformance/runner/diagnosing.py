@@ -118,6 +118,11 @@ def examine_bugs(pool: WorkerPool, results: RunResults, deadline: float) -> None
     bugs = regrouped({bug: examined[bug, bug.ops[0]].signature for bug in bugs})
     pairs = [(bug, op) for bug in bugs for op in bug.ops if (bug, op) not in examined]
     examined.update(zip(pairs, pool.map(in_op, pairs), strict=True))
+    # If --time ends the run after this, its findings can still serve as a baseline.
+    signed = [
+        replace(bug, signatures=[examined[bug, op].signature for op in bug.ops]) for bug in bugs
+    ]
+    results.bugs = [*signed, *old_bugs(results)]
     bugs = list(pool.map(as_a_whole, bugs))
     bugs += pool.on_any_worker(lambda worker: old_bugs(results, Rerunner(worker)))
     if results.declared.callables:
