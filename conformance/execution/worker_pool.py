@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Self, TypeVar, TypeVarTuple
 
+from ..planning.deadlines import has_passed
 from .failure import Failure
 from .launcher import Launcher
 from .session import Job, Session
@@ -40,6 +41,8 @@ class WorkerPool:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        if has_passed(self.job.deadline):
+            self.each_alive(lambda worker: None)  # Each stops by itself, and says where it was.
         if kind is not None:
             for worker in self._workers:
                 worker.abort()
@@ -75,10 +78,8 @@ class WorkerPool:
     def narrow(self, job: Job) -> None:
         """Give every worker a job that differs only in its limits, or in what the backend lacks."""
         self.job = job
-        self.each_alive(lambda worker: worker.narrow(job))
         for worker in self._workers:
-            if not worker.alive:
-                worker.narrow(job)
+            worker.narrow(job)
 
     @contextmanager
     def until(self, deadline: float) -> Iterator[None]:

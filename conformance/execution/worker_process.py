@@ -18,7 +18,7 @@ from typing import Any
 import psutil
 
 from ...backends.errors import LoadError, LoadTimeout
-from ..planning.deadlines import OutOfTime, has_passed
+from ..planning.deadlines import OutOfTime, StoppedInACall, has_passed
 from . import allowances, board
 from .allowances import Allowance
 from .failure import Failure
@@ -124,7 +124,12 @@ class WorkerProcess:
         stopwatch = Stopwatch(0)
         while not wait([self._connection, self._lifeline], self._poll_seconds()):
             if has_passed(deadline):
-                raise OutOfTime
+                is_same_case = self._board.activity == board.CASE and self._board.serial == serial
+                raise (
+                    StoppedInACall(self._board.index, stopwatch.seconds)
+                    if is_same_case
+                    else OutOfTime()
+                )
             if os.fstat(self._log.fileno()).st_size > _LONGEST_LOG:
                 self._log.truncate(0)
             activity = self._board.activity

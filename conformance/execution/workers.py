@@ -36,7 +36,10 @@ class Worker(Protocol):
         ...
 
     def narrow(self, job: Job) -> None:
-        """Go on with a job that differs only in its limits, and in what the backend lacks."""
+        """From the next task on, use a job that differs in its limits, or what the backend lacks.
+
+        This does not wait for the worker, which may still be loading the backend.
+        """
         ...
 
     def close(self) -> None: ...
@@ -111,6 +114,7 @@ class ProcessWorker:
         self.deadline = job.deadline
         self.growth = 0
         self._job = job
+        self._narrower: Job | None = None  # the job to change to before the next task
         self._process: WorkerProcess | None = None
         self._preload: tuple[str, ...] = ()
         # The process's bytes after its first task with cases and after its last task, or else 0.
@@ -138,6 +142,11 @@ class ProcessWorker:
             raise OutOfTime
         if self._first_memory and self._last_memory - self._first_memory > _MOST_GROWTH:
             self.close()
+        if job := self._narrower:
+            self._narrower = None
+            self._job = replace(job, ended=self._job.ended)
+            if self.alive:
+                self.call(Session.narrow, replace(job, backend=""))  # It has its backend already.
         process = self.start()
         try:
             if self._aborted:
@@ -167,9 +176,7 @@ class ProcessWorker:
         return result  # type: ignore[no-any-return]
 
     def narrow(self, job: Job) -> None:
-        self._job = replace(job, ended=self._job.ended)
-        if self.alive:
-            self.call(Session.narrow, replace(job, backend=""))  # It has its backend already.
+        self._narrower = job
 
     def close(self) -> None:
         process, self._process = self._process, None

@@ -24,6 +24,15 @@ class OutOfTime(Exception):
     """A worker was stopped at its deadline. That says nothing about the backend."""
 
 
+class StoppedInACall(OutOfTime):
+    """The deadline came when the case at `index` of a task had run for `seconds`."""
+
+    def __init__(self, index: int, seconds: float) -> None:
+        super().__init__()
+        self.index = index
+        self.seconds = seconds
+
+
 @dataclass(frozen=True)
 class Clock:
     """The start of a run, and the seconds that it may take."""

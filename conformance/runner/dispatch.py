@@ -20,11 +20,12 @@ from ..execution.session import Died, Outcome, Session
 from ..execution.worker_pool import WorkerPool
 from ..execution.workers import Worker
 from ..ops.case import Case
-from ..planning.deadlines import NEVER, has_passed
+from ..planning.deadlines import NEVER, StoppedInACall, has_passed
 from .crash_recovery import handle_death
 from .restart import SpoilWatch
 from .run_results import RunResults
 
+_LONG_CALL = 2  # seconds, after which a call that --time has ended is worth naming
 _LONGEST_HISTORY = 90  # calls before a baseline's case, which must all fit in one batch
 
 
@@ -148,6 +149,14 @@ class Dispatcher:
         except Died as death:
             failed = self._unsettled_deaths[id(batch[death.index])] = Failed.of(death, batch)
             return failed
+        except StoppedInACall as stop:
+            if stop.seconds >= _LONG_CALL:
+                case = batch[stop.index]
+                self._results.stopped[case.op] = (
+                    f"the time ran out when {case.id} had run for {stop.seconds:.0f} s "
+                    "(with a --timeout below that, a hang is a finding)"
+                )
+            raise
         # The checks below would repeat a very large case with no limit.
         if batch[-1].needs_limits or len(outcomes) < len(batch):
             return outcomes
