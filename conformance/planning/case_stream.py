@@ -97,10 +97,12 @@ class CaseStream:
         pool = [*anchors, *(sampler.next() for _ in range(pool_size))]
         breeding = sampler.fewer_if_large(self.level.breeding)
         opening = covering(sampler, pool, self.level.order, breeding)
+        declared = self.scope.declared
+        is_wanted = {"invalid": declared.validates, "longest": declared.max_work}
         part_counts = {
             kind: math.ceil(len(planned(self.op, self.level, kind)) / source.part_size)
             for kind, source in SOURCES.items()
-            if kind != "invalid" or self.scope.declared.validates
+            if is_wanted.get(kind, True)
         }
         return Survey(
             anchors, opening, left_out(self.scope, self.op, [*opening, *pool], dice), part_counts

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from ..ops.table import OPS
 
+# An op gets this many cases if the total allows. If --time leaves it fewer, they certify nothing.
+LEAST_CASES = 20
 # Up to this many of a backend's ops that take the same parameters each get all the shapes.
 _OPS_WITH_ALL_SHAPES = 9
 
@@ -67,10 +69,11 @@ class Level:
         budgets: dict[str, int] = {}
         # The heavy ops go first, so that what their cap leaves over goes to the others.
         waiting = sorted(ops, key=lambda op: -weights[op])
+        least = max(min(LEAST_CASES, total // max(len(ops), 1)), 1)
         for index, op in enumerate(waiting):
             rest = [weights[waiting_op] for waiting_op in waiting[index:]]
-            share = min(total * rest[0] // sum(rest), total - len(rest) + 1)
-            budgets[op] = min(max(share, 1), uncut[op], total)
+            share = min(total * rest[0] // sum(rest), total - least * (len(rest) - 1))
+            budgets[op] = min(max(share, least), uncut[op], total)
             total -= budgets[op]
         return {op: budgets[op] for op in ops}
 

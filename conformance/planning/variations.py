@@ -7,7 +7,7 @@ elements it touches.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from .levels import Level
 # A rung is a case with one size near a power of two. Its work may be this many times that size. The
 # low factor is tried first, so that rungs stay cheap.
 _RUNG_WORK_FACTORS = (3, 40)
+LONGEST_SIZES = tuple(2**power + 1 for power in range(16, 4, -1))
 _SMALL_WORK = 25_000  # Any rung may be this much work.
 _MODERATE_WORK = 150_000  # This caps the cases that have several large sizes.
 _QUICK_LAYERS = 6  # A level that does not enumerate runs only this many layers of networks.
@@ -82,6 +83,20 @@ def _ladder(family: Family[Any], level: Level) -> list[Planned]:
         for size in level.ladder
         for rung in family.rungs(size)
     )
+
+
+def _longest(family: Family[Any], level: Level) -> list[Planned]:
+    """Plan a case for each dimension, with the highest rung that --max-work allows there.
+
+    The rungs of a short ladder are so far apart that the next one down may be much lower.
+    """
+
+    def variation(rungs: Sequence[Variation], knobs: Knobs) -> Iterator[Knobs]:
+        return (changed for rung in rungs for changed in rung(_with_plain_values(knobs)))
+
+    by_dimension = zip(*map(family.rungs, LONGEST_SIZES), strict=False)
+    most_work = (_RUNG_WORK_FACTORS[0] * LONGEST_SIZES[0],)
+    return [Planned(partial(variation, rungs), most_work, tries=4) for rungs in by_dimension]
 
 
 def _enumerated(family: Family[Any], level: Level) -> list[Planned]:
@@ -187,6 +202,7 @@ def _layers(family: Family[Any], level: Level) -> list[Planned]:
 
 # The sources take turns in this order.
 SOURCES = {
+    "longest": Source(_longest, 60),
     "degenerate": Source(_degenerate, 6, is_shared=False),
     "invalid": Source(_invalid, 2 * len(BREACHES), is_shared=False),
     "values": Source(_meeting_values, 20, is_shared=False),

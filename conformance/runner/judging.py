@@ -20,7 +20,7 @@ from ..ops.case import Case
 from ..planning.case_stream import Part, Survey, with_other_values
 from ..planning.deadlines import part_way_to
 from ..planning.huge_cases import HugeCases
-from ..planning.levels import LEVELS
+from ..planning.levels import LEAST_CASES, LEVELS
 from .dispatch import Dispatcher
 from .huge_run import judge_huge_cases
 from .model_results import ModelResults
@@ -32,7 +32,6 @@ _MIXED_SHARE = 10  # one case in this many runs between the cases of other ops
 _HUGE_SHARE = 10  # at most one case in this many is a very large one
 _LEAST_HUGE = 5  # but a short run has these many, one from each group
 _FOR_THE_OPS = 0.78  # the share of a stage's time that goes before the very large cases
-_LEAST_CASES = 20  # If the time leaves an op with fewer judged cases, the run is incomplete.
 
 
 @dataclass
@@ -102,7 +101,7 @@ class Judging:
             wanted = min(share.left, int(self._unspent() * part))
             self._judge(share, wanted, part_way_to(deadline, float(part)))
             judged = self._results.by_op[share.op].counts.judged
-            if self._results.is_cut_by_time and share.left and judged < _LEAST_CASES:
+            if self._results.is_cut_by_time and share.left and judged < LEAST_CASES:
                 self._results.stopped.setdefault(share.op, "the time ran out")
 
     def _part_of_the_rest(self, number: int) -> Fraction:

@@ -1,17 +1,20 @@
 """--time, on a clock that only the kernel moves."""
 
 import math
+import re
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from support.adapter_files import write_adapter
 
 from poolcert import reference
 from poolcert.backends import Backend
 from poolcert.conformance import certify
 from poolcert.conformance.planning import deadlines
 from poolcert.conformance.planning.deadlines import Clock
-from poolcert.conformance.runner import time_budget
+from poolcert.conformance.runner import diagnosing, time_budget
 
 HERE = {"level": "quick", "jobs": 0, "no_coverage": True}
 
@@ -39,6 +42,37 @@ def test_the_run_fits_and_its_record_repeats_it(slow):
     assert 200 <= result.counts.passed == result.max_cases < 1000
     (work,) = result.filters["max-work"]
     assert certify(slow, max_cases=result.max_cases, max_work=int(work), **HERE).ops == result.ops
+
+
+def test_each_size_goes_near_the_limit_that_the_certificate_states(slow):
+    result = certify(slow, time=5, **HERE)
+    (work,) = result.filters["max-work"]
+    windows = [math.prod(p.kernel) for p, _ in slow.calls[-result.counts.passed :]]
+    longest = np.max([shape for _, shape in slow.calls[-result.counts.passed :]], axis=0)
+    assert min(*longest, max(windows)) > int(work) / 32
+
+
+def test_a_cost_for_each_call_does_not_keep_large_cases_out(slow):
+    class Remote(slow):
+        def avg_pool(self, x, p):
+            slow.now += 0.01
+            return reference.avg_pool(x, p) + np.float32(x.shape[3] > 1 << 16)
+
+    assert certify(Remote, time=10, fail_fast=True, **HERE).verdict == "failed"
+
+
+def test_a_cost_for_each_dtype_is_not_taken_for_that_of_each_call(slow):
+    built = set()
+
+    class Lazy(slow):
+        dtypes = ("float32", "float64", "float16")
+
+        def avg_pool(self, x, p):
+            slow.now += x.dtype not in built
+            built.add(x.dtype)
+            return super().avg_pool(x, p)
+
+    assert certify(Lazy, time=20, **HERE).counts.passed > 200
 
 
 def test_a_kernel_that_compiles_gets_each_call_several_times(slow):
@@ -83,6 +117,29 @@ def test_the_deadline_stops_a_call_and_does_not_blame_it(tmp_path):
     assert (result.verdict, result.findings) == ("incomplete", [])
     assert result.reasons[0].startswith("--time ran out")
     assert result.is_cut_by_time
+
+
+@pytest.mark.slow
+def test_the_deadline_names_a_call_that_has_run_for_long(tmp_path):
+    body = """
+    def avg_pool(self, x, p):
+        while not len(x):
+            pass
+        return reference.avg_pool(x, p)
+    """
+    result = certify(write_adapter(tmp_path / "mine.py", body), level="quick", time=7, jobs=1)
+    assert re.search(r"ran out when avg_pool/float32/0x\S+ had run for", result.reasons[-1])
+
+
+def test_findings_serve_as_a_baseline_if_the_time_ends_while_they_are_tested(tmp_path, monkeypatch):
+    class Doubling(Backend):
+        def avg_pool(self, x, p):
+            return reference.avg_pool(x, p) * np.float32(1 + p.ceil_mode)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(diagnosing, "with_claims", Mock(side_effect=deadlines.OutOfTime))
+        assert certify(Doubling, max_cases=200, out=tmp_path, **HERE).is_cut_by_time
+    assert certify(Doubling, max_cases=200, baseline=tmp_path, **HERE).exit_code == 0
 
 
 def test_a_finding_is_still_true_when_no_time_is_left_to_explain_it(monkeypatch):
