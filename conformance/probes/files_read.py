@@ -1,4 +1,4 @@
-"""Notes each of the user's files that a worker imports or reads, wherever it lies.
+"""Notes each of the user's files that a worker imports or reads, and each folder that it lists.
 
 A stored result stands for a new run only while all of those are unchanged.
 """
@@ -8,6 +8,7 @@ import itertools
 import os
 import re
 import sys
+import traceback
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any
 
 import platformdirs
 
-from ...backends import hooks
+from ...backends import hooks, paths
 from ...backends.errors import is_in_a_project
 from ...backends.reading.files import is_installed, read
 from ...reports.layout import MANIFEST
@@ -24,24 +25,59 @@ from .delegation import module_file
 _POOLCERT = Path(__file__).resolve().parents[2]
 _NOT_THE_USERS = (
     *("/proc/", "/sys/", "/dev/", "/etc/", "/usr/", platformdirs.user_cache_dir()),
+    *(os.path.realpath(f"{sys.base_prefix}/{part}") + "/" for part in ("bin", "lib")),
+    os.path.realpath(sys.executable),
     *(str(_POOLCERT / part) for part in ("reference", "backends", "reports", "conformance")),
 )
 
 _FILE_NAME = re.compile(r"[\w./ -]{0,200}\.[A-Za-z]\w{0,11}")
 _NEARBY = ("*", "*/*", "*/*/*")
 
+_LISTS_A_FOLDER = ("os.listdir", "os.scandir")
+_STARTS_A_PROGRAM = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.exec")
+# A call that opens a file or starts a program, in C, C++ or Fortran, or its name in a binary.
+_READS_NATIVELY = re.compile(rb"(?:open(?:at)?(?:64)?|system)\s*[(\0]|fstream", re.IGNORECASE)
+
 _opened: set[str] = set()
+_program_starters: set[Path] = set()  # the user's files that have started a program
 
 
 @cache
 def start_noting() -> None:
-    def note(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and isinstance(arguments[0], str | os.PathLike):
-            path, _, flags = arguments
-            if flags & os.O_ACCMODE == os.O_RDONLY:
-                _opened.add(os.path.abspath(path))
+    sys.addaudithook(_note)
 
-    sys.addaudithook(note)
+
+def _note(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open" and isinstance(arguments[0], str | os.PathLike):
+        path, _, flags = arguments
+        if flags & os.O_ACCMODE == os.O_RDONLY:
+            _opened.add(os.path.abspath(path))
+    elif event in _LISTS_A_FOLDER and isinstance(arguments[0], str | os.PathLike | None):
+        if (caller := _caller()) == Path(paths.__file__).resolve() or _is_the_users(caller):
+            _opened.add(os.path.abspath(arguments[0] or "."))
+    elif event in _STARTS_A_PROGRAM and _is_the_users(caller := _caller()):
+        _program_starters.add(caller)
+
+
+def _caller() -> Path:
+    """Return the file of the code that caused an event through the standard library.
+
+    An import lists folders for its own ends, and is no such cause.
+    """
+    for frame, _ in traceback.walk_stack(sys._getframe(2)):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package == "importlib" or package not in sys.stdlib_module_names:
+            file = Path(frame.f_code.co_filename)
+            return file.resolve() if file.is_absolute() else file
+    return Path()
+
+
+def may_have_read_others() -> bool:
+    """Return whether the user's own programs or native code may have read files, unseen."""
+    native = [Path(file) for kernel in hooks.kernels for file in (*kernel.files, *kernel.inputs)]
+    native += [file for file in map(Path, _mapped()) if _is_the_users(file)]
+    texts = (file.read_bytes() for file in set(native) if file.is_file() and file.suffix != ".py")
+    return bool(_program_starters) or any(map(_READS_NATIVELY.search, texts))
 
 
 def files_read() -> set[Path]:

@@ -91,7 +91,10 @@ def _is_code(name: str) -> bool:
 
 
 def file_hash(file: Path) -> str:
-    """Return a file's SHA-256, or "" if it cannot be read."""
+    """Return the SHA-256 of a file, or of the names in a folder, or "" if it cannot be read."""
     with suppress(OSError):
+        if file.is_dir():
+            names = sorted(set(os.listdir(file)) - {"__pycache__"})
+            return hashlib.sha256(repr(names).encode()).hexdigest()
         return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
     return ""

@@ -22,7 +22,7 @@ from ..execution.worker_pool import WorkerPool
 from ..ops.case import Case
 from ..planning.deadlines import OutOfTime, has_passed
 from ..probes import Sources
-from ..probes.files_read import files_read
+from ..probes.files_read import files_read, may_have_read_others
 from ..probes.sources import NO_SOURCES
 from .branch_search import BranchSearch
 from .coverage_run import CoverageRun
@@ -114,8 +114,8 @@ def _load(plan: Plan, pool: WorkerPool, builder: ResultBuilder, out: Report | No
     pool.prepare_others(lambda worker: worker.call(Session.environment))
 
 
-def _files_read(session: Session) -> set[Path]:
-    return files_read()
+def _files_read(session: Session) -> set[Path] | None:
+    return None if may_have_read_others() else files_read()
 
 
 class _Observer:
@@ -253,7 +253,10 @@ class _Attempt:
             self._plan.files.use(*files)
         if self._plan.fingerprint:
             for read in self._pool.each_alive(lambda worker: worker.call(_files_read)):
-                self._builder.result.files_read |= self._plan.files.current_hashes(read)
+                if read is None:  # Then nothing can tell that the result still holds.
+                    self._builder.result.fingerprint = ""
+                else:
+                    self._builder.result.files_read |= self._plan.files.current_hashes(read)
         for sentences in self._pool.each_alive(lambda worker: worker.call(Session.emulated)):
             self._builder.note_emulation(sentences)
 

@@ -83,10 +83,11 @@ def test_a_file_that_native_code_opens_is_watched(tmp_path):
     (tables := tmp_path / "kernels/tables").mkdir(parents=True)
     (tmp_path / "kernels/adding.py").write_text(ADDING)
     (tmp_path / "kernels/helper.py").write_text(
-        "import subprocess\n"
+        "import ctypes, os\n"
         "def add(a, b):\n"
         "    return a + b if SIGN == '+' else a - b\n"
-        "SIGN = subprocess.getoutput(f'cat kernels/tables/{add.__name__}.sign')\n"
+        "file = ctypes.CDLL(None).open(f'kernels/tables/{add.__name__}.sign'.encode(), 0)\n"
+        "SIGN = os.read(file, 1).decode()\n"
     )
     for sign, verdict, is_reused in [
         ("+", "certified", False),
@@ -98,16 +99,47 @@ def test_a_file_that_native_code_opens_is_watched(tmp_path):
         assert (line["verdict"], line["reused"]) == (verdict, is_reused)
 
 
+def signed_by(folder, sign):
+    """Write a kernel that is right while the expression `sign` is positive."""
+    (kernels := folder / "kernels").mkdir()
+    (kernels / "adding.py").write_text(ADDING)
+    (kernels / "helper.py").write_text(
+        "import ctypes, os, subprocess\nfrom poolcert.backends import Library\n"
+        f"SIGN = {sign}\ndef add(a, b):\n    return a + b if SIGN > 0 else a - b\n"
+    )
+    return kernels
+
+
+@pytest.mark.slow
+@pytest.mark.needs("gcc")
+@pytest.mark.parametrize("sign", ["int(subprocess.getoutput('cat sign'))", "Library('s.c').sign()"])
+def test_a_kernel_that_reads_out_of_sight_is_judged_every_time(tmp_path, sign):
+    (signed_by(tmp_path, sign) / "s.c").write_text(
+        '#include <stdio.h>\nint sign(void) { return getc(fopen("sign", "r")) != 45; }'
+    )
+    for text, is_wrong in [("1", False), ("-1", True)]:
+        (tmp_path / "sign").write_text(text)
+        assert bool(certify(tmp_path)[1]["adding"]["findings"]) == is_wrong
+
+
+@pytest.mark.slow
+@pytest.mark.needs("gcc")
+@pytest.mark.parametrize("sign", ["2 - len(os.listdir('src'))", "Library('src/*.c').sign()"])
+def test_a_new_file_in_a_listed_folder_is_noticed(tmp_path, sign):
+    kernels = signed_by(tmp_path, sign)
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/a.c").write_text("__attribute__((weak)) int sign(void) { return 1; }")
+    assert not certify(tmp_path)[1]["adding"]["findings"]
+    (kernels / "notes.txt").write_text("Nothing lists this folder.")
+    assert certify(tmp_path)[1]["adding"]["reused"] is True
+    (tmp_path / "src/b.c").write_text("int sign(void) { return -1; }")
+    assert certify(tmp_path)[1]["adding"]["verdict"] == "failed"
+
+
 @pytest.mark.slow
 @pytest.mark.needs("gcc")
 def test_a_header_that_comes_to_hide_another_is_noticed(tmp_path):
-    (kernels := tmp_path / "kernels").mkdir()
-    (kernels / "adding.py").write_text(ADDING)
-    (kernels / "helper.py").write_text(
-        "from poolcert.backends import Library\n"
-        "SIGN = Library('sign.c', flags='-Ifirst -Isecond').sign()\n"
-        "def add(a, b):\n    return a + b if SIGN > 0 else a - b\n"
-    )
+    kernels = signed_by(tmp_path, "Library('sign.c', flags='-Ifirst -Isecond').sign()")
     (kernels / "sign.c").write_text("#include <sign.h>\nint sign(void) { return SIGN; }")
     for folder, sign in [("second", 1), ("first", -1)]:
         (kernels / folder).mkdir()
@@ -124,12 +156,7 @@ def test_a_library_that_another_one_loads_is_watched(tmp_path):
             ["gcc", "-shared", "-fPIC", "k.c", "-o", name, *flags], cwd=tmp_path, check=True
         )
 
-    (kernels := tmp_path / "kernels").mkdir()
-    (kernels / "adding.py").write_text(ADDING)
-    (kernels / "helper.py").write_text(
-        "import ctypes\nSIGN = ctypes.CDLL('./outer.so').outer()\n"
-        "def add(a, b):\n    return a + b if SIGN > 0 else a - b\n"
-    )
+    signed_by(tmp_path, "ctypes.CDLL('./outer.so').outer()")
     build("libsign.so", "int sign(void) { return 1; }")
     build("outer.so", "int sign(void); int outer(void) { return sign(); }", tmp_path / "libsign.so")
     assert certify(tmp_path)[1]["adding"]["verdict"] == "certified"
