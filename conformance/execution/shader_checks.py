@@ -21,6 +21,7 @@ from ..ops.case import Case
 MOST_TURNS = 65_535
 # The most turns that a right shader needs, even if one invocation does everything in nested loops:
 # so many for each element that a case touches, and for each pair of an input and an output element.
+# With an invocation for each output, none has to visit the pairs of another.
 _TURNS_PER_ELEMENT = 32
 _TURNS_PER_PAIR = 4
 
@@ -32,6 +33,7 @@ class ShaderChecks:
         self._case = case
         self.stray: str | None = None  # describes the first access out of bounds
         self._cut_short: str | None = None  # the file of the first shader whose loop was ended
+        self._invocations = 0  # of that shader
 
     @property
     def endless(self) -> str | None:
@@ -43,7 +45,8 @@ class ShaderChecks:
         """Return whether the driver cut short a loop on a case so large that it may be right."""
         if self._cut_short is None or self._case is None:
             return False
-        pairs = self._case.size * math.prod(self._case.output_shape)
+        inputs, outputs = self._case.size, math.prod(self._case.output_shape)
+        pairs = inputs * outputs if self._invocations < outputs else inputs
         return _TURNS_PER_ELEMENT * self._case.work + _TURNS_PER_PAIR * pairs > MOST_TURNS
 
     def run(self, dispatch: Dispatch, source: Source) -> None:
@@ -63,8 +66,8 @@ class ShaderChecks:
         )
         dispatch.run(source)
         with ledger.compiling():  # The copy's time is not the kernel's.
-            self.stray, was_cut_short = check_dispatch(copy, source)
-        if was_cut_short:
+            self.stray, self._invocations = check_dispatch(copy, source)
+        if self._invocations:
             self._cut_short = os.path.basename(dispatch.variant.path)
 
 

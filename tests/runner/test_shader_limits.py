@@ -50,6 +50,17 @@ def test_a_loop_that_only_the_limit_ends_is_a_finding_though_the_answer_is_right
     ]
 
 
+@pytest.mark.parametrize(("groups", "status"), [("math.ceil(y.size / 64)", 1), ("1", 3)])
+def test_a_loop_may_be_longer_where_one_invocation_has_many_outputs(tmp_path, groups, status):
+    endless = """uint turns = 0u;
+    for (uint i = uint(kernel[0]); i != 0u; i -= 2u) turns += i * turns + 1u;
+    y[element] = float(turns);"""
+    adapter = edited(tmp_path, "shader", "max_pool.comp", "y[element] = best;", endless)
+    adapter.write_text(adapter.read_text().replace("math.ceil(y.size / 64)", groups))
+    case = "max_pool/float32/1x1x20x20/ramp.0/kernel=1"
+    assert poolcert_here("replay", adapter, case, cwd=tmp_path).returncode == status
+
+
 def test_a_shader_that_never_compiles_stops_the_run_once(tmp_path):
     adapter = edited(tmp_path, "shader", "max_pool.comp", "best = value;", "best = valu;")
     done = poolcert_here("certify", adapter, *SMALL, cwd=tmp_path)

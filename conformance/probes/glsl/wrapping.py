@@ -1,6 +1,7 @@
 """What the copies of a shader share: a buffer of their own, and a `main` around the shader's.
 
-The buffer holds 32-bit words. The first is set if the driver cut a loop short.
+The buffer holds 32-bit words. If the driver cut a loop short, the first is set to the number of
+invocations in a work group.
 """
 
 import re
@@ -19,9 +20,9 @@ _BUFFER = "layout(std430, binding = {}) buffer poolcert_Words {{ highp uint pool
 # Past its limit, llvmpipe ends each loop at once. No compiler can tell that this bound is 2.
 _LOOP_CHECK = f"""
     highp int turns;
-    for (turns = 0; turns < 2 + int(poolcert_words[{CUT_SHORT}] >> 1); turns++) {{}}
+    for (turns = 0; turns < 2 + int(poolcert_words[{CUT_SHORT}] >> 31); turns++) {{}}
     if (turns < 2) {{
-        poolcert_words[{CUT_SHORT}] = 1u;
+        poolcert_words[{CUT_SHORT}] = gl_WorkGroupSize.x * gl_WorkGroupSize.y * gl_WorkGroupSize.z;
     }}
 """
 
