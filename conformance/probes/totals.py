@@ -29,6 +29,7 @@ class Coverage:
         self._setup: Counter[Site] = Counter()
         self._imports: dict[str, Counter[Site]] = {}
         self._witnesses: dict[Site, str] = {}
+        self._batches: Counter[Site] = Counter()  # in how many tallies each branch was taken
         self._outlines: dict[str, Outline] = {}
         self._uncompiled: dict[tuple[str, int, int], Outline] = {}
         self._unmeasured = {
@@ -43,6 +44,7 @@ class Coverage:
     def add(self, tally: Tally) -> None:
         """Add what some cases did. A branch keeps its first witness."""
         self._counts.update(tally.counts)
+        self._batches.update(tally.witnesses.keys())
         for site in tally.witnesses.keys() - self._witnesses.keys():
             self._witnesses[site] = tally.witnesses[site].id
         self._merge_repeated(tally)
@@ -81,6 +83,11 @@ class Coverage:
             for site in decision.branches
             if site in self._witnesses
         }
+
+    def witnesses_in_few_batches(self, most: int) -> list[str]:
+        """Return a case's id for each branch that was taken, however often, in so few batches."""
+        sites = sorted((count, site) for site, count in self._batches.items() if count <= most)
+        return [self._witnesses[site] for _, site in sites]
 
     def is_whole(self, least: int) -> bool:
         """Return whether every line has run, and every branch was taken at least `least` times.

@@ -26,6 +26,7 @@ _BATCHES = (16, 48, 96)  # cases in a hunt's first, second and later rounds
 _PATIENCE = 4  # rounds without getting nearer, after which a hunt is given up
 _MOST_ROUNDS = 14
 _NEIGHBOURS = 24  # cases that are made around the witness of a rarely taken branch
+_FEW_BATCHES = 2  # a branch is also rare if no more batches of cases than these took it
 
 
 class _Approach(NamedTuple):
@@ -155,6 +156,8 @@ class BranchSearch:
         rare = [
             branch.case_id for line in lines for branch in line.branches if 0 < branch.count < RARE
         ]
+        # One large case takes its branches many times, as in a path for one layer of a network.
+        rare += self._coverage_run.coverage.witnesses_in_few_batches(_FEW_BATCHES)
         cases: list[Case] = []
         for witness in map(Case.from_id, filter(None, dict.fromkeys(rare))):
             ideas = at_random(witness, (), self._donors(witness), self._dice, 3 * _NEIGHBOURS)

@@ -17,6 +17,25 @@ class Mine(Backend):
     def avg_pool(self, x, p):
         return reference.avg_pool(x.copy() if {condition} else x, p)
 """
+# GoogLeNet has this window, and no padding with it.
+ONE_LAYER = """
+from poolcert import reference
+from poolcert.backends import Backend
+
+def tuned(x, p):
+    y = reference.max_pool(x, p)
+    for turn in range(40):  # pragma: no branch
+        y += p.pads[0][0] > 0 if turn % 2 else 0
+    return y
+
+class Mine(Backend):
+    @classmethod
+    def supports(cls, op, p, shapes, dtype):
+        return p.dilation == (1, 1) and min(map(min, p.pads)) >= 0
+
+    def max_pool(self, x, p):
+        return {((5, 5), (3, 3)): tuned}.get((p.kernel, p.stride), reference.max_pool)(x, p)
+"""
 
 
 def certified(folder, condition, jobs=1):
@@ -34,6 +53,12 @@ def test_the_counts_are_exact_for_the_cases_that_they_claim(tmp_path):
 
     page = write_site([result], tmp_path / "out").parent / "mine/index.html"
     assert " ".join(notes(result)).capitalize() in page.read_text()
+
+
+def test_a_path_that_one_large_case_takes_often_gets_more_cases(tmp_path):
+    (adapter := tmp_path / "mine.py").write_text(ONE_LAYER)
+    (finding,) = certify(adapter, level="quick", jobs=1, fail_fast=True).findings
+    assert "kernel=5, stride=3" in finding.call
 
 
 def test_counts_that_the_time_cut_short_do_not_fail_the_kernel(tmp_path, monkeypatch):
