@@ -46,7 +46,7 @@ def notes(result: Result) -> Iterator[str]:
         yield f"the counts leave out {later}, since earlier ones had taken every line and branch"
     if result.late_for_counting and branch_totals(result).measured:
         late = plural(result.late_for_counting, "case")
-        yield f"the counts leave out {late}, as the time ran out"
+        yield f"the counts leave out {late}, as counting had used its share of --time"
     if _has_deaths(result) and branch_totals(result).measured:
         yield "a case that crashes or hangs leaves no counts, even in the functions that it entered"
 

@@ -185,11 +185,13 @@ def _closing_lines(result: Result) -> Iterator[str]:
         yield from ("", f"The closest profile, which leaves {left}:", f"    {result.detected}")
     if (baseline := result.baseline) is not None:
         marks = [finding.against_baseline for finding in result.findings]
+        gained = plural(len(baseline.gained), "branch", "branches")
+        branches = f"; {gained} gained, {len(baseline.lost)} lost"
         yield ""
         yield (
             f"Against the baseline: {marks.count('new')} new, {len(baseline.fixed)} fixed, "
-            f"{marks.count('unchanged')} unchanged; {len(baseline.gained)} branches gained, "
-            f"{len(baseline.lost)} lost"
+            f"{marks.count('unchanged')} unchanged"
+            + (branches if baseline.gained or baseline.lost else "")
         )
         lists = {
             "worse, and so new": [f"{old}; see {case}" for old, case in baseline.worse.items()],
