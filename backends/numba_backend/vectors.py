@@ -173,35 +173,31 @@ def narrowed(_: Any, values: Any) -> Any:
     return _VECTORS[values.element, NARROW](values), generate
 
 
-@intrinsic
-def total_of(_: Any, values: Any) -> Any:
-    """Return values.sum()."""
-    return _by_halves(values, lambda builder, low, high: builder.fadd(low, high))
-
-
-@intrinsic
-def largest_of(_: Any, values: Any) -> Any:
-    """Return values.max(). There must be no NaN."""
-
-    def larger(builder: Any, low: Any, high: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", low, high), low, high)
-
-    return _by_halves(values, larger)
-
-
-def _by_halves(values: Any, join: Callable[[Any, Any, Any], Any]) -> Any:
+def _by_halves(is_sum: bool) -> Callable[..., Any]:
     """Return an intrinsic that joins a vector's upper half to its lower, down to one element."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        joined = arguments[0]
-        size = values.size
-        while size := size // 2:
-            upper = [size + slot % size for slot in range(values.size)]
-            slots = _VECTORS[types.int32, values.size].llvm_type(upper)
-            joined = join(builder, joined, builder.shuffle_vector(joined, joined, slots))
-        return builder.extract_element(joined, _INT32(0))
+    @intrinsic
+    def reduced(_: Any, values: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            low = arguments[0]
+            size = values.size
+            while size := size // 2:
+                upper = [size + slot % size for slot in range(values.size)]
+                slots = _VECTORS[types.int32, values.size].llvm_type(upper)
+                high = builder.shuffle_vector(low, low, slots)
+                if is_sum:
+                    low = builder.fadd(low, high)
+                else:
+                    low = builder.select(builder.fcmp_ordered(">", low, high), low, high)
+            return builder.extract_element(low, _INT32(0))
 
-    return values.element(values), generate
+        return values.element(values), generate
+
+    return reduced
+
+
+total_of = _by_halves(is_sum=True)  # values.sum()
+largest_of = _by_halves(is_sum=False)  # values.max(), if there is no NaN
 
 
 @intrinsic
