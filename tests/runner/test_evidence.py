@@ -219,6 +219,20 @@ def test_numbas_own_cache_does_not_hide_an_edit_to_another_file(tmp_path, folder
         assert poolcert("replay", "mine.py", ONE_CASE, cwd=tmp_path).returncode == status
 
 
+@pytest.mark.needs("numba")
+@pytest.mark.parametrize("folder", ["", "moved"])
+def test_nor_a_constant_that_was_compiled_in_during_the_import(tmp_path, folder):
+    top = "import numba\nB = int(open('sign').read())\n"
+    top += "@numba.njit('f4(f4)', cache=True)\ndef signed(b): return B * b"
+    adapter(tmp_path, "y[...] = a + signed(1) * b", top=top)
+    for sign, status in ((1, 0), (-1, 1)):
+        (tmp_path / "sign").write_text(str(sign))
+        done = poolcert(
+            "replay", "mine.py", ONE_CASE, cwd=tmp_path, env={"NUMBA_CACHE_DIR": folder}
+        )
+        assert done.returncode == status
+
+
 @pytest.mark.parametrize(
     ("more", "words"),
     [
