@@ -82,16 +82,16 @@ def may_have_read_others() -> bool:
 
 def files_read() -> set[Path]:
     """Return the files so far. One that was looked for in vain counts, since it may appear."""
-    module_files = map(str, filter(None, map(module_file, list(sys.modules.values()))))
     # Installed modules are in their thousands, and resolving their links would be slow.
-    modules = itertools.filterfalse(is_installed, module_files)
+    modules = (module for module in list(sys.modules.values()) if module_file(module))
+    module_files = (object.__getattribute__(module, "__file__") for module in modules)
+    imported = itertools.filterfalse(is_installed, module_files)
+    built = (file for kernel in hooks.kernels for file in (*kernel.files, *kernel.inputs))
     hiding = (str(file) for kernel in hooks.kernels for file in _that_would_hide(kernel))
-    names = {
-        os.path.realpath(name)
-        for name in (*modules, *_opened, *_mapped(), *hiding)
-        if "__pycache__" not in name
-    }
-    files = set(filter(_is_the_users, map(Path, names)))
+    names = {*imported, *_opened, *_mapped(), *built, *hiding}
+    # A link stays as it is, since it may come to lead elsewhere.
+    named = (Path(os.path.abspath(name)) for name in names if "__pycache__" not in name)
+    files = {file for file in named if _is_the_users(file.resolve())}
     return files.union(*(_named_in(file) for file in files if file.suffix == ".py"))
 
 
@@ -139,8 +139,8 @@ def _named_in(file: Path) -> set[Path]:
     nearby = (path for pattern in _NEARBY for path in file.parent.glob(pattern))
     named = [path for path in nearby if path.name.endswith(endings)]
     named += [folder / name for name in names for folder in (Path(), file.parent)]
-    found = (path.resolve() for path in named if os.path.isfile(path))
-    return {path for path in found if _is_the_users(path) and not _is_in_a_report(path)}
+    found = (Path(os.path.abspath(path)) for path in named if os.path.isfile(path))
+    return {path for path in found if _is_the_users(path.resolve()) and not _is_in_a_report(path)}
 
 
 def _is_in_a_report(file: Path) -> bool:

@@ -138,6 +138,20 @@ def test_a_new_file_in_a_listed_folder_is_noticed(tmp_path, sign):
 
 @pytest.mark.slow
 @pytest.mark.needs("gcc")
+@pytest.mark.parametrize("sign", ["int(open('now/sign').read())", "Library('now/s.c').sign()"])
+def test_a_link_that_comes_to_lead_elsewhere_is_noticed(tmp_path, sign):
+    signed_by(tmp_path, sign)
+    for value in (1, -1):
+        (folder := tmp_path / f"version{value}").mkdir()
+        (folder / "sign").write_text(str(value))
+        (folder / "s.c").write_text(f"int sign(void) {{ return {value}; }}")
+        (tmp_path / "now").unlink(missing_ok=True)
+        (tmp_path / "now").symlink_to(folder)
+        assert bool(certify(tmp_path)[1]["adding"]["findings"]) == (value < 0)
+
+
+@pytest.mark.slow
+@pytest.mark.needs("gcc")
 def test_a_header_that_comes_to_hide_another_is_noticed(tmp_path):
     kernels = signed_by(tmp_path, "Library('sign.c', flags='-Ifirst -Isecond').sign()")
     (kernels / "sign.c").write_text("#include <sign.h>\nint sign(void) { return SIGN; }")
