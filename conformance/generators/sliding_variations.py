@@ -27,7 +27,7 @@ _NEAR_MISSES: tuple[Knobs, ...] = (
 
 
 def rungs(size: int) -> Iterator[Variation]:
-    """Yield variations in which a dimension, a window, a stride or a dilation has this size."""
+    """Yield variations in which a dimension, window, stride, dilation or pad has this size."""
     yield from planes.rungs(size, _reductions)
     yield partial(_large_window, (size,))
     if planes.is_above_rung(size):
@@ -46,6 +46,8 @@ def rungs(size: int) -> Iterator[Variation]:
         yield partial(_long_reach, "stride", size)
         yield partial(_long_reach, "dilation", size)
         yield partial(_wide_overlap, size)
+    if size == 257:
+        yield from (partial(_wide_pad, axis, size) for axis in (-1, -2))
 
 
 def enumerated(deep: bool, grid: bool) -> Iterator[Variation]:
@@ -144,6 +146,17 @@ def _wide_overlap(length: int, knobs: Knobs) -> Iterator[Knobs]:
         yield {**knobs, **window, **values, **NO_PADS, "size": (2 * length,)}
 
 
+def _wide_pad(axis: int, pad: int, knobs: Knobs) -> Iterator[Knobs]:
+    """Yield a case with this pad on one axis, whose first and last windows hold half the input."""
+    rank = planes.rank_of(knobs)
+    if -axis <= rank:
+        kernel = replaced((1,) * rank, axis, 2 * pad)
+        pads = replaced((0,) * rank, axis, pad)
+        window = {"kernel": kernel, "stride": replaced(kernel, axis, pad), "dilation": ()}
+        window |= {"size": kernel, "before": pads, "after": pads}
+        yield {**knobs, **window, "auto_pad": None, "batch": 1, "channels": 1, "pattern": "ramp"}
+
+
 Geometry = tuple[int, int, int, int, int, int]  # size, then the entries of PER_AXIS
 
 
@@ -186,7 +199,9 @@ def _with_near_miss(layer: tuple[int, int, int], change: Knobs, knobs: Knobs) ->
 
 
 def _with_channels(channels: int, knobs: Knobs) -> Iterator[Knobs]:
-    return ({**small, "channels": channels} for small in _reductions(knobs))
+    """Yield cases with a second image, which a rounded reciprocal of `channels` may not reach."""
+    for batch in (2, 1):
+        yield from ({**small, "channels": channels, "batch": batch} for small in _reductions(knobs))
 
 
 def _whole_plane_of(channels: int, knobs: Knobs) -> Iterator[Knobs]:

@@ -106,6 +106,16 @@ def test_the_ladder_has_every_rung_of_every_dimension():
     assert max(sizes["BC"]) > 2**16
 
 
+def test_a_pad_on_each_axis_outgrows_eight_bits():
+    pads = {case.p.pads for case in all_of("ladder", matrix(backend(), level="quick"))}
+    assert {((257, 257), (0, 0)), ((0, 0), (257, 257))} <= pads
+
+
+def test_channels_with_an_inexact_reciprocal_come_with_a_second_image():
+    shapes = {case.shapes[0][:2] for case in all_of("enumerated", matrix(backend()))}
+    assert {(2, 41), (2, 47), (2, 49)} <= shapes
+
+
 def test_deep_has_the_whole_genix_grid():
     layouts = ("BWHC", "BHWC", "BCHW")
     scope = Scope.of(backend(layouts=layouts, profiles=("canonical", "genix")))
