@@ -47,6 +47,8 @@ _FOR_TRACING = 0.5
 _FOR_EXAMINING = 0.6
 # The counting workers are stopped at this share, since the verdict must not wait for their build.
 _MOST_FOR_COUNTERS = 0.6
+# Those two shares of counting, if the verdict rests on the counts and no failure needs explaining.
+_FOR_NEEDED_COUNTS = (0.75, 0.9)
 
 
 def execute(
@@ -212,6 +214,7 @@ class _Attempt:
             result.uncounted = coverage_run.uncounted
             result.late_for_counting = coverage_run.too_late
 
+        self._begin_stage("looking for leaks")
         self._note_files()
         for leak in find_leaks(pool, results):
             results.add_leak(leak)
@@ -228,6 +231,7 @@ class _Attempt:
         self._add_standalone_scripts()
 
         # This comes last, since skipping a kernel's launch may spoil the backend's state.
+        self._begin_stage("checking that the kernels are used")
         self._builder.note_kernels(reachable_kernels(pool, results), results.kernels)
         if not pool.job.knocks_out and (
             ops := ops_that_bypass_their_kernel(pool, results, self._processes)
@@ -287,8 +291,11 @@ class _Attempt:
         self._begin_stage("counting branches")
         if self._declared.exclusive:
             self._pool.close_sessions()
-        with coverage_run.pool.until(self._clock.after(_MOST_FOR_COUNTERS)):
-            coverage_run.count_judged(self._dispatcher.ran, self._clock.after(_FOR_COUNTING))
+        share, most = _FOR_COUNTING, _MOST_FOR_COUNTERS
+        if self._plan.settings.fail_under is not None and not self._results.counts.failed:
+            share, most = _FOR_NEEDED_COUNTS
+        with coverage_run.pool.until(self._clock.after(most)):
+            coverage_run.count_judged(self._dispatcher.ran, self._clock.after(share))
             yield
         if self._declared.exclusive:
             coverage_run.pool.close_sessions()

@@ -17,24 +17,19 @@ class Mine(Backend):
     def avg_pool(self, x, p):
         return reference.avg_pool(x.copy() if {condition} else x, p)
 """
-# GoogLeNet has this window, and no padding with it.
-ONE_LAYER = """
+# Only the ladder has this stride. One call takes both branches of the loop's `if` twenty times.
+RARE_PATH = """
 from poolcert import reference
 from poolcert.backends import Backend
 
 def tuned(x, p):
-    y = reference.max_pool(x, p)
     for turn in range(40):  # pragma: no branch
-        y += p.pads[0][0] > 0 if turn % 2 else 0
-    return y
+        x = x.copy() if turn % 2 else x
+    return reference.max_pool(x, p)
 
 class Mine(Backend):
-    @classmethod
-    def supports(cls, op, p, shapes, dtype):
-        return p.dilation == (1, 1) and min(map(min, p.pads)) >= 0
-
     def max_pool(self, x, p):
-        return {((5, 5), (3, 3)): tuned}.get((p.kernel, p.stride), reference.max_pool)(x, p)
+        return {257: tuned}.get(p.stride[1], reference.max_pool)(x, p)
 """
 
 
@@ -56,13 +51,13 @@ def test_the_counts_are_exact_for_the_cases_that_they_claim(tmp_path):
 
 
 def test_a_path_that_one_large_case_takes_often_gets_more_cases(tmp_path):
-    (adapter := tmp_path / "mine.py").write_text(ONE_LAYER)
-    (finding,) = certify(adapter, level="quick", jobs=1, fail_fast=True).findings
-    assert "kernel=5, stride=3" in finding.call
+    (adapter := tmp_path / "mine.py").write_text(RARE_PATH)
+    (file,) = certify(adapter, level="quick", jobs=1).coverage
+    assert next(function.calls for function in file.functions if function.name == "tuned") >= RARE
 
 
 def test_counts_that_the_time_cut_short_do_not_fail_the_kernel(tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "_FOR_COUNTING", 0)
+    monkeypatch.setattr(engine, "_FOR_NEEDED_COUNTS", (0, 1))
     (adapter := tmp_path / "mine.py").write_text(ADAPTER.format(condition="p.ceil_mode"))
     result = certify(adapter, level="quick", jobs=1, time=600, fail_under=50)
     assert result.verdict == "incomplete"
