@@ -98,8 +98,8 @@ def files_read() -> set[Path]:
 def _mapped() -> list[str]:
     """Return the files in this process's memory, such as a library that another has loaded."""
     with suppress(OSError):  # Only Linux has this list.
-        paths = re.findall(rb" (/.*)", Path("/proc/self/maps").read_bytes())
-        return list(filter(os.path.isfile, map(os.fsdecode, set(paths))))
+        found = re.findall(rb" (/.*)", Path("/proc/self/maps").read_bytes())
+        return list(filter(os.path.isfile, map(os.fsdecode, set(found))))
     return []
 
 
