@@ -17,6 +17,7 @@ from ...backends.evidence import ledger
 from ...backends.gl_runtime.source import Source
 from ...backends.shader import Dispatch
 from ..ops.case import Case
+from ..ops.table import OPS
 
 MOST_TURNS = 65_535
 # The most turns that a right shader needs, even if one invocation does everything in nested loops:
@@ -45,8 +46,10 @@ class ShaderChecks:
         """Return whether the driver cut short a loop on a case so large that it may be right."""
         if self._cut_short is None or self._case is None:
             return False
-        inputs, outputs = self._case.size, math.prod(self._case.output_shape)
-        pairs = inputs * outputs if self._invocations < outputs else inputs
+        outputs, for_each = math.prod(self._case.output_shape), self._case.size
+        if OPS[self._case.op].backward:  # Each cell of a gradient may scan the windows again.
+            outputs, for_each = self._case.size, self._case.work
+        pairs = for_each * (outputs if self._invocations < outputs else 1)
         return _TURNS_PER_ELEMENT * self._case.work + _TURNS_PER_PAIR * pairs > MOST_TURNS
 
     def run(self, dispatch: Dispatch, source: Source) -> None:

@@ -10,6 +10,29 @@ pytestmark = pytest.mark.gl
 
 SMALL = ("--level", "quick", "--max-cases", 40, "--jobs", 0, "--no-coverage")
 HUGE_WINDOW = "max_pool/float32/1x1x300x300/ramp.0/kernel=300"
+# The gradient of one window, in one invocation.
+RESCANNING = """#version 430
+layout(local_size_x = 1) in;
+layout(std430, binding = 0) buffer X { float x[]; };
+layout(std430, binding = 1) buffer DY { float dy[]; };
+layout(std430, binding = 2) buffer DX { float dx[]; };
+void main() {
+    for (int cell = 0; cell < x.length(); cell++) {
+        bool wins = true;
+        for (int tap = 0; tap < x.length(); tap++) wins = wins && x[tap] <= x[cell];
+        dx[cell] = wins ? dy[0] : 0.0;
+    }
+}
+"""
+RESCANNING_ADAPTER = """
+from poolcert.backends import Backend, Shader
+
+class Mine(Backend):
+    def max_pool_backward(self, x, dy, p):
+        dx = self.empty(x.shape, x.dtype)
+        Shader("k.comp").run({0: x, 1: dy, 2: dx}, groups=1)
+        return dx
+"""
 
 
 # A variable of that name keeps the copy that checks indices from compiling.
@@ -59,6 +82,14 @@ def test_a_loop_may_be_longer_where_one_invocation_has_many_outputs(tmp_path, gr
     adapter.write_text(adapter.read_text().replace("math.ceil(y.size / 64)", groups))
     case = "max_pool/float32/1x1x20x20/ramp.0/kernel=1"
     assert poolcert_here("replay", adapter, case, cwd=tmp_path).returncode == status
+
+
+def test_a_gradient_may_scan_the_window_again_for_each_cell(tmp_path):
+    (tmp_path / "k.comp").write_text(RESCANNING)
+    (tmp_path / "k.py").write_text(RESCANNING_ADAPTER)
+    for cells, status in [(20, 0), (400, 3)]:
+        case = f"max_pool_backward/float32/1x1x1x{cells}/ramp.0/kernel=1,{cells}"
+        assert poolcert_here("replay", "k.py", case, cwd=tmp_path).returncode == status
 
 
 def test_a_shader_that_never_compiles_stops_the_run_once(tmp_path):
