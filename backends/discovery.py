@@ -27,7 +27,7 @@ from .program import Program, split_command
 from .reading.files import PythonFile, file_of_module, read
 from .runtimes.array_api import array_api_adapter, is_array_api
 from .spec import Spec
-from .stale_caches import drop_stale_caches
+from .stale_caches import without_stale_caches
 
 # For each built-in backend: its class, and the pip extra that installs its dependencies.
 BUILT_IN = {
@@ -73,9 +73,8 @@ def find(backend: str | Path | Spec | type[Backend]) -> type[Backend]:
         spec = _spec_of_name(spec.location)
     try:
         _add_to_sys_path(spec.file)
-        if source := _source_of(spec):
-            drop_stale_caches(source)
-        with adapter.importing(source, spec.name, spec.like):
+        source = _source_of(spec)
+        with adapter.importing(source, spec.name, spec.like), without_stale_caches(source):
             module = _import_file(spec.file) if spec.file else _import_module(spec.location)
         return _backend_in(module, spec.name, spec.like, spec.location)
     except (Unavailable, LoadError, KeyboardInterrupt):

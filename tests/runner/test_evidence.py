@@ -233,6 +233,20 @@ def test_nor_a_constant_that_was_compiled_in_during_the_import(tmp_path, folder)
         assert done.returncode == status
 
 
+@pytest.mark.needs("numba")
+def test_nor_an_edit_behind_a_gufunc_that_is_found_only_as_the_file_runs(tmp_path):
+    (library := tmp_path / "far/away").mkdir(parents=True)
+    (library / "fast.py").write_text(
+        "import numba\nfrom signs import B\n"
+        "@numba.guvectorize(['f4, f4[:]'], '()->()', cache=True)\ndef signed(b, y): y[0] = B * b"
+    )
+    top = "import os, sys\nsys.path.append(os.path.abspath('far/away'))\nfrom fast import signed"
+    adapter(tmp_path, "y[...] = a + signed(np.float32(1)) * b", top=top)
+    for sign, status in ((1, 0), (-1, 1)):
+        (library / "signs.py").write_text(f"B = {sign}")
+        assert poolcert("replay", "mine.py", ONE_CASE, cwd=tmp_path).returncode == status
+
+
 @pytest.mark.parametrize(
     ("more", "words"),
     [
