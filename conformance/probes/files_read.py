@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,7 @@ import platformdirs
 
 from ...backends import hooks, paths
 from ...backends.errors import is_in_a_project
+from ...backends.evidence.watchers import wrap
 from ...backends.reading.files import is_installed, read
 from ...reports.layout import MANIFEST
 from .delegation import module_file
@@ -38,6 +40,7 @@ _STARTS_A_PROGRAM = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.exec
 # A call that opens a file or starts a program, in C, C++ or Fortran, or its name in a binary.
 _READS_NATIVELY = re.compile(rb"(?:open(?:at)?(?:64)?|system)\s*[(\0]|fstream", re.IGNORECASE)
 
+_is_folder = os.path.isdir  # as it is before `start_noting`
 _opened: set[str] = set()
 _program_starters: set[Path] = set()  # the user's files that have started a program
 
@@ -45,6 +48,25 @@ _program_starters: set[Path] = set()  # the user's files that have started a pro
 @cache
 def start_noting() -> None:
     sys.addaudithook(_note)
+    # No audit event tells of these.
+    for name in ("exists", "isfile", "isdir"):
+        wrap(os.path, name, _note_test)
+    for name in ("exists", "is_file", "is_dir"):
+        wrap(Path, name, _note_test)
+
+
+def _note_test(test: Callable[..., bool], *args: Any, **named: Any) -> bool:
+    """Note a file whose existence the user's code asks about. It may appear, or go."""
+    asker = sys._getframe(2).f_code.co_filename
+    is_path = args and isinstance(args[0], str | os.PathLike) and not is_installed(asker)
+    if is_path and _is_the_users(_resolved(asker)) and not _is_folder(args[0]):
+        _opened.add(os.path.abspath(args[0]))
+    return test(*args, **named)
+
+
+def _resolved(code_file: str) -> Path:
+    """Return the real path of a frame's file, which may also be a name such as `<string>`."""
+    return Path(os.path.realpath(code_file) if os.path.isabs(code_file) else code_file)
 
 
 def _note(event: str, arguments: tuple[Any, ...]) -> None:
@@ -67,8 +89,7 @@ def _caller() -> Path:
     for frame, _ in traceback.walk_stack(sys._getframe(2)):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package == "importlib" or package not in sys.stdlib_module_names:
-            file = Path(frame.f_code.co_filename)
-            return file.resolve() if file.is_absolute() else file
+            return _resolved(frame.f_code.co_filename)
     return Path()
 
 

@@ -104,7 +104,7 @@ def signed_by(folder, sign):
     (kernels := folder / "kernels").mkdir()
     (kernels / "adding.py").write_text(ADDING)
     (kernels / "helper.py").write_text(
-        "import ctypes, os, subprocess\nfrom poolcert.backends import Library\n"
+        "import ctypes, os, pathlib, subprocess\nfrom poolcert.backends import Library\n"
         f"SIGN = {sign}\ndef add(a, b):\n    return a + b if SIGN > 0 else a - b\n"
     )
     return kernels
@@ -148,6 +148,14 @@ def test_a_link_that_comes_to_lead_elsewhere_is_noticed(tmp_path, sign):
         (tmp_path / "now").unlink(missing_ok=True)
         (tmp_path / "now").symlink_to(folder)
         assert bool(certify(tmp_path)[1]["adding"]["findings"]) == (value < 0)
+
+
+@pytest.mark.parametrize("exists", ["os.path.isfile('fast')", "pathlib.Path('fast').exists()"])
+def test_a_file_that_was_looked_for_is_noticed_when_it_appears(tmp_path, exists):
+    signed_by(tmp_path, f"1 - {exists}")
+    assert certify(tmp_path)[1]["adding"]["verdict"] == "certified"
+    (tmp_path / "fast").touch()
+    assert certify(tmp_path)[1]["adding"]["verdict"] == "failed"
 
 
 @pytest.mark.slow
