@@ -49,7 +49,8 @@ def with_suspect_branch(worker: Worker, cause: Cause, op_results: OpResults) -> 
     if not passes:
         return cause
     site = min(passes, key=passes.__getitem__)
-    if 2 * passes[site] > len(passing) + len(nearby):  # Nearly every case fails, on any branch.
+    # A branch that most passing cases take too says nothing about the fault.
+    if 2 * passes[site] > len(passing) + len(nearby):
         return cause
     # Estimate from the sample how many of all the run's passes took the branch.
     hidden = sum(site in sites for sites in of_passing) / len(passing) * op_results.counts.passed

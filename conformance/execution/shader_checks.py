@@ -22,7 +22,7 @@ from ..ops.table import OPS
 MOST_TURNS = 65_535
 # The most turns that a right shader needs, even if one invocation does everything in nested loops:
 # so many for each element that a case touches, and for each pair of an input and an output element.
-# With an invocation for each output, none has to visit the pairs of another.
+# If each output has its own invocation, that one needs only the pairs of its own output.
 _TURNS_PER_ELEMENT = 32
 _TURNS_PER_PAIR = 4
 
@@ -46,10 +46,11 @@ class ShaderChecks:
         """Return whether the driver cut short a loop on a case so large that it may be right."""
         if self._cut_short is None or self._case is None:
             return False
-        outputs, for_each = math.prod(self._case.output_shape), self._case.size
-        if OPS[self._case.op].backward:  # Each cell of a gradient may scan the windows again.
-            outputs, for_each = self._case.size, self._case.work
-        pairs = for_each * (outputs if self._invocations < outputs else 1)
+        if OPS[self._case.op].backward:  # Each cell of a gradient may scan every window again.
+            outputs, pairs_per_output = self._case.size, self._case.work
+        else:
+            outputs, pairs_per_output = math.prod(self._case.output_shape), self._case.size
+        pairs = pairs_per_output if self._invocations >= outputs else pairs_per_output * outputs
         return _TURNS_PER_ELEMENT * self._case.work + _TURNS_PER_PAIR * pairs > MOST_TURNS
 
     def run(self, dispatch: Dispatch, source: Source) -> None:

@@ -199,7 +199,10 @@ def _with_near_miss(layer: tuple[int, int, int], change: Knobs, knobs: Knobs) ->
 
 
 def _with_channels(channels: int, knobs: Knobs) -> Iterator[Knobs]:
-    """Yield cases with a second image, which a rounded reciprocal of `channels` may not reach."""
+    """Yield cases with this many channels, in a batch of two if the backend takes that.
+
+    A kernel that finds the image as `plane * (1.0 / channels)` goes wrong only from the second on.
+    """
     for batch in (2, 1):
         yield from ({**small, "channels": channels, "batch": batch} for small in _reductions(knobs))
 

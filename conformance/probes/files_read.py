@@ -40,7 +40,7 @@ _STARTS_A_PROGRAM = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.exec
 # A call that opens a file or starts a program, in C, C++ or Fortran, or its name in a binary.
 _READS_NATIVELY = re.compile(rb"(?:open(?:at)?(?:64)?|system)\s*[(\0]|fstream", re.IGNORECASE)
 
-_is_folder = os.path.isdir  # as it is before `start_noting`
+_is_folder = os.path.isdir  # the original, since `start_noting` wraps it
 _opened: set[str] = set()
 _program_starters: set[Path] = set()  # the user's files that have started a program
 
@@ -48,14 +48,14 @@ _program_starters: set[Path] = set()  # the user's files that have started a pro
 @cache
 def start_noting() -> None:
     sys.addaudithook(_note)
-    # No audit event tells of these.
+    # Asking whether a file exists raises no audit event.
     for name in ("exists", "isfile", "isdir"):
-        wrap(os.path, name, _note_test)
+        wrap(os.path, name, _note_existence_test)
     for name in ("exists", "is_file", "is_dir"):
-        wrap(Path, name, _note_test)
+        wrap(Path, name, _note_existence_test)
 
 
-def _note_test(test: Callable[..., bool], *args: Any, **named: Any) -> bool:
+def _note_existence_test(test: Callable[..., bool], *args: Any, **named: Any) -> bool:
     """Note a file whose existence the user's code asks about. It may appear, or go."""
     asker = sys._getframe(2).f_code.co_filename
     is_path = args and isinstance(args[0], str | os.PathLike) and not is_installed(asker)
@@ -93,7 +93,7 @@ def _caller() -> Path:
     return Path()
 
 
-def may_have_read_others() -> bool:
+def may_have_read_unseen_files() -> bool:
     """Return whether the user's own programs or native code may have read files, unseen."""
     native = [Path(file) for kernel in hooks.kernels for file in (*kernel.files, *kernel.inputs)]
     native += [file for file in map(Path, _mapped()) if _is_the_users(file)]
@@ -103,9 +103,10 @@ def may_have_read_others() -> bool:
 
 def files_read() -> set[Path]:
     """Return the files so far. One that was looked for in vain counts, since it may appear."""
-    # Installed modules are in their thousands, and resolving their links would be slow.
     modules = (module for module in list(sys.modules.values()) if module_file(module))
+    # Plain attribute access would wake a lazy module.
     module_files = (object.__getattribute__(module, "__file__") for module in modules)
+    # Installed modules are in their thousands, and resolving their links would be slow.
     imported = itertools.filterfalse(is_installed, module_files)
     built = (file for kernel in hooks.kernels for file in (*kernel.files, *kernel.inputs))
     hiding = (str(file) for kernel in hooks.kernels for file in _that_would_hide(kernel))

@@ -85,7 +85,7 @@ class Coverage:
         }
 
     def witnesses_in_few_batches(self, most: int) -> list[str]:
-        """Return a case's id for each branch that was taken, however often, in so few batches."""
+        """Return a case's id for each branch that at most `most` batches of cases took."""
         sites = sorted((count, site) for site, count in self._batches.items() if count <= most)
         return [self._witnesses[site] for _, site in sites]
 

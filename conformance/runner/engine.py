@@ -22,7 +22,7 @@ from ..execution.worker_pool import WorkerPool
 from ..ops.case import Case
 from ..planning.deadlines import OutOfTime, has_passed
 from ..probes import Sources
-from ..probes.files_read import files_read, may_have_read_others
+from ..probes.files_read import files_read, may_have_read_unseen_files
 from ..probes.sources import NO_SOURCES
 from .branch_search import BranchSearch
 from .coverage_run import CoverageRun
@@ -47,7 +47,7 @@ _FOR_TRACING = 0.5
 _FOR_EXAMINING = 0.6
 # The counting workers are stopped at this share, since the verdict must not wait for their build.
 _MOST_FOR_COUNTERS = 0.6
-# Those two shares of counting, if the verdict rests on the counts and no failure needs explaining.
+# These replace _FOR_COUNTING and _MOST_FOR_COUNTERS under --fail-under, while no case has failed.
 _FOR_NEEDED_COUNTS = (0.75, 0.9)
 
 
@@ -117,7 +117,7 @@ def _load(plan: Plan, pool: WorkerPool, builder: ResultBuilder, out: Report | No
 
 
 def _files_read(session: Session) -> set[Path] | None:
-    return None if may_have_read_others() else files_read()
+    return None if may_have_read_unseen_files() else files_read()
 
 
 class _Observer:

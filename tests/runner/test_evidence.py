@@ -221,7 +221,7 @@ def test_numbas_own_cache_does_not_hide_an_edit_to_another_file(tmp_path, folder
 
 @pytest.mark.needs("numba")
 @pytest.mark.parametrize("folder", ["", "moved"])
-def test_nor_a_constant_that_was_compiled_in_during_the_import(tmp_path, folder):
+def test_numbas_cache_does_not_keep_a_constant_from_an_earlier_import(tmp_path, folder):
     top = "import numba\nB = int(open('sign').read())\n"
     top += "@numba.njit('f4(f4)', cache=True)\ndef signed(b): return B * b"
     adapter(tmp_path, "y[...] = a + signed(1) * b", top=top)
@@ -234,7 +234,7 @@ def test_nor_a_constant_that_was_compiled_in_during_the_import(tmp_path, folder)
 
 
 @pytest.mark.needs("numba")
-def test_nor_an_edit_behind_a_gufunc_that_is_found_only_as_the_file_runs(tmp_path):
+def test_numbas_cache_does_not_hide_an_edit_behind_a_gufunc_on_an_added_path(tmp_path):
     (library := tmp_path / "far/away").mkdir(parents=True)
     (library / "fast.py").write_text(
         "import numba\nfrom signs import B\n"

@@ -45,7 +45,7 @@ class Checked(NamedTuple):
     """What the copy saw in one dispatch."""
 
     stray: str | None = None  # describes the first access out of bounds
-    cut_short_among: int = 0  # if the driver cut a loop short, the number of invocations
+    invocations_if_cut_short: int = 0  # those of the dispatch, or 0 if no loop was cut short
 
 
 class Checker:
@@ -70,7 +70,9 @@ class Checker:
         words = np.zeros(FIRST_FREE_WORD + 2 * len(self._accesses), np.int32)
         dispatch._replace(buffers={**dispatch.buffers, self._binding: words}).run(self._source)
         if words[CUT_SHORT] or not words.any():
-            return Checked(cut_short_among=int(words[CUT_SHORT] * np.prod(dispatch.groups)))
+            return Checked(
+                invocations_if_cut_short=int(words[CUT_SHORT] * np.prod(dispatch.groups))
+            )
         pairs = words[FIRST_FREE_WORD:].reshape(-1, 2)
         number = int(np.flatnonzero(pairs[:, 1])[0])
         index, length = pairs[number] - (0, 1)
